@@ -1,0 +1,101 @@
+package mad
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// RecordLen is the size of a PathRecord.
+const RecordLen = 64
+
+// Offsets within a PathRecord.
+const (
+	offServiceID    = 0
+	offDGID         = 8
+	offSGID         = 24
+	offDLID         = 40
+	offSLID         = 42
+	offFlowAndHop   = 44
+	offTrafficClass = 48
+	offPathCount    = 49
+	offPKey         = 50
+	offSL           = 53
+	offMTU          = 54
+	offRate         = 55
+	offLifetime     = 56
+)
+
+const (
+	reversible    = 0x80 // beside the number of paths
+	exactly       = 0x80 // the selector in the top bits of MTU, rate and lifetime
+	selectedValue = 0x3f
+	slMask        = 0x0f
+	flowLabelMask = 0xfffff
+)
+
+// A Record is a PathRecord in its wire form.
+type Record [RecordLen]byte
+
+// NewRecord encodes a reversible path. An MTU or rate that has no code is left unknown.
+func NewRecord(p hw.Path) Record {
+	var r Record
+	copy(r[offDGID:], p.DGID[:])
+	copy(r[offSGID:], p.SGID[:])
+	binary.BigEndian.PutUint16(r[offDLID:], uint16(p.DLID))
+	binary.BigEndian.PutUint16(r[offSLID:], uint16(p.SLID))
+	binary.BigEndian.PutUint32(r[offFlowAndHop:], p.FlowLabel&flowLabelMask<<8|uint32(p.HopLimit))
+	binary.BigEndian.PutUint16(r[offPKey:], uint16(p.PKey))
+	r[offTrafficClass] = p.TrafficClass
+	r[offPathCount] = reversible
+	r[offSL] = p.SL & slMask
+	r[offMTU] = exactly | codeOf(mtus, p.MTU)
+	r[offRate] = exactly | codeOf(rates, p.Rate)
+	r[offLifetime] = exactly | p.Lifetime&selectedValue
+	return r
+}
+
+// SetServiceID names the service that the path was asked for, as the SA does in its answers.
+func (r *Record) SetServiceID(id uint64) { binary.BigEndian.PutUint64(r[offServiceID:], id) }
+
+// Path decodes the record. An MTU or rate with an unknown code is zero.
+func (r *Record) Path() hw.Path {
+	flowAndHop := binary.BigEndian.Uint32(r[offFlowAndHop:])
+	return hw.Path{
+		DGID:         hw.GID(r[offDGID:]),
+		SGID:         hw.GID(r[offSGID:]),
+		DLID:         hw.LID(binary.BigEndian.Uint16(r[offDLID:])),
+		SLID:         hw.LID(binary.BigEndian.Uint16(r[offSLID:])),
+		PKey:         hw.PKey(binary.BigEndian.Uint16(r[offPKey:])),
+		FlowLabel:    flowAndHop >> 8 & flowLabelMask,
+		HopLimit:     uint8(flowAndHop),
+		TrafficClass: r[offTrafficClass],
+		SL:           r[offSL] & slMask,
+		MTU:          valueOf(mtus, r[offMTU]&selectedValue),
+		Rate:         valueOf(rates, r[offRate]&selectedValue),
+		Lifetime:     r[offLifetime] & selectedValue,
+	}
+}
+
+// Values by their codes, which are those of libibverbs' ibv_mtu and ibv_rate.
+var (
+	mtus  = []hw.MTU{1: 256, 2: 512, 3: 1024, 4: 2048, 5: 4096}
+	rates = []hw.Rate{
+		2: 2_500, 3: 10_000, 4: 30_000, 5: 5_000, 6: 20_000, 7: 40_000, 8: 60_000, 9: 80_000,
+		10: 120_000, 11: 14_000, 12: 56_000, 13: 112_000, 14: 168_000, 15: 25_000, 16: 100_000,
+		17: 200_000, 18: 300_000, 19: 28_000, 20: 50_000, 21: 400_000, 22: 600_000, 23: 800_000,
+		24: 1_200_000,
+	}
+)
+
+func codeOf[T comparable](values []T, value T) uint8 {
+	return uint8(max(slices.Index(values, value), 0))
+}
+
+func valueOf[T comparable](values []T, code uint8) (value T) {
+	if int(code) < len(values) {
+		value = values[code]
+	}
+	return value
+}
