@@ -1,0 +1,90 @@
+package record
+
+import (
+	"net/netip"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+const addressFormat = "v=ib1"
+
+// viaRoom holds any Linux interface name, even if all its 15 bytes are escaped.
+const viaRoom = len(" via=") + 3*15
+
+// An Address describes one live IPoIB interface of a node.
+type Address struct {
+	// GUID names the node, whichever of its ports this is.
+	GUID hw.GUID `json:"guid,omitzero"`
+	GID  hw.GID  `json:"gid"`
+	LID  hw.LID  `json:"lid,omitzero"`
+	// QPN is IPoIB's own datagram queue pair. An application's is in a [Service].
+	QPN  hw.QPN  `json:"qpn,omitzero"`
+	PKey hw.PKey `json:"pkey,omitzero"`
+	// IPs starts with the one that was asked for. A record holds as many as fit.
+	IPs []netip.Addr `json:"ips,omitempty"`
+	// Via is the server's best interface for reaching it.
+	Via string `json:"via,omitempty"`
+	// Pref is its rank among the node's endpoints, from 0 for the best.
+	Pref uint16 `json:"pref"`
+	Kind Kind   `json:"kind,omitzero"`
+}
+
+// AppendTXT appends the record's text, which is at most [MaxTXTLen] bytes.
+func (a *Address) AppendTXT(b []byte) []byte {
+	var scratch [MaxTXTLen]byte
+	tail := appendName(scratch[:0], "via", a.Via, viaRoom)
+	tail = appendNumber(tail, "pref", a.Pref)
+	if a.Kind.known() {
+		tail = append(appendKey(tail, "kind"), a.Kind.String()...)
+	}
+
+	limit := len(b) + MaxTXTLen
+	b = append(b, addressFormat...)
+	if a.GUID != 0 {
+		b = a.GUID.AppendTo(appendKey(b, "guid"))
+	}
+	b = appendGID(b, "gid", a.GID)
+	b = appendKnownNumber(b, "lid", a.LID)
+	b = appendQPN(b, a.QPN)
+	b = appendPKey(b, a.PKey)
+	b = appendIPs(b, a.IPs, limit-len(b)-len(tail))
+	return append(b, tail...)
+}
+
+func (a Address) String() string { return string(a.AppendTXT(nil)) }
+
+// ParseAddress reads the text of an address record.
+func ParseAddress(txt string) (Address, error) {
+	var a Address
+	if err := parseFields(txt, addressFormat, a.set); err != nil {
+		return Address{}, err
+	}
+	if a.GID.IsZero() {
+		return Address{}, errMissing(addressFormat, "gid")
+	}
+	return a, nil
+}
+
+func (a *Address) set(key, value string) (err error) {
+	switch key {
+	case "guid":
+		a.GUID, err = hw.ParseGUID(value)
+	case "gid":
+		a.GID, err = hw.ParseGID(value)
+	case "lid":
+		a.LID, err = hw.ParseLID(value)
+	case "qpn":
+		a.QPN, err = hw.ParseQPN(value)
+	case "pkey":
+		a.PKey, err = hw.ParsePKey(value)
+	case "ip":
+		a.IPs, err = parseIPs(value)
+	case "via":
+		a.Via, err = parseName(value)
+	case "pref":
+		a.Pref, err = parseNumber[uint16](value)
+	case "kind":
+		err = a.Kind.UnmarshalText([]byte(value))
+	}
+	return err
+}

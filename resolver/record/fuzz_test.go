@@ -1,0 +1,53 @@
+package record
+
+import (
+	"bytes"
+	"encoding/hex"
+	"strings"
+	"testing"
+)
+
+// checkRewrite holds whatever parses to being written back as clean text that reads the same.
+func checkRewrite[R interface{ String() string }](t *testing.T, parse func(string) (R, error), input string) {
+	t.Helper()
+	first, err := parse(input)
+	if err != nil {
+		return
+	}
+	text := first.String()
+	unclean := func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
+	if len(text) > MaxTXTLen || strings.ContainsFunc(text, unclean) {
+		t.Fatalf("wrote %d bytes: %q", len(text), text)
+	}
+	if second, err := parse(text); err != nil || second.String() != text {
+		t.Fatalf("wrote %s\nread %s, %v", text, second, err)
+	}
+}
+
+func FuzzText(f *testing.F) {
+	for _, seed := range []string{addressText, pathText + " stale=1", datagramText, "v=ib1 gid=::1 via=%20%00 ip=fd00::2,10.0.0.1"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, input string) {
+		checkRewrite(t, ParseAddress, input)
+		checkRewrite(t, ParsePath, input)
+		checkRewrite(t, ParseService, input)
+	})
+}
+
+func FuzzBinary(f *testing.F) {
+	golden, _ := hex.DecodeString(addressHex)
+	f.Add(golden)
+	f.Fuzz(func(t *testing.T, input []byte) {
+		first, err := ParseAddressRData(input)
+		if err != nil {
+			return
+		}
+		rdata := first.AppendRData(nil)
+		second, err := ParseAddressRData(rdata)
+		if err != nil || !bytes.Equal(second.AppendRData(nil), rdata) || second.String() != first.String() {
+			t.Fatalf("wrote %s\nread %s, %v", first, second, err)
+		}
+		checkRewrite(t, ParseAddress, first.String())
+	})
+}

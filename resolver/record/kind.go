@@ -1,0 +1,38 @@
+package record
+
+import "slices"
+
+// A Kind says how an endpoint is known. Zero is a kind that this package does
+// not know. The values are those of the binary form.
+type Kind uint8
+
+const (
+	// Aware endpoints belong to a node that runs ibarp.
+	Aware Kind = iota + 1
+	// Legacy endpoints answer only standard ARP.
+	Legacy
+	// Unidentified endpoints claim to be aware, but have not yet given their GUID.
+	Unidentified
+	// Static endpoints come from a file, and have not been heard.
+	Static
+)
+
+var kindNames = [...]string{"unknown", "aware", "legacy", "unidentified", "static"}
+
+func (k Kind) known() bool { return k >= Aware && k <= Static }
+
+func (k Kind) String() string {
+	if !k.known() {
+		k = 0
+	}
+	return kindNames[k]
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler. A kind from a later version reads as zero.
+func (k *Kind) UnmarshalText(text []byte) error {
+	*k = Kind(max(0, slices.Index(kindNames[:], string(text))))
+	return nil
+}
