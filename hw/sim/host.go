@@ -1,0 +1,142 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// A Host is one network namespace, with a kernel.
+type Host struct {
+	fabric     *Fabric
+	interfaces []*Interface
+	inbox      *inbox  // nil unless it is watched
+	ports      []*Port // its own, not those that it only has interfaces on
+	lastID     hw.InterfaceID
+	crashed    bool
+}
+
+var _ hw.Host = (*Host)(nil)
+
+// AddHost adds a host with no ports.
+func (f *Fabric) AddHost() *Host { return &Host{fabric: f} }
+
+// Interfaces returns the host's interfaces, oldest first.
+func (h *Host) Interfaces() []*Interface {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	return slices.Clone(h.interfaces)
+}
+
+// Crash cuts off the process that watches the host, as if it had been killed: it
+// hears nothing more, and nothing that it sends gets out. The kernel lives on.
+// The next call to Watch stands for a new process.
+func (h *Host) Crash() {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	h.crashed = true
+	h.detach()
+}
+
+// Watch implements hw.Watcher, and calls the observer from its own goroutine
+// alone. A host has one watcher at a time.
+func (h *Host) Watch(ctx context.Context, o hw.Observer) error {
+	box, err := h.attach()
+	if err != nil {
+		return err
+	}
+	box.serve(ctx, o)
+
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	if h.inbox == box {
+		h.detach()
+	}
+	return nil
+}
+
+func (h *Host) attach() (*inbox, error) {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	if h.inbox != nil {
+		return nil, errors.New("the simulated host is already being watched")
+	}
+	h.inbox, h.crashed = newInbox(), false
+	h.fabric.watched = append(h.fabric.watched, h)
+	h.reportInterfaces()
+	return h.inbox, nil
+}
+
+func (h *Host) detach() {
+	if h.inbox != nil {
+		h.inbox = nil
+		h.fabric.watched = without(h.fabric.watched, h)
+	}
+}
+
+// reportInterfaces tells the watcher of any change that it could see.
+func (h *Host) reportInterfaces() {
+	if h.inbox == nil {
+		return
+	}
+	state := h.snapshot()
+	if !reflect.DeepEqual(state, h.inbox.reported) {
+		h.inbox.reported = state
+		theirs := h.snapshot()
+		h.inbox.post(time.Now(), func(o hw.Observer) { o.InterfacesChanged(theirs) })
+	}
+}
+
+// snapshot never returns nil, so that the first one counts as a change.
+func (h *Host) snapshot() []hw.Interface {
+	state := make([]hw.Interface, len(h.interfaces))
+	for n, i := range h.interfaces {
+		state[n] = i.snapshot()
+	}
+	return state
+}
+
+// Send implements hw.Link.
+func (h *Host) Send(from hw.InterfaceID, to hw.Addr, arp []byte) error {
+	if len(arp) > hw.MaxARPLen {
+		return fmt.Errorf("an ARP packet of %d bytes is over the limit of %d", len(arp), hw.MaxARPLen)
+	}
+	i, crashed, err := h.sender(from)
+	if err == nil && !crashed {
+		i.Send(to, arp)
+	}
+	return err
+}
+
+// Solicit implements hw.Neighbours.
+func (h *Host) Solicit(from hw.InterfaceID, ip netip.Addr) error {
+	if !ip.Is6() || ip.Is4In6() {
+		return fmt.Errorf("cannot solicit %v: it is not an IPv6 address", ip)
+	}
+	i, crashed, err := h.sender(from)
+	if err == nil && !crashed {
+		i.solicit(ip)
+	}
+	return err
+}
+
+func (h *Host) sender(id hw.InterfaceID) (_ *Interface, crashed bool, _ error) {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	for _, i := range h.interfaces {
+		if i.id == id {
+			return i, h.crashed, nil
+		}
+	}
+	return nil, false, fmt.Errorf("the simulated host has no interface %d", id)
+}
+
+func (h *Host) holds(ip netip.Addr) bool {
+	return slices.ContainsFunc(h.interfaces, func(i *Interface) bool { return i.holds(ip) })
+}

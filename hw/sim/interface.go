@@ -1,0 +1,217 @@
+package sim
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// An InterfaceConfig describes a new interface. Zero fields take working values.
+type InterfaceConfig struct {
+	// Name is ib0, ib1 and so on by default.
+	Name string
+	// PKey is hw.DefaultPKey by default. It is added to the port's table if its
+	// partition is missing: without the top bit, as a limited member.
+	PKey hw.PKey
+	// QPN is the lowest free one on the port, from 0x48, by default.
+	QPN hw.QPN
+	// Prefixes holds each IP with its prefix length.
+	Prefixes []netip.Prefix
+	// Child marks an interface that shares its parent's port.
+	Child bool
+	// AnswersForSiblings stands for arp_ignore=0, which is Linux's default but not ours.
+	AnswersForSiblings bool
+}
+
+const firstQPN hw.QPN = 0x48
+
+// An Interface is an IPoIB interface.
+type Interface struct {
+	host               *Host
+	port               *Port
+	name               string
+	prefixes           []netip.Prefix
+	id                 hw.InterfaceID
+	qpn                hw.QPN
+	pkey               hw.PKey // in the full member's form
+	flags              hw.Flags
+	child              bool
+	answersForSiblings bool
+	down               bool
+	removed            bool
+}
+
+// AddInterface gives the host an interface that is up. The port may be another
+// host's: that makes this host a network namespace, such as a container's.
+func (h *Host) AddInterface(p *Port, cfg InterfaceConfig) *Interface {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	pkey := cmp.Or(cfg.PKey, hw.DefaultPKey)
+	i := &Interface{
+		host:               h,
+		port:               p,
+		name:               cfg.Name,
+		id:                 h.lastID + 1,
+		qpn:                cmp.Or(cfg.QPN, p.freeQPN()),
+		pkey:               pkey.Partition(),
+		flags:              hw.FlagConnected,
+		child:              cfg.Child,
+		answersForSiblings: cfg.AnswersForSiblings,
+	}
+	h.lastID++
+	h.interfaces = append(h.interfaces, i)
+	p.interfaces = append(p.interfaces, i)
+	p.join(pkey)
+	for _, prefix := range cfg.Prefixes {
+		i.addIP(prefix)
+	}
+	h.reportInterfaces()
+	return i
+}
+
+func (p *Port) freeQPN() hw.QPN {
+	qpn := firstQPN
+	for p.interfaceAt(qpn) != nil {
+		qpn++
+	}
+	return qpn
+}
+
+func (p *Port) interfaceAt(qpn hw.QPN) *Interface {
+	for _, i := range p.interfaces {
+		if i.qpn == qpn {
+			return i
+		}
+	}
+	return nil
+}
+
+// Host returns the host that has the interface.
+func (i *Interface) Host() *Host { return i.host }
+
+// Port returns the port that the interface is on now.
+func (i *Interface) Port() *Port {
+	i.host.fabric.mu.Lock()
+	defer i.host.fabric.mu.Unlock()
+	return i.port
+}
+
+// State returns the interface as its host sees it.
+func (i *Interface) State() hw.Interface {
+	i.host.fabric.mu.Lock()
+	defer i.host.fabric.mu.Unlock()
+	return i.snapshot()
+}
+
+// AddIP adds an IP, given with its prefix length. Other interfaces may hold it too.
+func (i *Interface) AddIP(prefix netip.Prefix) { i.change(func() { i.addIP(prefix) }) }
+
+// RemoveIP removes an IP, if the interface holds it.
+func (i *Interface) RemoveIP(ip netip.Addr) { i.change(func() { i.removeIP(ip) }) }
+
+// SetUp brings the interface up or down. Its port stays as it is.
+func (i *Interface) SetUp(up bool) { i.change(func() { i.down = !up }) }
+
+// SetQPN changes the QPN and flags of the hardware address, as a reboot may.
+func (i *Interface) SetQPN(qpn hw.QPN, flags hw.Flags) {
+	i.change(func() { i.qpn, i.flags = qpn, flags })
+}
+
+// SetPKey moves the interface to another partition, which its port joins.
+func (i *Interface) SetPKey(pkey hw.PKey) {
+	i.change(func() {
+		i.pkey = pkey.Partition()
+		i.port.join(pkey)
+	})
+}
+
+// FailOver treats the interface as an active-backup bond, and makes another port
+// its active member. The kernel then sends one gratuitous ARP for each IP.
+func (i *Interface) FailOver(to *Port) {
+	i.change(func() {
+		i.port.interfaces = without(i.port.interfaces, i)
+		if to.interfaceAt(i.qpn) != nil {
+			i.qpn = to.freeQPN()
+		}
+		i.port = to
+		to.interfaces = append(to.interfaces, i)
+		to.join(i.pkey)
+	})
+	i.KernelAnnounce()
+}
+
+// Remove takes the interface away for good.
+func (i *Interface) Remove() {
+	i.change(func() {
+		for len(i.prefixes) > 0 {
+			i.removeIP(i.prefixes[0].Addr())
+		}
+		i.removed = true
+		i.port.interfaces = without(i.port.interfaces, i)
+		i.host.interfaces = without(i.host.interfaces, i)
+	})
+}
+
+func (i *Interface) change(apply func()) {
+	i.host.fabric.mu.Lock()
+	defer i.host.fabric.mu.Unlock()
+	apply()
+	i.host.reportInterfaces()
+}
+
+func (i *Interface) addIP(prefix netip.Prefix) {
+	i.removeIP(prefix.Addr())
+	i.prefixes = append(i.prefixes, prefix)
+	holders, key := i.host.fabric.holders, keyOf(prefix.Addr())
+	holders[key] = append(holders[key], i)
+}
+
+func (i *Interface) removeIP(ip netip.Addr) {
+	if !i.holds(ip) {
+		return
+	}
+	i.prefixes = slices.DeleteFunc(i.prefixes, func(p netip.Prefix) bool { return p.Addr() == ip })
+	holders, key := i.host.fabric.holders, keyOf(ip)
+	if holders[key] = without(holders[key], i); len(holders[key]) == 0 {
+		delete(holders, key)
+	}
+}
+
+func (i *Interface) holds(ip netip.Addr) bool {
+	return slices.ContainsFunc(i.prefixes, func(p netip.Prefix) bool { return p.Addr() == ip })
+}
+
+func (i *Interface) addr() hw.Addr { return hw.Addr{GID: i.port.gid(), QPN: i.qpn, Flags: i.flags} }
+
+func (i *Interface) carrier() bool {
+	return !i.down && !i.removed && i.port.state == hw.PortActive && i.port.membership(i.pkey) != 0
+}
+
+func (i *Interface) carries() bool { return i.carrier() && i.port.carries() }
+
+// reaches reports whether a packet from this interface can arrive at another.
+func (i *Interface) reaches(other *Interface) bool {
+	return i.pkey == other.pkey && i.port.shares(other.port, i.pkey) && i.carries() && other.carries()
+}
+
+func (i *Interface) snapshot() hw.Interface {
+	return hw.Interface{
+		ID:                 i.id,
+		Name:               cmp.Or(i.name, "ib"+strconv.Itoa(int(i.id)-1)),
+		Addr:               i.addr(),
+		Broadcast:          hw.BroadcastGroup(i.pkey),
+		PKey:               i.pkey,
+		Port:               i.port.snapshot(),
+		Prefixes:           slices.Clone(i.prefixes),
+		Carrier:            i.carrier(),
+		Child:              i.child,
+		AnswersForSiblings: i.answersForSiblings,
+	}
+}
+
+func without[T comparable](list []T, unwanted T) []T {
+	return slices.DeleteFunc(list, func(item T) bool { return item == unwanted })
+}

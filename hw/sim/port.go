@@ -1,0 +1,171 @@
+package sim
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/hw/sa"
+)
+
+// A PortConfig describes a new port. Zero fields take working values.
+type PortConfig struct {
+	GUID hw.GUID // unique in the fabric by default
+	LID  hw.LID  // the rail's next by default
+	MTU  hw.MTU  // 4096 by default
+	Rate hw.Rate // 100 Gb/s by default
+	LMC  uint8
+}
+
+const (
+	firstGUID   hw.GUID = 0x0002c903_80000001
+	defaultMTU          = 4096
+	defaultRate         = 100 * hw.Gbps
+)
+
+var defaultPKeys = []hw.PKey{hw.DefaultPKey}
+
+// A Port is the only port of an adapter, cabled to a rail.
+type Port struct {
+	rail       *Rail
+	interfaces []*Interface // of any host
+	pkeys      []hw.PKey    // replaced, never changed in place
+	client     *sa.Client   // nil until the first query
+	guid       hw.GUID
+	rate       hw.Rate
+	lid        hw.LID
+	mtu        hw.MTU
+	adapter    uint16
+	lmc        uint8
+	sl         uint8
+	state      hw.PortState
+	blackHole  bool
+	noExtended bool
+}
+
+// AddPort gives the host an active port, a full member of the default partition.
+// Its ports are named mlx5_0/1, mlx5_1/1 and so on.
+func (h *Host) AddPort(r *Rail, cfg PortConfig) *Port {
+	f := h.fabric
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	p := &Port{
+		rail:    r,
+		pkeys:   defaultPKeys,
+		guid:    cmp.Or(cfg.GUID, firstGUID+hw.GUID(f.ports)),
+		rate:    cmp.Or(cfg.Rate, defaultRate),
+		lid:     cmp.Or(cfg.LID, r.nextLID()),
+		mtu:     cmp.Or(cfg.MTU, defaultMTU),
+		adapter: uint16(len(h.ports)),
+		lmc:     cfg.LMC,
+		state:   hw.PortActive,
+	}
+	f.ports++
+	h.ports = append(h.ports, p)
+	r.ports[p.guid] = p
+	return p
+}
+
+// Rail returns the rail that the port is cabled to.
+func (p *Port) Rail() *Rail { return p.rail }
+
+// Unplug pulls the cable. Only the hosts on this port are told.
+func (p *Port) Unplug() { p.SetState(hw.PortDown) }
+
+// Plug puts the cable back, and the SM brings the port up at once.
+func (p *Port) Plug() { p.SetState(hw.PortActive) }
+
+// SetState sets the logical state. Only an active port carries packets.
+func (p *Port) SetState(s hw.PortState) { p.change(func() { p.state = s }) }
+
+// SetLID moves the port to another LID. Only the hosts on this port are told.
+func (p *Port) SetLID(lid hw.LID) { p.change(func() { p.lid = lid }) }
+
+// SetRate changes the link's speed.
+func (p *Port) SetRate(rate hw.Rate) { p.change(func() { p.rate = rate }) }
+
+// SetSL sets the service level of the paths that lead to this port.
+func (p *Port) SetSL(sl uint8) { p.change(func() { p.sl = sl }) }
+
+// SetGUID changes the port GUID, as is done to a virtual function. A port with
+// GUID zero carries nothing.
+func (p *Port) SetGUID(guid hw.GUID) {
+	p.change(func() {
+		delete(p.rail.ports, p.guid)
+		p.guid = guid
+		if guid != 0 {
+			p.rail.ports[guid] = p
+		}
+	})
+}
+
+// SetPKeys replaces the P_Key table. A P_Key without its top bit makes a limited
+// member, and an interface whose partition is missing loses its carrier.
+func (p *Port) SetPKeys(table ...hw.PKey) { p.change(func() { p.pkeys = slices.Clone(table) }) }
+
+// SetBlackHole makes the port lose all traffic, both ways, while its hosts and
+// the SA still take it for active.
+func (p *Port) SetBlackHole(on bool) { p.change(func() { p.blackHole = on }) }
+
+// BlockExtendedGroup keeps the port out of every group but the broadcast ones,
+// both ways, as an SM does that refuses the join. No host is told.
+func (p *Port) BlockExtendedGroup(on bool) { p.change(func() { p.noExtended = on }) }
+
+func (p *Port) change(apply func()) {
+	f := p.rail.fabric
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	apply()
+	for _, i := range p.interfaces {
+		i.host.reportInterfaces()
+	}
+}
+
+func (p *Port) id() hw.PortID {
+	return hw.PortID{Device: "mlx5_" + strconv.Itoa(int(p.adapter)), Number: 1}
+}
+
+func (p *Port) gid() hw.GID { return hw.NewGID(p.rail.prefix, p.guid) }
+
+func (p *Port) snapshot() hw.Port {
+	return hw.Port{
+		ID: p.id(), State: p.state, LID: p.lid, LMC: p.lmc, MTU: p.mtu, Rate: p.rate,
+		SMLID: p.rail.smLID, Reregistrations: p.rail.restarts,
+	}
+}
+
+func (p *Port) active() bool { return p.state == hw.PortActive && p.lid.IsUnicast() && p.guid != 0 }
+
+func (p *Port) carries() bool { return p.active() && !p.blackHole }
+
+// membership returns the table's entry for a partition, or zero.
+func (p *Port) membership(pkey hw.PKey) hw.PKey {
+	for _, entry := range p.pkeys {
+		if entry.Partition() == pkey.Partition() {
+			return entry
+		}
+	}
+	return 0
+}
+
+func (p *Port) join(pkey hw.PKey) {
+	if p.membership(pkey) == 0 {
+		p.pkeys = append(slices.Clip(p.pkeys), pkey)
+	}
+}
+
+// shares reports whether two ports may talk within a partition: both must be
+// members, and one a full member.
+func (p *Port) shares(other *Port, pkey hw.PKey) bool {
+	ours, theirs := p.membership(pkey), other.membership(pkey)
+	return p.rail == other.rail && ours != 0 && theirs != 0 && ours|theirs == pkey.Partition()
+}
+
+// portAt returns the port that has this GID, or nil.
+func (r *Rail) portAt(gid hw.GID) *Port {
+	if gid.Prefix() != r.prefix {
+		return nil
+	}
+	return r.ports[gid.GUID()]
+}

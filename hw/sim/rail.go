@@ -1,0 +1,70 @@
+package sim
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// A Rail is one subnet, with its own SM and SA. No packet crosses between rails.
+type Rail struct {
+	fabric   *Fabric
+	prefix   uint64
+	ports    map[hw.GUID]*Port
+	lastLID  hw.LID
+	smLID    hw.LID
+	restarts uint32
+	saSilent bool
+	saDelay  time.Duration
+	queries  int
+}
+
+// AddRail adds a subnet with a GID prefix, or hw.DefaultPrefix for zero. Rails
+// may repeat a prefix, and each numbers its LIDs from 1.
+func (f *Fabric) AddRail(prefix uint64) *Rail {
+	return &Rail{fabric: f, prefix: cmp.Or(prefix, hw.DefaultPrefix), ports: map[hw.GUID]*Port{}, smLID: hw.MaxLID}
+}
+
+// RestartSM asks every port to register again. LIDs stay, unless Port.SetLID moves them.
+func (r *Rail) RestartSM() { r.change(func() { r.restarts++ }) }
+
+// FailOverSM hands the rail to an SM at another LID.
+func (r *Rail) FailOverSM(to hw.LID) { r.change(func() { r.smLID, r.restarts = to, r.restarts+1 }) }
+
+// SilenceSA makes the SA ignore queries, or answer them again. No host is told.
+func (r *Rail) SilenceSA(silent bool) {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	r.saSilent = silent
+}
+
+// DelaySA makes the SA's answers, which are settled when a query is sent, take this much longer.
+func (r *Rail) DelaySA(d time.Duration) {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	r.saDelay = d
+}
+
+// Queries returns the number of datagrams that have reached the SA, answered or not.
+func (r *Rail) Queries() int {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	return r.queries
+}
+
+func (r *Rail) change(apply func()) {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	apply()
+	for _, h := range r.fabric.watched {
+		h.reportInterfaces()
+	}
+}
+
+// nextLID starts again from 1 when LIDs run out, so that a rail can hold more
+// ports than a real subnet.
+func (r *Rail) nextLID() hw.LID {
+	r.lastLID = r.lastLID%(hw.MaxLID-1) + 1
+	return r.lastLID
+}
