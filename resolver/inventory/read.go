@@ -1,0 +1,169 @@
+package inventory
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"strings"
+	"syscall"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+const (
+	maxFileSize = 256 << 20
+	maxLineLen  = 64 << 10
+)
+
+var (
+	errTooLarge = errors.New("larger than the limit of 256 MiB")
+	errLongLine = errors.New("longer than the limit of 64 KiB")
+)
+
+// A file is what one file says, before it is joined with the others.
+type file struct {
+	path  string
+	hosts []hostLine
+	ports []portLine
+}
+
+// A hostLine gives an IP its names.
+type hostLine struct {
+	number int
+	ip     netip.Addr
+	names  string // with a space between them, the host's own first
+}
+
+// A portLine describes an endpoint, and may give it a name or an IP.
+type portLine struct {
+	number int
+	name   string
+	ip     netip.Addr
+	gid    hw.GID
+	qpn    hw.QPN
+	pkey   hw.PKey
+	lid    hw.LID
+	rate   hw.Rate
+	// discovered is set for a line of ibnetdiscover, which knows no subnet
+	// prefix, and whose names are the machines' own.
+	discovered bool
+}
+
+func readFile(path string, rep *report) (*file, error) {
+	// Without O_NONBLOCK, opening a pipe would wait for a writer.
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s: not a regular file", path)
+	case info.Size() > maxFileSize:
+		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
+	}
+	return read(path, f, rep)
+}
+
+// read finds the format of r from its first lines, and then parses all of it.
+func read(path string, r io.ReaderAt, rep *report) (*file, error) {
+	form, err := detect(r)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	f := &file{path: path}
+	p := form.newParser(f)
+	err = eachLine(r, func(number int, line string) bool {
+		if isComment(line) {
+			return true
+		}
+		if err := p.parseLine(number, line); err != nil {
+			rep.skipped.add(path, number, err)
+		}
+		return true
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if d, ok := p.(*dumpParser); ok {
+		rep.unnamed += d.namePorts()
+	}
+	return f, nil
+}
+
+// eachLine gives each line that is not blank, trimmed, until visit returns false.
+func eachLine(r io.ReaderAt, visit func(number int, line string) bool) error {
+	// The limit holds here too, for a file that grows or does not know its size.
+	raw := &io.LimitedReader{R: io.NewSectionReader(r, 0, maxFileSize+1), N: maxFileSize + 1}
+	lines := bufio.NewScanner(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, maxLineLen+len("\r\n"))
+	lines.Split(splitLines)
+
+	number := 1
+	for ; lines.Scan(); number++ {
+		if len(lines.Bytes()) > maxLineLen {
+			return fmt.Errorf("line %d is %w", number, errLongLine)
+		}
+		// Files that were joined with cat have byte-order marks within.
+		line := strings.TrimSpace(strings.TrimPrefix(lines.Text(), "\ufeff"))
+		if line != "" && !visit(number, line) {
+			return nil
+		}
+	}
+	switch {
+	case errors.Is(lines.Err(), bufio.ErrTooLong):
+		return fmt.Errorf("line %d is %w", number, errLongLine)
+	case raw.N == 0:
+		return errTooLarge
+	}
+	return lines.Err()
+}
+
+// splitLines is bufio.ScanLines, but a lone CR ends a line too.
+func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	end := bytes.IndexAny(data, "\r\n")
+	if end >= 0 && data[end] == '\r' && end+1 < len(data) && data[end+1] != '\n' {
+		return end + 1, data[:end], nil
+	}
+	return bufio.ScanLines(data, atEOF)
+}
+
+func isComment(line string) bool { return line[0] == '#' }
+
+// fields splits a line up to its comment, reusing buf.
+func fields(buf []string, line string) []string {
+	line, _, _ = strings.Cut(line, "#")
+	buf = buf[:0]
+	for field := range strings.FieldsSeq(line) {
+		buf = append(buf, field)
+	}
+	return buf
+}
+
+// parseIP reads an IP in the form in which the fabric would give it.
+func parseIP(s string) (netip.Addr, error) {
+	ip, err := netip.ParseAddr(s)
+	if err != nil {
+		return ip, fmt.Errorf("%q is not an IP address", s)
+	}
+	return ip.WithZone("").Unmap(), nil
+}
+
+// reservedIPv6 holds the "ip6-localnet" of Debian's hosts file.
+var reservedIPv6 = netip.MustParsePrefix("fe00::/9")
+
+// isPeerIP reports whether another host could be reached at ip.
+func isPeerIP(ip netip.Addr) bool {
+	return ip.IsGlobalUnicast() && !reservedIPv6.Contains(ip) || ip.Is4() && ip.IsLinkLocalUnicast()
+}

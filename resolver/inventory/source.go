@@ -1,0 +1,123 @@
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// A Config says where an inventory comes from.
+type Config struct {
+	// Files are in order of authority: where two disagree, the first wins.
+	Files []string
+	// Hosts is the text of one more hosts file, which ranks last.
+	Hosts string
+	// Log takes a summary of each reading. Nil discards it.
+	Log *slog.Logger
+}
+
+// Stats describes the inventory that is being served, and how it got there.
+type Stats struct {
+	// Hosts includes those that have no name.
+	Hosts, Ports int
+	// Problems counts the lines that were skipped, or overruled by an earlier one.
+	Problems int
+	// Reloads and Failures count the readings after the first, good and bad.
+	Reloads, Failures uint64
+	// Stale is set while the files cannot be read, and their last good contents are served.
+	Stale bool
+}
+
+// A Source keeps an inventory up to date with its files. Its methods may be
+// called from many goroutines, but Run only once.
+type Source struct {
+	cfg     Config
+	current atomic.Pointer[Inventory]
+	// seen is the state of the files when they were last read. It belongs to Run.
+	seen []stamp
+
+	mu    sync.Mutex
+	stats Stats
+}
+
+// Open reads the files, and fails if one is missing, too large or in no known
+// format. It starts nothing and holds nothing open.
+func Open(cfg Config) (*Source, error) {
+	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
+	s := &Source{cfg: cfg, seen: stamps(cfg.Files)}
+	r, err := s.read()
+	if err != nil {
+		return nil, err
+	}
+	s.publish(r)
+	return s, nil
+}
+
+// Current returns the last good contents of the files, without blocking.
+func (s *Source) Current() *Inventory { return s.current.Load() }
+
+// Stats returns the current counts.
+func (s *Source) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stats
+}
+
+// A reading is the outcome of reading all the files once.
+type reading struct {
+	inventory *Inventory
+	hosts     int
+	report    report
+}
+
+func (s *Source) read() (*reading, error) {
+	r := new(reading)
+	var files []*file
+	for _, path := range s.cfg.Files {
+		f, err := readFile(path, &r.report)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, f)
+	}
+	if s.cfg.Hosts != "" {
+		f, err := read("built-in hosts", strings.NewReader(s.cfg.Hosts), &r.report)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, f)
+	}
+	r.inventory, r.hosts = join(files, &r.report)
+	return r, nil
+}
+
+func (s *Source) publish(r *reading) {
+	ports := len(r.inventory.byPort)
+	s.mu.Lock()
+	if s.current.Swap(r.inventory) != nil {
+		s.stats.Reloads++
+	}
+	s.stats.Hosts, s.stats.Ports, s.stats.Problems, s.stats.Stale = r.hosts, ports, r.report.problems(), false
+	s.mu.Unlock()
+
+	summary := fmt.Sprintf("inventory: read %s and %s", plural(r.hosts, "host"), plural(ports, "port"))
+	if details := r.report.String(); details != "" {
+		summary += "; " + details
+	}
+	if r.report.problems() > 0 {
+		s.cfg.Log.Warn(summary)
+	} else if len(s.cfg.Files) > 0 {
+		s.cfg.Log.Info(summary)
+	}
+}
+
+func (s *Source) fail(err error) {
+	s.mu.Lock()
+	s.stats.Failures++
+	s.stats.Stale = true
+	s.mu.Unlock()
+	s.cfg.Log.Error(fmt.Sprintf("inventory: %v; still serving the last good contents", err))
+}
