@@ -1,0 +1,125 @@
+package rig
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+)
+
+const (
+	parameters = "/sys/module/simhca/parameters/"
+	hcaCount   = 5
+	// The last HCA is the subnet managers', so that a test can pull any host's cable.
+	managerHCA = hcaCount - 1
+)
+
+// A Fabric is the rig's adapters and switches, as one test has them.
+type Fabric struct {
+	t   testing.TB
+	dir string
+}
+
+// New resets every port and cables it to the first switch. No subnet manager runs yet.
+func New(t testing.TB) *Fabric {
+	t.Helper()
+	if _, err := os.Stat(parameters); err != nil {
+		t.Fatalf("not inside the rig; use test/fabric/run: %v", err)
+	}
+	// Unlike t.TempDir, this is open to other users and short enough for a socket's name.
+	dir, err := os.MkdirTemp("", "rig")
+	Must(t, err)
+	Must(t, os.Chmod(dir, 0o777))
+	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
+
+	f := &Fabric{t: t, dir: dir}
+	f.BlockMulticast(false)
+	for _, port := range f.Ports() {
+		port.Plug()
+	}
+	return f
+}
+
+// Start is New with a subnet manager, which has brought the fabric up.
+func Start(t testing.TB) (*Fabric, *Manager) {
+	t.Helper()
+	f := New(t)
+	sm := f.Manager(1)
+	sm.Start()
+	return f, sm
+}
+
+// File writes a file that lasts as long as the test, and returns its path.
+func (f *Fabric) File(name, content string) string {
+	f.t.Helper()
+	path := filepath.Join(f.dir, name)
+	writeFile(f.t, path, content)
+	return path
+}
+
+// BlockMulticast makes the switches drop every group but IPoIB's broadcast group.
+func (f *Fabric) BlockMulticast(block bool) {
+	writeFile(f.t, parameters+"broadcast_only", map[bool]string{true: "Y", false: "N"}[block])
+}
+
+// Ports returns every HCA's ports.
+func (f *Fabric) Ports() []Port {
+	var ports []Port
+	for hca := range hcaCount {
+		ports = append(ports, Port{f.t, hca, 1}, Port{f.t, hca, 2})
+	}
+	return ports
+}
+
+// A Port is one of an HCA's two.
+type Port struct {
+	t   testing.TB
+	hca int
+	// Number is 1 or 2.
+	Number int
+}
+
+// Device returns the HCA's name.
+func (p Port) Device() string { return fmt.Sprintf("sim%d", p.hca) }
+
+// Pull pulls the port's cable.
+func (p Port) Pull() { p.PlugInto(0) }
+
+// Plug cables the port to the first switch.
+func (p Port) Plug() { p.PlugInto(1) }
+
+// PlugInto cables the port to switch 1 or 2.
+func (p Port) PlugInto(switchNumber int) {
+	writeFile(p.t, parameters+"cable", fmt.Sprint(p.hca, p.Number, switchNumber))
+}
+
+// Sysfs reads one of the port's files.
+func (p Port) Sysfs(name string) string {
+	return readFile(p.t, fmt.Sprintf("/sys/class/infiniband/%s/ports/%d/%s", p.Device(), p.Number, name))
+}
+
+// LID returns the port's LID in decimal.
+func (p Port) LID() string { return decimal(p.t, p.Sysfs("lid")) }
+
+// GID returns the port's GID in the shortest form of an IPv6 address.
+func (p Port) GID() string { return p.gid().String() }
+
+// GUID returns the port's GUID in 16 hexadecimal digits.
+func (p Port) GUID() string { return fmt.Sprintf("%x", p.gid().AsSlice()[8:]) }
+
+func (p Port) gid() netip.Addr { return netip.MustParseAddr(p.Sysfs("gids/0")) }
+
+// Umad returns the path of the port's management device.
+func (p Port) Umad() string { return fmt.Sprintf("/dev/infiniband/umad%d", p.index()) }
+
+// index counts ports across HCAs, as the kernel does in the names of their devices.
+func (p Port) index() int { return 2*p.hca + p.Number - 1 }
+
+func decimal(t testing.TB, number string) string {
+	t.Helper()
+	n, err := strconv.ParseUint(number, 0, 64)
+	Must(t, err)
+	return strconv.FormatUint(n, 10)
+}

@@ -1,0 +1,150 @@
+package rig
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/vishvananda/netns"
+)
+
+// A Host is a network namespace with one HCA's two IPoIB interfaces, or a container on such a host.
+type Host struct {
+	Name  string
+	Ports [2]Port
+	// IB holds ib0 and ib1. Host a has 10.0.0.1 and 10.0.1.1, b 10.0.0.2 and 10.0.1.2, and so on.
+	IB [2]*Interface
+
+	t         testing.TB
+	f         *Fabric
+	namespace netns.NsHandle
+}
+
+// Host makes host "a", "b", "c" or "d", with arp_ignore=1, and waits until its links are up.
+func (f *Fabric) Host(name string) *Host {
+	f.t.Helper()
+	h := f.namespace(name, "add "+name)
+	h.attach(int(name[0] - 'a'))
+	return h
+}
+
+// RootHost makes host "a" of the root namespace, which alone gets the kernel's
+// path queries. The interfaces of unused HCAs are there too, and are down.
+func (f *Fabric) RootHost() *Host {
+	f.t.Helper()
+	h := f.namespace("a", "attach a 1")
+	h.attach(0)
+	return h
+}
+
+// Container makes a namespace whose ib0 is a child of the host's, with this address.
+func (h *Host) Container(name, prefix string) *Host {
+	h.t.Helper()
+	c := h.f.namespace(name, "add "+name)
+	c.Ports = h.Ports
+	h.IP("link add link ib0 name child type ipoib", "link set child netns "+name+" name ib0")
+	h.t.Cleanup(func() { c.IP("link delete ib0") })
+	c.IB[0] = c.Configure("ib0", h.Ports[0], prefix)
+	return c
+}
+
+func (f *Fabric) namespace(name, how string) *Host {
+	f.t.Helper()
+	ip(f.t, nil, "netns "+how)
+	namespace, err := netns.GetFromName(name)
+	Must(f.t, err)
+	f.t.Cleanup(func() {
+		Must(f.t, namespace.Close())
+		Must(f.t, netns.DeleteNamed(name))
+	})
+	h := &Host{Name: name, t: f.t, f: f, namespace: namespace}
+	h.Sysctl("net/ipv4/conf/all/arp_ignore", "1")
+	return h
+}
+
+func (h *Host) attach(hca int) {
+	h.t.Helper()
+	var take, configure, giveBack []string
+	for i := range h.Ports {
+		port := Port{h.t, hca, i + 1}
+		link := &Interface{Name: fmt.Sprint("ib", i), IP: fmt.Sprintf("10.0.%d.%d", i, hca+1), Port: port, host: h}
+		h.Ports[i], h.IB[i] = port, link
+
+		take = append(take, fmt.Sprintf("link set ib%d netns %s name %s", port.index(), h.Name, link.Name))
+		configure = append(configure, fmt.Sprintf("addr add %s/24 dev %s", link.IP, link.Name), "link set "+link.Name+" up")
+		giveBack = append(giveBack, "addr flush dev "+link.Name, "link set "+link.Name+" down",
+			fmt.Sprintf("link set %s netns 1 name ib%d", link.Name, port.index()))
+	}
+	ip(h.t, nil, take...)
+	h.t.Cleanup(func() { h.IP(giveBack...) })
+	h.IP(append(configure, "link set lo up")...)
+	for _, link := range h.IB {
+		link.AwaitCarrier()
+	}
+}
+
+// IP runs commands of ip(8) on the host, and returns their output.
+func (h *Host) IP(commands ...string) string {
+	h.t.Helper()
+	return ip(h.t, []string{"-netns", h.Name}, commands...)
+}
+
+func ip(t testing.TB, options []string, commands ...string) string {
+	t.Helper()
+	cmd := exec.Command("ip", append(options, "-batch", "-")...)
+	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n"))
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("ip %q: %v: %s", commands, err, output)
+	}
+	return string(output)
+}
+
+// Sysctl writes a file below the host's /proc/sys.
+func (h *Host) Sysctl(name, value string) {
+	h.t.Helper()
+	Must(h.t, h.inside(func() error { return os.WriteFile("/proc/sys/"+name, []byte(value), 0) }))
+}
+
+// Start starts a program on the host. IBARP_SOCKET names the host's control socket.
+func (h *Host) Start(command ...string) *Process {
+	h.t.Helper()
+	return h.start(command...).showOnFailure()
+}
+
+// Run runs a program on the host, requires that it succeeds, and returns its output.
+func (h *Host) Run(command ...string) string {
+	h.t.Helper()
+	return h.start(command...).Succeed()
+}
+
+func (h *Host) start(command ...string) *Process {
+	h.t.Helper()
+	name := h.Name + ": " + strings.Join(command, " ")
+	return start(h.t, name, []string{"IBARP_SOCKET=" + h.socket()}, append([]string{"ip", "netns", "exec", h.Name}, command...)...)
+}
+
+func (h *Host) socket() string { return filepath.Join(h.f.dir, h.Name+".sock") }
+
+// inside calls do on a thread in the host's namespace. Sockets that it opens stay there.
+func (h *Host) inside(do func() error) error {
+	runtime.LockOSThread()
+	home, err := netns.Get()
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	if err := netns.Set(h.namespace); err != nil {
+		return err
+	}
+	result := do()
+	if err := netns.Set(home); err != nil {
+		return err // the thread stays locked, so that no other goroutine gets it
+	}
+	runtime.UnlockOSThread()
+	return result
+}

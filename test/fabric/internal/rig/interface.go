@@ -1,0 +1,95 @@
+package rig
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+)
+
+// An Interface is an IPoIB interface of a host, or a bond of them.
+type Interface struct {
+	Name string
+	IP   string
+	Port Port
+
+	host *Host
+}
+
+// Configure gives an interface an address, brings it up and waits for its carrier.
+func (h *Host) Configure(name string, port Port, prefix string) *Interface {
+	h.t.Helper()
+	h.IP("addr add "+prefix+" dev "+name, "link set "+name+" up")
+	i := &Interface{Name: name, IP: netip.MustParsePrefix(prefix).Addr().String(), Port: port, host: h}
+	i.AwaitCarrier()
+	return i
+}
+
+// Child makes a child of ib0 in a partition, named as the kernel would: ib0.8123.
+func (h *Host) Child(pkey int, prefix string) *Interface {
+	h.t.Helper()
+	name := fmt.Sprintf("ib0.%04x", pkey)
+	h.IP(fmt.Sprintf("link add link ib0 name %s type ipoib pkey %#x", name, pkey))
+	h.t.Cleanup(func() { h.start("ip", "link", "delete", name).Wait() }) // the test may have deleted it
+	return h.Configure(name, h.Ports[0], prefix)
+}
+
+// HasCarrier reports whether the kernel holds the link to be working.
+func (i *Interface) HasCarrier() bool {
+	var link *net.Interface
+	Must(i.host.t, i.host.inside(func() (err error) {
+		link, err = net.InterfaceByName(i.Name)
+		return err
+	}))
+	return link.Flags&net.FlagRunning != 0
+}
+
+// AwaitCarrier waits until the interface has joined its broadcast group.
+func (i *Interface) AwaitCarrier() {
+	i.host.t.Helper()
+	Eventually(i.host.t, func() error {
+		if !i.HasCarrier() {
+			return fmt.Errorf("%s of %s has no carrier; its port is %s", i.Name, i.host.Name, i.Port.Sysfs("state"))
+		}
+		return nil
+	})
+}
+
+// Target returns the DNS name that asks for the interface's IP.
+func (i *Interface) Target() string { return IPTarget(i.IP) }
+
+// IPTarget returns the DNS name that asks for an IP.
+func IPTarget(ip string) string {
+	return strings.NewReplacer(".", "-", ":", "-").Replace(ip) + ".ip." + Zone
+}
+
+// Target returns the DNS name that asks for the host by name.
+func (h *Host) Target() string { return h.Name + "." + Zone }
+
+// Record returns the fields of an address record as sysfs has them now, with this kind.
+func (i *Interface) Record(kind string) Record {
+	i.host.t.Helper()
+	folder := "/sys/class/net/" + i.Name
+	values := strings.Fields(i.host.Run("cat", folder+"/address", folder+"/broadcast"))
+	address, broadcast := strings.Split(values[0], ":"), strings.Split(values[1], ":")
+	return Record{
+		"v":    "ib1",
+		"gid":  i.Port.GID(),
+		"lid":  i.Port.LID(),
+		"qpn":  "0x" + strings.Join(address[1:4], ""),
+		"pkey": "0x" + strings.Join(broadcast[8:10], ""), // a bond has no pkey file
+		"ip":   i.IP,
+		"kind": kind,
+	}
+}
+
+// Records returns the Record of ib0 and of ib1.
+func (h *Host) Records(kind string) []Record {
+	h.t.Helper()
+	return []Record{h.IB[0].Record(kind), h.IB[1].Record(kind)}
+}
+
+// Path returns the fields of a path record that name the interface's port, as sysfs has them now.
+func (i *Interface) Path() Record {
+	return Record{"v": "ibpath1", "dgid": i.Port.GID(), "dlid": i.Port.LID(), "stale": Absent}
+}

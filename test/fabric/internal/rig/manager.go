@@ -1,0 +1,127 @@
+package rig
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// A Manager is an OpenSM, which is both subnet manager and subnet administrator.
+type Manager struct {
+	// LIDs is what the next Start assigns. At first, host a has 11 and 12, b 21 and 22, and so on.
+	LIDs map[Port]int
+	// Partitions is the partitions.conf of the next Start.
+	Partitions string
+
+	f       *Fabric
+	port    Port
+	dir     string
+	process *Process
+}
+
+// Manager prepares an OpenSM on port 1 or 2 of the managers' HCA.
+func (f *Fabric) Manager(port int) *Manager {
+	m := &Manager{
+		LIDs:       map[Port]int{},
+		Partitions: "Default=0x7fff, ipoib: ALL=full;",
+		f:          f,
+		port:       Port{f.t, managerHCA, port},
+		dir:        filepath.Join(f.dir, fmt.Sprint("opensm", port)),
+	}
+	for _, p := range f.Ports() {
+		m.LIDs[p] = 10*(p.hca+1) + p.Number
+	}
+	Must(f.t, os.Mkdir(m.dir, 0o755))
+	return m
+}
+
+// Port returns the port that it runs on.
+func (m *Manager) Port() Port { return m.port }
+
+// Start starts it, and waits until it has configured the subnet.
+func (m *Manager) Start() {
+	m.f.t.Helper()
+	m.launch()
+	m.AwaitSubnetUp()
+}
+
+// StartStandby starts it beside a running master, and waits until it stands by.
+func (m *Manager) StartStandby() {
+	m.f.t.Helper()
+	m.launch()
+	m.awaitLog("Entering STANDBY state")
+}
+
+// AwaitSubnetUp waits until it is the master, and has configured the subnet.
+func (m *Manager) AwaitSubnetUp() {
+	m.f.t.Helper()
+	m.awaitLog("SUBNET UP")
+}
+
+// MoveLIDs restarts it so that the ports get these LIDs.
+func (m *Manager) MoveLIDs(lids map[Port]int) {
+	m.f.t.Helper()
+	m.Kill()
+	maps.Copy(m.LIDs, lids)
+	m.Start()
+}
+
+// Kill ends it at once. The fabric keeps forwarding.
+func (m *Manager) Kill() { m.process.Kill() }
+
+// Pause makes it silent until Resume.
+func (m *Manager) Pause() { m.process.Signal(syscall.SIGSTOP) }
+
+// Resume undoes Pause.
+func (m *Manager) Resume() { m.process.Signal(syscall.SIGCONT) }
+
+// PathQueries returns how many PathRecord queries a host has sent since the last Start.
+func (m *Manager) PathQueries(from *Host) int {
+	log, count := readFile(m.f.t, m.file("log")), 0
+	for _, port := range from.Ports {
+		count += strings.Count(log, "osm_pr_rcv_process: Requester port GUID 0x"+strings.TrimLeft(port.GUID(), "0"))
+	}
+	return count
+}
+
+func (m *Manager) file(name string) string { return filepath.Join(m.dir, name) }
+
+func (m *Manager) launch() {
+	t := m.f.t
+	var lids strings.Builder
+	for port, lid := range m.LIDs {
+		fmt.Fprintf(&lids, "0x%s %#04x %#04x\n\n", port.GUID(), lid, lid)
+	}
+	writeFile(t, m.file("guid2lid"), lids.String())
+	writeFile(t, m.file("partitions"), m.Partitions+"\n")
+	writeFile(t, m.file("log"), "")
+	writeFile(t, m.file("logging"), "osm_sa_path_record.c 0x08\n") // debug level: a line for each query
+	writeFile(t, m.file("config"), strings.Join([]string{
+		"guid 0x" + m.port.GUID(),
+		"partition_config_file " + m.file("partitions"),
+		"per_module_logging_file " + m.file("logging"),
+		"log_file " + m.file("log"),
+		"dump_files_dir " + m.dir,
+		"force_log_flush TRUE",
+		"sweep_interval 1",         // the switches send no traps
+		"transaction_timeout 1000", // emulation can stall for longer than the default
+		"sminfo_polling_timeout 1000",
+		"polling_retry_number 2",
+		"sm_priority " + strconv.Itoa(2-m.port.Number),
+	}, "\n")+"\n")
+	m.process = start(t, "opensm", []string{"OSM_CACHE_DIR=" + m.dir}, "opensm", "-F", m.file("config"))
+}
+
+func (m *Manager) awaitLog(text string) {
+	m.f.t.Helper()
+	Eventually(m.f.t, func() error {
+		if log := readFile(m.f.t, m.file("log")); !strings.Contains(log, text) {
+			return fmt.Errorf("OpenSM has not logged %q:\n%s", text, tail(log))
+		}
+		return nil
+	})
+}

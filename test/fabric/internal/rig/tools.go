@@ -1,0 +1,76 @@
+package rig
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Rping connects to a peer with the stock rping, at an IP or a name. The peer
+// reads data by RDMA and writes it back, and the client checks it.
+func (h *Host) Rping(peer *Host, address string) {
+	h.t.Helper()
+	server := peer.start("rping", "-s", "-a", "0.0.0.0")
+	defer server.Kill()
+	Eventually(h.t, func() error {
+		if !strings.Contains(peer.Run("rdma", "resource", "show", "cm_id"), "LISTEN") {
+			return errors.New("rping is not listening: " + server.Output())
+		}
+		return nil
+	})
+	if output := h.Run("rping", "-c", "-a", address, "-C", "2", "-V", "-v"); !strings.Contains(output, "rdma-ping-1:") {
+		h.t.Fatalf("rping from %s to %s moved no data:\n%s", h.Name, address, output)
+	}
+}
+
+// Ping requires an answer to one ping, of as many as it takes.
+func (h *Host) Ping(address string, options ...string) {
+	h.t.Helper()
+	Eventually(h.t, func() error {
+		ping := h.start(append([]string{"busybox", "ping", "-c", "1", "-W", "2", address}, options...)...)
+		if ping.Wait() != 0 {
+			return errors.New(ping.Output())
+		}
+		return nil
+	})
+}
+
+var saqueryField = regexp.MustCompile(`(?m)^\s*(\w+)\.+(\S+)$`)
+
+// SAQuery returns the path between two ports as saquery gives it, in the fields of a path record.
+func (h *Host) SAQuery(from, to Port, pkey string) Record {
+	h.t.Helper()
+	output := h.Run("saquery", "-C", from.Device(), "-P", strconv.Itoa(from.Number), "--pkey", pkey,
+		"--sgid-to-dgid", from.GID()+"-"+to.GID())
+	sa := map[string]string{}
+	for _, field := range saqueryField.FindAllStringSubmatch(output, -1) {
+		sa[field[1]] = field[2]
+	}
+	bits := func(name string, shift, width int) int {
+		n, err := strconv.ParseUint(sa[name], 0, 32)
+		if err != nil {
+			h.t.Fatalf("saquery gave no %s:\n%s", name, output)
+		}
+		return int(n>>shift) & (1<<width - 1)
+	}
+	gigabits := map[int]string{2: "2.5", 3: "10", 4: "30", 5: "5", 6: "20", 7: "40"}
+	return Record{
+		"v": "ibpath1", "dev": from.Device(), "port": strconv.Itoa(from.Number),
+		"sgid": sa["sgid"], "dgid": sa["dgid"], "slid": sa["slid"], "dlid": sa["dlid"],
+		"pkey":   strings.ToLower(sa["pkey"]),
+		"sl":     strconv.Itoa(bits("sl", 0, 4)),
+		"mtu":    strconv.Itoa(128 << bits("mtu", 0, 6)),
+		"rate":   gigabits[bits("rate", 0, 6)],
+		"life":   strconv.Itoa(bits("pkt_life", 0, 6)),
+		"tclass": strconv.Itoa(bits("tclass", 0, 8)),
+		"flow":   strconv.Itoa(bits("hop_flow_raw", 8, 20)),
+		"hop":    strconv.Itoa(bits("hop_flow_raw", 0, 8)),
+	}
+}
+
+// Describe sets the node description of the host's HCA, as rdma-ndd does at boot.
+func (h *Host) Describe(description string) {
+	h.t.Helper()
+	writeFile(h.t, "/sys/class/infiniband/"+h.Ports[0].Device()+"/node_desc", description)
+}
