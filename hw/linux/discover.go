@@ -1,0 +1,128 @@
+package linux
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// Interfaces lists the IPoIB interfaces of this network namespace. It needs no
+// privileges. An interface whose port cannot be read is listed as down.
+func Interfaces() ([]hw.Interface, error) {
+	devs, err := dumpNetdevs()
+	if err != nil {
+		return nil, err
+	}
+	interfaces, _ := describe(machineTree(), devs, nil)
+	return interfaces, nil
+}
+
+// Ports lists the InfiniBand ports, with or without an interface. It needs no
+// privileges. The error names the ports that it had to leave out.
+func Ports() ([]hw.Port, error) { return machineTree().ports() }
+
+func (t tree) ports() ([]hw.Port, error) {
+	var ports []hw.Port
+	var errs []error
+	for _, id := range t.portIDs() {
+		if port, err := t.port(id); err != nil {
+			errs = append(errs, err)
+		} else {
+			ports = append(ports, port)
+		}
+	}
+	return ports, errors.Join(errs...)
+}
+
+// patterns choose interfaces by name. None chooses them all.
+type patterns []string
+
+func newPatterns(list []string) (patterns, error) {
+	for _, pattern := range list {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return nil, fmt.Errorf("interface pattern %q: %w", pattern, err)
+		}
+	}
+	return slices.Clone(list), nil
+}
+
+func (p patterns) match(name string) bool {
+	return len(p) == 0 || slices.ContainsFunc(p, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name)
+		return matched
+	})
+}
+
+// describe joins the chosen interfaces with their ports. One whose port cannot
+// be read is described as down, and has an entry in troubles.
+func describe(t tree, devs []netdev, chosen patterns) (interfaces []hw.Interface, troubles map[hw.InterfaceID]error) {
+	troubles = make(map[hw.InterfaceID]error)
+	ports := portReader{tree: t, ids: t.portIDs(), seen: make(map[hw.GUID]hw.Port)}
+	for _, dev := range foldBonds(devs) {
+		if !chosen.match(dev.name) {
+			continue
+		}
+		port, err := ports.read(dev.addr.GID.GUID())
+		if err != nil {
+			troubles[dev.id] = err
+		}
+		interfaces = append(interfaces, hw.Interface{
+			ID:                 dev.id,
+			Name:               dev.name,
+			Addr:               dev.addr,
+			Broadcast:          dev.broadcast,
+			PKey:               hw.PKey(binary.BigEndian.Uint16(dev.broadcast.GID[4:])),
+			Port:               port,
+			Prefixes:           dev.prefixes,
+			Carrier:            dev.carrier,
+			Child:              dev.child,
+			AnswersForSiblings: t.answersForSiblings(dev.name),
+		})
+	}
+	slices.SortFunc(interfaces, func(a, b hw.Interface) int { return int(a.ID - b.ID) })
+	return interfaces, troubles
+}
+
+// foldBonds leaves out the members of bonds, and gives each bond the traits of
+// its active member, whose address it has.
+func foldBonds(devs []netdev) []netdev {
+	var folded []netdev
+	for _, dev := range devs {
+		if slices.ContainsFunc(devs, func(bond netdev) bool { return bond.id == dev.master }) {
+			continue
+		}
+		active := slices.IndexFunc(devs, func(member netdev) bool { return member.master == dev.id && member.addr.Same(dev.addr) })
+		if active >= 0 {
+			dev.broadcast, dev.child = devs[active].broadcast, devs[active].child
+			dev.carrier = dev.carrier && devs[active].carrier
+		}
+		folded = append(folded, dev)
+	}
+	return folded
+}
+
+// A portReader reads each port once, so that its interfaces agree about it.
+type portReader struct {
+	tree tree
+	ids  []hw.PortID
+	seen map[hw.GUID]hw.Port
+}
+
+func (r *portReader) read(guid hw.GUID) (hw.Port, error) {
+	if port, ok := r.seen[guid]; ok {
+		return port, nil
+	}
+	id, ok := r.tree.findPort(r.ids, guid)
+	if !ok {
+		return hw.Port{}, fmt.Errorf("no InfiniBand port under /%s has GUID %v", devicesDir, guid)
+	}
+	port, err := r.tree.port(id)
+	if err == nil {
+		r.seen[guid] = port
+	}
+	return port, err
+}

@@ -1,0 +1,14 @@
+// Package linux implements hw.Host on the kernel's IPoIB stack, in pure Go.
+//
+//	What                     From                       Needs
+//	interfaces and IPs       rtnetlink
+//	ports                    /sys/class/infiniband
+//	ARP                      a packet socket            CAP_NET_RAW
+//	IPv6 neighbours          a raw ICMPv6 socket        CAP_NET_RAW
+//	paths                    /dev/infiniband/umadN      read and write access
+//	SM restarts (optional)   /dev/infiniband/rdma_cm    read and write access
+//	the kernel's own paths   RDMA netlink               CAP_NET_ADMIN
+//
+// A Host sees the interfaces of its network namespace, and changes nothing in the
+// kernel's configuration. It leaves hw.Port.MTU unknown, as sysfs does not show it.
+package linux

@@ -1,0 +1,145 @@
+package linux
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+const (
+	// kernelPathDeadline is a quarter of the time that the kernel waits by default.
+	kernelPathDeadline = 500 * time.Millisecond
+	maxKernelQueries   = 1024 // at once; the kernel takes the rest to the SA
+)
+
+// A PathSource returns a path that is known to be current, or false. It returns when ctx ends.
+type PathSource func(ctx context.Context, q hw.PathQuery) (hw.Path, bool)
+
+// KernelPathStats counts the kernel's path queries.
+type KernelPathStats struct {
+	Answered uint64
+	// Declined counts the queries left to the SA. It always holds every reason:
+	// unidirectional (IPoIB's own), qos (a QoS or traffic class other than zero),
+	// unconfirmed (the source had no path), unsupported, malformed and busy.
+	Declined map[string]uint64
+}
+
+// KernelPaths answers the path queries of rdma_cm and the kernel's other users,
+// which would each cost an SA query. The kernel asks the SA itself about one
+// that is declined, and about all once nobody listens. It offers them only to
+// the first network namespace, for every namespace. Among several listeners, such
+// as ibacm, the first reply counts.
+type KernelPaths struct {
+	conn     *netlink.Conn
+	source   PathSource
+	cancel   context.CancelFunc
+	done     chan struct{}
+	answered atomic.Uint64
+	declined tally
+}
+
+// ListenKernelPaths answers from source until Close. Without CAP_NET_ADMIN, its
+// error wraps os.ErrPermission.
+func ListenKernelPaths(source PathSource) (*KernelPaths, error) {
+	conn, err := netlink.Dial(unix.NETLINK_RDMA, &netlink.Config{Groups: lsGroups})
+	if errors.Is(err, unix.EPROTONOSUPPORT) {
+		return nil, fmt.Errorf("listening for the kernel's path queries: %w; load its RDMA core with `modprobe ib_core`", err)
+	}
+	if err != nil {
+		return nil, needsCapability(fmt.Errorf("listening for the kernel's path queries: %w", err), "CAP_NET_ADMIN")
+	}
+	// A smaller buffer only sends more of a burst to the SA.
+	_ = conn.SetReadBuffer(receiveBuffer)
+	return serveKernelPaths(conn, source), nil
+}
+
+func serveKernelPaths(conn *netlink.Conn, source PathSource) *KernelPaths {
+	ctx, cancel := context.WithCancel(context.Background())
+	k := &KernelPaths{
+		conn: conn, source: source, cancel: cancel, done: make(chan struct{}),
+		declined: newTally(declineMalformed, declineUnidirectional, declineQoS, declineUnsupported, declineUnconfirmed, declineBusy),
+	}
+	go k.serve(ctx)
+	return k
+}
+
+// Close stops listening, and waits for the calls of the source to return.
+func (k *KernelPaths) Close() error {
+	k.cancel()
+	<-k.done
+	return nil
+}
+
+// Stats returns the counts so far.
+func (k *KernelPaths) Stats() KernelPathStats {
+	return KernelPathStats{Answered: k.answered.Load(), Declined: k.declined.snapshot()}
+}
+
+func (k *KernelPaths) serve(ctx context.Context) {
+	defer close(k.done)
+	defer k.conn.Close()
+	// Only the reading ends with ctx, so that open queries are still declined and do not time out.
+	defer context.AfterFunc(ctx, func() { _ = k.conn.SetReadDeadline(time.Now()) })()
+
+	var lookups errgroup.Group
+	lookups.SetLimit(maxKernelQueries)
+	for ctx.Err() == nil {
+		requests, err := k.conn.Receive()
+		if err != nil && ctx.Err() == nil {
+			// The buffer overflowed. The kernel gives up on what was lost, and asks the SA.
+			k.declined.count(declineBusy)
+			time.Sleep(time.Millisecond)
+		}
+		for _, request := range requests {
+			if request.Header.Type == lsResolvePath {
+				k.handle(ctx, request, &lookups)
+			}
+		}
+	}
+	_ = lookups.Wait()
+}
+
+func (k *KernelPaths) handle(ctx context.Context, request netlink.Message, lookups *errgroup.Group) {
+	q, why := parseKernelQuery(request.Data)
+	if why != "" {
+		k.decline(request.Header, why)
+		return
+	}
+	started := lookups.TryGo(func() error {
+		k.answer(ctx, request.Header, q)
+		return nil
+	})
+	if !started {
+		k.decline(request.Header, declineBusy)
+	}
+}
+
+func (k *KernelPaths) answer(ctx context.Context, request netlink.Header, q kernelQuery) {
+	ctx, cancel := context.WithTimeout(ctx, kernelPathDeadline)
+	defer cancel()
+	path, ok := k.source(ctx, q.PathQuery)
+	exact := path.SGID == q.SGID && path.DGID == q.DGID && path.PKey.Partition() == q.PKey.Partition()
+	// A path whose MTU or rate had a code that we do not know cannot be encoded again.
+	if !ok || !exact || path.MTU == 0 || path.Rate == 0 {
+		k.decline(request, declineUnconfirmed)
+		return
+	}
+	k.answered.Add(1)
+	k.reply(answerTo(request, q, path))
+}
+
+func (k *KernelPaths) decline(request netlink.Header, why reason) {
+	k.declined.count(why)
+	k.reply(refusalOf(request))
+}
+
+// reply ignores failure, after which the kernel times out and asks the SA.
+func (k *KernelPaths) reply(m netlink.Message) { _, _ = k.conn.Send(m) }

@@ -1,0 +1,158 @@
+package linux
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// A netdev is an IPoIB interface, or a bond of them, as rtnetlink describes it.
+type netdev struct {
+	id, master      hw.InterfaceID
+	name            string
+	addr, broadcast hw.Addr
+	carrier, child  bool
+	prefixes        []netip.Prefix
+}
+
+func dialRoute(groups uint32) (*netlink.Conn, error) {
+	conn, err := netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{Groups: groups})
+	if err != nil {
+		return nil, fmt.Errorf("opening rtnetlink: %w", err)
+	}
+	return conn, nil
+}
+
+// dumpNetdevs asks the kernel, and not /sys/class/net, which shows the network
+// namespace of whoever mounted it.
+func dumpNetdevs() ([]netdev, error) {
+	conn, err := dialRoute(0)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	links, err := dump(conn, unix.RTM_GETLINK, unix.SizeofIfInfomsg)
+	if err != nil {
+		return nil, fmt.Errorf("listing interfaces: %w", err)
+	}
+	addrs, err := dump(conn, unix.RTM_GETADDR, unix.SizeofIfAddrmsg)
+	if err != nil {
+		return nil, fmt.Errorf("listing IP addresses: %w", err)
+	}
+	return parseNetdevs(links, addrs), nil
+}
+
+func dump(conn *netlink.Conn, kind netlink.HeaderType, headerLen int) ([]netlink.Message, error) {
+	request := netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request | netlink.Dump}, Data: make([]byte, headerLen)}
+	// A dump that a change interrupted can lack an entry, which would look like a removal.
+	const attempts = 10
+	for range attempts {
+		messages, err := conn.Execute(request)
+		if err != nil || !interrupted(messages) {
+			return messages, err
+		}
+	}
+	return nil, fmt.Errorf("the list changed during each of %d readings", attempts)
+}
+
+func interrupted(messages []netlink.Message) bool {
+	for _, m := range messages {
+		if m.Header.Flags&netlink.DumpInterrupted != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func parseNetdevs(links, addrs []netlink.Message) []netdev {
+	prefixes := make(map[hw.InterfaceID][]netip.Prefix)
+	for _, m := range addrs {
+		if prefix, ok := parsePrefix(m.Data); ok {
+			id := subjectOf(m.Data)
+			prefixes[id] = append(prefixes[id], prefix)
+		}
+	}
+	var devs []netdev
+	for _, m := range links {
+		if dev, ok := parseLink(m.Data); ok {
+			dev.prefixes = prefixes[dev.id]
+			devs = append(devs, dev)
+		}
+	}
+	return devs
+}
+
+// subjectOf reads the interface index, which ifinfomsg and ifaddrmsg keep in the same place.
+func subjectOf(body []byte) hw.InterfaceID {
+	if len(body) < unix.SizeofIfAddrmsg {
+		return 0
+	}
+	return hw.InterfaceID(binary.NativeEndian.Uint32(body[4:]))
+}
+
+func isIPoIB(link []byte) bool {
+	return len(link) >= unix.SizeofIfInfomsg && binary.NativeEndian.Uint16(link[2:]) == unix.ARPHRD_INFINIBAND
+}
+
+// parseLink reads an ifinfomsg and its attributes. It refuses every link but
+// those with InfiniBand's type and its 20-byte addresses.
+func parseLink(body []byte) (netdev, bool) {
+	if !isIPoIB(body) {
+		return netdev{}, false
+	}
+	attrs, err := netlink.NewAttributeDecoder(body[unix.SizeofIfInfomsg:])
+	if err != nil {
+		return netdev{}, false
+	}
+	const running = unix.IFF_UP | unix.IFF_LOWER_UP
+	dev := netdev{id: subjectOf(body), carrier: binary.NativeEndian.Uint32(body[8:])&running == running}
+	var addr, broadcast []byte
+	for attrs.Next() {
+		switch attrs.Type() {
+		case unix.IFLA_IFNAME:
+			dev.name = attrs.String()
+		case unix.IFLA_ADDRESS:
+			addr = attrs.Bytes()
+		case unix.IFLA_BROADCAST:
+			broadcast = attrs.Bytes()
+		case unix.IFLA_MASTER:
+			dev.master = hw.InterfaceID(attrs.Uint32())
+		case unix.IFLA_LINK:
+			dev.child = dev.child || hw.InterfaceID(attrs.Uint32()) != dev.id
+		case unix.IFLA_LINK_NETNSID:
+			dev.child = true
+		}
+	}
+	if attrs.Err() != nil || len(addr) != hw.AddrLen || len(broadcast) != hw.AddrLen {
+		return netdev{}, false
+	}
+	dev.addr, dev.broadcast = hw.AddrFrom([hw.AddrLen]byte(addr)), hw.AddrFrom([hw.AddrLen]byte(broadcast))
+	return dev, true
+}
+
+// parsePrefix reads an ifaddrmsg and its attributes. It refuses addresses that
+// peers cannot use: unconfirmed ones, and IPv6's link-local ones.
+func parsePrefix(body []byte) (netip.Prefix, bool) {
+	if len(body) < unix.SizeofIfAddrmsg {
+		return netip.Prefix{}, false
+	}
+	bits, flags := int(body[1]), body[2]
+	attrs, err := netlink.NewAttributeDecoder(body[unix.SizeofIfAddrmsg:])
+	if err != nil || flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED) != 0 {
+		return netip.Prefix{}, false
+	}
+	var ip netip.Addr
+	for attrs.Next() {
+		// Beside IFA_LOCAL, IFA_ADDRESS is the far end of a point-to-point link.
+		if attrs.Type() == unix.IFA_LOCAL || attrs.Type() == unix.IFA_ADDRESS && !ip.IsValid() {
+			ip, _ = netip.AddrFromSlice(attrs.Bytes())
+		}
+	}
+	prefix := netip.PrefixFrom(ip, bits)
+	return prefix, prefix.IsValid() && (ip.Is4() || !ip.IsLinkLocalUnicast())
+}

@@ -1,0 +1,68 @@
+package linux
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+const (
+	firstRejoinDelay = 100 * time.Millisecond
+	maxRejoinDelay   = 30 * time.Second
+)
+
+// A sentinel notices when an SM asks a port to register again, which neither
+// sysfs nor rtnetlink shows. The kernel then cancels the port's multicast
+// memberships, as it does on a port error or a new LID, and rdma_cm tells their
+// holders. So a sentinel holds one of the broadcast group. It shares IPoIB's
+// own, and so costs the SA nothing; and with no queue pair it receives nothing.
+type sentinel struct {
+	port  hw.PortID
+	local netip.Addr // by which rdma_cm finds the port
+	group hw.GID
+}
+
+// sentinelFor returns the zero sentinel for an interface that is down or has no IP.
+func sentinelFor(iface *hw.Interface) sentinel {
+	if !iface.Carrier || iface.Port.ID == (hw.PortID{}) || len(iface.Prefixes) == 0 {
+		return sentinel{}
+	}
+	return sentinel{port: iface.Port.ID, local: iface.Prefixes[0].Addr(), group: iface.Broadcast.GID}
+}
+
+// run calls alarm for each cancelled membership, until ctx ends. It keeps quiet
+// about a host without rdma_cm, where paths are rechecked by their age alone.
+func (s sentinel) run(ctx context.Context, alarm func()) {
+	for delay := firstRejoinDelay; ; delay = min(2*delay, maxRejoinDelay) {
+		if s.holdUntilCancelled(ctx) {
+			alarm()
+			delay = firstRejoinDelay
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay):
+		}
+	}
+}
+
+// holdUntilCancelled reports whether it got a membership and then lost it.
+func (s sentinel) holdUntilCancelled(ctx context.Context) bool {
+	cm, err := openCM()
+	if err != nil {
+		return false
+	}
+	defer cm.close()
+	defer context.AfterFunc(ctx, cm.close)()
+
+	if cm.join(s.local, s.group) != nil {
+		return false
+	}
+	if event, err := cm.nextEvent(); err != nil || event != cmEventJoined {
+		return false
+	}
+	event, err := cm.nextEvent()
+	return err == nil && event == cmEventMembershipError
+}

@@ -1,0 +1,86 @@
+package linux
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/mdlayher/socket"
+	"golang.org/x/sys/unix"
+)
+
+// CheckRawAccess reports whether this process may send and receive ARP. If not,
+// the error says how to grant it.
+func CheckRawAccess() error {
+	s, err := openRaw(unix.AF_PACKET, 0, func(*socket.Conn) error { return nil })
+	if err == nil {
+		s.close()
+	}
+	return err
+}
+
+// needsCapability explains a refusal, and passes other errors through.
+func needsCapability(err error, capability string) error {
+	if !errors.Is(err, os.ErrPermission) {
+		return err
+	}
+	return fmt.Errorf("%w: this needs %[2]s; grant it with AmbientCapabilities=%[2]s in a systemd unit, "+
+		"with --cap-add=%[2]s for a container, or with `setcap %[2]s+ep PROGRAM`", err, capability)
+}
+
+// A rawSocket never blocks a sender, and has one reader.
+type rawSocket struct {
+	conn   *socket.Conn
+	closed chan struct{}
+}
+
+func openRaw(family, protocol int, configure func(*socket.Conn) error) (rawSocket, error) {
+	conn, err := socket.Socket(family, unix.SOCK_RAW, protocol, "raw", nil)
+	if err != nil {
+		return rawSocket{}, needsCapability(fmt.Errorf("opening a raw socket: %w", err), "CAP_NET_RAW")
+	}
+	if err := configure(conn); err != nil {
+		_ = conn.Close()
+		return rawSocket{}, fmt.Errorf("setting up a raw socket: %w", err)
+	}
+	return rawSocket{conn: conn, closed: make(chan struct{})}, nil
+}
+
+func (s rawSocket) sendTo(b []byte, to unix.Sockaddr) error {
+	raw, err := s.conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var sendErr error
+	err = raw.Control(func(fd uintptr) { sendErr = unix.Sendto(int(fd), b, unix.MSG_DONTWAIT, to) })
+	return errors.Join(err, sendErr)
+}
+
+// receive waits for a datagram, and returns false once the socket is closed. It
+// outlasts other errors, such as the one that tells of an interface going down.
+func (s rawSocket) receive(buffer, control []byte) (d datagram, ok bool) {
+	for {
+		n, controlLen, flags, from, err := s.conn.Recvmsg(context.Background(), buffer, control, 0)
+		if err == nil {
+			return datagram{buffer[:n], control[:controlLen], from, flags&unix.MSG_TRUNC != 0}, true
+		}
+		select {
+		case <-s.closed:
+			return datagram{}, false
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
+type datagram struct {
+	data, control []byte
+	from          unix.Sockaddr
+	truncated     bool
+}
+
+func (s rawSocket) close() {
+	close(s.closed)
+	_ = s.conn.Close()
+}

@@ -1,0 +1,152 @@
+package linux
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/hw/internal/mad"
+	"github.com/ibarp/coredns-ibarp/hw/sa"
+)
+
+const (
+	deviceDir = "/dev/infiniband"
+
+	ioctlRegisterAgent2 = 0xc0281b04 // IB_USER_MAD_REGISTER_AGENT2
+
+	// Every SA listens on this queue pair, with this key.
+	saQPN  = 1
+	saQKey = 0x80010000
+)
+
+// Offsets within ib_user_mad_hdr, which precedes each MAD.
+const (
+	offUMADAgent     = 0
+	offUMADStatus    = 4
+	offUMADTimeout   = 8
+	offUMADQPN       = 20
+	offUMADQKey      = 24
+	offUMADLID       = 28
+	offUMADSL        = 30
+	offUMADPKeyIndex = 56
+	umadHeaderLen    = 64
+)
+
+// agentRequest is ib_user_mad_reg_req2.
+type agentRequest struct {
+	id, qpn             uint32
+	class, classVersion uint8
+	_                   [30]byte // no unsolicited MADs, and no RMPP
+}
+
+// An saRoute says where a port's SA is.
+type saRoute struct {
+	lid       hw.LID
+	sl        uint8
+	pkeyIndex uint16
+}
+
+// A umad is a port's management datagram device, registered as a client of the SA.
+type umad struct {
+	file  *os.File
+	agent uint32
+}
+
+// CheckSAAccess reports whether this process may query the SA from a port. If
+// not, the error wraps hw.ErrNoSAAccess and says how to allow it. It sends nothing.
+func CheckSAAccess(id hw.PortID) error {
+	u, err := openUMAD(machineTree(), id)
+	if err == nil {
+		u.close()
+	}
+	return err
+}
+
+func openUMAD(t tree, id hw.PortID) (*umad, error) {
+	if _, err := fs.Stat(t, portDir(id)); err != nil {
+		return nil, fmt.Errorf("%w: there is no port %v", hw.ErrNoSAAccess, id)
+	}
+	name, ok := t.umadName(id)
+	if !ok {
+		return nil, fmt.Errorf("%w: port %v has no umad device; load its driver with `modprobe ib_umad`", hw.ErrNoSAAccess, id)
+	}
+	file, err := os.OpenFile(path.Join(deviceDir, name), os.O_RDWR, 0)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w; let this user read and write it with a udev rule such as "+
+			`KERNEL=="umad*", GROUP="ibarp", MODE="0660", or pass it to the container`, hw.ErrNoSAAccess, err)
+	}
+	agent, err := registerAgent(file)
+	if err != nil {
+		_ = file.Close()
+		return nil, fmt.Errorf("%w: registering with %s: %w", hw.ErrNoSAAccess, file.Name(), err)
+	}
+	return &umad{file: file, agent: agent}, nil
+}
+
+func registerAgent(file *os.File) (uint32, error) {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	request := agentRequest{qpn: saQPN, class: mad.ClassSA, classVersion: mad.ClassVersion}
+	var errno unix.Errno
+	err = raw.Control(func(fd uintptr) {
+		_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, ioctlRegisterAgent2, uintptr(unsafe.Pointer(&request)))
+	})
+	if errno != 0 {
+		return 0, errno
+	}
+	return request.id, err
+}
+
+func (u *umad) send(to saRoute, datagram []byte) error {
+	b := make([]byte, umadHeaderLen, umadHeaderLen+len(datagram))
+	binary.NativeEndian.PutUint32(b[offUMADAgent:], u.agent)
+	// The kernel passes an answer on only until this time is up. Retrying is the client's job.
+	binary.NativeEndian.PutUint32(b[offUMADTimeout:], uint32(sa.Patience.Milliseconds()))
+	binary.BigEndian.PutUint32(b[offUMADQPN:], saQPN)
+	binary.BigEndian.PutUint32(b[offUMADQKey:], saQKey)
+	binary.BigEndian.PutUint16(b[offUMADLID:], uint16(to.lid))
+	b[offUMADSL] = to.sl
+	binary.NativeEndian.PutUint16(b[offUMADPKeyIndex:], to.pkeyIndex)
+	_, err := u.file.Write(append(b, datagram...))
+	return err
+}
+
+// read delivers the SA's answers until the device is closed or removed.
+func (u *umad) read(deliver func([]byte)) {
+	buffer := make([]byte, umadHeaderLen+mad.Len)
+	for {
+		n, err := u.file.Read(buffer)
+		if err != nil || n < umadHeaderLen {
+			return
+		}
+		// With a status, it is our own request, returned unanswered.
+		if binary.NativeEndian.Uint32(buffer[offUMADStatus:]) == 0 {
+			deliver(buffer[umadHeaderLen:n])
+		}
+	}
+}
+
+func (u *umad) close() { _ = u.file.Close() }
+
+func (t tree) saRoute(id hw.PortID) (saRoute, error) {
+	lid, errLID := number[hw.LID](t, portDir(id), "sm_lid")
+	sl, errSL := number[uint8](t, portDir(id), "sm_sl")
+	if err := errors.Join(errLID, errSL); err != nil {
+		return saRoute{}, err
+	}
+	if !lid.IsUnicast() {
+		return saRoute{}, fmt.Errorf("port %v knows of no SM", id)
+	}
+	// The SA lives in the default partition. Failing that, the kernel tries the first entry too.
+	index, _ := t.pkeyIndex(id, hw.DefaultPKey)
+	return saRoute{lid: lid, sl: sl, pkeyIndex: index}, nil
+}
