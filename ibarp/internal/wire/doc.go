@@ -1,0 +1,3 @@
+// Package wire encodes and decodes standard and extended ARP messages, as
+// docs/protocol.md lays them out.
+package wire
