@@ -34,6 +34,18 @@ func (h *Host) Interfaces() []*Interface {
 	return slices.Clone(h.interfaces)
 }
 
+// Backlog returns the number of reports that wait for the host's watcher.
+func (h *Host) Backlog() int {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	if h.inbox == nil {
+		return 0
+	}
+	h.inbox.mu.Lock()
+	defer h.inbox.mu.Unlock()
+	return len(h.inbox.reports)
+}
+
 // Crash cuts off the process that watches the host, as if it had been killed: it
 // hears nothing more, and nothing that it sends gets out. The kernel lives on.
 // The next call to Watch stands for a new process.
