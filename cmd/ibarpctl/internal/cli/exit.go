@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+
+	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+)
+
+// An exitStatus is also the error of a command whose output has said it all.
+// Where several apply, the highest is given.
+type exitStatus int
+
+const (
+	exitOK exitStatus = iota
+	exitFinding
+	exitUsage
+	exitNoServer
+	exitTryAgain
+
+	exitInterrupted exitStatus = 130 // as a shell has it
+)
+
+func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+func (s exitStatus) err() error {
+	if s == exitOK {
+		return nil
+	}
+	return s
+}
+
+func statusOf(err error) exitStatus {
+	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+		return status
+	}
+	switch code := api.CodeOf(err); {
+	case errors.Is(err, context.Canceled):
+		return exitInterrupted
+	case code == api.NotFound:
+		return exitFinding
+	case code == api.NoServer:
+		return exitNoServer
+	case code == api.TryAgain:
+		return exitTryAgain
+	}
+	return exitUsage
+}
+
+// errorDocument gives an error's form in JSON.
+func errorDocument(err error) *api.Error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, context.Canceled):
+		return &api.Error{Code: api.TryAgain, Message: "interrupted"}
+	}
+	return &api.Error{Code: cmp.Or(api.CodeOf(err), api.BadRequest), Message: err.Error()}
+}
+
+// untilInterrupted is for the commands that only an interrupt is meant to end.
+func untilInterrupted(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,67 @@
+// Package doctor finds what commonly keeps ibarp from working on a host, and
+// says how to fix it. [Gather] collects facts, and [Diagnose] judges them.
+package doctor
+
+import (
+	"fmt"
+)
+
+// A Result is the outcome of a check.
+type Result string
+
+// Only Fail makes ibarpctl's exit status 1.
+const (
+	OK   Result = "ok"
+	Warn Result = "warn"
+	Fail Result = "fail"
+	Skip Result = "skip"
+)
+
+// A Finding is the outcome of one check on one subject.
+type Finding struct {
+	Check   string `json:"check"`
+	Subject string `json:"subject,omitempty"`
+	Result  Result `json:"result"`
+	Detail  string `json:"detail"`
+	Fix     string `json:"fix,omitempty"`
+}
+
+// Diagnose lists its findings from the bottom up, so the first failure is the one to fix first.
+func Diagnose(f *Facts) []Finding {
+	findings := []Finding{f.server().named("server", "")}
+	if f.Status == nil || f.Status.Engine != nil {
+		findings = append(findings, f.fabric()...)
+	}
+	if f.Status != nil && f.Status.KernelPaths && f.IbacmRunning {
+		findings = append(findings, found(Warn, "ibacm seems to be running beside kernel_paths, and the kernel takes whichever answers first").
+			fix("systemctl disable --now ibacm.socket ibacm.service").named("ibacm", ""))
+	}
+	return append(findings, f.resolver().named("resolver", ""))
+}
+
+func (f *Facts) fabric() []Finding {
+	findings := []Finding{f.capabilities().named("capabilities", "")}
+	if len(f.Interfaces) == 0 {
+		return append(findings, f.noInterface().named("interfaces", ""))
+	}
+	for _, check := range interfaceChecks {
+		for _, i := range f.Interfaces {
+			findings = append(findings, check.judge(f, &i).named(check.name, i.Name))
+		}
+	}
+	return findings
+}
+
+func found(result Result, format string, args ...any) Finding {
+	return Finding{Result: result, Detail: fmt.Sprintf(format, args...)}
+}
+
+func (f Finding) fix(format string, args ...any) Finding {
+	f.Fix = fmt.Sprintf(format, args...)
+	return f
+}
+
+func (f Finding) named(check, subject string) Finding {
+	f.Check, f.Subject = check, subject
+	return f
+}

@@ -1,0 +1,68 @@
+package doctor
+
+import (
+	"net"
+
+	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
+)
+
+func (f *Facts) server() Finding {
+	switch {
+	case f.ServerErr != nil:
+		return found(Fail, "%v", f.ServerErr).
+			fix("start it (systemctl start ibarp) with a control line in its Corefile, and be in the socket's group; or give --socket")
+	case f.Status.Engine == nil:
+		return found(OK, `ibarp %s answers at %s, from files alone ("interfaces none")`, f.Status.Version, f.Socket)
+	case f.Status.Engine.NotReady != "":
+		return found(Fail, "ibarp %s answers at %s, but is not ready: %s", f.Status.Version, f.Socket, f.Status.Engine.NotReady).
+			fix("see the checks below, and the server's log")
+	case f.Simulated():
+		return found(OK, "ibarp %s answers at %s; its fabric, and so all below, is simulated", f.Status.Version, f.Socket)
+	}
+	return found(OK, "ibarp %s answers at %s", f.Status.Version, f.Socket)
+}
+
+func (f *Facts) capabilities() Finding {
+	switch {
+	case f.Simulated():
+		return found(Skip, "a simulated fabric needs none")
+	case f.Status != nil && len(f.Interfaces) == 0:
+		return found(Skip, "the server has had no interface to open")
+	case f.Status != nil:
+		return found(OK, "the server has opened its interfaces, which takes CAP_NET_RAW")
+	case f.RawAccessErr != nil:
+		return found(Warn, "this user lacks CAP_NET_RAW, which the server needs for ARP").
+			fix("give its unit AmbientCapabilities=CAP_NET_RAW, or run setcap cap_net_raw+ep on its binary")
+	}
+	return found(OK, "this user has CAP_NET_RAW")
+}
+
+func (f *Facts) noInterface() Finding {
+	switch {
+	case f.InterfacesErr != nil:
+		return found(Fail, "cannot list the interfaces: %v", f.InterfacesErr).fix("run this where /sys is mounted and netlink is allowed")
+	case len(f.Ports) == 0:
+		return found(Fail, "this host has no InfiniBand port").
+			fix(`load the adapter's driver (modprobe mlx5_ib); without an adapter, put "simulate" or "interfaces none" in the Corefile`)
+	}
+	return found(Fail, "there is an InfiniBand port, %s, but no IPoIB interface is in use", f.Ports[0].ID).
+		fix(`modprobe ib_ipoib; check the Corefile's "interfaces" line, and the network namespace`)
+}
+
+func (f *Facts) resolver() Finding {
+	switch {
+	case f.Simulated():
+		return found(Skip, "the host's resolver need not lead to a simulated fabric")
+	case f.ResolverErr == nil:
+		return found(OK, "the host's resolver serves %s", f.Zone)
+	}
+	address := "127.0.0.1:1053"
+	if f.Status != nil && f.Status.DNS != "" {
+		address = string(ask.At(f.Status.DNS))
+	}
+	finding := found(Warn, "programs cannot look up %s through the host's resolver: %v", f.Zone, f.ResolverErr)
+	if host, port, _ := net.SplitHostPort(address); port == "53" {
+		return finding.fix("make \"nameserver %s\" the first in /etc/resolv.conf, and forward other names in the Corefile", host)
+	}
+	return finding.fix("put DNS=%s and Domains=~%s under [Resolve] in /etc/systemd/resolved.conf.d/ibarp.conf; plain resolv.conf needs port 53", address, f.Zone)
+}

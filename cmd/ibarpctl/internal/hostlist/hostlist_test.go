@@ -1,0 +1,58 @@
+package hostlist
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+var lists = []struct{ list, hosts, folded string }{
+	{"node02", "node02", "node02"},
+	{"node[008-011]", "node008 node009 node010 node011", "node[008-011]"},
+	{"n[9-10,7], login\r\ngpu[1, 3]", "n9 n10 n7 login gpu1 gpu3", "n[9-10,7],login,gpu[1,3]"},
+	{"r[1-2]n[1-2]-ib", "r1n1-ib r1n2-ib r2n1-ib r2n2-ib", "r1n1-ib,r1n2-ib,r2n1-ib,r2n2-ib"},
+	{"10.0.0.[2-3],fd00::2", "10.0.0.2 10.0.0.3 fd00::2", "10.0.0.[2-3],fd00::2"},
+	{"a1,a[1-2],,a02,a", "a1 a2 a02 a", "a[1-2,02],a"},
+}
+
+func TestExpandAndFold(t *testing.T) {
+	for _, c := range lists {
+		hosts, err := Expand(c.list)
+		if err != nil || strings.Join(hosts, " ") != c.hosts || Fold(hosts) != c.folded {
+			t.Errorf("%q gave %q, %v, which folds to %s", c.list, hosts, err, Fold(hosts))
+		}
+	}
+}
+
+func TestBadLists(t *testing.T) {
+	for list, want := range map[string]string{
+		"n[1-2":                          "brackets",
+		"n1]":                            "brackets",
+		"n[[1]]":                         "not a number",
+		"n[]":                            "not a number",
+		"n[a-c]":                         "not a number",
+		"n[5-1]":                         "rising range",
+		"n[1-2000000000]":                "more than 1000000 hosts",
+		"n[1-1000]m[1-1000]p[1-1000]":    "more than 1000000 hosts",
+		strings.Repeat("n", 300) + "[1]": "longer than",
+	} {
+		if _, err := Expand(list); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40s gave %v, want %q", list, err, want)
+		}
+	}
+}
+
+func FuzzExpand(f *testing.F) {
+	for _, c := range lists {
+		f.Add(c.list)
+	}
+	f.Fuzz(func(t *testing.T, list string) {
+		hosts, err := Expand(list)
+		if err != nil || len(hosts) > 1000 || slices.ContainsFunc(hosts, func(h string) bool { return len(h) > maxNameLen }) {
+			return
+		}
+		if again, err := Expand(Fold(hosts)); err != nil || !slices.Equal(again, hosts) {
+			t.Fatalf("%q folds to %q, which gives %q, %v", hosts, Fold(hosts), again, err)
+		}
+	})
+}

@@ -1,0 +1,122 @@
+package controlapi
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"syscall"
+	"time"
+)
+
+const (
+	// DefaultSocket is where a packaged server listens.
+	DefaultSocket = "/run/ibarp/control.sock"
+	// SocketVariable names the environment variable that overrides it.
+	SocketVariable = "IBARP_SOCKET"
+
+	// maxReplyLen is far above a node with the most endpoints and paths.
+	maxReplyLen = 16 << 20
+	// replyTimeout outlasts the SA's retries, which are the longest that a server waits.
+	replyTimeout = 30 * time.Second
+)
+
+// Socket returns the socket that a client uses unless it is told another.
+func Socket() string { return cmp.Or(os.Getenv(SocketVariable), DefaultSocket) }
+
+// A Conn is a request whose replies are yet to be read.
+type Conn struct {
+	socket  string
+	conn    net.Conn
+	lines   *bufio.Scanner
+	holding bool
+}
+
+// Call sends a request and gives each of its replies to handle, until they end or ctx does.
+func Call(ctx context.Context, socket string, req Request, handle func(Reply) error) error {
+	c, err := Open(ctx, socket, req)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	for {
+		reply, err := c.Next(ctx)
+		if err != nil || reply.Done {
+			return err
+		}
+		if err := handle(reply); err != nil {
+			return err
+		}
+	}
+}
+
+// Open connects and sends a request. The connection outlives ctx.
+func Open(ctx context.Context, socket string, req Request) (*Conn, error) {
+	req.Version = Version
+	line, err := json.Marshal(req)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), dialError(socket, err))
+	}
+	// A server that hangs up early has said why, and Next will find that out.
+	_, _ = conn.Write(append(line, '\n'))
+
+	lines := bufio.NewScanner(conn)
+	lines.Buffer(nil, maxReplyLen)
+	return &Conn{socket: socket, conn: conn, lines: lines}, nil
+}
+
+func dialError(socket string, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return Errorf(NoServer, "no ibarp server at %s: there is no such socket", socket)
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return Errorf(NoServer, "no ibarp server at %s: nothing listens there", socket)
+	case errors.Is(err, fs.ErrPermission):
+		return Errorf(NoServer, "no access to the ibarp server at %s: only the socket's owner and group may use it", socket)
+	case errors.Is(err, syscall.EAGAIN):
+		return Errorf(TryAgain, "the ibarp server at %s is not taking connections", socket)
+	}
+	return Errorf(NoServer, "no ibarp server at %s: %v", socket, cmp.Or(errors.Unwrap(err), err))
+}
+
+// Next waits for a reply, and returns one that holds an Error as that error.
+// If ctx ends first, the connection is closed.
+func (c *Conn) Next(ctx context.Context) (Reply, error) {
+	defer context.AfterFunc(ctx, c.Close)()
+	var deadline time.Time
+	if !c.holding {
+		deadline = time.Now().Add(replyTimeout)
+	}
+	_ = c.conn.SetReadDeadline(deadline) // on a closed connection, the read fails too
+
+	if !c.lines.Scan() {
+		return Reply{}, cmp.Or(ctx.Err(), c.readError())
+	}
+	var reply Reply
+	if err := json.Unmarshal(c.lines.Bytes(), &reply); err != nil {
+		return Reply{}, Errorf(NoServer, "no ibarp server at %s: its reply cannot be read: %v", c.socket, err)
+	}
+	if reply.Error != nil {
+		return Reply{}, reply.Error
+	}
+	c.holding = c.holding || reply.Holding
+	return reply, nil
+}
+
+func (c *Conn) readError() error {
+	if errors.Is(c.lines.Err(), os.ErrDeadlineExceeded) {
+		return Errorf(TryAgain, "the ibarp server at %s did not answer within %v", c.socket, replyTimeout)
+	}
+	return Errorf(NoServer, "the ibarp server at %s has gone", c.socket)
+}
+
+// Close hangs up, which ends a watch and withdraws a service.
+func (c *Conn) Close() { _ = c.conn.Close() }

@@ -1,0 +1,142 @@
+package controlapi
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/resolver/record"
+)
+
+// A Reply is one line from the server, with one field set.
+type Reply struct {
+	Status  *Status  `json:"status,omitempty"`
+	Node    *Node    `json:"node,omitempty"`
+	Flushed *int     `json:"flushed,omitempty"`
+	Verdict *Verdict `json:"verdict,omitempty"`
+	Probe   *Probe   `json:"probe,omitempty"`
+	Event   *Event   `json:"event,omitempty"`
+	// Holding says that a watch or a service is in place.
+	Holding bool   `json:"holding,omitempty"`
+	Done    bool   `json:"done,omitempty"`
+	Error   *Error `json:"error,omitempty"`
+}
+
+// Seconds is a duration as JSON has it.
+type Seconds float64
+
+// SecondsOf rounds a duration to microseconds.
+func SecondsOf(d time.Duration) Seconds { return Seconds(d.Microseconds()) / 1e6 }
+
+// Duration is the inverse of [SecondsOf].
+func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
+
+// A Node is an entry of the cache's second level. The first level is the
+// partition and IPs of each endpoint.
+type Node struct {
+	GUID      hw.GUID    `json:"guid,omitzero"`
+	Name      string     `json:"name,omitempty"`
+	Endpoints []Endpoint `json:"endpoints"`
+}
+
+// An Endpoint is one cached interface of a node.
+type Endpoint struct {
+	GID  hw.GID       `json:"gid"`
+	LID  hw.LID       `json:"lid,omitzero"`
+	QPN  hw.QPN       `json:"qpn,omitzero"`
+	PKey hw.PKey      `json:"pkey"`
+	Kind record.Kind  `json:"kind"`
+	IPs  []netip.Addr `json:"ips,omitempty"`
+	Live bool         `json:"live"`
+	// Age is the time since it was last heard.
+	Age Seconds `json:"age_seconds"`
+	// Reached names the local interfaces that reach it.
+	Reached  []string     `json:"reached,omitempty"`
+	Paths    []CachedPath `json:"paths,omitempty"`
+	Services []Service    `json:"services,omitempty"`
+}
+
+// A CachedPath is a path, with the time since the SA last confirmed it.
+type CachedPath struct {
+	Path
+	Via string  `json:"via"`
+	Age Seconds `json:"age_seconds"`
+}
+
+// A Path is a path record, under the keys that it has in DNS.
+type Path struct {
+	SGID         hw.GID  `json:"sgid"`
+	DGID         hw.GID  `json:"dgid"`
+	SLID         hw.LID  `json:"slid"`
+	DLID         hw.LID  `json:"dlid"`
+	PKey         hw.PKey `json:"pkey"`
+	SL           uint8   `json:"sl"`
+	MTU          hw.MTU  `json:"mtu"`
+	Rate         hw.Rate `json:"rate_mbps"`
+	Lifetime     uint8   `json:"life"`
+	TrafficClass uint8   `json:"tclass"`
+	FlowLabel    uint32  `json:"flow"`
+	HopLimit     uint8   `json:"hop"`
+	Device       string  `json:"dev"`
+	Port         uint8   `json:"port"`
+	Stale        bool    `json:"stale"`
+}
+
+// PathOf flattens a path record.
+func PathOf(p record.Path) Path {
+	return Path{
+		SGID: p.SGID, DGID: p.DGID, SLID: p.SLID, DLID: p.DLID, PKey: p.PKey, SL: p.SL, MTU: p.MTU, Rate: p.Rate,
+		Lifetime: p.Lifetime, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel, HopLimit: p.HopLimit,
+		Device: p.Port.Device, Port: p.Port.Number, Stale: p.Stale,
+	}
+}
+
+// A Verdict is what the SA says of one cached endpoint, as seen from one local interface.
+type Verdict struct {
+	Subject
+	// Unchecked says why the SA gave no verdict.
+	Unchecked   string       `json:"unchecked,omitempty"`
+	Differences []Difference `json:"differences,omitempty"`
+}
+
+// A Subject is the endpoint and local interface that a verdict is about.
+type Subject struct {
+	Node hw.GUID `json:"node,omitzero"`
+	Name string  `json:"name,omitempty"`
+	GID  hw.GID  `json:"gid"`
+	Via  string  `json:"via"`
+}
+
+// A Difference is a field on which the cache and the SA disagree.
+type Difference struct {
+	Field  string `json:"field"`
+	Cached string `json:"cached"`
+	Actual string `json:"actual"`
+}
+
+// A Probe is what the server found when it tried one interface.
+type Probe struct {
+	Interface string `json:"interface"`
+	// SAError is why the SA did not give the path from the port to itself.
+	SAError string `json:"sa_error,omitempty"`
+	// NoSAAccess is set if the server could not even ask.
+	NoSAAccess bool `json:"no_sa_access,omitempty"`
+	// Asked names the aware peer that was asked on the extended group, if one is known.
+	Asked string `json:"asked,omitempty"`
+	// Answered is set if the peer answered in any way, and Delivered if the group then carried a packet.
+	Answered  bool `json:"answered,omitempty"`
+	Delivered bool `json:"delivered,omitempty"`
+	// UnicastOnly counts the aware peers that have never been heard on the group.
+	UnicastOnly int `json:"unicast_only,omitempty"`
+}
+
+// An Event is a change to the cache or to the server's host.
+type Event struct {
+	Time   time.Time `json:"time"`
+	Kind   string    `json:"kind"`
+	Node   hw.GUID   `json:"node,omitzero"`
+	Name   string    `json:"name,omitempty"`
+	Detail string    `json:"detail,omitempty"`
+	// Missed counts the events dropped before this one, because the watcher was slow.
+	Missed int `json:"missed,omitempty"`
+}

@@ -1,0 +1,96 @@
+package controlapi
+
+import (
+	"net/netip"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// Status describes a server.
+type Status struct {
+	Version string `json:"version"`
+	// Zone is served at the address DNS.
+	Zone        string  `json:"zone"`
+	DNS         string  `json:"dns"`
+	Uptime      Seconds `json:"uptime_seconds"`
+	Simulated   bool    `json:"simulated"`
+	KernelPaths bool    `json:"kernel_paths"`
+	// Engine is nil under "interfaces none".
+	Engine *Engine `json:"engine,omitempty"`
+}
+
+// Engine describes a server's side of the fabric.
+type Engine struct {
+	Name string  `json:"name"`
+	GUID hw.GUID `json:"guid,omitzero"`
+	// NotReady says why it cannot answer, if it cannot.
+	NotReady   string      `json:"not_ready,omitempty"`
+	Paths      string      `json:"paths"`
+	Refresh    Seconds     `json:"refresh_seconds"`
+	Capacity   int         `json:"capacity"`
+	Mark       bool        `json:"mark"`
+	Interfaces []Interface `json:"interfaces"`
+	Counters   Counters    `json:"counters"`
+}
+
+// An Interface is a local IPoIB interface, with its port.
+type Interface struct {
+	Name     string         `json:"name"`
+	Device   string         `json:"dev"`
+	Port     uint8          `json:"port"`
+	State    string         `json:"state"`
+	Carrier  bool           `json:"carrier"`
+	Up       bool           `json:"up"`
+	GID      hw.GID         `json:"gid"`
+	LID      hw.LID         `json:"lid,omitzero"`
+	SMLID    hw.LID         `json:"sm_lid,omitzero"`
+	QPN      hw.QPN         `json:"qpn"`
+	PKey     hw.PKey        `json:"pkey"`
+	MTU      hw.MTU         `json:"mtu,omitzero"`
+	Rate     hw.Rate        `json:"rate_mbps,omitzero"`
+	Prefixes []netip.Prefix `json:"ips,omitempty"`
+	// AnswersForSiblings is set where arp_ignore is 0.
+	AnswersForSiblings bool   `json:"answers_for_siblings"`
+	StandardGroup      hw.GID `json:"standard_group"`
+	ExtendedGroup      hw.GID `json:"extended_group"`
+	HeardExtended      uint64 `json:"heard_extended"`
+	Deriving           bool   `json:"deriving"`
+}
+
+// InterfaceOf fills in all that a host knows of an interface without an engine.
+func InterfaceOf(i *hw.Interface) Interface {
+	return Interface{
+		Name: i.Name, Device: i.Port.ID.Device, Port: i.Port.ID.Number,
+		State: i.Port.State.String(), Carrier: i.Carrier, Up: i.Up(),
+		GID: i.Addr.GID, LID: i.Port.LID, SMLID: i.Port.SMLID, QPN: i.Addr.QPN, PKey: i.PKey,
+		MTU: i.Port.MTU, Rate: i.Port.Rate, Prefixes: i.Prefixes, AnswersForSiblings: i.AnswersForSiblings,
+		StandardGroup: i.Broadcast.GID, ExtendedGroup: hw.ExtendedGroup(i.Broadcast).GID,
+	}
+}
+
+// PortID names the interface's port.
+func (i *Interface) PortID() hw.PortID { return hw.PortID{Device: i.Device, Number: i.Port} }
+
+// Counters are an engine's totals since it started.
+type Counters struct {
+	Level1    Level  `json:"level1"`
+	Level2    Level  `json:"level2"`
+	Endpoints int    `json:"endpoints"`
+	Evictions uint64 `json:"evictions"`
+	Pending   int    `json:"pending"`
+	Services  int    `json:"services"`
+	// Messages is keyed by group and direction, such as "extended in", and then by kind.
+	Messages    map[string]map[string]uint64 `json:"messages"`
+	Drops       map[string]uint64            `json:"drops"`
+	Conflicts   map[string]uint64            `json:"conflicts"`
+	PathQueries map[string]uint64            `json:"sa_queries"`
+	// PathLatency is the mean time that the SA took.
+	PathLatency Seconds `json:"sa_latency_seconds"`
+}
+
+// A Level counts for one level of the cache.
+type Level struct {
+	Entries int    `json:"entries"`
+	Hits    uint64 `json:"hits"`
+	Misses  uint64 `json:"misses"`
+}

@@ -1,0 +1,70 @@
+package target
+
+import (
+	"strings"
+	"testing"
+)
+
+var dnsNames = map[string]string{
+	"Node02":                            "node02.ib.internal.",
+	"node02.rail.example.":              "node02.rail.example.",
+	"10.0.0.2":                          "10-0-0-2.ip.ib.internal.",
+	"::ffff:10.0.0.2":                   "10-0-0-2.ip.ib.internal.",
+	"10-0-0-2.ip":                       "10-0-0-2.ip.ib.internal.",
+	"fd00::2":                           "fd00--2.ip.ib.internal.",
+	"fd00::":                            "fd00--0.ip.ib.internal.",
+	"::2":                               "0--2.ip.ib.internal.",
+	"fd00--2.ip.rail.example":           "fd00--2.ip.rail.example.",
+	"0002c9030008a25b":                  "0002c9030008a25b.guid.ib.internal.",
+	"0x0002C9030008A25B":                "0002c9030008a25b.guid.ib.internal.",
+	"0002:c903:0008:a25b":               "0002c9030008a25b.guid.ib.internal.",
+	"fe80::2:c903:8:a25b":               "0002c9030008a25b.guid.ib.internal.",
+	"0002c9030008a25b.guid.ib.internal": "0002c9030008a25b.guid.ib.internal.",
+	"0002c9030008a25b.ib.internal":      "0002c9030008a25b.ib.internal.",
+}
+
+func TestDNSName(t *testing.T) {
+	for text, want := range dnsNames {
+		if got, err := Parse(text); err != nil || got.DNSName(DefaultZone) != want {
+			t.Errorf("%s gave %s, %v; want %s", text, got.DNSName(DefaultZone), err, want)
+		}
+	}
+}
+
+func TestBadTargets(t *testing.T) {
+	for _, text := range []string{
+		"", ".", "a b", "-a", "a..b", "a\n", "10.0.0.256", "10.0.0", "fe80::1%ib0", "fe80::", "0000000000000000",
+		"x.ip.ib.internal", "x.guid", "_path.node02", strings.Repeat("x", 64),
+	} {
+		if got, err := Parse(text); err == nil {
+			t.Errorf("%q gave %+v", text, got)
+		}
+	}
+}
+
+func TestServiceName(t *testing.T) {
+	if got, err := ServiceName("KV", "a.ib.internal."); err != nil || got != "_kv._rdma.a.ib.internal." {
+		t.Errorf("got %s, %v", got, err)
+	}
+	for _, bad := range []string{"", "a.b", strings.Repeat("x", 63)} {
+		if got, err := ServiceName(bad, "a."); err == nil {
+			t.Errorf("%q gave %s", bad, got)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for text := range dnsNames {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		first, err := Parse(text)
+		if err != nil {
+			return
+		}
+		name := first.DNSName(DefaultZone)
+		if second, err := Parse(name); err != nil || second.DNSName("other") != name {
+			t.Fatalf("%q gave %s, which reads as %+v, %v", text, name, second, err)
+		}
+	})
+}

@@ -1,0 +1,117 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/resolver/record"
+)
+
+// A failure that wraps neither of these, nor the context's error, will not pass
+// by itself: a target that is no name, say, or a record that cannot be read.
+var (
+	// ErrNotFound means that there is no such host or service, or that none of its
+	// endpoints is live. Go's resolver does not tell these apart.
+	ErrNotFound = errors.New("not found")
+	// ErrTryAgain says nothing of the target. The trouble is on this side: the
+	// server is away or busy, its link is down, or the SA is silent.
+	ErrTryAgain = errors.New("try again")
+)
+
+// A Resolver looks up TXT records, as *net.Resolver does. It reports a name with
+// none by a *net.DNSError that has IsNotFound set.
+type Resolver interface {
+	LookupTXT(ctx context.Context, name string) ([]string, error)
+}
+
+// A Client talks to the ibarp on this host. The zero value is ready for use, by
+// many goroutines at once.
+type Client struct {
+	// Resolver defaults to the host's own.
+	Resolver Resolver
+	// Zone defaults to ib.internal.
+	Zone string
+	// Socket is the control socket, which only Publish uses. It defaults to
+	// $IBARP_SOCKET, or else /run/ibarp/control.sock.
+	Socket string
+}
+
+// ResolverAt returns a resolver that asks one server, such as "127.0.0.1:1053",
+// for a host whose own resolver does not lead to ibarp.
+func ResolverAt(address string) *net.Resolver {
+	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}}
+}
+
+// Endpoints returns a node's live endpoints: at least one, or an error.
+func (c *Client) Endpoints(ctx context.Context, node string) ([]record.Address, error) {
+	name, err := c.dnsName(node)
+	if err != nil {
+		return nil, err
+	}
+	return lookup(ctx, c, name, record.ParseAddress, func(a record.Address) uint16 { return a.Pref })
+}
+
+// Paths returns a path to each of a node's live endpoints that this host
+// reaches: at least one, or an error.
+func (c *Client) Paths(ctx context.Context, node string) ([]record.Path, error) {
+	name, err := c.dnsName(node)
+	if err != nil {
+		return nil, err
+	}
+	return lookup(ctx, c, target.PathName(name), record.ParsePath, func(p record.Path) uint16 { return p.Pref })
+}
+
+// Services returns the addresses at which an application on a node has
+// published the named service: at least one, or an error.
+func (c *Client) Services(ctx context.Context, service, node string) ([]record.Service, error) {
+	name, err := c.dnsName(node)
+	if err != nil {
+		return nil, err
+	}
+	if name, err = target.ServiceName(service, name); err != nil {
+		return nil, err
+	}
+	return lookup(ctx, c, name, record.ParseService, func(s record.Service) uint16 { return s.Pref })
+}
+
+func (c *Client) dnsName(node string) (string, error) {
+	t, err := target.Parse(node)
+	return t.DNSName(cmp.Or(c.Zone, target.DefaultZone)), err
+}
+
+// lookup returns the records of one format in the server's order, which DNS
+// caches do not keep.
+func lookup[R any](ctx context.Context, c *Client, name string, parse func(string) (R, error), pref func(R) uint16) ([]R, error) {
+	texts, err := cmp.Or[Resolver](c.Resolver, net.DefaultResolver).LookupTXT(ctx, name)
+	if err != nil {
+		return nil, classify(ctx, err)
+	}
+	var records []R
+	for _, text := range texts {
+		switch r, err := parse(text); {
+		case err == nil:
+			records = append(records, r)
+		case !errors.Is(err, record.ErrOtherFormat):
+			return nil, fmt.Errorf("lookup %s: %w", name, err)
+		}
+	}
+	if len(records) == 0 {
+		return nil, fmt.Errorf("%w: %s has no ibarp records", ErrNotFound, name)
+	}
+	slices.SortStableFunc(records, func(a, b R) int { return cmp.Compare(pref(a), pref(b)) })
+	return records, nil
+}
+
+func classify(ctx context.Context, err error) error {
+	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok && dnsErr.IsNotFound {
+		return fmt.Errorf("%w: %w", ErrNotFound, err)
+	}
+	return cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", ErrTryAgain, err))
+}

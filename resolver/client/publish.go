@@ -1,0 +1,86 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/internal/controlapi"
+)
+
+// An Offer is a service to publish, with either a Port or a QPN and QKey.
+type Offer struct {
+	// Name has up to 62 lower-case letters, digits, hyphens and underscores.
+	Name string
+	// Interface is the IPoIB interface whose port and partition the service is on.
+	// A Port may leave it empty, to be offered on all.
+	Interface string
+	// Port is where the application listens with rdma_cm.
+	Port uint16
+	// QPN and QKey are those of the application's datagram queue pair.
+	QPN  hw.QPN
+	QKey hw.QKey
+}
+
+// A Publication is a service that peers can look up. It lasts until it is closed,
+// this process dies or the server stops. It outlasts the server's reloads.
+type Publication struct {
+	withdraw context.CancelFunc
+	ended    chan struct{}
+	err      error // set before ended is closed
+}
+
+// Publish makes a service known as _NAME._rdma under this host's name. The
+// context bounds only the call, not the publication.
+func (c *Client) Publish(ctx context.Context, offer Offer) (*Publication, error) {
+	conn, err := controlapi.Open(ctx, cmp.Or(c.Socket, controlapi.Socket()), controlapi.Request{
+		Op:        controlapi.OpPublish,
+		Service:   controlapi.Service{Name: offer.Name, Port: offer.Port, QPN: offer.QPN, QKey: offer.QKey},
+		Interface: offer.Interface,
+	})
+	if err != nil {
+		return nil, publishError(offer, err)
+	}
+	if _, err := conn.Next(ctx); err != nil {
+		conn.Close()
+		return nil, publishError(offer, err)
+	}
+
+	held, withdraw := context.WithCancel(context.WithoutCancel(ctx))
+	p := &Publication{withdraw: withdraw, ended: make(chan struct{})}
+	go p.hold(held, conn, offer)
+	return p, nil
+}
+
+func (p *Publication) hold(ctx context.Context, conn *controlapi.Conn, offer Offer) {
+	defer close(p.ended)
+	defer conn.Close()
+	var err error
+	for err == nil {
+		_, err = conn.Next(ctx)
+	}
+	if ctx.Err() == nil {
+		p.err = publishError(offer, err)
+	}
+}
+
+// Wait blocks until the publication ends. It returns nil after Close, and
+// otherwise why the service was lost: on ErrTryAgain, publish it again.
+func (p *Publication) Wait() error {
+	<-p.ended
+	return p.err
+}
+
+// Close withdraws the service, and returns what Wait does.
+func (p *Publication) Close() error {
+	p.withdraw()
+	return p.Wait()
+}
+
+func publishError(offer Offer, err error) error {
+	if code := controlapi.CodeOf(err); code == controlapi.TryAgain || code == controlapi.NoServer {
+		return fmt.Errorf("publish %s: %w (%w)", offer.Name, err, ErrTryAgain)
+	}
+	return fmt.Errorf("publish %s: %w", offer.Name, err)
+}

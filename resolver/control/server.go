@@ -1,0 +1,174 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/ibarp/coredns-ibarp/ibarp"
+	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver"
+)
+
+const (
+	// Watchers and services hold their connections, and so have lower limits of
+	// their own that leave room for an operator.
+	maxClients  = 256
+	maxWatchers = 32
+
+	acceptRetry = 100 * time.Millisecond
+)
+
+// A Backend is what a Server answers from.
+type Backend struct {
+	// Engine is nil for a server that uses no interfaces.
+	Engine *ibarp.Engine
+	// Resolver gives names to legacy hosts. It may be nil.
+	Resolver *resolver.Resolver
+
+	// The rest is only passed on to clients.
+	Version     string
+	Zone        string
+	DNS         string // an address at which Zone is served
+	Simulated   bool
+	KernelPaths bool
+}
+
+// A Server serves one control socket. Its methods may be called from many goroutines.
+type Server struct {
+	log      *slog.Logger
+	started  time.Time
+	clients  *semaphore.Weighted
+	watchers *semaphore.Weighted
+	warnings rate.Sometimes
+
+	running sync.WaitGroup
+	close   func() error
+
+	mu      sync.Mutex
+	backend Backend
+	// engineReplaced is closed, and made anew, when backend gets another engine.
+	engineReplaced chan struct{}
+}
+
+// Listen makes a socket at path, for its owner and group only, and serves it
+// until Close. It replaces the socket of a dead server, but no other file.
+// A nil log discards messages.
+func Listen(path string, log *slog.Logger) (*Server, error) {
+	listener, err := listen(path)
+	if err != nil {
+		return nil, fmt.Errorf("control socket %s: %w", path, err)
+	}
+	return serve(listener, log), nil
+}
+
+func serve(listener net.Listener, log *slog.Logger) *Server {
+	s := &Server{
+		log:            cmp.Or(log, slog.New(slog.DiscardHandler)),
+		started:        time.Now(),
+		clients:        semaphore.NewWeighted(maxClients),
+		watchers:       semaphore.NewWeighted(maxWatchers),
+		warnings:       rate.Sometimes{Interval: time.Minute},
+		engineReplaced: make(chan struct{}),
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.close = sync.OnceValue(func() error {
+		cancel()
+		defer s.running.Wait()
+		return listener.Close()
+	})
+	s.running.Go(func() { s.accept(ctx, listener) })
+	return s
+}
+
+// Use sets what the server answers from. Clients stay connected, and their
+// services and watches move to the new engine if it is another.
+func (s *Server) Use(b Backend) {
+	b.Resolver = cmp.Or(b.Resolver, resolver.New(resolver.Config{Engine: b.Engine}))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b.Engine != s.backend.Engine {
+		close(s.engineReplaced)
+		s.engineReplaced = make(chan struct{})
+	}
+	s.backend = b
+}
+
+// Close hangs up on all clients, withdraws their services and removes the
+// socket. No goroutine is left when it returns.
+func (s *Server) Close() error { return s.close() }
+
+func (s *Server) current() (b Backend, engineReplaced <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.backend, s.engineReplaced
+}
+
+func (s *Server) accept(ctx context.Context, listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil: // most likely out of descriptors, for now
+			s.warn(err)
+			time.Sleep(acceptRetry)
+		case s.clients.TryAcquire(1):
+			s.running.Go(func() {
+				defer s.clients.Release(1)
+				s.converse(ctx, &peer{conn: conn})
+			})
+		default:
+			err := api.Errorf(api.TryAgain, "the control socket already has %d clients, which is its limit", maxClients)
+			s.warn(err)
+			(&peer{conn: conn}).finish(err) // one line fits a new socket's buffer, so this cannot block
+		}
+	}
+}
+
+func (s *Server) warn(err error) {
+	s.warnings.Do(func() { s.log.Warn("cannot take a client of the control socket", "error", err) })
+}
+
+func (s *Server) converse(ctx context.Context, p *peer) {
+	defer context.AfterFunc(ctx, p.hangUp)()
+	req, err := p.receive()
+	if err == nil {
+		err = s.answer(ctx, p, req)
+	}
+	if ctx.Err() != nil {
+		p.hangUp() // an answer that was cut short must not end in Done
+	}
+	p.finish(err)
+}
+
+func (s *Server) answer(ctx context.Context, p *peer, req api.Request) error {
+	b, _ := s.current()
+	switch req.Op {
+	case api.OpStatus:
+		return p.send(api.Reply{Status: b.status(time.Since(s.started))})
+	case api.OpCache:
+		return b.cache(ctx, p, req.Target)
+	case api.OpFlush:
+		return b.flush(ctx, p, req.Target)
+	case api.OpVerify:
+		return b.verify(ctx, p, req.Target)
+	case api.OpProbe:
+		return b.probe(ctx, p)
+	case api.OpWatch:
+		return s.watch(ctx, p)
+	case api.OpPublish:
+		return s.publish(ctx, p, req.Interface, ibarp.Service(req.Service))
+	}
+	return api.Errorf(api.BadRequest, "this server knows no operation %.40q", req.Op)
+}
+
+var errNoEngine = api.Errorf(api.BadRequest, `the server runs with "interfaces none": it has no cache, and no part in the fabric`)

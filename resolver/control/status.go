@@ -1,0 +1,59 @@
+package control
+
+import (
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/ibarp"
+	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+)
+
+var pathModes = map[ibarp.PathMode]string{ibarp.PathsSA: "sa", ibarp.PathsDerive: "derive", ibarp.PathsOff: "off"}
+
+func (b Backend) status(uptime time.Duration) *api.Status {
+	status := &api.Status{
+		Version: b.Version, Zone: b.Zone, DNS: b.DNS, Uptime: api.SecondsOf(uptime),
+		Simulated: b.Simulated, KernelPaths: b.KernelPaths,
+	}
+	if b.Engine != nil {
+		status.Engine = engineStatus(b.Engine)
+	}
+	return status
+}
+
+func engineStatus(engine *ibarp.Engine) *api.Engine {
+	status := engine.Status()
+	cfg := status.Config
+	e := &api.Engine{
+		Name: cfg.Name, GUID: status.GUID,
+		Paths: pathModes[cfg.Paths], Refresh: api.SecondsOf(cfg.Refresh), Capacity: cfg.Capacity, Mark: cfg.Mark,
+		Interfaces: []api.Interface{}, Counters: counters(engine.Stats()),
+	}
+	if err := engine.Ready(); err != nil {
+		e.NotReady = err.Error()
+	}
+	for _, local := range status.Interfaces {
+		i := api.InterfaceOf(&local.Interface)
+		i.HeardExtended, i.Deriving = local.HeardExtended, local.Deriving
+		e.Interfaces = append(e.Interfaces, i)
+	}
+	return e
+}
+
+func counters(stats ibarp.Stats) api.Counters {
+	c := api.Counters{
+		Level1: api.Level(stats.Level1), Level2: api.Level(stats.Level2),
+		Endpoints: stats.Endpoints, Evictions: stats.Evictions, Pending: stats.Pending, Services: stats.Services,
+		Messages: map[string]map[string]uint64{}, Drops: stats.Drops, Conflicts: stats.Conflicts, PathQueries: stats.PathQueries,
+	}
+	for class, count := range stats.Messages {
+		flow := class.Group + " " + class.Direction
+		if c.Messages[flow] == nil {
+			c.Messages[flow] = map[string]uint64{}
+		}
+		c.Messages[flow][class.Kind] = count
+	}
+	if latency := stats.PathLatency; latency.Count > 0 {
+		c.PathLatency = api.SecondsOf(latency.Sum) / api.Seconds(latency.Count)
+	}
+	return c
+}
