@@ -1,0 +1,21 @@
+// Coredns is CoreDNS with the ibarp plugin, and a lean set of the stock ones.
+package main
+
+import (
+	"slices"
+
+	"github.com/coredns/caddy"
+	"github.com/coredns/coredns/core/dnsserver"
+	"github.com/coredns/coredns/coremain"
+)
+
+// version is ibarp's version, set with -ldflags "-X main.version=...".
+var version = "dev"
+
+func main() {
+	// Ahead of hosts, file and forward, so that ibarp can fall through to them.
+	hosts := slices.Index(dnsserver.Directives, "hosts")
+	dnsserver.Directives = slices.Insert(dnsserver.Directives, hosts, "ibarp")
+	caddy.AppVersion += " ibarp-" + version
+	coremain.Run()
+}

@@ -1,0 +1,124 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+
+	"github.com/miekg/dns"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
+	"github.com/ibarp/coredns-ibarp/resolver"
+	"github.com/ibarp/coredns-ibarp/resolver/record"
+)
+
+// answer adds the records that the query asks for. Adding none, with no error,
+// means that the name exists without them.
+func (h *handler) answer(ctx context.Context, q *query, m *reply) error {
+	if q.qtype == dns.TypeANY {
+		q.qtype = typeForANY(q.Kind)
+	}
+	switch q.Kind {
+	case qname.Invalid:
+		return ibarp.ErrNotFound
+	case qname.Apex:
+		h.addAuthority(q, m)
+	case qname.Branch:
+	case qname.Node:
+		return h.answerNode(ctx, q, m)
+	case qname.Paths:
+		return h.answerPaths(ctx, q, m)
+	case qname.Services:
+		return h.lookup(ctx, q, resolver.Options{})
+	case qname.Service:
+		return h.answerService(ctx, q, m)
+	}
+	return nil
+}
+
+// typeForANY picks the one type that stands for all (RFC 8482, section 4.1).
+func typeForANY(kind qname.Kind) uint16 {
+	if kind == qname.Apex {
+		return dns.TypeSOA
+	}
+	return dns.TypeTXT
+}
+
+func (h *handler) lookup(ctx context.Context, q *query, o resolver.Options) error {
+	return h.resolver.Lookup(ctx, q.Target, o, &q.node)
+}
+
+func (h *handler) answerNode(ctx context.Context, q *query, m *reply) error {
+	if h.addAuthority(q, m) { // the zone is that of a single address
+		return nil
+	}
+	wholeRecords := q.qtype == dns.TypeTXT || q.qtype == record.TypeAddress
+	if err := h.lookup(ctx, q, resolver.Options{Full: wholeRecords, Name: q.qtype == dns.TypePTR}); err != nil {
+		return err
+	}
+	switch {
+	case wholeRecords:
+		h.addAddresses(q, m)
+	case q.qtype == dns.TypeA || q.qtype == dns.TypeAAAA:
+		h.addIPs(q, m)
+	case q.qtype == dns.TypePTR && q.node.Name != "":
+		m.Answer = append(m.Answer, &dns.PTR{Hdr: h.header(q), Ptr: h.zoneForNames(q).Host(q.node.Name)})
+	}
+	return nil
+}
+
+func (h *handler) answerPaths(ctx context.Context, q *query, m *reply) error {
+	if q.qtype != dns.TypeTXT {
+		return h.lookup(ctx, q, resolver.Options{})
+	}
+	routes, err := h.resolver.Routes(ctx, q.Target, resolver.Options{}, &q.node)
+	if errors.Is(err, ibarp.ErrPathsOff) || errors.Is(err, hw.ErrNoPath) {
+		return nil
+	}
+	for i, route := range routes {
+		path := record.Path{Path: route.Path, Port: route.Port, Pref: uint16(i), Stale: route.Stale}
+		q.text = path.AppendTXT(q.text[:0])
+		h.addTXT(q, m)
+	}
+	return err
+}
+
+func (h *handler) answerService(ctx context.Context, q *query, m *reply) error {
+	if err := h.lookup(ctx, q, resolver.Options{Full: q.qtype == dns.TypeTXT}); err != nil {
+		return err
+	}
+	var pref uint16
+	for i := range q.node.Endpoints {
+		e := &q.node.Endpoints[i]
+		for _, s := range e.Services {
+			if s.Name == q.Service {
+				h.addService(q, m, e, s, pref)
+				pref++
+			}
+		}
+	}
+	if pref == 0 {
+		return ibarp.ErrNotFound
+	}
+	return nil
+}
+
+// zoneForNames returns the zone of the names that a PTR or SRV record points to.
+func (h *handler) zoneForNames(q *query) qname.Zone {
+	if q.zone.IsReverse() {
+		return h.hostZone
+	}
+	return q.zone
+}
+
+// ipsOf returns an endpoint's IPs, the one that was asked for first.
+func (q *query) ipsOf(e *ibarp.Endpoint) []netip.Addr {
+	i := slices.Index(e.IPs, q.Target.IP)
+	if i <= 0 {
+		return e.IPs
+	}
+	return slices.Concat(e.IPs[i:i+1], e.IPs[:i], e.IPs[i+1:])
+}

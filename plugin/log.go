@@ -1,0 +1,79 @@
+package plugin
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"strings"
+	"unicode"
+
+	clog "github.com/coredns/coredns/plugin/pkg/log"
+)
+
+var log = clog.NewWithPlugin(pluginName)
+
+// A logHandler puts the slog messages of the packages below into CoreDNS's log.
+type logHandler struct {
+	// attrs is the text of the attributes that every message has.
+	attrs string
+	// group is the prefix of keys, with its dot.
+	group string
+}
+
+func (h logHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelInfo || clog.D.Value()
+}
+
+func (h logHandler) Handle(_ context.Context, r slog.Record) error {
+	text := r.Message + h.attrs
+	for attr := range r.Attrs {
+		text += formatAttr(h.group, attr)
+	}
+	write := writerFor(r.Level)
+	for line := range strings.SplitSeq(text, "\n") {
+		write(strings.Map(printable, line))
+	}
+	return nil
+}
+
+func (h logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	for _, attr := range attrs {
+		h.attrs += formatAttr(h.group, attr)
+	}
+	return h
+}
+
+func (h logHandler) WithGroup(name string) slog.Handler {
+	if name != "" {
+		h.group += name + "."
+	}
+	return h
+}
+
+func writerFor(level slog.Level) func(...any) {
+	switch {
+	case level >= slog.LevelError:
+		return log.Error
+	case level >= slog.LevelWarn:
+		return log.Warning
+	case level >= slog.LevelInfo:
+		return log.Info
+	}
+	return log.Debug
+}
+
+func formatAttr(group string, attr slog.Attr) string {
+	value := attr.Value.Resolve().String()
+	if quoted := strconv.Quote(value); value == "" || strings.ContainsAny(quoted, ` \=`) {
+		value = quoted
+	}
+	return " " + group + attr.Key + "=" + value
+}
+
+// printable keeps text from a file or the fabric from steering a terminal.
+func printable(r rune) rune {
+	if unicode.IsPrint(r) {
+		return r
+	}
+	return unicode.ReplacementChar
+}
