@@ -31,7 +31,7 @@ func Socket() string { return cmp.Or(os.Getenv(SocketVariable), DefaultSocket) }
 // A Conn is a request whose replies are yet to be read.
 type Conn struct {
 	socket  string
-	conn    net.Conn
+	conn    *net.UnixConn
 	lines   *bufio.Scanner
 	holding bool
 }
@@ -70,7 +70,7 @@ func Open(ctx context.Context, socket string, req Request) (*Conn, error) {
 
 	lines := bufio.NewScanner(conn)
 	lines.Buffer(nil, maxReplyLen)
-	return &Conn{socket: socket, conn: conn, lines: lines}, nil
+	return &Conn{socket: socket, conn: conn.(*net.UnixConn), lines: lines}, nil
 }
 
 func dialError(socket string, err error) error {
@@ -117,6 +117,9 @@ func (c *Conn) readError() error {
 	}
 	return Errorf(NoServer, "the ibarp server at %s has gone", c.socket)
 }
+
+// Release asks the server to end a watch or withdraw a service. It replies Done when it has.
+func (c *Conn) Release() { _ = c.conn.CloseWrite() }
 
 // Close hangs up, which ends a watch and withdraws a service.
 func (c *Conn) Close() { _ = c.conn.Close() }

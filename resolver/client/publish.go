@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/internal/controlapi"
 )
+
+const releaseTimeout = 2 * time.Second
 
 // An Offer is a service to publish, with either a Port or a QPN and QKey.
 type Offer struct {
@@ -26,9 +30,10 @@ type Offer struct {
 // A Publication is a service that peers can look up. It lasts until it is closed,
 // this process dies or the server stops. It outlasts the server's reloads.
 type Publication struct {
-	withdraw context.CancelFunc
-	ended    chan struct{}
-	err      error // set before ended is closed
+	conn   *controlapi.Conn
+	closed atomic.Bool
+	ended  chan struct{}
+	err    error // set before ended is closed
 }
 
 // Publish makes a service known as _NAME._rdma under this host's name. The
@@ -47,21 +52,21 @@ func (c *Client) Publish(ctx context.Context, offer Offer) (*Publication, error)
 		return nil, publishError(offer, err)
 	}
 
-	held, withdraw := context.WithCancel(context.WithoutCancel(ctx))
-	p := &Publication{withdraw: withdraw, ended: make(chan struct{})}
-	go p.hold(held, conn, offer)
+	p := &Publication{conn: conn, ended: make(chan struct{})}
+	go p.hold(context.WithoutCancel(ctx), offer)
 	return p, nil
 }
 
-func (p *Publication) hold(ctx context.Context, conn *controlapi.Conn, offer Offer) {
+func (p *Publication) hold(ctx context.Context, offer Offer) {
 	defer close(p.ended)
-	defer conn.Close()
+	defer p.conn.Close()
+	var reply controlapi.Reply
 	var err error
-	for err == nil {
-		_, err = conn.Next(ctx)
+	for err == nil && !reply.Done {
+		reply, err = p.conn.Next(ctx)
 	}
-	if ctx.Err() == nil {
-		p.err = publishError(offer, err)
+	if !p.closed.Load() {
+		p.err = publishError(offer, cmp.Or(err, ErrTryAgain))
 	}
 }
 
@@ -72,9 +77,12 @@ func (p *Publication) Wait() error {
 	return p.err
 }
 
-// Close withdraws the service, and returns what Wait does.
+// Close withdraws the service, and returns what Wait does. It gives the server a
+// moment to confirm, so that the name can be published again at once.
 func (p *Publication) Close() error {
-	p.withdraw()
+	p.closed.Store(true)
+	p.conn.Release()
+	defer time.AfterFunc(releaseTimeout, p.conn.Close).Stop()
 	return p.Wait()
 }
 

@@ -119,11 +119,11 @@ func (a *app) readHostFile(path string) ([]string, error) {
 	case "-":
 		return readHostLists("standard input", a.Stdin)
 	}
-	file, err := os.Open(path) //nolint:gosec // the user's own choice of file
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 	return readHostLists(path, file)
 }
 

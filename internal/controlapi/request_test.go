@@ -1,0 +1,30 @@
+package controlapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+)
+
+func FuzzReadRequest(f *testing.F) {
+	f.Add([]byte(`{"v":1,"op":"cache","target":"node02"}`))
+	f.Add([]byte(`{"v":1,"op":"publish","interface":"ib0","service":{"name":"kv","port":1,"qpn":"0x123","qkey":"0x1"}}` + "\nmore"))
+	f.Add(bytes.Repeat([]byte("["), 2*MaxRequestLen))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		r := bytes.NewReader(input)
+		first, err := ReadRequest(r)
+		if taken := len(input) - r.Len(); taken > MaxRequestLen {
+			t.Fatalf("took %d bytes", taken)
+		}
+		if err != nil {
+			if CodeOf(err) != BadRequest {
+				t.Fatalf("an error that the client would not be told: %v", err)
+			}
+			return
+		}
+		line, _ := json.Marshal(first)
+		if second, err := ReadRequest(bytes.NewReader(line)); len(line) < MaxRequestLen && (err != nil || second != first) {
+			t.Fatalf("%+v reads back as %+v, %v", first, second, err)
+		}
+	})
+}

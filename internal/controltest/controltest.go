@@ -1,0 +1,114 @@
+// Package controltest runs a control socket over a real engine on the simulated
+// cluster, for the tests of the socket and of its clients.
+package controltest
+
+import (
+	"context"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
+	"github.com/ibarp/coredns-ibarp/resolver"
+	"github.com/ibarp/coredns-ibarp/resolver/control"
+	"github.com/ibarp/coredns-ibarp/resolver/inventory"
+)
+
+// A Node is node01 of a cluster of four, of which node04 is legacy.
+type Node struct {
+	control.Backend
+	Cluster *simcluster.Cluster
+}
+
+// NewNode starts a cluster, which ends with the test.
+func NewNode(t testing.TB) *Node {
+	t.Helper()
+	cluster, err := simcluster.New(4)
+	if err != nil {
+		t.Fatal(err)
+	}
+	names, err := inventory.Open(inventory.Config{Hosts: string(cluster.HostsFile())})
+	if err != nil {
+		t.Fatal(err)
+	}
+	engine := ibarp.New(cluster.Node(1).Host, ibarp.Config{Name: "node01"})
+
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	for _, run := range []func(context.Context) error{cluster.Run, engine.Run} {
+		running.Go(func() {
+			if err := run(t.Context()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	<-cluster.Started()
+	<-engine.Started()
+	return &Node{Cluster: cluster, Backend: control.Backend{
+		Engine: engine, Resolver: resolver.New(resolver.Config{Engine: engine, Inventory: names}),
+		Version: "test", Zone: "ib.internal", Simulated: true,
+	}}
+}
+
+// Learn fills the cache with some hosts and their paths.
+func (n *Node) Learn(t testing.TB, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		Eventually(t, "both paths to "+name+" are known", func() bool {
+			routes, err := n.Resolver.Routes(t.Context(), ibarp.Target{Name: name}, resolver.Options{Full: true}, new(ibarp.Node))
+			return err == nil && len(routes) == 2
+		})
+	}
+}
+
+// Offered returns the services that node02 sees on node01's first interface.
+func (n *Node) Offered(ctx context.Context) []ibarp.Service {
+	var node ibarp.Node
+	query := ibarp.Query{Target: ibarp.Target{IP: netip.MustParseAddr("10.0.0.1")}}
+	if n.Cluster.Node(2).Engine.Lookup(ctx, &query, &node) != nil || len(node.Endpoints) == 0 {
+		return nil
+	}
+	return node.Endpoints[0].Services
+}
+
+// SocketPath returns a fresh path, which unlike the test's own folder is short enough for a socket.
+func SocketPath(t testing.TB) string {
+	t.Helper()
+	folder, err := os.MkdirTemp("", "ibarp") //nolint:usetesting // see above
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(folder) })
+	return filepath.Join(folder, "control.sock")
+}
+
+// Serve serves a backend until the test ends.
+func Serve(t testing.TB, b control.Backend) (server *control.Server, socket string) {
+	t.Helper()
+	socket = SocketPath(t)
+	server, err := control.Listen(socket, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := server.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	server.Use(b)
+	return server, socket
+}
+
+// Eventually waits for a condition, and ends the test if it does not come to hold.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("never held: " + what)
+		}
+	}
+}
