@@ -1,0 +1,231 @@
+package ibarp
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+)
+
+// A model is the cache as a plain list of endpoints, searched from end to end.
+type model []*modelEndpoint
+
+type modelEndpoint struct {
+	guid      hw.GUID
+	name      string
+	addr      hw.Addr
+	partition hw.PKey
+	ips       []netip.Addr
+}
+
+func (m model) find(match func(*modelEndpoint) bool) *modelEndpoint {
+	if i := slices.IndexFunc(m, match); i >= 0 {
+		return m[i]
+	}
+	return nil
+}
+
+func (m model) nameOf(guid hw.GUID) string {
+	if ep := m.find(func(ep *modelEndpoint) bool { return ep.guid == guid }); ep != nil {
+		return ep.name
+	}
+	return ""
+}
+
+// A draw is one of few values each, so that operations collide often.
+type draw struct {
+	guid      hw.GUID
+	name      string
+	addr      hw.Addr
+	partition hw.PKey
+	ip        netip.Addr
+}
+
+func newDraw(r *rand.Rand) draw {
+	d := draw{
+		guid: hw.GUID(1 + r.IntN(4)), name: fmt.Sprint("n", r.IntN(3)), addr: portAddr(hw.GUID(1 + r.IntN(3))),
+		partition: hw.DefaultPKey - hw.PKey(r.IntN(2)), ip: netip.AddrFrom4([4]byte{10, 0, 0, byte(r.IntN(6))}),
+	}
+	d.addr.QPN += hw.QPN(r.IntN(3))
+	return d
+}
+
+func (d draw) isEndpoint(ep *modelEndpoint) bool {
+	return ep.addr == d.addr && ep.partition == d.partition
+}
+func (d draw) isNamed(ep *modelEndpoint) bool { return ep.name == d.name }
+func (d draw) isHolder(ep *modelEndpoint) bool {
+	return ep.partition == d.partition && slices.Contains(ep.ips, d.ip)
+}
+
+// change makes one random change to both.
+func (m *model) change(c *cache, r *rand.Rand) {
+	d := newDraw(r)
+	want, got := m.find(d.isEndpoint), c.endpoint(d.addr, d.partition)
+	switch op := r.IntN(12); {
+	case want == nil:
+		*m = append(*m, &modelEndpoint{guid: d.guid, name: m.nameOf(d.guid), addr: d.addr, partition: d.partition})
+		c.addEndpoint(c.node(d.guid), d.addr, d.partition).listed = true
+	case op < 5 && m.find(d.isHolder) == nil:
+		want.ips = append(want.ips, d.ip)
+		c.hold(got, d.ip)
+	case op < 6 && d.isHolder(want):
+		want.ips = slices.DeleteFunc(want.ips, func(ip netip.Addr) bool { return ip == d.ip })
+		c.release(got, d.ip)
+	case op == 6:
+		want.ips = nil
+		c.releaseAll(got)
+	case op == 7 && want.guid != d.guid:
+		want.guid, want.name = d.guid, m.nameOf(d.guid)
+		c.moveEndpoint(got, c.node(d.guid))
+	case op == 8 && m.find(d.isNamed) == nil:
+		for _, ep := range *m {
+			if ep.guid == want.guid {
+				ep.name = d.name
+			}
+		}
+		c.setName(got.node, d.name)
+	case op == 9:
+		*m = slices.DeleteFunc(*m, d.isEndpoint)
+		c.removeEndpoint(got)
+	case op == 10:
+		*m = slices.DeleteFunc(*m, func(ep *modelEndpoint) bool { return ep.guid == want.guid })
+		c.removeNode(got.node)
+	}
+}
+
+func agree(want *modelEndpoint, got *endpoint) bool {
+	if want == nil || got == nil {
+		return want == nil && got == nil
+	}
+	return want.guid == got.node.guid && want.name == got.node.name && want.addr == got.addr() && slices.Equal(want.ips, got.ips)
+}
+
+func TestCacheAgreesWithModel(t *testing.T) {
+	for seed := range uint64(50) {
+		r, f := rand.New(rand.NewPCG(seed, 0)), newFixture(t, Config{})
+		c, m := &f.cache, model{}
+		for step := range 300 {
+			m.change(c, r)
+			for range 10 {
+				d := newDraw(r)
+				named, node := m.find(d.isNamed), c.names[d.name]
+				if !agree(m.find(d.isEndpoint), c.endpoint(d.addr, d.partition)) || !agree(m.find(d.isHolder), c.holder(d.ip, d.partition)) ||
+					(named == nil) != (node == nil) || named != nil && named.guid != node.guid {
+					t.Fatalf("seed %d, step %d: they disagree on %+v", seed, step, d)
+				}
+			}
+			if err := f.checkIndexes(); err != nil || c.endpoints != len(m) {
+				t.Fatalf("seed %d, step %d: %d endpoints, want %d; %v", seed, step, c.endpoints, len(m), err)
+			}
+		}
+	}
+}
+
+// randomMessage is well formed, but apt to contradict all that came before.
+func randomMessage(r *rand.Rand) *wire.Message {
+	peer := func() draw {
+		d := newDraw(r)
+		d.addr.GID[8] = 1
+		return d
+	}
+	d := peer()
+	m := &wire.Message{Kind: wire.Kind(r.IntN(3)), Sender: d.addr, SenderIP: d.ip, Questions: []wire.Question{{IP: peer().ip}}}
+	if r.IntN(2) == 0 {
+		m.Sender.Flags = hw.Flags(r.IntN(2)) * hw.FlagAware
+		return m
+	}
+	m.Kind, m.Extended, m.GUID, m.Parts = wire.Kind(r.IntN(4)), true, peer().addr.GID.GUID(), 1
+	m.Record = wire.Record{Incarnation: wire.Incarnation(1 + r.IntN(3)), Sequence: wire.Sequence(r.IntN(4)), Name: d.name}
+	for i := range 1 + r.IntN(3) {
+		m.Record.Endpoints = append(m.Record.Endpoints, wire.Endpoint{
+			Addr: d.addr, LID: hw.LID(1 + r.IntN(2)), Up: i == 0 || r.IntN(2) == 0, IPs: []netip.Addr{d.ip, peer().ip}[:r.IntN(3)],
+		})
+		d = peer()
+	}
+	return m
+}
+
+func TestContradictoryTrafficKeepsTheCacheSoundAndDiesDown(t *testing.T) {
+	for seed := range uint64(200) {
+		running(t, func(t *testing.T, f *fixture) {
+			r := rand.New(rand.NewPCG(seed, 1))
+			for step := range 150 {
+				f.hear(ib0+hw.InterfaceID(r.IntN(2)), hw.Delivery(r.IntN(3)), randomMessage(r))
+				d := newDraw(r)
+				target := []Target{{IP: d.ip}, {Name: d.name}, {GUID: d.guid | 1<<56}}[r.IntN(3)]
+				_ = f.Lookup(t.Context(), &Query{Target: target, LIDs: true, NoWait: r.IntN(20) > 0}, new(Node))
+				time.Sleep(time.Duration(r.IntN(200)) * time.Millisecond)
+				if err := f.checkIndexes(); err != nil {
+					t.Fatalf("seed %d, step %d: %v", seed, step, err)
+				}
+			}
+			time.Sleep(10 * time.Second)
+			f.takeSent()
+			time.Sleep(time.Minute)
+			if all := f.takeSent(); len(all) > 0 || f.Stats().Pending > 0 {
+				t.Fatalf("seed %d: still sending %+v", seed, all)
+			}
+		})
+	}
+}
+
+func TestEvictionPrefersNodesThatNobodyAskedFor(t *testing.T) {
+	f := newFixture(t, Config{Capacity: 2})
+	f.hear(ib0, hw.Multicast, peerRecord())
+	if err := f.Lookup(t.Context(), &Query{Target: Target{Name: "peer"}}, new(Node)); err != nil {
+		t.Fatal(err)
+	}
+	for n := range 100 {
+		f.hear(ib0, hw.Broadcast, kernelARP(portAddr(hw.GUID(0x100+n)), fmt.Sprint("10.0.0.", 100+n)))
+	}
+	f.wantCache("163/ legacy port=163 lid=0 [10.0.0.199] [ib0]", peerPort1, peerPort2)
+	if got := f.Stats().Evictions; got != 99 {
+		t.Errorf("%d evictions, want 99", got)
+	}
+}
+
+var cachedQueries = map[string]*Query{
+	"name":  {Target: Target{Name: "peer"}, LIDs: true},
+	"IP":    {Target: Target{IP: ip("10.0.1.2")}},
+	"GUID":  {Target: Target{GUID: 0x20}},
+	"group": {Group: Group{IPs: []netip.Addr{ip("10.0.0.2"), ip("10.0.1.2")}}},
+}
+
+// cachedLookup returns a lookup of peerRecord's node.
+func cachedLookup(tb testing.TB, q *Query) func() {
+	f, ctx := newFixture(tb, Config{Refresh: time.Hour}), tb.Context()
+	f.hear(ib0, hw.Multicast, peerRecord())
+	var n Node
+	return func() {
+		onStack := *q
+		if err := f.Lookup(ctx, &onStack, &n); err != nil || len(n.Endpoints) != 2 {
+			tb.Fatalf("Lookup found %d endpoints: %v", len(n.Endpoints), err)
+		}
+	}
+}
+
+func TestCachedLookupAllocatesNothing(t *testing.T) {
+	for by, q := range cachedQueries {
+		if allocs := testing.AllocsPerRun(100, cachedLookup(t, q)); allocs != 0 {
+			t.Errorf("by %s: %v allocations", by, allocs)
+		}
+	}
+}
+
+func BenchmarkCachedLookup(b *testing.B) {
+	for by, q := range cachedQueries {
+		b.Run(by, func(b *testing.B) {
+			lookup := cachedLookup(b, q)
+			b.ReportAllocs()
+			for b.Loop() {
+				lookup()
+			}
+		})
+	}
+}

@@ -1,0 +1,194 @@
+package ibarp
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+)
+
+// These tests feed one engine by hand. Those of whole clusters are in simcluster.
+
+var ip = netip.MustParseAddr
+
+const (
+	ib0 hw.InterfaceID = iota + 1
+	ib1
+)
+
+func portAddr(port hw.GUID) hw.Addr {
+	return hw.Addr{QPN: 0x48, GID: hw.NewGID(hw.DefaultPrefix, port)}
+}
+
+func flagged(addr hw.Addr) hw.Addr {
+	addr.Flags |= hw.FlagAware
+	return addr
+}
+
+func localInterface(id hw.InterfaceID, prefix string) hw.Interface {
+	return hw.Interface{
+		ID: id, Name: fmt.Sprint("ib", int(id-ib0)), Addr: portAddr(hw.GUID(id)), Carrier: true,
+		Broadcast: hw.BroadcastGroup(hw.DefaultPKey), PKey: hw.DefaultPKey,
+		Port:     hw.Port{ID: hw.PortID{Device: "mlx5_0", Number: uint8(id)}, State: hw.PortActive, LID: 1},
+		Prefixes: []netip.Prefix{netip.MustParsePrefix(prefix)},
+	}
+}
+
+// A fixture is node "self", with GUID 1, 10.0.0.1/24 on ib0 and 10.0.1.1/24 on ib1. It is its own hw.Host.
+type fixture struct {
+	*Engine
+	tb   testing.TB
+	sent chan sent
+}
+
+type sent struct {
+	to hw.Addr
+	wire.Message
+}
+
+func newFixture(tb testing.TB, cfg Config) *fixture {
+	f := &fixture{tb: tb, sent: make(chan sent, 1024)}
+	cfg.Name = "self"
+	f.Engine = New(fixtureHost{f}, cfg)
+	observer{f.Engine}.InterfacesChanged([]hw.Interface{localInterface(ib0, "10.0.0.1/24"), localInterface(ib1, "10.0.1.1/24")})
+	return f
+}
+
+// running gives test an engine that has finished announcing itself, in virtual time.
+func running(t *testing.T, test func(*testing.T, *fixture)) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Config{})
+		go func() {
+			if err := f.Run(t.Context()); err != nil {
+				t.Error(err)
+			}
+		}()
+		time.Sleep(10 * time.Second)
+		f.takeSent()
+		test(t, f)
+	})
+}
+
+type fixtureHost struct{ *fixture }
+
+func (fixtureHost) Watch(ctx context.Context, _ hw.Observer) error {
+	<-ctx.Done()
+	return nil
+}
+
+func (fixtureHost) Solicit(hw.InterfaceID, netip.Addr) error { return nil }
+
+func (fixtureHost) QueryPath(context.Context, hw.PathQuery) (hw.Path, error) {
+	return hw.Path{}, hw.ErrNoSAAccess
+}
+
+func (h fixtureHost) Send(_ hw.InterfaceID, to hw.Addr, arp []byte) error {
+	s := sent{to: to}
+	if err := s.Decode(arp); err != nil {
+		h.tb.Errorf("the engine sent %x: %v", arp, err)
+	}
+	select {
+	case h.sent <- s:
+	default:
+	}
+	return nil
+}
+
+func (f *fixture) takeSent() (all []sent) {
+	for synctest.Wait(); len(f.sent) > 0; {
+		all = append(all, <-f.sent)
+	}
+	return all
+}
+
+func (f *fixture) hear(on hw.InterfaceID, by hw.Delivery, m *wire.Message) {
+	observer{f.Engine}.Received(hw.Packet{Interface: on, Delivery: by, ARP: m.Append(nil)})
+}
+
+// kernelARP is a request for an IP that is none of ours.
+func kernelARP(sender hw.Addr, senderIP string) *wire.Message {
+	m := &wire.Message{Sender: sender, Questions: []wire.Question{{IP: ip("10.0.0.254")}}}
+	if senderIP != "" {
+		m.SenderIP = ip(senderIP)
+	}
+	return m
+}
+
+// peerRecord is a reply from node "peer", GUID 0x20, with 10.0.0.2 on port 0x21 and 10.0.1.2 on port 0x22.
+func peerRecord() *wire.Message {
+	return &wire.Message{
+		Kind: wire.Reply, Sender: portAddr(0x21), Extended: true, GUID: 0x20, Parts: 1,
+		Record: wire.Record{Incarnation: 5, Sequence: 1, Name: "peer", Endpoints: []wire.Endpoint{
+			{Addr: portAddr(0x21), LID: 7, Up: true, IPs: []netip.Addr{ip("10.0.0.2")}},
+			{Addr: portAddr(0x22), LID: 8, Up: true, IPs: []netip.Addr{ip("10.0.1.2")}},
+		}},
+	}
+}
+
+// wantCache compares level 2 with a line for each endpoint.
+func (f *fixture) wantCache(want ...string) {
+	f.tb.Helper()
+	var got []string
+	for _, entry := range f.Entries(Target{}) {
+		for _, ep := range entry.Endpoints {
+			got = append(got, fmt.Sprintf("%x/%s %s port=%x lid=%d %v %v",
+				uint64(entry.GUID), entry.Name, ep.Kind, uint64(ep.GID.GUID()), ep.LID, ep.IPs, ep.Reached))
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		f.tb.Errorf("the cache holds\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+	if err := f.checkIndexes(); err != nil {
+		f.tb.Error(err)
+	}
+}
+
+func (f *fixture) wantDrops(reason dropReason, want uint64) {
+	f.tb.Helper()
+	if got := f.Stats().Drops[string(reason)]; got != want {
+		f.tb.Errorf("%d packets dropped as %s, want %d", got, reason, want)
+	}
+}
+
+// checkIndexes holds level 1, the names, the ports and the queues against level 2.
+func (f *fixture) checkIndexes() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c := &f.cache
+	var ips, names, endpoints, chained, queued int
+	for guid, n := range c.level2 {
+		if n.name != "" {
+			names++
+		}
+		if n.guid != guid || len(n.endpoints) == 0 || n.name != "" && c.names[n.name] != n {
+			return fmt.Errorf("node %v is empty or misfiled", guid)
+		}
+		for _, ep := range n.endpoints {
+			endpoints, ips = endpoints+1, ips+len(ep.ips)
+			misfiled := slices.ContainsFunc(ep.ips, func(ip netip.Addr) bool { return c.holder(ip, ep.partition) != ep })
+			if misfiled || ep.node != n || c.endpoint(ep.addr(), ep.partition) != ep {
+				return fmt.Errorf("endpoint %v is misfiled", ep)
+			}
+		}
+	}
+	for port := range c.ports {
+		chained += len(slices.Collect(c.onPort(port)))
+	}
+	for _, q := range []*queue{&c.asked, &c.unasked} {
+		for n := q.head.newer; n != &q.head; n = n.newer {
+			queued++
+		}
+	}
+	got, want := [...]int{len(c.level1), len(c.names), c.endpoints, chained, queued}, [...]int{ips, names, endpoints, endpoints, len(c.level2)}
+	if got != want {
+		return fmt.Errorf("IPs, names, endpoints, chained endpoints and queued nodes number %v, want %v", got, want)
+	}
+	return nil
+}
