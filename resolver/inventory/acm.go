@@ -27,6 +27,8 @@ type acmParser struct {
 
 var acmSection = regexp.MustCompile(`(?i)^\[\s*pkey\s*=\s*(\S*?)\s*\]\s*(#.*)?$`)
 
+func newACMParser(f *file) parser { return &acmParser{file: f} }
+
 func (p *acmParser) parseLine(number int, line string) error {
 	if m := acmSection.FindStringSubmatch(line); m != nil {
 		return p.enterSection(m[1])
@@ -43,7 +45,7 @@ func (p *acmParser) parseLine(number int, line string) error {
 		return errors.New("the P_Key of this section is unknown")
 	}
 	port.number, port.pkey = number, p.pkey
-	p.file.ports = append(p.file.ports, port)
+	p.file.ports = push(p.file.ports, port)
 	return nil
 }
 

@@ -9,23 +9,16 @@ import (
 
 // A parser adds the lines of one format to a file.
 type parser interface {
-	// parseLine takes a line that is neither blank nor a comment. An error
-	// means that the line added nothing.
+	// parseLine takes a line that is neither blank nor a comment. After an
+	// error other than a badAliasError, the line has added nothing.
 	parseLine(number int, line string) error
 }
 
-// A format is a kind of file. A line is in a format if its parser takes it.
-type format struct {
-	newParser func(*file) parser
-}
+// A format makes the parser for one kind of file.
+type format func(*file) parser
 
-// formats has the strictest first, since a line counts for the first that takes it.
-var formats = [...]format{
-	{func(f *file) parser { return &dumpParser{file: f} }},
-	{func(f *file) parser { return &neighParser{file: f} }},
-	{func(f *file) parser { return &acmParser{file: f} }},
-	{func(f *file) parser { return &hostsParser{file: f} }},
-}
+// formats has the strictest first, since a line counts for the first whose parser takes it.
+var formats = [...]format{newDumpParser, newNeighParser, newACMParser, newHostsParser}
 
 // lookalikes are the files that people give by mistake, with what to give instead.
 var lookalikes = []struct {
@@ -57,16 +50,16 @@ const (
 func detect(r io.ReaderAt) (format, error) {
 	b := newBallot()
 	if err := eachLine(r, b.count); err != nil {
-		return format{}, err
+		return nil, err
 	}
 	switch {
 	case b.refusal != nil:
-		return format{}, b.refusal
+		return nil, b.refusal
 	case b.lines == 0:
 		// This is also how a file looks while a slow command is writing it.
-		return format{}, errors.New("the file is empty; if it is meant to be, put a # comment in it")
+		return nil, errors.New("the file is empty; if it is meant to be, put a # comment in it")
 	case b.votes[b.leader] == 0 && b.strays > 0:
-		return format{}, fmt.Errorf("not in a known format (hosts, ibnetdiscover, ip neigh or ibacm_hosts.data): %s",
+		return nil, fmt.Errorf("not in a known format (hosts, ibnetdiscover, ip neigh or ibacm_hosts.data): %s",
 			printable(b.firstStray))
 	}
 	return formats[b.leader], nil
@@ -85,7 +78,7 @@ type ballot struct {
 func newBallot() *ballot {
 	b := new(ballot)
 	for i, form := range formats {
-		b.parsers[i] = form.newParser(new(file))
+		b.parsers[i] = form(new(file))
 	}
 	return b
 }
@@ -103,7 +96,7 @@ func (b *ballot) count(number int, line string) bool {
 		}
 	}
 	for i, p := range b.parsers {
-		if p.parseLine(number, line) == nil {
+		if err := p.parseLine(number, line); err == nil || errors.As(err, new(badAliasError)) {
 			if b.votes[i]++; b.votes[i] > b.votes[b.leader] {
 				b.leader = i
 			}

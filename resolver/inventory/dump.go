@@ -3,7 +3,7 @@ package inventory
 import (
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +22,8 @@ import (
 //
 // What switches and routers say of their neighbours is passed over.
 type dumpParser struct {
-	file *file
+	file   *file
+	fields []string
 	// current is the adapter whose ports come next. It is zero where there is none.
 	current adapter
 	// inRouter is set among a router's ports, which look like an adapter's.
@@ -33,73 +34,126 @@ type dumpParser struct {
 
 type adapter struct {
 	description string
-	id          string // empty with -p
+	id          hw.GUID // zero with -p
 }
 
 // A socket is a numbered port of an adapter.
 type socket struct {
 	adapter
-	number string
+	number uint8
 }
 
 var (
-	adapterLine = regexp.MustCompile(`(?i)^Ca\s+\d+\s+"(H-[0-9a-f]+)"(?:\s*#\s*"(.*)")?`)
-	portOfNode  = regexp.MustCompile(`(?i)^\[(\d+)\]\s*\((\w+)\)[^#]*#\s*lid\s+(\w+)\s+lmc\s`)
-	portOfList  = regexp.MustCompile(`(?i)^CA\s+(\w+)\s+(\d+)\s+(0x\w+)\s+(\S+)\s+(\S+)\s[^']*'(.*?)'(?:\s+-\s+'.*'\s*\))?\s*(?:#.*)?$`)
-	linkOfNode  = regexp.MustCompile(`(?i)^\s*lid\s+\d+\s+(\d+x)(\w+)`)
-	nodeHeader  = regexp.MustCompile(`(?i)^(vendid|devid|sysimgguid|caguid|switchguid|rtguid)=`)
-	otherNode   = regexp.MustCompile(`(?i)^(Switch|Rt)\s+\d+\s+"`)
-	// filler matches switches' ports, progress lines and the headings of groups.
-	filler = regexp.MustCompile(`(?i)^(\[\d+\](\[ext\s+\d+\])?\s*"[SHR]-|(SW|RT)\s+\d+\s+\d+\s+0x|DR\s+path\s|` +
-		`Chassis\s+\d+($|\s+\()|Non-Chassis\s+Nodes)`)
+	errNotDump  = errors.New("not a line of ibnetdiscover")
+	nodeHeaders = []string{"vendid", "devid", "sysimgguid", "caguid", "switchguid", "rtguid"}
 )
 
+func newDumpParser(f *file) parser { return &dumpParser{file: f} }
+
 func (p *dumpParser) parseLine(number int, line string) error {
-	if filler.MatchString(line) {
-		return nil
+	if line[0] == '[' {
+		return p.parsePortOfNode(number, line)
 	}
-	if nodeHeader.MatchString(line) {
+	if key, _, ok := strings.Cut(line, "="); ok && len(key) <= len("sysimgguid") && slices.Contains(nodeHeaders, strings.ToLower(key)) {
 		p.current, p.inRouter = adapter{}, false
 		return nil
 	}
-	if m := portOfNode.FindStringSubmatch(line); m != nil {
-		return p.parsePortOfNode(number, line, m)
+	// Descriptions are quoted, and may hold anything.
+	head, _, _ := strings.Cut(line, "'")
+	p.fields = fields(p.fields, head)
+	if len(p.fields) < 2 {
+		return errNotDump
 	}
-	if m := adapterLine.FindStringSubmatch(line); m != nil {
-		p.current, p.inRouter = adapter{id: strings.ToLower(m[1]), description: m[2]}, false
-		return nil
-	}
-	if m := portOfList.FindStringSubmatch(line); m != nil {
-		return p.addPort(number, socket{adapter{description: m[6]}, m[2]}, m[3], m[1], linkRate(m[4], m[5]))
-	}
-	if otherNode.MatchString(line) {
+	is := func(i int, word string) bool { return strings.EqualFold(p.fields[i], word) }
+	switch numbered := isNumber(p.fields[1]); {
+	case is(0, "ca") && len(p.fields) == 3:
+		return p.parseAdapter(line)
+	case is(0, "ca"):
+		return p.parsePortOfList(number, line[len(head):])
+	case numbered && (is(0, "switch") || is(0, "sw") || is(0, "rt")):
 		p.current, p.inRouter = adapter{}, true
-		return nil
+	case numbered && is(0, "chassis"), is(0, "non-chassis"), is(0, "dr") && is(1, "path"):
+	default:
+		return errNotDump
 	}
-	if strings.HasPrefix(strings.ToLower(line), "ca") {
-		p.current = adapter{} // the ports that follow are not the last adapter's
-	}
-	return errors.New("not a line of ibnetdiscover")
+	return nil
 }
 
-func (p *dumpParser) parsePortOfNode(number int, line string, m []string) error {
-	if p.inRouter {
-		return nil
+func isNumber(s string) bool { return strings.Trim(s, "0123456789") == "" }
+
+func (p *dumpParser) parseAdapter(line string) error {
+	p.current, p.inRouter = adapter{}, false // even if it fails, the ports that follow are not the last adapter's
+	id, isAdapter := strings.CutPrefix(strings.ToLower(strings.Trim(p.fields[2], `"`)), "h-")
+	guid, err := hw.ParseGUID(id)
+	if !isAdapter || err != nil {
+		return errNotDump
 	}
+	_, comment, _ := strings.Cut(line, "#")
+	_, description, _ := strings.Cut(comment, `"`)
+	p.current = adapter{id: guid, description: description[:max(0, strings.LastIndexByte(description, '"'))]}
+	return nil
+}
+
+func (p *dumpParser) parsePortOfNode(number int, line string) error {
+	link, comment, _ := strings.Cut(line, "#")
+	port, link, _ := strings.Cut(link[1:], "]")
+	if port == "" || !isNumber(port) || !strings.Contains(link, `"`) {
+		return errNotDump
+	}
+	link, hasGUID := strings.CutPrefix(strings.TrimSpace(link), "(")
+	if !hasGUID || p.inRouter {
+		return nil // a switch's ports share its GUID
+	}
+	guid, _, _ := strings.Cut(link, ")")
+
 	var rate hw.Rate
-	if link := linkOfNode.FindStringSubmatch(line[strings.LastIndexByte(line, '"')+1:]); link != nil {
-		rate = linkRate(link[1], link[2])
+	if p.fields = fields(p.fields, comment[strings.LastIndexByte(comment, '"')+1:]); len(p.fields) > 2 {
+		width, speed, _ := strings.Cut(strings.ToUpper(p.fields[2]), "X")
+		rate = linkRate(width, speed)
 	}
-	return p.addPort(number, socket{p.current, m[1]}, m[2], m[3], rate)
+	own, _, _ := strings.Cut(comment, `"`)
+	if p.fields = fields(p.fields, own); len(p.fields) < 3 || !strings.EqualFold(p.fields[0], "lid") {
+		return fmt.Errorf("port %s has no LID after its #", port)
+	}
+	return p.addPort(number, p.current, port, guid, p.fields[1], rate)
 }
 
-func (p *dumpParser) addPort(number int, s socket, guidText, lidText string, rate hw.Rate) error {
+// parsePortOfList takes the line's fields up to its descriptions, and the rest as text.
+func (p *dumpParser) parsePortOfList(number int, descriptions string) error {
+	p.current = adapter{}
+	description, ok := firstQuoted(descriptions)
+	if !ok || len(p.fields) < 6 {
+		return errNotDump
+	}
+	lid, port, guid, width, speed := p.fields[1], p.fields[2], p.fields[3], p.fields[4], p.fields[5]
+	return p.addPort(number, adapter{description: description}, port, guid, lid, linkRate(strings.TrimRight(width, "xX"), speed))
+}
+
+// firstQuoted returns A from 'A' - 'B', or from 'A' alone. A may hold quotes of its own.
+func firstQuoted(s string) (string, bool) {
+	last := strings.LastIndexByte(s, '\'')
+	if last < 1 {
+		return "", false
+	}
+	for i := 1; i < last; i++ {
+		if s[i] == '\'' && strings.HasPrefix(strings.TrimLeft(s[i+1:], " \t"), "-") {
+			return s[1:i], true
+		}
+	}
+	return s[1:last], true
+}
+
+func (p *dumpParser) addPort(number int, a adapter, portText, guidText, lidText string, rate hw.Rate) error {
+	port, err := strconv.ParseUint(portText, 10, 8)
+	if err != nil {
+		return fmt.Errorf("%q is not a port number", portText)
+	}
 	guid, err := hw.ParseGUID(guidText)
 	if err != nil {
 		return err
 	}
 	if guid == 0 {
-		return fmt.Errorf("port %s has no GUID yet", s.number)
+		return fmt.Errorf("port %d has no GUID yet", port)
 	}
 	lid, err := hw.ParseLID(lidText)
 	if err != nil {
@@ -108,9 +162,9 @@ func (p *dumpParser) addPort(number int, s socket, guidText, lidText string, rat
 	if !lid.IsUnicast() {
 		lid = 0
 	}
-	s.description = strings.Join(strings.Fields(strings.ToLower(s.description)), " ")
-	p.sockets = append(p.sockets, s)
-	p.file.ports = append(p.file.ports, portLine{
+	a.description = strings.ToLower(strings.Join(slices.AppendSeq(p.fields[:0], strings.FieldsSeq(a.description)), " "))
+	p.sockets = push(p.sockets, socket{a, uint8(port)})
+	p.file.ports = push(p.file.ports, portLine{
 		number: number, gid: hw.NewGID(hw.DefaultPrefix, guid), lid: lid, rate: rate, discovered: true,
 	})
 	return nil
@@ -136,16 +190,23 @@ func (p *dumpParser) namePorts() (unnamed int) {
 // which does not identify adapters, a port number that comes twice shows it.
 func (p *dumpParser) repeatedDescriptions() map[string]bool {
 	repeated := map[string]bool{}
-	adapters := make(map[string]string, len(p.sockets))
-	ports := make(map[socket]hw.GID, len(p.sockets))
+	firstSeen := make(map[string]int, len(p.sockets))
+	laterPorts := map[socket]hw.GID{}
 	for i, s := range p.sockets {
+		first, seen := firstSeen[s.description]
+		if !seen {
+			firstSeen[s.description] = i
+			continue
+		}
 		gid := p.file.ports[i].gid
-		id, adapterSeen := adapters[s.description]
-		other, portSeen := ports[s]
-		if adapterSeen && id != s.id || portSeen && other != gid {
+		other, known := laterPorts[s]
+		if s == p.sockets[first] {
+			other, known = p.file.ports[first].gid, true
+		}
+		if s.id != p.sockets[first].id || known && other != gid {
 			repeated[s.description] = true
 		}
-		adapters[s.description], ports[s] = s.id, gid
+		laterPorts[s] = gid
 	}
 	return repeated
 }
@@ -156,9 +217,9 @@ var laneRates = map[string]hw.Rate{
 	"EDR": 25000, "HDR": 50000, "NDR": 100000, "XDR": 200000,
 }
 
-// linkRate turns a width and a speed, such as 4x and EDR, into a rate, or zero.
+// linkRate turns a width and a speed, such as 4 and EDR, into a rate, or zero.
 func linkRate(width, speed string) hw.Rate {
-	lanes, err := strconv.ParseUint(strings.TrimRight(width, "xX"), 10, 4)
+	lanes, err := strconv.ParseUint(width, 10, 4)
 	if err != nil {
 		return 0
 	}

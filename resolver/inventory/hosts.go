@@ -13,23 +13,37 @@ type hostsParser struct {
 	fields []string
 }
 
+func newHostsParser(f *file) parser { return &hostsParser{file: f} }
+
 func (p *hostsParser) parseLine(number int, line string) error {
 	p.fields = fields(p.fields, line)
 	ip, err := parseIP(p.fields[0])
 	if err != nil {
 		return err
 	}
-	names := p.fields[1:]
-	if len(names) == 0 {
+	if len(p.fields) == 1 {
 		return errors.New("no name after the IP address")
 	}
-	for i, name := range names {
-		if names[i], err = parseName(name); err != nil {
-			return err
+	if !isPeerIP(ip) {
+		return nil
+	}
+	names := p.fields[1:1]
+	for i, field := range p.fields[1:] {
+		name, bad := parseName(field)
+		switch {
+		case bad == nil:
+			names = append(names, name)
+		case i == 0:
+			return bad
+		default:
+			err = badAliasError{bad}
 		}
 	}
-	if isPeerIP(ip) {
-		p.file.hosts = append(p.file.hosts, hostLine{number: number, ip: ip, names: strings.Join(names, " ")})
-	}
-	return nil
+	p.file.hosts = push(p.file.hosts, hostLine{number: number, ip: ip, names: strings.Join(names, " ")})
+	return err
 }
+
+// A badAliasError is about a line that stands, but for that alias.
+type badAliasError struct{ error }
+
+func (e badAliasError) Error() string { return e.error.Error() + ", so that alias alone is left out" }

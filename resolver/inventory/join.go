@@ -58,14 +58,14 @@ func newJoiner(files []*file, rep *report) *joiner {
 	}
 	return &joiner{
 		Inventory: Inventory{
-			byName: make(map[string]claim, hostLines),
+			byName: make(map[string]claim, max(hostLines, portLines)),
 			byIP:   make(map[ipKey]claim, hostLines),
 			byPort: make(map[hw.GUID]claim, portLines),
 		},
 		files:     files,
 		drafts:    make([]draft, 0, max(hostLines, portLines)),
 		report:    rep,
-		portIndex: newPortIndex(files),
+		portIndex: newPortIndex(files, portLines),
 	}
 }
 

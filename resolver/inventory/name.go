@@ -33,24 +33,25 @@ func sameStem(a, b string) bool {
 }
 
 var (
-	// placeholder matches the first word of a description that was set before the host had a name.
-	placeholder = regexp.MustCompile(`^(localhost\d*|unknown|hca-\d+|(mlx\d|hfi1)_\d+|(mthca|qib)\d+)$`)
-	// factory matches a description that nobody has set. A host may well be called
-	// "intel", so a maker's name counts only with more than a device after it.
-	factory = regexp.MustCompile(
-		`\s(mellanox|technologies|connectx|connectib|infinihost|infiniband|bluefield|aggregation)` +
-			`|^(mellanox|nvidia|qlogic|intel|voltaire|cisco|topspin)(\s+\S+){2}`)
+	// placeholders begin, without their numbers, a description that was set before the host had a name.
+	placeholders = []string{"localhost", "unknown", "hca-", "mlx4_", "mlx5_", "hfi1_"}
+	// makers begin a factory's description. A host may well be called intel, so
+	// they count only with more than a device after them.
+	makers = []string{"mellanox", "nvidia", "qlogic", "intel", "voltaire", "cisco", "topspin"}
+	// products come later in one.
+	products = []string{" mellanox", " technologies", " connectx", " connectib", " infinihost", " infiniband", " bluefield", " aggregation"}
 )
 
-// describedHost returns the host that an adapter's description names, or "".
+// describedHost returns the host that an adapter's description names, or "". The
+// description is in lower case, with one space between words.
 func describedHost(description string) string {
-	description = strings.ToLower(description)
-	words := strings.Fields(description)
-	if len(words) == 0 || factory.MatchString(description) {
+	first, rest, _ := strings.Cut(description, " ")
+	if slices.Contains(makers, first) && strings.Contains(rest, " ") ||
+		slices.ContainsFunc(products, func(word string) bool { return strings.Contains(description, word) }) {
 		return ""
 	}
-	name, err := parseName(words[0])
-	if err != nil || placeholder.MatchString(name) {
+	name, err := parseName(first)
+	if err != nil || slices.Contains(placeholders, strings.TrimRight(name, "0123456789")) {
 		return ""
 	}
 	return name

@@ -27,6 +27,8 @@ var (
 	childName = regexp.MustCompile(`\.([89a-f][0-9a-f]{3})$`)
 )
 
+func newNeighParser(f *file) parser { return &neighParser{file: f} }
+
 func (p *neighParser) parseLine(number int, line string) error {
 	p.fields = fields(p.fields, strings.ToLower(line))
 	ip, err := parseIP(p.fields[0])
@@ -59,7 +61,7 @@ func (p *neighParser) parseLine(number int, line string) error {
 	if m := childName.FindStringSubmatch(p.after("dev")); m != nil {
 		port.pkey, _ = hw.ParsePKey(m[1]) // four hex digits always parse
 	}
-	p.file.ports = append(p.file.ports, port)
+	p.file.ports = push(p.file.ports, port)
 	return nil
 }
 

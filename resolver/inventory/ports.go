@@ -43,10 +43,11 @@ func (l *portLine) link() link {
 	return link{l.gid.GUID(), cmp.Or(l.pkey, hw.DefaultPKey).Partition()}
 }
 
-func newPortIndex(files []*file) portIndex {
+func newPortIndex(files []*file, lines int) portIndex {
 	x := portIndex{
 		shared: map[link]bool{}, guests: map[guest]claim{},
-		holders: map[ipKey]sighting{}, discoveries: map[hw.GUID]sighting{},
+		holders: map[ipKey]sighting{}, discoveries: make(map[hw.GUID]sighting, lines),
+		accepted: make([]sighting, 0, lines),
 	}
 	// Files are taken one by one, because between two a reboot can change a QPN.
 	for _, f := range files {
@@ -189,14 +190,16 @@ func (j *joiner) noteDiscovery(s sighting) error {
 // attachEndpoints gives each host its endpoints, once no more hosts can merge.
 func (j *joiner) attachEndpoints() {
 	for _, s := range j.accepted {
-		h := &j.drafts[j.root(s.host)].Host
+		h, port := &j.drafts[j.root(s.host)].Host, s.gid.GUID()
 		e := h.endpointFor(s.portLine)
 		if e == nil {
 			j.note(j.files[s.file], s.number, fmt.Errorf("%s is past the limit of %d endpoints for one host", s.gid, maxAddresses))
+			if !slices.Contains(h.Ports, port) && j.byPort[port] == s.claim {
+				delete(j.byPort, port)
+			}
 			continue
 		}
 		e.learn(s.portLine)
-		port := s.gid.GUID()
 		if d, ok := j.discoveries[port]; ok {
 			e.LID, e.Rate = d.lid, d.rate
 		}

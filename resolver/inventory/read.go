@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -82,9 +83,13 @@ func read(path string, r io.ReaderAt, rep *report) (*file, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	return parse(path, r, form, rep)
+}
+
+func parse(path string, r io.ReaderAt, form format, rep *report) (*file, error) {
 	f := &file{path: path}
-	p := form.newParser(f)
-	err = eachLine(r, func(number int, line string) bool {
+	p := form(f)
+	err := eachLine(r, func(number int, line string) bool {
 		if isComment(line) {
 			return true
 		}
@@ -149,6 +154,14 @@ func fields(buf []string, line string) []string {
 		buf = append(buf, field)
 	}
 	return buf
+}
+
+// push is append, but always doubles, which copies a long list far less often.
+func push[T hostLine | portLine | socket](list []T, item T) []T {
+	if len(list) == cap(list) {
+		list = slices.Grow(list, len(list))
+	}
+	return append(list, item)
 }
 
 // parseIP reads an IP in the form in which the fabric would give it.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A Config says where an inventory comes from.
@@ -38,6 +39,8 @@ type Source struct {
 	current atomic.Pointer[Inventory]
 	// seen is the state of the files when they were last read. It belongs to Run.
 	seen []stamp
+	// pollInterval bounds the delay where no notification comes, as on NFS.
+	pollInterval time.Duration
 
 	mu    sync.Mutex
 	stats Stats
@@ -47,7 +50,7 @@ type Source struct {
 // format. It starts nothing and holds nothing open.
 func Open(cfg Config) (*Source, error) {
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	s := &Source{cfg: cfg, seen: stamps(cfg.Files)}
+	s := &Source{cfg: cfg, seen: stamps(cfg.Files), pollInterval: 2 * time.Second}
 	r, err := s.read()
 	if err != nil {
 		return nil, err

@@ -11,13 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// settleTime is how long the files must stay unchanged before they are read,
-	// so that one is not caught half written.
-	settleTime = 100 * time.Millisecond
-	// pollInterval bounds the delay where no notification comes, as on NFS.
-	pollInterval = 2 * time.Second
-)
+// settleTime is how long the files must stay unchanged before they are read,
+// so that one is not caught half written.
+const settleTime = 100 * time.Millisecond
 
 // Run rereads the files whenever one changes, until ctx ends.
 func (s *Source) Run(ctx context.Context) {
@@ -27,13 +23,13 @@ func (s *Source) Run(ctx context.Context) {
 	}
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
-		s.cfg.Log.Warn(fmt.Sprintf("inventory: cannot watch files (%v); checking them every %v", err, pollInterval))
+		s.cfg.Log.Warn(fmt.Sprintf("inventory: cannot watch files (%v); checking them every %v", err, s.pollInterval))
 		watcher = new(fsnotify.Watcher) // its nil channels never deliver
 	} else {
 		defer watcher.Close()
 	}
 
-	poll := time.NewTicker(pollInterval)
+	poll := time.NewTicker(s.pollInterval)
 	defer poll.Stop()
 	for {
 		if err == nil {
