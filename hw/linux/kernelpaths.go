@@ -38,12 +38,20 @@ type KernelPathStats struct {
 // the first network namespace, for every namespace. Among several listeners, such
 // as ibacm, the first reply counts.
 type KernelPaths struct {
-	conn     *netlink.Conn
+	conn     kernelConn
 	source   PathSource
 	cancel   context.CancelFunc
 	done     chan struct{}
 	answered atomic.Uint64
 	declined tally
+}
+
+// A kernelConn is the part of a netlink.Conn that KernelPaths uses.
+type kernelConn interface {
+	Receive() ([]netlink.Message, error)
+	Send(netlink.Message) (netlink.Message, error)
+	SetReadDeadline(time.Time) error
+	Close() error
 }
 
 // ListenKernelPaths answers from source until Close. Without CAP_NET_ADMIN, its
@@ -61,7 +69,7 @@ func ListenKernelPaths(source PathSource) (*KernelPaths, error) {
 	return serveKernelPaths(conn, source), nil
 }
 
-func serveKernelPaths(conn *netlink.Conn, source PathSource) *KernelPaths {
+func serveKernelPaths(conn kernelConn, source PathSource) *KernelPaths {
 	ctx, cancel := context.WithCancel(context.Background())
 	k := &KernelPaths{
 		conn: conn, source: source, cancel: cancel, done: make(chan struct{}),

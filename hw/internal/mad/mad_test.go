@@ -1,0 +1,128 @@
+package mad
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+var (
+	source      = hw.NewGID(hw.DefaultPrefix, 0x0002c90300081111)
+	destination = hw.NewGID(hw.DefaultPrefix, 0x0002c9030008a25b)
+	request     = Request{TID: 0x01020304, SGID: source, DGID: destination, PKey: 0x8010}
+	response    = Response{TID: 0x01020304, Path: hw.Path{
+		SGID: source, DGID: destination, SLID: 7, DLID: 552, PKey: 0x8010, MTU: 2048, Rate: 100 * hw.Gbps,
+		SL: 3, Lifetime: 18, FlowLabel: 0xabcde, HopLimit: 2, TrafficClass: 0x60,
+	}}
+)
+
+const (
+	requestHex = `
+		01030201 00000000 0000000001020304 00350000 00000000
+		000000000000000000000000 0000000000000000 0000 0000 000000000000380c
+		0000000000000000 fe800000000000000002c9030008a25b fe800000000000000002c90300081111
+		0000 0000 00000000 00 81 8010 0000 00 00 00 00 000000000000`
+	responseHex = `
+		01030281 00000000 0000000001020304 00350000 00000000
+		000000000000000000000000 0000000000000000 0008 0000 000000000000380c
+		0000000000000000 fe800000000000000002c9030008a25b fe800000000000000002c90300081111
+		0228 0007 0abcde02 60 80 8010 0003 84 90 92 00 000000000000`
+)
+
+func golden(t testing.TB, text string) []byte {
+	b, err := hex.DecodeString(strings.Join(strings.Fields(text), ""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+func padded(b []byte) []byte { return append(b, make([]byte, Len-len(b))...) }
+
+func TestGoldenRequest(t *testing.T) {
+	want := padded(golden(t, requestHex))
+	if got := request.Encode(); !bytes.Equal(got, want) {
+		t.Errorf("encoded as\n%x, not\n%x", got, want)
+	}
+	if got, err := DecodeRequest(want); got != request || err != nil {
+		t.Errorf("decoded as %+v, %v", got, err)
+	}
+}
+
+func TestGoldenResponse(t *testing.T) {
+	want := golden(t, responseHex)
+	if got := response.Encode(); !bytes.Equal(got, padded(want)) {
+		t.Errorf("encoded as\n%x, not\n%x", got, want)
+	}
+	// An SA sends no padding, and the kernel keeps the top half of the TID for itself.
+	copy(want[8:], "\xde\xad\xbe\xef")
+	if got, err := DecodeResponse(want); got != response || err != nil {
+		t.Errorf("decoded as %+v, %v", got, err)
+	}
+}
+
+func TestRefusalNeedsNoRecord(t *testing.T) {
+	want := Response{TID: 9, Status: StatusNoRecords}
+	if got, err := DecodeResponse(want.Encode()[:offRecord]); got != want || err != nil {
+		t.Errorf("decoded as %+v, %v", got, err)
+	}
+}
+
+func TestMalformed(t *testing.T) {
+	with := func(offset int, patch string) []byte {
+		b := response.Encode()
+		copy(b[offset:], patch)
+		return b
+	}
+	for name, b := range map[string][]byte{
+		"empty":          nil,
+		"cut record":     response.Encode()[:offRecord+RecordLen-1],
+		"too long":       append(response.Encode(), 0),
+		"a request":      request.Encode(),
+		"base version":   with(offBaseVersion, "\x80"),
+		"class":          with(offClass, "\x04"),
+		"attribute":      with(offAttribute, "\x00\x11"),
+		"multicast DLID": with(offRecord+offDLID, "\xc0\x00"),
+		"no SLID":        with(offRecord+offSLID, "\x00\x00"),
+	} {
+		if got, err := DecodeResponse(b); !errors.Is(err, ErrMalformed) {
+			t.Errorf("%s: decoded as %+v, %v", name, got, err)
+		}
+	}
+	noPKey := request.Encode()
+	noPKey[offMask+6] &^= maskPKey >> 8
+	if got, err := DecodeRequest(noPKey); !errors.Is(err, ErrMalformed) {
+		t.Errorf("a request without a P_Key decoded as %+v, %v", got, err)
+	}
+}
+
+func TestRateCodes(t *testing.T) {
+	for code, want := range map[byte]string{0: "0", 2: "2.5", 7: "40", 12: "56", 17: "200", 21: "400", 23: "800", 63: "0"} {
+		r := Record{offRate: exactly | code}
+		if got := r.Path().Rate.String(); got != want {
+			t.Errorf("code %d is %s Gb/s, not %s", code, got, want)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add(golden(f, requestHex))
+	f.Add(golden(f, responseHex))
+	f.Add(Response{Status: StatusBusy}.Encode())
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if q, err := DecodeRequest(b); err == nil {
+			if again, err := DecodeRequest(q.Encode()); again != q || err != nil {
+				t.Errorf("%+v came back as %+v, %v", q, again, err)
+			}
+		}
+		if r, err := DecodeResponse(b); err == nil {
+			if again, err := DecodeResponse(r.Encode()); again != r || err != nil {
+				t.Errorf("%+v came back as %+v, %v", r, again, err)
+			}
+		}
+	})
+}
