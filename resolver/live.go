@@ -19,15 +19,12 @@ const (
 	silentFor = time.Minute
 )
 
-// ask puts one question to the engine. Either the target or the host may be nil.
-func (s *search) ask(ctx context.Context, t *ibarp.Target, host *inventory.Host) error {
+// ask puts one question to the engine. The target may be nil.
+func (s *search) ask(ctx context.Context, t *ibarp.Target, g ibarp.Group) error {
 	q := &s.query
-	*q = ibarp.Query{LIDs: s.options.Full && !s.forRoutes, Recheck: s.options.Recheck, NoWait: s.options.NoWait}
+	*q = ibarp.Query{Group: g, LIDs: s.options.Full && !s.forRoutes, Recheck: s.options.Recheck, NoWait: s.options.NoWait}
 	if t != nil {
 		q.Target = *t
-	}
-	if host != nil {
-		q.Group = ibarp.Group{GUID: host.GUID(), IPs: host.IPs, Ports: host.Ports}
 	}
 	err := s.engine.Lookup(ctx, q, s.node)
 	q.Recheck = false // once is enough, should the query be put again for its routes
@@ -43,11 +40,16 @@ func (s *search) askForHost(ctx context.Context, host *inventory.Host) error {
 	if s.target.IP.IsValid() && s.engine.OnLink(s.target.IP) {
 		asked = &s.target
 	}
-	err := s.ask(ctx, asked, host)
-	if len(s.node.Endpoints) == 0 && asked == nil && !s.usable(host.IPs) {
+	group := ibarp.Group{GUID: host.GUID(), IPs: host.IPs, Ports: host.Ports}
+	err := s.ask(ctx, asked, group)
+	switch {
+	case s.hasAwareGuest(host):
+		group.Ports = nil
+		err = s.ask(ctx, asked, group)
+	case len(s.node.Endpoints) == 0 && asked == nil && !s.usable(host.IPs):
 		// ARP has no IP to ask for, so the files stand even while the link is down.
 		if err = s.notReady(); err == nil && s.rousePorts(ctx, host.Ports) {
-			err = s.ask(ctx, nil, host)
+			err = s.ask(ctx, nil, group)
 		}
 	}
 	if err != nil && !isAbsent(err) {
@@ -57,6 +59,24 @@ func (s *search) askForHost(ctx context.Context, host *inventory.Host) error {
 		s.dropStrangers(host)
 	}
 	return nil
+}
+
+// hasAwareGuest reports whether a port in the files has brought in some aware
+// node, though a legacy one holds the host's IPs.
+func (s *search) hasAwareGuest(host *inventory.Host) bool {
+	if len(host.Ports) == 0 || s.node.GUID == host.GUID() {
+		return false
+	}
+	var aware, legacyHolder bool
+	for i := range s.node.Endpoints {
+		e := &s.node.Endpoints[i]
+		holder := holdsAny(e, host.IPs)
+		if e.Kind == ibarp.Aware && holder {
+			return false
+		}
+		aware, legacyHolder = aware || e.Kind == ibarp.Aware, legacyHolder || holder
+	}
+	return aware && legacyHolder
 }
 
 // rousePorts asks for a host by its port GUIDs, and reports whether it answered.

@@ -25,10 +25,8 @@ func (s *search) findName(ctx context.Context, listed *inventory.Host) error {
 		return err
 	case host.Name != "":
 		return s.findHost(ctx, &host)
-	case s.engine == nil:
-		return ibarp.ErrNotFound
 	}
-	return s.ask(ctx, &s.target, nil)
+	return s.findUnlisted(ctx)
 }
 
 // configuredHost returns the host to which the files or upstream tie a name. It

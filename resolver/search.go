@@ -97,13 +97,13 @@ func (s *search) findHost(ctx context.Context, host *inventory.Host) error {
 	return nil
 }
 
-// findUnlisted serves an IP or a GUID that is in no file. The answer may still
-// lead to a host that is, by its other address.
+// findUnlisted serves a target that nobody has configured. The answer may still
+// lead to a host in the files, by another of its addresses.
 func (s *search) findUnlisted(ctx context.Context) error {
 	if s.engine == nil {
 		return ibarp.ErrNotFound
 	}
-	if err := s.ask(ctx, &s.target, nil); err != nil || len(s.node.Endpoints) == 0 && !s.options.Name {
+	if err := s.ask(ctx, &s.target, ibarp.Group{}); err != nil {
 		return err
 	}
 	if host := s.listedHost(); host != nil {
@@ -115,7 +115,7 @@ func (s *search) findUnlisted(ctx context.Context) error {
 			return nil
 		}
 		// It only shares a port with that host.
-		if err := s.ask(ctx, &s.target, nil); err != nil {
+		if err := s.ask(ctx, &s.target, ibarp.Group{}); err != nil {
 			return err
 		}
 	}
@@ -129,7 +129,7 @@ func (s *search) findUnlisted(ctx context.Context) error {
 func (s *search) listedHost() *inventory.Host {
 	for i := range s.node.Endpoints {
 		for _, ip := range s.node.Endpoints[i].IPs {
-			if host := s.files.ByIP(ip); host != nil && s.isFabricIP(host, ip) {
+			if host := s.files.ByIP(ip); host != nil && s.engine != nil && s.engine.OnLink(ip) {
 				return host
 			}
 		}

@@ -49,7 +49,7 @@ func (s *search) fabricSpeaksFor(e *inventory.Endpoint, live int) bool {
 	}
 	for _, entry := range s.engine.Entries(ibarp.Target{GUID: e.GID.GUID()}) {
 		for i := range entry.Endpoints {
-			if known := &entry.Endpoints[i]; !known.Live && isSame(e, &known.Endpoint) {
+			if known := &entry.Endpoints[i]; !known.Live && known.Kind != ibarp.Static && isSame(e, &known.Endpoint) {
 				return true
 			}
 		}
