@@ -1,15 +1,14 @@
 # build, run and test need only Go and make, and no root.
 
 GO       ?= go
-VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+VERSION  ?= $(shell git describe --tags --dirty 2>/dev/null || echo 0.0.0-g$$(git rev-parse --short HEAD 2>/dev/null || echo unknown))
+ARCHES   ?= amd64 arm64
 FUZZTIME ?= 1m
 
 # The race detector needs a C compiler.
 RACE ?= $(if $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)"),-race)
 
-export GO VERSION FUZZTIME
-
-.PHONY: build run test test-fabric lint clean help
+.PHONY: build run test test-fabric lint fuzz bench bench-fabric dist clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
 	CGO_ENABLED=0 $(GO) build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -27,8 +26,32 @@ lint: ## Run go vet and golangci-lint
 	$(GO) vet -tags fabric ./...
 	golangci-lint run
 
+fuzz: ## Run each fuzz target for FUZZTIME
+	@set -e; for package in $$($(GO) list ./...); do \
+		for target in $$($(GO) test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+# One package at a time, so that none disturbs another's timing.
+BENCH = $(GO) test -p 1 -timeout 60m -run '^$$' -bench .
+
+bench: ## Print each figure beside its peer or baseline; some need dnsperf, ibsim-utils and opensm
+	$(BENCH) -benchmem ./ibarp/... ./resolver/...
+	$(BENCH) -benchtime 9x ./test/inventorybench
+	$(BENCH) -benchtime 1x ./test/bench ./test/ibsim
+	$(GO) test -timeout 60m -count 1 -v -run 'AllToAll|Flood' ./ibarp/simcluster -full
+	$(MAKE) bench-fabric
+
+bench-fabric: ## Time failover beside ibacm, in a virtual machine
+	test/fabric/run -bench .
+
+dist: ## Write tarballs, .deb and .rpm packages for ARCHES to dist/
+	GO='$(GO)' VERSION='$(VERSION)' ARCHES='$(ARCHES)' deploy/package/dist.sh
+
 clean: ## Remove what was built
 	rm -rf bin dist
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile

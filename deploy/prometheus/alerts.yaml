@@ -1,0 +1,70 @@
+# Prometheus alert rules. IbarpDown expects the scrape job to be called ibarp.
+groups:
+  - name: ibarp
+    rules:
+      - alert: IbarpDown
+        expr: up{job="ibarp"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped. See journalctl -u ibarp."
+
+      - alert: IbarpNotReady
+        expr: coredns_ibarp_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no working IPoIB interface. Run ibarpctl doctor."
+
+      - alert: IbarpLookupsFailing
+        expr: |
+          sum without (result) (rate(coredns_ibarp_lookups_total{result="servfail"}[5m]))
+            / sum without (result) (rate(coredns_ibarp_lookups_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} fails over 5% of lookups. coredns_ibarp_failures_total has the cause."
+
+      - alert: IbarpPortDown
+        # A port that was never cabled is nobody's emergency.
+        expr: coredns_ibarp_port_up == 0 and max_over_time(coredns_ibarp_port_up[1d]) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.interface }} on {{ $labels.instance }} has gone down."
+
+      - alert: IbarpSASilent
+        expr: |
+          sum without (result) (rate(coredns_ibarp_sa_queries_total{result=~"silent|no_access"}[5m]))
+            / sum without (result) (rate(coredns_ibarp_sa_queries_total[5m])) > 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gets no paths from the SA. Check the subnet manager, and access to umad."
+
+      - alert: IbarpConflict
+        expr: increase(coredns_ibarp_conflicts_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} heard a second claimant ({{ $labels.kind }}). Its log names both."
+
+      - alert: IbarpInventoryStale
+        expr: coredns_ibarp_inventory_stale == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read an inventory file, and serves its last good contents."
+
+      - alert: IbarpCacheFull
+        expr: rate(coredns_ibarp_cache_evictions_total[10m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps evicting nodes. Raise capacity."
+
+      - alert: IbarpReceiveOverflow
+        expr: rate(coredns_ibarp_arp_drops_total{reason="receive_overflow"}[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing ARP packets. Raise net.core.rmem_max."

@@ -1,0 +1,118 @@
+# promtool test rules alerts_test.yaml
+# Each alert must fire for the instance "bad", but not too early, and never for "good".
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="ibarp",instance="bad"}', values: 1 0x60}
+      - {series: 'up{job="ibarp",instance="good"}', values: 1 0 0 1x60}
+      - {series: 'up{job="other",instance="good"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: IbarpDown, eval_time: 3m, exp_alerts: []}
+      - alertname: IbarpDown
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, job: ibarp}
+            exp_annotations: {summary: "bad cannot be scraped. See journalctl -u ibarp."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_ibarp_ready{instance="bad"}', values: 0x60}
+      - {series: 'coredns_ibarp_ready{instance="good"}', values: 0 0 1x60}
+    alert_rule_test:
+      - {alertname: IbarpNotReady, eval_time: 3m, exp_alerts: []}
+      - alertname: IbarpNotReady
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations: {summary: "bad has no working IPoIB interface. Run ibarpctl doctor."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_ibarp_lookups_total{instance="bad",result="answer"}', values: 0+90x60}
+      - {series: 'coredns_ibarp_lookups_total{instance="bad",result="servfail"}', values: 0+10x60}
+      - {series: 'coredns_ibarp_lookups_total{instance="good",result="nxdomain"}', values: 0+99x60}
+      - {series: 'coredns_ibarp_lookups_total{instance="good",result="servfail"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: IbarpLookupsFailing, eval_time: 9m, exp_alerts: []}
+      - alertname: IbarpLookupsFailing
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations: {summary: "bad fails over 5% of lookups. coredns_ibarp_failures_total has the cause."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_ibarp_port_up{instance="bad",interface="ib1"}', values: 1 0x60}
+      - {series: 'coredns_ibarp_port_up{instance="good",interface="ib0"}', values: 1x60}
+      - {series: 'coredns_ibarp_port_up{instance="good",interface="ib1"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: IbarpPortDown, eval_time: 3m, exp_alerts: []}
+      - alertname: IbarpPortDown
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, interface: ib1}
+            exp_annotations: {summary: "ib1 on bad has gone down."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_ibarp_sa_queries_total{instance="bad",result="silent"}', values: 0+5x60}
+      - {series: 'coredns_ibarp_sa_queries_total{instance="good",result="silent"}', values: 0+1x60}
+      - {series: 'coredns_ibarp_sa_queries_total{instance="good",result="no_path"}', values: 0+20x60}
+    alert_rule_test:
+      - {alertname: IbarpSASilent, eval_time: 3m, exp_alerts: []}
+      - alertname: IbarpSASilent
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "bad gets no paths from the SA. Check the subnet manager, and access to umad."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_ibarp_conflicts_total{instance="bad",kind="ip"}', values: 0x39 1x20}
+      - {series: 'coredns_ibarp_conflicts_total{instance="good",kind="ip"}', values: 7x60}
+    alert_rule_test:
+      - {alertname: IbarpConflict, eval_time: 30m, exp_alerts: []}
+      - alertname: IbarpConflict
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, kind: ip}
+            exp_annotations: {summary: "bad heard a second claimant (ip). Its log names both."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_ibarp_inventory_stale{instance="bad"}', values: 1x60}
+      - {series: 'coredns_ibarp_inventory_stale{instance="good"}', values: 1x5 0x55}
+    alert_rule_test:
+      - {alertname: IbarpInventoryStale, eval_time: 10m, exp_alerts: []}
+      - alertname: IbarpInventoryStale
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "bad cannot read an inventory file, and serves its last good contents."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_ibarp_cache_evictions_total{instance="bad"}', values: 0+3x60}
+      - {series: 'coredns_ibarp_cache_evictions_total{instance="good"}', values: 0 500x60}
+    alert_rule_test:
+      - {alertname: IbarpCacheFull, eval_time: 20m, exp_alerts: []}
+      - alertname: IbarpCacheFull
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "bad keeps evicting nodes. Raise capacity."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_ibarp_arp_drops_total{instance="bad",reason="receive_overflow"}', values: 0+3x60}
+      - {series: 'coredns_ibarp_arp_drops_total{instance="good",reason="malformed"}', values: 0+3x60}
+    alert_rule_test:
+      - {alertname: IbarpReceiveOverflow, eval_time: 10m, exp_alerts: []}
+      - alertname: IbarpReceiveOverflow
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, reason: receive_overflow}
+            exp_annotations: {summary: "bad keeps losing ARP packets. Raise net.core.rmem_max."}
