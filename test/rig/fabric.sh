@@ -17,7 +17,6 @@ await() {
 
 # Makes five HCAs, with all ports cabled to switch 1. No subnet manager runs yet.
 load_drivers() {
-	[[ ! -d /sys/module/simhca ]] || return 0
 	modprobe -a ib_umad ib_uverbs rdma_ucm && /busybox/insmod /simhca.ko && modprobe ib_ipoib &&
 		modprobe bonding max_bonds=0 || exit 1
 }
@@ -35,12 +34,11 @@ host() {
 	done
 }
 
-# Starts OpenSM, as process $RIG_SM_PID, and the hosts a, b and c on the first three HCAs.
+# Starts OpenSM, and the hosts a, b and c on the first three HCAs.
 fabric() {
 	local name
 	load_drivers
 	opensm -g 0x0200000000010001 -s 1 -f /tmp/opensm.log &>/dev/null &
-	export RIG_SM_PID=$!
 	host a 0
 	host b 1
 	host c 2
@@ -48,16 +46,3 @@ fabric() {
 		await "[[ \$(ip -n $name link | grep -c 'ib[01]:.*LOWER_UP') == 2 ]]"
 	done
 }
-
-# Undoes fabric.
-clear_fabric() {
-	local name port n=0
-	kill -KILL "$RIG_SM_PID" && wait "$RIG_SM_PID" 2>/dev/null
-	for name in a b c; do
-		for port in 0 1; do
-			ip -n "$name" link set "ib$port" down netns 1 name "ib$((n++))"
-		done
-		ip netns delete "$name"
-	done
-}
-

@@ -195,5 +195,6 @@ void sim_unregister_hca(struct sim_node *node)
 {
 	ib_unregister_device(node->ibdev);
 	ib_dealloc_device(node->ibdev);
+	node->ibdev = NULL;
 	root_device_unregister(node->parent);
 }

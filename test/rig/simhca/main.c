@@ -53,6 +53,33 @@ static int set_cable(const char *value, const struct kernel_param *param)
 module_param_call(cable, set_cable, NULL, NULL, 0200);
 MODULE_PARM_DESC(cable, "\"HCA PORT SWITCH\" plugs a port into switch 1 or 2; 0 pulls it");
 
+static int set_present(const char *value, const struct kernel_param *param)
+{
+	unsigned int hca, present;
+	struct sim_node *node;
+	unsigned long flags;
+	int port;
+
+	if (sscanf(value, "%u %u", &hca, &present) != 2 || hca >= SIM_MAX_HCAS)
+		return -EINVAL;
+	node = &hca_nodes[hca];
+	if (!node->guid)
+		return -ENODEV;
+	if (present)
+		return node->ibdev ? 0 : sim_register_hca(node);
+	if (!node->ibdev)
+		return 0;
+
+	spin_lock_irqsave(&sim_lock, flags);
+	for (port = 1; port <= SIM_HCA_PORTS; port++)
+		sim_port_unplug(&node->ports[port]);
+	spin_unlock_irqrestore(&sim_lock, flags);
+	sim_unregister_hca(node);
+	return 0;
+}
+module_param_call(present, set_present, NULL, NULL, 0200);
+MODULE_PARM_DESC(present, "\"HCA 0\" removes an HCA; \"HCA 1\" puts it back, without its cables");
+
 static void init_node(struct sim_node *node, u64 guid, int port_count)
 {
 	int num;

@@ -19,12 +19,15 @@ const ExtendedGroup = "239.255.73.66"
 // An ARP is a packet's bytes, from the hardware type on.
 type ARP []byte
 
+// AddressLen returns the length of its hardware addresses.
+func (p ARP) AddressLen() int { return int(p[4]) }
+
 // Extended reports whether its hardware addresses have 28 bytes.
-func (p ARP) Extended() bool { return p[4] == 28 }
+func (p ARP) Extended() bool { return p.AddressLen() == 28 }
 
 // Asks reports whether it is a request for this IPv4 address.
 func (p ARP) Asks(ip string) bool {
-	target := 8 + 2*int(p[4]) + 4
+	target := 8 + 2*p.AddressLen() + 4
 	return p[7] == 1 && net.IP(p[target:target+4]).Equal(net.ParseIP(ip))
 }
 

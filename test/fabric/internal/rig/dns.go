@@ -13,9 +13,7 @@ import (
 
 const (
 	// Zone is the zone of every daemon.
-	Zone = "ib.internal"
-	// The guest's resolv.conf names this address, so each host's libc asks that host's daemon.
-	dnsAddress   = "127.0.0.1:53"
+	Zone         = "ib.internal"
 	queryTimeout = 20 * time.Second
 )
 
@@ -29,7 +27,7 @@ func (h *Host) dial(network, address string) (conn net.Conn, err error) {
 
 // Query asks the host's daemon once.
 func (h *Host) Query(name string, qtype uint16) (*dns.Msg, error) {
-	conn, err := h.dial("udp", dnsAddress)
+	conn, err := h.dial("udp", h.DNS)
 	if err != nil {
 		return nil, err
 	}

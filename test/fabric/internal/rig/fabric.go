@@ -114,6 +114,20 @@ func (p Port) gid() netip.Addr { return netip.MustParseAddr(p.Sysfs("gids/0")) }
 // Umad returns the path of the port's management device.
 func (p Port) Umad() string { return fmt.Sprintf("/dev/infiniband/umad%d", p.index()) }
 
+// freeInterface returns the name of the port's interface while it is in the root namespace.
+func (p Port) freeInterface() string {
+	p.t.Helper()
+	folders, err := filepath.Glob("/sys/class/infiniband/" + p.Device() + "/device/net/*")
+	Must(p.t, err)
+	for _, folder := range folders {
+		if readFile(p.t, folder+"/dev_port") == strconv.Itoa(p.Number-1) {
+			return filepath.Base(folder)
+		}
+	}
+	p.t.Fatalf("port %d of %s belongs to a host already", p.Number, p.Device())
+	return ""
+}
+
 // index counts ports across HCAs, as the kernel does in the names of their devices.
 func (p Port) index() int { return 2*p.hca + p.Number - 1 }
 

@@ -18,6 +18,8 @@ type Host struct {
 	Ports [2]Port
 	// IB holds ib0 and ib1. Host a has 10.0.0.1 and 10.0.1.1, b 10.0.0.2 and 10.0.1.2, and so on.
 	IB [2]*Interface
+	// DNS is where its daemon listens. At first it is where the host's libc asks.
+	DNS string
 
 	t         testing.TB
 	f         *Fabric
@@ -61,30 +63,60 @@ func (f *Fabric) namespace(name, how string) *Host {
 		Must(f.t, namespace.Close())
 		Must(f.t, netns.DeleteNamed(name))
 	})
-	h := &Host{Name: name, t: f.t, f: f, namespace: namespace}
+	h := &Host{Name: name, DNS: "127.0.0.1:53", t: f.t, f: f, namespace: namespace}
 	h.Sysctl("net/ipv4/conf/all/arp_ignore", "1")
 	return h
 }
 
 func (h *Host) attach(hca int) {
 	h.t.Helper()
-	var take, configure, giveBack []string
+	var giveBack []string
 	for i := range h.Ports {
 		port := Port{h.t, hca, i + 1}
 		link := &Interface{Name: fmt.Sprint("ib", i), IP: fmt.Sprintf("10.0.%d.%d", i, hca+1), Port: port, host: h}
 		h.Ports[i], h.IB[i] = port, link
-
-		take = append(take, fmt.Sprintf("link set ib%d netns %s name %s", port.index(), h.Name, link.Name))
-		configure = append(configure, fmt.Sprintf("addr add %s/24 dev %s", link.IP, link.Name), "link set "+link.Name+" up")
 		giveBack = append(giveBack, "addr flush dev "+link.Name, "link set "+link.Name+" down",
 			fmt.Sprintf("link set %s netns 1 name ib%d", link.Name, port.index()))
 	}
-	ip(h.t, nil, take...)
 	h.t.Cleanup(func() { h.IP(giveBack...) })
-	h.IP(append(configure, "link set lo up")...)
+	h.takeInterfaces()
+}
+
+// takeInterfaces moves the HCA's interfaces from the root namespace to the host, and brings them up.
+func (h *Host) takeInterfaces() {
+	h.t.Helper()
+	var take []string
+	configure := []string{"link set lo up"}
+	for _, link := range h.IB {
+		take = append(take, "link set "+link.Port.freeInterface()+" netns "+h.Name+" name "+link.Name)
+		configure = append(configure, "addr add "+link.IP+"/24 dev "+link.Name, "link set "+link.Name+" up")
+	}
+	ip(h.t, nil, take...)
+	h.IP(configure...)
 	for _, link := range h.IB {
 		link.AwaitCarrier()
 	}
+}
+
+// RemoveHCA takes the host's adapter out, and its interfaces and device files with it.
+func (h *Host) RemoveHCA() {
+	h.t.Helper()
+	writeFile(h.t, parameters+"present", fmt.Sprint(h.Ports[0].hca, 0))
+	h.t.Cleanup(func() {
+		if _, err := os.Stat("/sys/class/infiniband/" + h.Ports[0].Device()); err != nil {
+			h.AddHCA()
+		}
+	})
+}
+
+// AddHCA puts the adapter back, and waits until its new interfaces are up.
+func (h *Host) AddHCA() {
+	h.t.Helper()
+	writeFile(h.t, parameters+"present", fmt.Sprint(h.Ports[0].hca, 1))
+	for _, port := range h.Ports {
+		port.Plug()
+	}
+	h.takeInterfaces()
 }
 
 // IP runs commands of ip(8) on the host, and returns their output.

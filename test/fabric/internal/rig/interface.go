@@ -5,6 +5,10 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 )
 
 // An Interface is an IPoIB interface of a host, or a bond of them.
@@ -25,11 +29,10 @@ func (h *Host) Configure(name string, port Port, prefix string) *Interface {
 	return i
 }
 
-// Child makes a child of ib0 in a partition, named as the kernel would: ib0.8123.
-func (h *Host) Child(pkey int, prefix string) *Interface {
+// Child makes a child of ib0 in a partition.
+func (h *Host) Child(name, pkey, prefix string) *Interface {
 	h.t.Helper()
-	name := fmt.Sprintf("ib0.%04x", pkey)
-	h.IP(fmt.Sprintf("link add link ib0 name %s type ipoib pkey %#x", name, pkey))
+	h.IP("link add link ib0 name " + name + " type ipoib pkey " + pkey)
 	h.t.Cleanup(func() { h.start("ip", "link", "delete", name).Wait() }) // the test may have deleted it
 	return h.Configure(name, h.Ports[0], prefix)
 }
@@ -53,6 +56,26 @@ func (i *Interface) AwaitCarrier() {
 		}
 		return nil
 	})
+}
+
+// CarrierLoss returns a channel that gets the time at which the kernel next reports the carrier gone.
+func (i *Interface) CarrierLoss() <-chan time.Time {
+	t := i.host.t
+	t.Helper()
+	updates, done, lost := make(chan netlink.LinkUpdate), make(chan struct{}), make(chan time.Time, 1)
+	Must(t, netlink.LinkSubscribeAt(i.host.namespace, updates, done))
+	t.Cleanup(func() { close(done) })
+	go func() {
+		for update := range updates {
+			if update.Attrs().Name == i.Name && update.Flags&unix.IFF_LOWER_UP == 0 {
+				select {
+				case lost <- time.Now():
+				default:
+				}
+			}
+		}
+	}()
+	return lost
 }
 
 // Target returns the DNS name that asks for the interface's IP.
@@ -92,4 +115,16 @@ func (h *Host) Records(kind string) []Record {
 // Path returns the fields of a path record that name the interface's port, as sysfs has them now.
 func (i *Interface) Path() Record {
 	return Record{"v": "ibpath1", "dgid": i.Port.GID(), "dlid": i.Port.LID(), "stale": Absent}
+}
+
+// Bond makes ib0 and ib1 an active-backup bond that prefers ib0, and takes their addresses away.
+func (h *Host) Bond(prefix string) *Interface {
+	h.t.Helper()
+	commands := []string{"link add bond0 type bond mode active-backup miimon 100"}
+	for _, link := range h.IB {
+		commands = append(commands, "addr flush dev "+link.Name, "link set "+link.Name+" down", "link set "+link.Name+" master bond0")
+	}
+	h.IP(append(commands, "link set bond0 type bond primary ib0")...)
+	h.t.Cleanup(func() { h.IP("link delete bond0") })
+	return h.Configure("bond0", h.Ports[0], prefix)
 }

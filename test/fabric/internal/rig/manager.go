@@ -20,6 +20,7 @@ type Manager struct {
 	f       *Fabric
 	port    Port
 	dir     string
+	quiet   bool
 	process *Process
 }
 
@@ -45,14 +46,14 @@ func (m *Manager) Port() Port { return m.port }
 // Start starts it, and waits until it has configured the subnet.
 func (m *Manager) Start() {
 	m.f.t.Helper()
-	m.launch()
+	m.Launch()
 	m.AwaitSubnetUp()
 }
 
 // StartStandby starts it beside a running master, and waits until it stands by.
 func (m *Manager) StartStandby() {
 	m.f.t.Helper()
-	m.launch()
+	m.Launch()
 	m.awaitLog("Entering STANDBY state")
 }
 
@@ -68,6 +69,15 @@ func (m *Manager) MoveLIDs(lids map[Port]int) {
 	m.Kill()
 	maps.Copy(m.LIDs, lids)
 	m.Start()
+}
+
+// MoveLIDsQuietly is MoveLIDs by an SM that does not ask ports to register again,
+// so that other hosts get no sign of it.
+func (m *Manager) MoveLIDsQuietly(lids map[Port]int) {
+	m.f.t.Helper()
+	m.quiet = true
+	m.MoveLIDs(lids)
+	m.quiet = false
 }
 
 // Kill ends it at once. The fabric keeps forwarding.
@@ -90,7 +100,8 @@ func (m *Manager) PathQueries(from *Host) int {
 
 func (m *Manager) file(name string) string { return filepath.Join(m.dir, name) }
 
-func (m *Manager) launch() {
+// Launch is Start without the wait.
+func (m *Manager) Launch() {
 	t := m.f.t
 	var lids strings.Builder
 	for port, lid := range m.LIDs {
@@ -111,6 +122,7 @@ func (m *Manager) launch() {
 		"transaction_timeout 1000", // emulation can stall for longer than the default
 		"sminfo_polling_timeout 1000",
 		"polling_retry_number 2",
+		"no_clients_rereg " + strings.ToUpper(strconv.FormatBool(m.quiet)),
 		"sm_priority " + strconv.Itoa(2-m.port.Number),
 	}, "\n")+"\n")
 	m.process = start(t, "opensm", []string{"OSM_CACHE_DIR=" + m.dir}, "opensm", "-F", m.file("config"))

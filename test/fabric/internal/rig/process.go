@@ -62,10 +62,11 @@ func (p *Process) AwaitOutput(text string) {
 // Wait waits for it to end by itself, and returns its exit status.
 func (p *Process) Wait() int {
 	p.t.Helper()
-	return p.waitFor(patience)
+	return p.WaitFor(patience)
 }
 
-func (p *Process) waitFor(limit time.Duration) int {
+// WaitFor is Wait with a limit of its own.
+func (p *Process) WaitFor(limit time.Duration) int {
 	p.t.Helper()
 	select {
 	case <-p.done:

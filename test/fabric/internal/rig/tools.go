@@ -38,11 +38,11 @@ func (h *Host) Ping(address string, options ...string) {
 
 var saqueryField = regexp.MustCompile(`(?m)^\s*(\w+)\.+(\S+)$`)
 
-// SAQuery returns the path between two ports as saquery gives it, in the fields of a path record.
-func (h *Host) SAQuery(from, to Port, pkey string) Record {
+// SAQuery returns the path from a port to a GID as saquery gives it, in the fields of a path record.
+func (h *Host) SAQuery(from Port, gid, pkey string) Record {
 	h.t.Helper()
 	output := h.Run("saquery", "-C", from.Device(), "-P", strconv.Itoa(from.Number), "--pkey", pkey,
-		"--sgid-to-dgid", from.GID()+"-"+to.GID())
+		"--sgid-to-dgid", from.GID()+"-"+gid)
 	sa := map[string]string{}
 	for _, field := range saqueryField.FindAllStringSubmatch(output, -1) {
 		sa[field[1]] = field[2]
