@@ -139,7 +139,7 @@ func (a *app) printAnswers(answers []answer) error {
 
 func (a *app) printAnswer(answer answer) {
 	a.out.paragraph()
-	a.out.line("%s is %s, GUID %s", answer.DNSName, cmp.Or(answer.Name, "a node with no name"), cmp.Or(known(answer.Endpoints[0].GUID), "unknown"))
+	a.out.line("%s  GUID %s", cmp.Or(answer.Name, answer.Target), cmp.Or(known(answer.Endpoints[0].GUID), "unknown"))
 
 	endpoints := newTable("ENDPOINT GID LID QPN PKEY IP VIA KIND")
 	for _, e := range answer.Endpoints {

@@ -41,7 +41,7 @@ func (a *app) status(ctx context.Context) error {
 
 func (a *app) printStatus(s api.Status) {
 	summary := newTable("")
-	summary.add("Server", fmt.Sprintf("ibarp %s, up %v, at %s", s.Version, brief(s.Uptime), a.socket()))
+	summary.add("Server", fmt.Sprintf("%s, up %v, version %s", a.socket(), brief(s.Uptime), s.Version))
 	summary.add("DNS", s.Zone+" on "+cmp.Or(s.DNS, "no plain listener"))
 	e := s.Engine
 	if e == nil {

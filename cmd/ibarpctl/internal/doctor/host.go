@@ -12,14 +12,14 @@ func (f *Facts) server() Finding {
 		return found(Fail, "%v", f.ServerErr).
 			fix("start it (systemctl start ibarp) with a control line in its Corefile, and be in the socket's group; or give --socket")
 	case f.Status.Engine == nil:
-		return found(OK, `ibarp %s answers at %s, from files alone ("interfaces none")`, f.Status.Version, f.Socket)
+		return found(OK, `it answers at %s, from files alone ("interfaces none")`, f.Socket)
 	case f.Status.Engine.NotReady != "":
-		return found(Fail, "ibarp %s answers at %s, but is not ready: %s", f.Status.Version, f.Socket, f.Status.Engine.NotReady).
+		return found(Fail, "it answers at %s, but is not ready: %s", f.Socket, f.Status.Engine.NotReady).
 			fix("see the checks below, and the server's log")
 	case f.Simulated():
-		return found(OK, "ibarp %s answers at %s; its fabric, and so all below, is simulated", f.Status.Version, f.Socket)
+		return found(OK, "it answers at %s; its fabric, and so all below, is simulated", f.Socket)
 	}
-	return found(OK, "ibarp %s answers at %s", f.Status.Version, f.Socket)
+	return found(OK, "it answers at %s", f.Socket)
 }
 
 func (f *Facts) capabilities() Finding {

@@ -1,0 +1,127 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/ibarp/coredns-ibarp/internal/controltest"
+	"github.com/ibarp/coredns-ibarp/internal/plugintest"
+	"github.com/ibarp/coredns-ibarp/resolver/client"
+	"github.com/ibarp/coredns-ibarp/resolver/record"
+)
+
+func start(t *testing.T, options ...string) *client.Client {
+	server := plugintest.Start(t, "rail.test", options...)
+	return &client.Client{Resolver: client.ResolverAt(server.DNS), Zone: "rail.test", Socket: server.Socket}
+}
+
+func TestLookups(t *testing.T) {
+	c := start(t, "simulate 4")
+	endpoints, err := c.Endpoints(t.Context(), "node02")
+	if err != nil || len(endpoints) != 2 || endpoints[0].Kind != record.Aware || endpoints[1].Pref != 1 {
+		t.Fatalf("got %v, %v", endpoints, err)
+	}
+	second := endpoints[1]
+	for _, target := range []string{second.IPs[0].String(), second.GID.String()} {
+		if got, err := c.Endpoints(t.Context(), target); err != nil || got[0].GID != second.GID {
+			t.Errorf("%s: got %v, %v", target, got, err)
+		}
+	}
+	paths, err := c.Paths(t.Context(), "NODE02.rail.test")
+	if err != nil || len(paths) != 2 || paths[1].DGID != second.GID || paths[1].DLID != second.LID {
+		t.Errorf("got %v, %v", paths, err)
+	}
+	if _, err := c.Endpoints(t.Context(), "192.0.2.1"); !errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrTryAgain) {
+		t.Errorf("an IP that is off the link: %v", err)
+	}
+}
+
+func TestServerTroubleIsTryAgain(t *testing.T) {
+	c := start(t, "interfaces absent0")
+	if _, err := c.Endpoints(t.Context(), "node02"); !errors.Is(err, client.ErrTryAgain) || errors.Is(err, client.ErrNotFound) {
+		t.Errorf("with no interface: %v", err)
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := c.Endpoints(ended, "node02"); !errors.Is(err, context.Canceled) || errors.Is(err, client.ErrTryAgain) {
+		t.Errorf("with a context that has ended: %v", err)
+	}
+}
+
+func TestOddInput(t *testing.T) {
+	c := client.Client{Resolver: zone{
+		"mixed.ib.internal.":   {"v=spf1 -all", "v=ib2 gid=?", "v=ib1 gid=fe80::1 pref=0"},
+		"foreign.ib.internal.": {"v=spf1 -all"},
+		"broken.ib.internal.":  {"v=ib1 gid=fe80::1 lid=many"},
+	}}
+	if got, err := c.Endpoints(t.Context(), "mixed"); err != nil || len(got) != 1 {
+		t.Errorf("among other formats: %v, %v", got, err)
+	}
+	if _, err := c.Endpoints(t.Context(), "foreign"); !errors.Is(err, client.ErrNotFound) {
+		t.Errorf("only other formats: %v", err)
+	}
+	for _, target := range []string{"broken", "no name"} {
+		if _, err := c.Endpoints(t.Context(), target); err == nil || errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrTryAgain) {
+			t.Errorf("%s: %v", target, err)
+		}
+	}
+}
+
+func TestPublish(t *testing.T) {
+	c := start(t, "simulate 4")
+	offer := client.Offer{Name: "beacon", Interface: "ib1", QPN: 0x123, QKey: 0x11}
+	for range 20 { // Close must leave the name free
+		during, cancel := context.WithCancel(t.Context())
+		publication, err := c.Publish(during, offer)
+		cancel()
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := c.Services(t.Context(), "beacon", "node01")
+		if err != nil || len(got) != 1 || got[0].QPN != 0x123 || got[0].QKey != 0x11 || got[0].IPs[0] != netip.MustParseAddr("10.0.1.1") {
+			t.Fatalf("got %v, %v", got, err)
+		}
+		if _, err := c.Publish(t.Context(), offer); err == nil || errors.Is(err, client.ErrTryAgain) {
+			t.Errorf("publishing twice: %v", err)
+		}
+		if err := publication.Close(); err != nil {
+			t.Error(err)
+		}
+	}
+	if _, err := c.Services(t.Context(), "beacon", "node01"); !errors.Is(err, client.ErrNotFound) {
+		t.Errorf("after Close: %v", err)
+	}
+}
+
+func TestPublisherLearnsThatTheServerHasGone(t *testing.T) {
+	server, socket := controltest.Serve(t, controltest.NewNode(t).Backend)
+	c, offer := client.Client{Socket: socket}, client.Offer{Name: "kv", Port: 7471}
+	publication, err := c.Publish(t.Context(), offer)
+	if err != nil {
+		t.Fatal(err)
+	}
+	server.Close()
+	_, again := c.Publish(t.Context(), offer)
+	for _, err := range []error{publication.Wait(), again} {
+		if !errors.Is(err, client.ErrTryAgain) || !strings.Contains(err.Error(), socket) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestImportsNoServerCode(t *testing.T) {
+	const module = "github.com/ibarp/coredns-ibarp/"
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
+	if err != nil {
+		t.Skip("cannot run go list:", err)
+	}
+	for dependency := range strings.FieldsSeq(string(out)) {
+		if !strings.HasPrefix(dependency, module) || strings.HasPrefix(dependency, module+"ibarp") {
+			t.Error("imports", dependency)
+		}
+	}
+}
