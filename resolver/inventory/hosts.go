@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -23,6 +24,9 @@ func (p *hostsParser) parseLine(number int, line string) error {
 	}
 	if len(p.fields) == 1 {
 		return errors.New("no name after the IP address")
+	}
+	if slices.Contains(p.fields, "lladdr") {
+		return errors.New("a line of ip neigh, not of a hosts file")
 	}
 	if !isPeerIP(ip) {
 		return nil

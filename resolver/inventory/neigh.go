@@ -20,7 +20,7 @@ type neighParser struct {
 }
 
 var (
-	neighStates = []string{"permanent", "noarp", "reachable", "stale", "none", "incomplete", "delay", "probe", "failed", "proxy"}
+	neighStates = []string{"permanent", "noarp", "reachable", "stale", "none", "delay", "probe", "proxy"}
 	// otherLink matches the addresses of Ethernet and of tunnels, which are shown as IPs.
 	otherLink = regexp.MustCompile(`^([0-9a-f]{2}(:[0-9a-f]{2}){0,7}|[0-9a-f]{2}(:[0-9a-f]{2}){15}|[0-9.]+|[0-9a-f:.]*::[0-9a-f:.]*|[0-9a-f]{1,4}(:[0-9a-f]{1,4}){7})$`)
 	// childName matches the kernel's name for a partition's interface.
@@ -36,10 +36,12 @@ func (p *neighParser) parseLine(number int, line string) error {
 		return err
 	}
 	lladdr := p.after("lladdr")
-	if lladdr == "" && !slices.ContainsFunc(p.fields, isNeighState) {
-		return errors.New("no link address and no state")
-	}
-	if lladdr == "" || isNeighState(lladdr) || slices.Contains(p.fields, "failed") || slices.Contains(p.fields, "incomplete") {
+	switch {
+	case slices.Contains(p.fields, "failed") || slices.Contains(p.fields, "incomplete"):
+		return nil
+	case lladdr == "" && (p.after("dev") == "" || !slices.ContainsFunc(p.fields, isNeighState)):
+		return errors.New("no link address and no state") // and so "10.0.0.5 proxy" is a hosts line
+	case lladdr == "" || isNeighState(lladdr):
 		return nil
 	}
 	addr, err := hw.ParseAddr(lladdr)

@@ -85,6 +85,7 @@ func TestBadLineIsSkippedAndReported(t *testing.T) {
 		{"hosts", "10.0.0.256 elm", `"10.0.0.256" is not an IP address`},
 		{"hosts", "10.0.0.7", "no name after the IP address"},
 		{"hosts", "10.0.0.7 10.0.0.8", `"10.0.0.8" cannot be a host name`},
+		{"hosts", strings.TrimSpace(neighbour("10.0.0.7", 1, 7)), "a line of ip neigh"},
 		{"hosts", "10.0.0.7 guid", `"guid" cannot be a host name`},
 		{"hosts", "10.0.0.7 \x1b[2Jelm", `"\x1b[2Jelm" cannot be a host name`},
 		{"neigh", "10.0.0.7 dev ib0 lladdr 80:00:00:48:fe:80:00:00:00 STALE", `hardware address "80:00:00:48:fe:80:00:00:00" is not 20 hex bytes`},
@@ -108,6 +109,12 @@ func TestBadLineIsSkippedAndReported(t *testing.T) {
 			wantReport(t, rep, fmt.Sprintf("(a:%d: %s", strings.Count(text, "\n")+1, c.cause))
 		})
 	}
+}
+
+func TestHostsNamedLikeKeywords(t *testing.T) {
+	inv, rep := load(t, "10.0.0.1 proxy\n10.0.0.2 probe\n10.0.0.3 dev\n")
+	wantHosts(t, inv, "proxy [10.0.0.1]", "probe [10.0.0.2]", "dev [10.0.0.3]")
+	wantReport(t, rep, "")
 }
 
 func TestBadAliasDoesNotCostTheHostItsName(t *testing.T) {
