@@ -129,7 +129,7 @@ func TestGoldenBinary(t *testing.T) {
 	if got, err := ParseAddressRData(append(golden, "a later field"...)); err != nil || !reflect.DeepEqual(got, address) {
 		t.Errorf("read %s, %v", got, err)
 	}
-	for size := range len(golden) {
+	for size := range golden {
 		if _, err := ParseAddressRData(golden[:size]); !errors.Is(err, errCutShort) {
 			t.Errorf("the first %d bytes: %v", size, err)
 		}

@@ -58,7 +58,7 @@ func Run(ctx context.Context, env Env, args []string) int {
 
 	err = cmp.Or(a.out.err, err)
 	status := statusOf(err)
-	if _, reported := errors.AsType[exitStatus](err); err != nil && !reported {
+	if _, reported := errors.AsType[reportedError](err); err != nil && !reported {
 		a.complain(command, err)
 	}
 	return int(status)

@@ -52,7 +52,7 @@ func (a *app) doctor(ctx context.Context) error {
 		a.out.line("%s, %s", counted(counts[doctor.Fail], "failure"), counted(counts[doctor.Warn], "warning"))
 	}
 	if counts[doctor.Fail] > 0 {
-		return exitFinding
+		return exitFinding.err()
 	}
 	return nil
 }

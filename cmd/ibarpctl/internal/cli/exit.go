@@ -9,8 +9,7 @@ import (
 	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
 )
 
-// An exitStatus is also the error of a command whose output has said it all.
-// Where several apply, the highest is given.
+// Where several statuses apply, the highest is given.
 type exitStatus int
 
 const (
@@ -23,20 +22,25 @@ const (
 	exitInterrupted exitStatus = 130 // as a shell has it
 )
 
-func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+// A reportedError ends a command whose output has already said what is wrong.
+type reportedError struct{ status exitStatus }
+
+func (e reportedError) Error() string { return "exit status " + strconv.Itoa(int(e.status)) }
 
 func (s exitStatus) err() error {
 	if s == exitOK {
 		return nil
 	}
-	return s
+	return reportedError{s}
 }
 
 func statusOf(err error) exitStatus {
-	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
-		return status
+	if reported, ok := errors.AsType[reportedError](err); ok {
+		return reported.status
 	}
 	switch code := api.CodeOf(err); {
+	case err == nil:
+		return exitOK
 	case errors.Is(err, context.Canceled):
 		return exitInterrupted
 	case code == api.NotFound:

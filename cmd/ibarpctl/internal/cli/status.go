@@ -34,7 +34,7 @@ func (a *app) status(ctx context.Context) error {
 		a.printStatus(status)
 	}
 	if status.Engine != nil && status.Engine.NotReady != "" {
-		return exitTryAgain
+		return exitTryAgain.err()
 	}
 	return nil
 }

@@ -63,9 +63,9 @@ func (a *app) verify(ctx context.Context, lists []string) (err error) {
 	status := a.reportUncached(report.Uncached)
 	switch {
 	case len(report.Differences) > 0:
-		return exitFinding // a certain fault outweighs an open question
+		status = exitFinding // a certain fault outweighs an open question
 	case report.Unchecked > 0:
-		return exitTryAgain
+		status = exitTryAgain
 	}
 	return status.err()
 }

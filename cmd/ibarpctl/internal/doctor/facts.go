@@ -25,7 +25,7 @@ func ThisMachine() Machine {
 	return Machine{
 		Interfaces: linux.Interfaces, Ports: linux.Ports, CheckRawAccess: linux.CheckRawAccess, QueryPath: linux.QueryPath,
 		IbacmRunning: func() bool {
-			_, err := os.Stat("/run/ibacm.pid")
+			_, err := os.Stat("/run/ibacm-unix.sock")
 			return err == nil
 		},
 	}
