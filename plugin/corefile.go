@@ -53,7 +53,11 @@ func (in *instance) parse(c *caddy.Controller) (*block, error) {
 		stated:  map[string]line{},
 	}
 	for c.NextBlock() {
-		if err := in.parseOption(b, readLine(c)); err != nil {
+		l := readLine(c)
+		if c.NextArg() {
+			return nil, l.errorf("takes no block")
+		}
+		if err := in.parseOption(b, l); err != nil {
 			return nil, err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/netip"
 	"os"
 	"path"
 	"path/filepath"
@@ -167,7 +168,7 @@ func (s settings) setKernelPaths([]string) error {
 
 func (s settings) setUpstream(args []string) error {
 	suffix := plugin.Name(strings.TrimPrefix(args[0], ".")).Normalize()
-	if args[0] == "" || !isDomainName(suffix) {
+	if _, err := netip.ParseAddr(args[0]); err == nil || args[0] == "" || !isDomainName(suffix) {
 		return fmt.Errorf("%q is not a domain name", args[0])
 	}
 	s.handler.upstream = &upstream{suffix: suffix}

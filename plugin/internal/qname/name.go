@@ -71,7 +71,7 @@ func cutPrefix(name string) (kind Kind, service, target string) {
 		return Node, "", name
 	}
 	first, rest, _ := strings.Cut(name, ".")
-	if target, ok := strings.CutPrefix(rest, rdmaLabel+"."); ok && first != "_" {
+	if target, ok := strings.CutPrefix(rest, rdmaLabel+"."); ok && isServiceName(first[1:]) {
 		return Service, first[1:], target
 	}
 	switch first {
@@ -82,6 +82,8 @@ func cutPrefix(name string) (kind Kind, service, target string) {
 	}
 	return Node, "", name
 }
+
+func isServiceName(name string) bool { return ibarp.Service{Name: name, Port: 1}.Valid() }
 
 // parseTarget finds a Node, a Branch or nothing valid.
 func (z Zone) parseTarget(name string) (ibarp.Target, Kind) {

@@ -1,0 +1,91 @@
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+)
+
+const (
+	// Queries a second.
+	warmRate  = 2000
+	floodRate = 5000
+
+	// floodLead lets the flood build up a full backlog of waiting lookups.
+	floodLead = 2 * time.Second
+	// latencyRound is the time for which latencies are taken.
+	latencyRound = 2 * time.Second
+)
+
+// BenchmarkLatencyUnderLoad holds the 99th percentile of warm TXT queries during
+// 1,000 updates a second and a flood of misses against that of a quiet server, at
+// the same query rate. The target is 2.
+func BenchmarkLatencyUnderLoad(b *testing.B) {
+	s := startIbarp(b, clusterSize, runtime.NumCPU())
+	warm := s.load(hostNames(clusterSize, false), "TXT")
+	s.ask("collect")
+	s.profile()
+
+	var quiet, busy, ratios []float64
+	var total storm
+	for round := range max(1, *rounds/3) {
+		before := warm.latencies()
+		stop := s.startStorm(round)
+		time.Sleep(floodLead)
+		during := warm.latencies()
+		total.add(stop())
+
+		quiet, busy = append(quiet, before...), append(busy, during...)
+		ratios = append(ratios, quantile(during, 0.99)/quantile(before, 0.99))
+	}
+	b.Logf("median latency: %.0f µs quiet, %.0f µs busy", quantile(quiet, 0.5), quantile(busy, 0.5))
+	b.Logf("while busy: %.0f updates and %.0f misses a second", total.updates/total.seconds, total.misses/total.seconds)
+	b.ReportMetric(quantile(quiet, 0.99), "quiet-p99-µs")
+	b.ReportMetric(quantile(busy, 0.99), "busy-p99-µs")
+	b.ReportMetric(quantile(busy, 0.99)/quantile(quiet, 0.99), "ratio")
+	b.ReportMetric(quantile(ratios, 0.5), "median-round-ratio")
+	b.ReportMetric(0, "ns/op")
+}
+
+// latencies runs one round. A query that is lost counts as having taken dnsperf's timeout.
+func (l load) latencies() []float64 {
+	const timeout = 1 // second
+	r := l.run(latencyRound, "-v", "-Q", strconv.Itoa(warmRate), "-t", strconv.Itoa(timeout))
+	all := r.latencies()
+	for range r.count("Queries lost:") {
+		all = append(all, timeout*1e6)
+	}
+	return all
+}
+
+// A storm counts what disturbed the server, and for how long.
+type storm struct{ updates, misses, seconds float64 }
+
+func (s *storm) add(more storm) {
+	s.updates, s.misses, s.seconds = s.updates+more.updates, s.misses+more.misses, s.seconds+more.seconds
+}
+
+// startStorm starts the updates, and a flood of names that are never asked for
+// twice. stop waits for the flood to end and for its last lookups to fail.
+func (s *server) startStorm(round int) (stop func() storm) {
+	const length = floodLead + latencyRound + 200*time.Millisecond
+	names := make([]string, int(length.Seconds()+1)*floodRate)
+	for i := range names {
+		names[i] = fmt.Sprintf("absent-%d-%d.%s", round, i, zone)
+	}
+	flood := s.load(names, "A").dnsperf(length, "-Q", strconv.Itoa(floodRate), "-q", "20000", "-t", "3")
+	var out bytes.Buffer
+	flood.Stdout = &out
+	began := time.Now()
+	s.ask("churn")
+	check(s.b, flood.Start())
+	return func() storm {
+		time.Sleep(time.Until(began.Add(length)))
+		updates, seconds := s.ask("calm"), time.Since(began).Seconds()
+		check(s.b, flood.Wait())
+		return storm{float64(updates), float64(report(out.Bytes()).count("Queries sent:")), seconds}
+	}
+}

@@ -1,0 +1,56 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/ibarp/coredns-ibarp/internal/daemon"
+)
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	check(t, err)
+	return string(text)
+}
+
+func TestExampleCorefile(t *testing.T) {
+	corefile := strings.ReplaceAll(readFile(t, "../../Corefile.example"), ":1053 ", " ")
+	t.Chdir(t.TempDir())
+	s := start(t, corefile)
+	s.want("TXT node02", node02...)
+	s.want("TXT 10-0-0-4.ip", address(4, 0, 0), address(4, 1, 1))
+	s.want("PTR 2.0.0.10.in-addr.arpa.", "node02.ib.internal.")
+}
+
+var forwarding = regexp.MustCompile(`forward .*`)
+
+func TestManualsExamplesStart(t *testing.T) {
+	examples := regexp.MustCompile(`(?s)~~~ corefile\n(.*?)~~~`).FindAllStringSubmatch(readFile(t, "../../plugin/README.md"), -1)
+	if len(examples) == 0 {
+		t.Fatal("the manual has no examples")
+	}
+	t.Chdir(t.TempDir())
+	check(t, os.WriteFile("hosts", []byte("10.0.0.7 gpu7\n"), 0o600))
+	check(t, os.WriteFile("ibnetdiscover.txt", []byte("CA 7 1 0x0002c9030008a25b 4x EDR - SW 1 3 0x0002c90200000001 ( 'gpu7 HCA-1' - 'leaf1' )\n"), 0o600))
+	devices, _ := os.ReadDir("/sys/class/infiniband") // most machines lack the folder
+
+	for i, example := range examples {
+		t.Run(fmt.Sprint(i+1), func(t *testing.T) {
+			// Whatever an example forwards must stay in this test.
+			site := freePort(t)
+			corefile := forwarding.ReplaceAllString(example[1], "forward . 127.0.0.1:"+site) + block(".:"+site)
+			if len(devices) > 0 && !strings.Contains(corefile, "simulate") && !strings.Contains(corefile, "interfaces none") {
+				t.Skip("it would speak on this machine's real fabric")
+			}
+			s := start(t, corefile)
+			s.want("NS ib.internal.", "localhost.")
+			if files := daemon.Current().Inventory(); files != nil && files.Stats().Problems > 0 {
+				t.Errorf("problems in the inventory: %s", logged.take())
+			}
+		})
+	}
+}
