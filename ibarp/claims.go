@@ -55,7 +55,7 @@ func (e *Engine) claimIP(ip netip.Addr, holder, claimant *endpoint, a arrival) b
 	case holder == nil:
 		e.cache.hold(claimant, ip)
 		return true
-	case claimant.state == reportedDown && claimant.kind == Aware:
+	case claimant.state == reportedDown && claimant.kind == Aware && (holder.isLive() || holder.kind == Aware):
 		return false
 	case holder.isLive() && holder.kind == Aware && holder.node == claimant.node && claimant.listed:
 		return false // a record lists it twice
@@ -197,6 +197,9 @@ func (e *Engine) decide(c claim, running *contest) {
 		asked := question{Target: c.subject}
 		if c.what == claimedIP {
 			asked.partition = c.partition
+			if e.cache.holder(asked.IP, c.partition) == running.holder {
+				e.doubt(running.holder) // so that lookups wait for the rival
+			}
 		}
 		e.asking.forgetMiss(asked)
 		e.find(asked)

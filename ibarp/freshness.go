@@ -103,7 +103,8 @@ func (s *survey) checkIPs(m *member) {
 		if state == fresh && s.now.since(s.cache.confirmed(ip, m.partition)) < missMemory {
 			continue
 		}
-		if q := s.checkIP(m.endpoint, ip); state == expired && m.isLive() {
+		// A dead endpoint is worth the wait only if it has the target, which may have moved.
+		if q := s.checkIP(m.endpoint, ip); state == expired && (m.isLive() || ip == s.targetIP) {
 			s.need(q)
 		}
 	}

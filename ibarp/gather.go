@@ -34,7 +34,7 @@ type gathering struct {
 
 // gather puts the endpoints of a query's node in s.members.
 func (s *survey) gather(q *Query, g *gathering) {
-	s.members = s.members[:0]
+	s.members, s.targetIP = s.members[:0], q.Target.IP
 	switch t := &q.Target; {
 	case t.IP.IsValid():
 		if l := s.local.linkFor(t.IP); l != nil {

@@ -55,7 +55,7 @@ const (
 )
 
 func ipQuestion(ip netip.Addr, partition hw.PKey) question {
-	return question{Target: Target{IP: ip}, partition: partition}
+	return question{Target{IP: ip}, partition, toFind}
 }
 
 // An inquiry asks one question until it is answered or its tries run out.
@@ -69,10 +69,10 @@ type inquiry struct {
 	// endpointOnly is set where an aware node has answered, but not from this IP's endpoint.
 	endpointOnly bool
 	// lane holds the limits that it counts against.
-	lane    *lane
-	opened  instant
-	pauses  []time.Duration
-	prepaid bool
+	lane               *lane
+	opened             instant
+	pauses             []time.Duration
+	prepaid, prolonged bool
 
 	// queued is set while it waits for the next extended request. If pause is not
 	// zero, the next step comes that long after the request.
@@ -185,6 +185,13 @@ func (e *Engine) askDirectly(q *inquiry) {
 	}
 	q.headStart = false
 	e.stepAfter(q, q.nextPause())
+}
+
+// prolong gives an inquiry, once, enough tries to outlast a node's check.
+func (q *inquiry) prolong() {
+	if !q.prolonged {
+		q.prolonged, q.pauses = true, fullPauses
+	}
 }
 
 func (q *inquiry) nextPause() time.Duration {

@@ -104,13 +104,23 @@ func (e *Engine) setInterfaces(interfaces []hw.Interface) {
 	}
 	e.local.links = links
 	if rewired {
-		e.asking.forgetMisses()
-		for ep := range e.cache.allEndpoints {
-			e.pairUp(ep)
-		}
+		e.rewire()
 	}
 	e.describeSelf()
 	e.warnOfFlux()
+}
+
+// rewire pairs the cache with new links, and forgets the partitions that this host has left.
+func (e *Engine) rewire() {
+	e.asking.forgetMisses()
+	for _, ep := range slices.Collect(e.cache.allEndpoints) {
+		if slices.ContainsFunc(e.local.links, func(l *link) bool { return l.in(ep.partition) }) {
+			e.pairUp(ep)
+		} else {
+			ep.node.rereadRecord(ep.partition)
+			e.cache.removeEndpoint(ep)
+		}
+	}
 }
 
 func (e *Engine) updateLink(l *link, iface hw.Interface) {

@@ -2,6 +2,7 @@ package ibarp
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"time"
 )
@@ -13,6 +14,7 @@ type survey struct {
 	// began is the first pass. Whatever has been settled since then is good enough.
 	began           instant
 	recheck, noWait bool
+	targetIP        netip.Addr
 	wait            wait
 	// trouble is our own reason, if any, for what this pass could not serve.
 	trouble error

@@ -181,11 +181,12 @@ func (e *Engine) hearAwareKernel(sender, holder *endpoint, kind Kind, a arrival)
 		if sender.node.asked || awaited != nil {
 			e.checkNode(sender)
 		}
-	case holder != nil && holder.node == sender.node && holder != sender && a.Kind == wire.Reply:
+	case holder != nil && holder.kind == Aware && holder.node == sender.node && holder != sender && a.Kind == wire.Reply:
 		e.reportConflict(claim{claimedIP, Target{IP: a.SenderIP}, sender.partition}, holder, sender.addr())
-	case holder != nil && holder.node != sender.node && a.Kind == wire.Reply && awaited != nil:
+	case holder != nil && holder != sender && a.Kind == wire.Reply && awaited != nil:
 		// It has an IP that its record, as we hold it, does not give it.
 		e.checkNode(sender)
+		awaited.prolong()
 	}
 }
 

@@ -9,8 +9,10 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 )
 
-// retirement is how long an incarnation's packets are ignored after its end.
-const retirement = 5 * time.Second
+// retirement is how long an incarnation's packets are ignored after its end. It
+// is shorter than a series of announcements, so that a live incarnation comes back
+// if a late packet of its predecessor has displaced it.
+const retirement = 2500 * time.Millisecond
 
 // A recordVerdict says whether an extended message goes on to be learned from.
 type recordVerdict struct {
