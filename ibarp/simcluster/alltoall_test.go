@@ -1,0 +1,176 @@
+package simcluster_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw/sim"
+	"github.com/ibarp/coredns-ibarp/ibarp"
+)
+
+// The figures here are counts and virtual times, which do not depend on the
+// machine. They come from tests because a benchmark cannot use synctest.
+var full = flag.Bool("full", false, "run the all-to-all start and the floods at full size; add -v for the figures")
+
+func clusterSizes() []int {
+	if *full {
+		return []int{64, 256, 1024}
+	}
+	return []int{64}
+}
+
+// busyFabric is a fabric whose receivers can fall behind. The queue is about what
+// a default socket buffer holds for a dual-port host.
+func busyFabric(loss float64) sim.Conditions {
+	return sim.Conditions{Loss: loss, Delay: linkDelay, Jitter: linkDelay, ReadTime: 10 * time.Microsecond, Queue: 512}
+}
+
+const (
+	// A job's processes start within usualSpread of each other, or at worst within tightSpread.
+	usualSpread = 100 * time.Millisecond
+	tightSpread = time.Millisecond
+	// lookupsAtOnce is how many peers each process asks for at a time.
+	lookupsAtOnce = 16
+)
+
+// everyPair has each host visit every other, beginning with the next one up, and
+// returns how many visits failed and how long they all took.
+func everyPair(hosts []*host, spread time.Duration, visit func(from, to *host) bool) (failed int64, took time.Duration) {
+	random, start := rand.New(rand.NewPCG(1, 1)), time.Now()
+	var failures atomic.Int64
+	var group sync.WaitGroup
+	for n, from := range hosts {
+		launch := time.Duration(random.Int64N(int64(spread)))
+		for worker := range lookupsAtOnce {
+			group.Go(func() {
+				time.Sleep(launch)
+				for step := 1 + worker; step < len(hosts); step += lookupsAtOnce {
+					if !visit(from, hosts[(n+step)%len(hosts)]) {
+						failures.Add(1)
+					}
+				}
+			})
+		}
+	}
+	group.Wait()
+	return failures.Load(), time.Since(start)
+}
+
+// coldCluster starts engines that know nothing of each other.
+func coldCluster(l *lab, size int, cfg ibarp.Config) {
+	for range size {
+		h := l.legacy()
+		h.port(0).BlockExtendedGroup(true)
+		h.port(1).BlockExtendedGroup(true)
+		h.start(cfg)
+	}
+	pass(expiry)
+	for _, h := range l.hosts {
+		h.port(0).BlockExtendedGroup(false)
+		h.port(1).BlockExtendedGroup(false)
+	}
+}
+
+func findsBothPorts(from, to *host) bool {
+	for rail := range to.ib {
+		if node, err := from.lookup(byIP(to.ip(rail))); err != nil || len(node.Endpoints) != len(to.ib) {
+			return false
+		}
+	}
+	return true
+}
+
+func TestColdAllToAll(t *testing.T) {
+	for _, size := range clusterSizes() {
+		for _, loss := range []float64{0, 0.01} {
+			for _, spread := range []time.Duration{usualSpread, tightSpread} {
+				t.Run(fmt.Sprintf("hosts=%d/loss=%v/spread=%v", size, loss, spread), func(t *testing.T) {
+					coldAllToAll(t, size, loss, spread)
+				})
+			}
+		}
+	}
+}
+
+func coldAllToAll(t *testing.T, size int, loss float64, spread time.Duration) {
+	const target = 4 // ARP messages for each node and rail
+	plain := plainARP(t, size, loss)
+	inLab(t, func(t *testing.T, l *lab) {
+		coldCluster(l, size, ibarp.Config{})
+		l.SetConditions(busyFabric(loss))
+		before := l.Counts()
+		failed, took := everyPair(l.hosts, spread, findsBothPorts)
+		pass(announcing)
+		after := l.Counts()
+
+		each := float64(after.Sent()-before.Sent()) / float64(size*len(l.rails))
+		t.Logf("%.2f ARP messages for each node and rail (plain ARP: %.0f); %d failed lookups; done in %v; %d copies overflowed; %d broadcasts",
+			each, plain, failed, took.Round(time.Millisecond), after.Overflowed, after.Broadcast)
+		if each > target || failed > 0 {
+			t.Errorf("want at most %d messages and no failed lookup", target)
+		}
+	})
+}
+
+// plainARP returns the messages for each node and rail when legacy kernels do the
+// same job. As in Linux, a host learns from a request for its own IP and from a
+// reply, and asks three times at most.
+func plainARP(t *testing.T, size int, loss float64) (each float64) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		for range size {
+			l.legacy()
+		}
+		l.SetConditions(sim.Conditions{Loss: loss})
+		ask := func(i *sim.Interface, ip netip.Addr) (answered bool) {
+			lost := l.Counts().Lost
+			i.KernelRequest(ip)
+			return l.Counts().Lost == lost
+		}
+		for n, from := range l.hosts {
+			for _, to := range l.hosts[n+1:] {
+				for rail, i := range from.ib {
+					for try := 0; try < 3 && !ask(i, to.ip(rail)); {
+						try++
+					}
+				}
+			}
+		}
+		each = float64(l.Counts().Sent()) / float64(size*len(l.rails))
+	})
+	return each
+}
+
+func TestSAQueriesOfAColdAllToAll(t *testing.T) {
+	const target = 8 // for each local port
+	queriesPerPort := func(t *testing.T, size int, mode ibarp.PathMode) (each float64) {
+		inLab(t, func(t *testing.T, l *lab) {
+			coldCluster(l, size, ibarp.Config{Paths: mode})
+			l.SetConditions(busyFabric(0))
+			failed, _ := everyPair(l.hosts, usualSpread, func(from, to *host) bool {
+				routes, err := from.engine.Routes(context.Background(), &ibarp.Query{Target: byIP(to.ip(0))}, new(ibarp.Node))
+				return err == nil && len(routes) == len(to.ib)
+			})
+			if pass(deadline); failed > 0 {
+				t.Errorf("%d lookups failed", failed)
+			}
+			each = float64(l.queries()) / float64(size*len(l.rails))
+		})
+		return each
+	}
+	for _, size := range clusterSizes() {
+		t.Run(fmt.Sprint("hosts=", size), func(t *testing.T) {
+			derived, asked := queriesPerPort(t, size, ibarp.PathsDerive), queriesPerPort(t, size, ibarp.PathsSA)
+			t.Logf("%.2f SA queries for each port under paths derive (paths sa: %.2f)", derived, asked)
+			if derived > target {
+				t.Errorf("want at most %d", target)
+			}
+		})
+	}
+}

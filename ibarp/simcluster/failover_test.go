@@ -1,0 +1,264 @@
+package simcluster_test
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/hw/sim"
+	"github.com/ibarp/coredns-ibarp/ibarp"
+)
+
+// ranked returns a dual-port peer's interfaces in the order that h prefers them.
+func (h *host) ranked(peer *host) (chosen, other *sim.Interface) {
+	if h.best(byName(peer)) == gidOf(peer.ib[0]) {
+		return peer.ib[0], peer.ib[1]
+	}
+	return peer.ib[1], peer.ib[0]
+}
+
+func TestFailoverIsPromptAndFailbackWaitsForTheHoldDown(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.pair()
+		chosen, other := a.ranked(b)
+		chosen.Port().Unplug()
+		pass(promptly)
+		a.expect(byName(b), ibarp.Aware, other)
+		a.expect(byIP(chosen.State().Prefixes[0].Addr()), ibarp.Aware, other)
+		a.expectRoutes(byName(b), other)
+
+		chosen.Port().Plug()
+		pass(promptly)
+		a.expect(byName(b), ibarp.Aware, b.ib...)
+		pass(holdDown - 2*promptly)
+		if a.best(byName(b)) != gidOf(other) {
+			t.Error("the port was chosen again within its hold-down")
+		}
+		pass(2 * promptly)
+		if a.best(byName(b)) != gidOf(chosen) {
+			t.Error("the port was not chosen again after its hold-down")
+		}
+		a.expectRoutes(byName(b), b.ib...)
+		l.expectSilence()
+	})
+}
+
+func TestAFlappingPortIsNeverChosen(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.pair()
+		flapping, steady := a.ranked(b)
+		for range 20 {
+			for _, flip := range []func(){flapping.Port().Unplug, flapping.Port().Plug} {
+				flip()
+				pass(time.Second)
+				if a.best(byName(b)) != gidOf(steady) {
+					t.Fatal("the flapping port was chosen")
+				}
+			}
+		}
+	})
+}
+
+func TestTheHolderOfAnAddressComesFirst(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.pair()
+		for n, i := range b.ib {
+			for _, target := range []ibarp.Target{byIP(b.ip(n)), byGUID(gidOf(i).GUID())} {
+				if got := a.best(target); got != gidOf(i) {
+					t.Errorf("%v leads with %v", target, got)
+				}
+			}
+		}
+	})
+}
+
+func TestALocalPortFailureMovesTheChoiceToTheOtherRail(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.pair()
+		for r := range l.rails {
+			a.port(r).Unplug()
+			pass(promptly)
+			if got := a.best(byName(b)); got != gidOf(b.ib[1-r]) {
+				t.Errorf("without rail %d the choice is %v", r, got)
+			}
+			a.expectRoutes(byName(b), b.ib[1-r])
+			a.port(r).Plug()
+			pass(expiry)
+			a.expect(byName(b), ibarp.Aware, b.ib...)
+		}
+	})
+}
+
+func TestADeadLocalLinkIsOurTroubleNotAnAbsence(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, b := l.aware(), l.legacy()
+		a.port(0).Unplug()
+		pass(promptly)
+		a.expectError(byIP(b.ip(0)), ibarp.ErrLinkDown)
+		a.port(1).Unplug()
+		pass(promptly)
+		a.expectError(byName(b), ibarp.ErrLinkDown)
+		a.port(0).Plug()
+		pass(promptly)
+		a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[0])
+	})
+}
+
+func TestALegacyHostFailsOverWhenAnInventoryGroupsItsPorts(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.aware(), l.legacy()
+		expect := func(want ...*sim.Interface) {
+			t.Helper()
+			node, err := a.query(ibarp.Query{Group: ibarp.Group{IPs: []netip.Addr{b.ip(0), b.ip(1)}}, LIDs: true})
+			if err != nil || node.GUID != b.guid() || served(node) != truth(ibarp.Legacy, want) {
+				t.Fatalf("got %v, %v\n%s\nwant\n%s", node.GUID, err, served(node), truth(ibarp.Legacy, want))
+			}
+		}
+		expect(b.ib...)
+		b.port(0).Unplug()
+		pass(expiry)
+		expect(b.ib[1])
+		b.port(0).Plug()
+		pass(expiry)
+		expect(b.ib...)
+	})
+}
+
+// star starts a server with two ports, and 1,000 peers. These are limited
+// members, who hear only the server, which keeps the test cheap.
+func star(l *lab, rates [2]hw.Rate) (server *host, peers []*host) {
+	const limited = 0x7fff
+	for range 1000 {
+		peer := l.legacy()
+		peer.port(0).SetPKeys(limited)
+		peer.port(1).SetPKeys(limited)
+		peers = append(peers, peer.start(ibarp.Config{}))
+	}
+	server = l.legacy()
+	server.port(0).SetRate(rates[0])
+	server.port(1).SetRate(rates[1])
+	server.start(ibarp.Config{})
+	pass(promptly)
+	return server, peers
+}
+
+// choices reports for each peer whether it chooses the server's first port.
+func choices(server *host, peers []*host) (first []bool, count int) {
+	for _, peer := range peers {
+		isFirst := peer.best(byName(server)) == gidOf(server.ib[0])
+		if first = append(first, isFirst); isFirst {
+			count++
+		}
+	}
+	return first, count
+}
+
+func TestPeersSplitByRate(t *testing.T) {
+	for _, c := range []struct {
+		rates       [2]hw.Rate
+		least, most int
+	}{
+		{[2]hw.Rate{100 * hw.Gbps, 100 * hw.Gbps}, 450, 550},
+		{[2]hw.Rate{100 * hw.Gbps, 400 * hw.Gbps}, 150, 250},
+	} {
+		inLab(t, func(t *testing.T, l *lab) {
+			_, count := choices(star(l, c.rates))
+			t.Logf("ports of %v Gb/s: %d:%d", c.rates, count, 1000-count)
+			if count < c.least || count > c.most {
+				t.Errorf("the first port has %d peers, want %d to %d", count, c.least, c.most)
+			}
+		})
+	}
+}
+
+func TestAFailureMovesOnlyTheFailedPortsPeers(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		server, peers := star(l, [2]hw.Rate{100 * hw.Gbps, 100 * hw.Gbps})
+		failing := server.plug(0, prefix("10.0.99.1/16"))
+		pass(holdDown + promptly)
+		chosen := func() (gids []hw.GID) {
+			for _, peer := range peers {
+				gids = append(gids, peer.best(byName(server)))
+			}
+			return gids
+		}
+		before := chosen()
+		failing.Port().Unplug()
+		pass(promptly)
+		during := chosen()
+		failing.Port().Plug()
+		pass(holdDown + promptly)
+		after := chosen()
+
+		moved := 0
+		for n := range peers {
+			if (during[n] != before[n]) != (before[n] == gidOf(failing)) || after[n] != before[n] {
+				t.Fatalf("%s chose %v, then %v, then %v", peers[n].name, before[n], during[n], after[n])
+			}
+			if during[n] != before[n] {
+				moved++
+			}
+		}
+		if moved < 280 || moved > 390 {
+			t.Errorf("%d peers moved, want about a third", moved)
+		}
+	})
+}
+
+func TestOneUpdateRedirectsAllOfANodesIPs(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.aware(), l.legacy()
+		var ips []netip.Addr
+		for ip := addr("10.0.8.0"); len(ips) < 1000; ip = ip.Next() {
+			ips = append(ips, ip)
+			b.ib[0].AddIP(netip.PrefixFrom(ip, 16))
+		}
+		b.start(ibarp.Config{})
+		pass(announcing)
+		expectAllAt := func(want *sim.Interface) {
+			t.Helper()
+			before := l.Counts().Sent()
+			for _, ip := range ips {
+				if got := a.best(byIP(ip)); got != gidOf(want) {
+					t.Fatalf("%v leads to %v, want %v", ip, got, gidOf(want))
+				}
+			}
+			if sent := l.Counts().Sent() - before; sent > 0 {
+				t.Errorf("the lookups sent %d packets", sent)
+			}
+		}
+		expectAllAt(b.ib[0])
+
+		level1, events := a.engine.Stats().Level1.Entries, a.engine.Watch(t.Context())
+		b.port(0).Unplug()
+		pass(announcing)
+		expectAllAt(b.ib[1])
+		if now := a.engine.Stats().Level1.Entries; now != level1 || len(events) > len(b.ib) {
+			t.Errorf("level 1 went from %d to %d entries, in %d events; want no change, and an event for each port", level1, now, len(events))
+		}
+	})
+}
+
+func TestABondFailsOver(t *testing.T) {
+	for _, kind := range []ibarp.Kind{ibarp.Aware, ibarp.Legacy} {
+		t.Run(kind.String(), func(t *testing.T) {
+			inLab(t, func(_ *testing.T, l *lab) {
+				a, b := l.aware(), l.bare()
+				bond := b.plug(0, b.prefix(0))
+				active, standby := bond.Port(), b.AddPort(l.rails[0], sim.PortConfig{})
+				if kind == ibarp.Aware {
+					b.start(ibarp.Config{})
+				}
+				pass(announcing)
+				a.expect(byIP(b.ip(0)), kind, bond)
+				active.Unplug()
+				bond.FailOver(standby)
+				pass(checkTime)
+				a.expect(byIP(b.ip(0)), kind, bond)
+				a.expectRoutes(byIP(b.ip(0)), bond)
+				a.expectNoConflict()
+			})
+		})
+	}
+}

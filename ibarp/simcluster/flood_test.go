@@ -1,0 +1,171 @@
+package simcluster_test
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+)
+
+const (
+	// memoryCap makes the collector keep to it. The tests hold the live heap far below.
+	memoryCap = 256 << 20
+	// maxLogLines is the engine's first burst, and a line every five seconds for a minute and a half.
+	maxLogLines = 20 + 18
+)
+
+// A flood is an engine under load, with a few peers that it must go on serving.
+type flood struct {
+	*lab
+	victim, aware, legacy *host
+	capacity              int
+	heapBefore, peakHeap  int
+}
+
+func inFlood(t *testing.T, test func(*testing.T, *flood)) {
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(memoryCap))
+	inLab(t, func(t *testing.T, l *lab) {
+		f := &flood{lab: l, aware: l.aware(), legacy: l.legacy(), capacity: 1000}
+		if *full {
+			f.capacity = ibarp.DefaultCapacity
+		}
+		f.victim = l.legacy().start(ibarp.Config{Capacity: f.capacity})
+		pass(announcing)
+		f.expectService()
+		f.heapBefore = liveHeap()
+		test(t, f)
+		if lines := f.victim.log.count("\n"); lines > maxLogLines {
+			t.Errorf("%d lines were logged", lines)
+		}
+	})
+}
+
+func floodSize() int {
+	if *full {
+		return 1_000_000
+	}
+	return 20_000
+}
+
+// expectService fails unless the known peers are served, and without a wait.
+func (f *flood) expectService() {
+	f.t.Helper()
+	start := time.Now()
+	f.victim.expect(byName(f.aware), ibarp.Aware, f.aware.ib...)
+	f.victim.expect(byIP(f.legacy.ip(0)), ibarp.Legacy, f.legacy.ib[0])
+	if waited := time.Since(start); waited > 0 && f.heapBefore != 0 {
+		f.t.Errorf("cached peers took %v", waited)
+	}
+}
+
+func (f *flood) measureHeap() { f.peakHeap = max(f.peakHeap, liveHeap()-f.heapBefore) }
+
+// stranger returns a packet from the nth of many hosts. They are by turns aware,
+// legacy and unidentified, and some claim what the victim or its peers have.
+func (f *flood) stranger(n int) (hw.Delivery, []byte) {
+	guid := hw.GUID(0xf100d<<32 + 2*n)
+	ip, _ := netip.AddrFromSlice(binary.BigEndian.AppendUint32(nil, uint32(10<<24+2<<16+n)))
+	name := fmt.Sprint("stranger", n)
+	if n%100 == 0 {
+		name = []*host{f.victim, f.aware}[n/100%2].name
+	}
+	m := wire.Message{Kind: wire.Announcement, Sender: hw.Addr{GID: hw.NewGID(hw.DefaultPrefix, guid), QPN: 0x48}, SenderIP: ip}
+	switch n % 3 {
+	case 0:
+		m.Extended, m.GUID, m.Parts = true, guid, 1
+		m.Record = wire.Record{Incarnation: 1, Name: name, Endpoints: []wire.Endpoint{{Addr: m.Sender, LID: 7, Up: true, IPs: []netip.Addr{ip}}}}
+		return hw.Multicast, m.Append(nil)
+	case 1:
+		m.Sender.Flags = hw.FlagAware
+	}
+	return hw.Broadcast, m.Append(nil)
+}
+
+// A flood lasts long enough for the cached peers to need a check, in steps that fit a queue.
+const (
+	floodTime  = 80 * time.Second
+	floodSteps = 800
+	// maxSendRate is above the engine's limits together: 500 standard or unicast
+	// requests a second, and an extended request every 10 ms on each of two ports.
+	maxSendRate = 750
+)
+
+func (f *flood) run(each func(n int)) (sentPerSecond int) {
+	before := f.Counts().Sent()
+	for step := range floodSteps {
+		for n := step * floodSize() / floodSteps; n < (step+1)*floodSize()/floodSteps; n++ {
+			each(n)
+		}
+		pass(floodTime / floodSteps)
+		f.expectService()
+		if step%(floodSteps/4) == floodSteps/4-1 {
+			f.measureHeap()
+		}
+	}
+	sentPerSecond = (f.Counts().Sent() - before) / int(floodTime/time.Second)
+	if sentPerSecond > maxSendRate {
+		f.t.Errorf("%d packets a second were sent, want at most %d", sentPerSecond, maxSendRate)
+	}
+	return sentPerSecond
+}
+
+func TestAFloodOfDistinctSenders(t *testing.T) {
+	inFlood(t, func(t *testing.T, f *flood) {
+		sent := f.run(func(n int) { f.victim.ib[0].Inject(f.stranger(n)) })
+		stats := f.victim.engine.Stats()
+		t.Logf("%d senders: %d nodes cached, heap up by %d KiB at most, %d packets a second sent, %d lines logged",
+			floodSize(), stats.Level2.Entries, f.peakHeap>>10, sent, f.victim.log.count("\n"))
+		if stats.Level2.Entries != f.capacity || int(stats.Evictions) < floodSize()-f.capacity {
+			t.Errorf("%d nodes are cached after %d evictions, with a capacity of %d", stats.Level2.Entries, stats.Evictions, f.capacity)
+		}
+		if limit := f.capacity<<10 + floodSize()<<4; f.peakHeap > limit {
+			t.Errorf("the heap grew by %d bytes, want at most %d", f.peakHeap, limit)
+		}
+	})
+}
+
+func TestAFloodOfAbsentNames(t *testing.T) {
+	inFlood(t, func(t *testing.T, f *flood) {
+		var lookups sync.WaitGroup
+		var absent, refused atomic.Int64
+		sent := f.run(func(n int) {
+			target := ibarp.Target{Name: fmt.Sprint("absent", n)}
+			if n%2 == 0 {
+				target = byIP(netip.AddrFrom4([4]byte{10, byte(n >> 1 & 1), byte(1 + n>>10%250), byte(n >> 2)}))
+			}
+			lookups.Go(func() {
+				switch _, err := f.victim.lookup(target); {
+				case errors.Is(err, ibarp.ErrNotFound):
+					absent.Add(1)
+				case errors.Is(err, ibarp.ErrBusy):
+					refused.Add(1)
+				default:
+					t.Errorf("%v: %v", target, err)
+				}
+			})
+		})
+		lookups.Wait()
+		t.Logf("%d lookups: %d absent, %d refused as busy, heap up by %d KiB at most, %d packets a second sent, %d lines logged",
+			floodSize(), absent.Load(), refused.Load(), f.peakHeap>>10, sent, f.victim.log.count("\n"))
+		if f.peakHeap > memoryCap/8 {
+			t.Errorf("the heap grew by %d bytes", f.peakHeap)
+		}
+
+		pass(2 * deadline)
+		f.victim.expectError(ibarp.Target{Name: "absent"}, ibarp.ErrNotFound)
+		newcomer := f.lab.legacy()
+		f.victim.expect(byIP(newcomer.ip(0)), ibarp.Legacy, newcomer.ib[0])
+		if pending := f.victim.engine.Stats().Pending; pending > 0 {
+			t.Errorf("%d questions are still pending", pending)
+		}
+	})
+}
