@@ -175,5 +175,8 @@ func (s *survey) copyEndpoints(into *Node) {
 func (ep *endpoint) copyTo(out *Endpoint) {
 	out.GID, out.QPN, out.LID, out.PKey = ep.gid, ep.qpn, ep.lid, ep.partition
 	out.Rate, out.Kind, out.Via = ep.rate, ep.kind, ""
-	out.IPs, out.Services = slices.Clip(ep.ips), slices.Clip(ep.services)
+	out.IPs, out.Services = slices.Clip(ep.ips), nil
+	if ep.services != nil {
+		out.Services = slices.Clip(*ep.services)
+	}
 }

@@ -93,7 +93,7 @@ type endpoint struct {
 	nextOnPort *endpoint
 	// Lookups share ips and services, so elements are never overwritten.
 	ips      []netip.Addr
-	services []Service
+	services *[]Service // nil on most endpoints, which are smaller for it
 	pairs    []pair
 
 	// heard is when its state was last established, by an answer or by silence.
@@ -145,7 +145,10 @@ func (ep *endpoint) describe(advertised *wire.Endpoint) {
 	if advertised.Up {
 		ep.lid, ep.mtu, ep.rate = advertised.LID, advertised.MTU, advertised.Rate
 	}
-	ep.services = append([]Service(nil), advertised.Services...)
+	if ep.services = nil; len(advertised.Services) > 0 {
+		services := slices.Clone(advertised.Services)
+		ep.services = &services
+	}
 }
 
 func (ep *endpoint) String() string {
