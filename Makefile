@@ -8,7 +8,7 @@ FUZZTIME ?= 1m
 # The race detector needs a C compiler.
 RACE ?= $(if $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)"),-race)
 
-.PHONY: build run test test-fabric lint fuzz bench bench-fabric dist clean help
+.PHONY: build run test test-fabric lint fuzz soak bench bench-fabric dist clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
 	CGO_ENABLED=0 $(GO) build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -33,6 +33,9 @@ fuzz: ## Run each fuzz target for FUZZTIME
 			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \
 		done; \
 	done
+
+soak: ## Run ten minutes of queries, reloads and faults, and check for leaks
+	$(GO) test -timeout 15m -count 1 -v -run Soak ./test/e2e -soak 10m
 
 # One package at a time, so that none disturbs another's timing.
 BENCH = $(GO) test -p 1 -timeout 60m -run '^$$' -bench .
