@@ -79,7 +79,8 @@ func (c *cm) responseAddr() uint64 { return uint64(uintptr(unsafe.Pointer(c.resp
 
 // join starts to join a group on the port that has the local IP. An event tells how it went.
 func (c *cm) join(local netip.Addr, group hw.GID) error {
-	create := cmCreateIDCommand{Response: c.responseAddr(), PortSpace: cmPortSpaceIPoIB, QPType: cmQPTypeUD}
+	// The kernel reports no events for an ID whose UID is zero.
+	create := cmCreateIDCommand{UID: 1, Response: c.responseAddr(), PortSpace: cmPortSpaceIPoIB, QPType: cmQPTypeUD}
 	if err := execute(c, cmCreateID, create); err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	firstRejoinDelay = 100 * time.Millisecond
+	firstRejoinDelay = 500 * time.Millisecond // lets IPoIB rejoin first
 	maxRejoinDelay   = 30 * time.Second
 )
 
@@ -17,7 +17,7 @@ const (
 // sysfs nor rtnetlink shows. The kernel then cancels the port's multicast
 // memberships, as it does on a port error or a new LID, and rdma_cm tells their
 // holders. So a sentinel holds one of the broadcast group. It shares IPoIB's
-// own, and so costs the SA nothing; and with no queue pair it receives nothing.
+// own, so the SA is not asked; and with no queue pair it receives nothing.
 type sentinel struct {
 	port  hw.PortID
 	local netip.Addr // by which rdma_cm finds the port

@@ -80,7 +80,7 @@ func openUMAD(t tree, id hw.PortID) (*umad, error) {
 	file, err := os.OpenFile(path.Join(deviceDir, name), os.O_RDWR, 0)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w; let this user read and write it with a udev rule such as "+
-			`KERNEL=="umad*", GROUP="ibarp", MODE="0660", or pass it to the container`, hw.ErrNoSAAccess, err)
+			`KERNEL=="umad*", GROUP="ibarp-umad", MODE="0660", or pass it to the container`, hw.ErrNoSAAccess, err)
 	}
 	agent, err := registerAgent(file)
 	if err != nil {
