@@ -111,7 +111,7 @@ func (k *soak) query() {
 	m, _, err := asker.Exchange(question(kind+name), k.address())
 	k.queries.Add(1)
 	if err != nil {
-		k.unanswered.Add(1) // a reload can cut off a query that has just arrived
+		k.unanswered.Add(1) // on a reload CoreDNS closes TCP connections that have yet to send
 		return
 	}
 	for _, data := range outcome(m) {
