@@ -26,11 +26,16 @@ type pair struct {
 	daemonA, daemonB *rig.Process
 }
 
+func newPair(t testing.TB) pair {
+	t.Helper()
+	f, sm := rig.Start(t)
+	return pair{fabric: f, sm: sm, a: f.Host("a"), b: f.Host("b")}
+}
+
 // legacyPair runs a daemon with these options on a alone.
 func legacyPair(t testing.TB, options ...string) pair {
 	t.Helper()
-	f, sm := rig.Start(t)
-	p := pair{fabric: f, sm: sm, a: f.Host("a"), b: f.Host("b")}
+	p := newPair(t)
 	p.daemonA = p.a.Serve(options...)
 	return p
 }
@@ -38,8 +43,8 @@ func legacyPair(t testing.TB, options ...string) pair {
 // awarePair runs a daemon on b too, and waits until a knows both of b's ports.
 func awarePair(t testing.TB, options ...string) pair {
 	t.Helper()
-	p := legacyPair(t, options...)
-	p.daemonB = p.b.Serve(options...)
+	p := newPair(t)
+	p.daemonA, p.daemonB = p.a.Launch(options...), p.b.Launch(options...)
 	p.a.AwaitTXT(p.b.Target(), p.b.Records("aware")...)
 	return p
 }

@@ -44,7 +44,7 @@ func TestNeighbourDumpWithOtherLinkTypes(t *testing.T) {
 	dump := f.File("neighbours", b.Run("ip", "neigh", "show", "nud", "all"))
 
 	// With no interface of its own, a has only the kernel's text to go by.
-	a.Start("coredns", "-conf", a.Corefile("interfaces none", "inventory "+dump))
+	a.Launch("interfaces none", "inventory "+dump)
 	want := c.IB[0].Record("static").With("lid", rig.Absent)
 	delete(want, "pkey")
 	a.AwaitTXT(c.IB[0].Target(), want)

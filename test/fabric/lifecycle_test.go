@@ -85,7 +85,7 @@ func TestReloadKeepsTheCacheAndTheSockets(t *testing.T) {
 func TestDaemonWaitsForAnInterface(t *testing.T) {
 	f, _ := rig.Start(t)
 	a, b := f.Host("a"), f.Host("b")
-	daemon := a.Start("coredns", "-conf", a.Corefile("interfaces late*", "guid 0200000000aa0001"))
+	daemon := a.Launch("interfaces late*", "guid 0200000000aa0001")
 	daemon.AwaitOutput("interfaces none")
 	rig.Eventually(t, a.Answers(rig.IPTarget("10.2.0.2"), dns.RcodeServerFailure))
 

@@ -93,6 +93,16 @@ static u16 pkey_table(struct sim_port *port, struct ib_smp *smp)
 	return status;
 }
 
+static bool has_port_in_init(const struct sim_node *node)
+{
+	int num;
+
+	for (num = 1; num <= node->port_count; num++)
+		if (sim_port_state(&node->ports[num]) == IB_PORT_INIT)
+			return true;
+	return false;
+}
+
 static u16 switch_info(struct sim_node *node, struct ib_smp *smp)
 {
 	const struct sim_switch_info *wanted = (struct sim_switch_info *)smp->data;
@@ -109,6 +119,9 @@ static u16 switch_info(struct sim_node *node, struct ib_smp *smp)
 		info->linear_fdb_top = wanted->linear_fdb_top;
 		memcpy(info->default_ports, wanted->default_ports, sizeof(info->default_ports));
 		info->lifetime_state = (wanted->lifetime_state & SWITCH_INFO_LIFETIME) | changed;
+	} else if (has_port_in_init(node)) {
+		/* With no trap, a cable plugged in mid-sweep could stay unnoticed for ever. */
+		info->lifetime_state |= SWITCH_INFO_STATE_CHANGED;
 	}
 	memset(smp->data, 0, IB_SMP_DATA_SIZE);
 	memcpy(smp->data, info, sizeof(*info));

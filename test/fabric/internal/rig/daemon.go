@@ -33,8 +33,22 @@ func (h *Host) Corefile(options ...string) string {
 // Serve starts the host's daemon, with these lines in its ibarp block, and waits until it serves.
 func (h *Host) Serve(options ...string) *Process {
 	h.t.Helper()
-	daemon := h.Start("coredns", "-conf", h.Corefile(options...))
+	daemon := h.Launch(options...)
 	h.AwaitServing()
+	return daemon
+}
+
+// Launch is Serve without the wait.
+func (h *Host) Launch(options ...string) *Process {
+	h.t.Helper()
+	daemon := h.Start("coredns", "-conf", h.Corefile(options...))
+	h.t.Cleanup(func() {
+		if h.t.Failed() {
+			report := h.start("sh", "-c", "ibarpctl status; ibarpctl cache")
+			report.Wait()
+			h.t.Logf("%s's daemon reports:\n%s", h.Name, report.Output())
+		}
+	})
 	return daemon
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 )
 
@@ -40,6 +41,7 @@ func (f *Fabric) RootHost() *Host {
 	f.t.Helper()
 	h := f.namespace("a", "attach a 1")
 	h.attach(0)
+	h.t.Cleanup(func() { h.IP("addr flush dev ib0", "addr flush dev ib1") }) // only a move would drop them
 	return h
 }
 
@@ -65,6 +67,9 @@ func (f *Fabric) namespace(name, how string) *Host {
 	})
 	h := &Host{Name: name, DNS: "127.0.0.1:53", t: f.t, f: f, namespace: namespace}
 	h.Sysctl("net/ipv4/conf/all/arp_ignore", "1")
+	Must(f.t, h.inside(func() error {
+		return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}})
+	}))
 	return h
 }
 
@@ -75,7 +80,7 @@ func (h *Host) attach(hca int) {
 		port := Port{h.t, hca, i + 1}
 		link := &Interface{Name: fmt.Sprint("ib", i), IP: fmt.Sprintf("10.0.%d.%d", i, hca+1), Port: port, host: h}
 		h.Ports[i], h.IB[i] = port, link
-		giveBack = append(giveBack, "addr flush dev "+link.Name, "link set "+link.Name+" down",
+		giveBack = append(giveBack, "link set "+link.Name+" down",
 			fmt.Sprintf("link set %s netns 1 name ib%d", link.Name, port.index()))
 	}
 	h.t.Cleanup(func() { h.IP(giveBack...) })
@@ -85,8 +90,7 @@ func (h *Host) attach(hca int) {
 // takeInterfaces moves the HCA's interfaces from the root namespace to the host, and brings them up.
 func (h *Host) takeInterfaces() {
 	h.t.Helper()
-	var take []string
-	configure := []string{"link set lo up"}
+	var take, configure []string
 	for _, link := range h.IB {
 		take = append(take, "link set "+link.Port.freeInterface()+" netns "+h.Name+" name "+link.Name)
 		configure = append(configure, "addr add "+link.IP+"/24 dev "+link.Name, "link set "+link.Name+" up")
