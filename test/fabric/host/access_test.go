@@ -1,0 +1,92 @@
+//go:build fabric
+
+package host
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/hw/linux"
+	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
+)
+
+// unprivileged is inside, on a thread that has given up its capabilities and root's files.
+func unprivileged(h *rig.Host) func(func() error) error {
+	const nobody = 65534
+	return func(do func() error) error {
+		return inside(h)(func() error {
+			var none [2]unix.CapUserData
+			if err := errors.Join(unix.Setfsuid(nobody), unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])); err != nil {
+				return err
+			}
+			return do()
+		})
+	}
+}
+
+func TestRefusalsSayWhatToGrant(t *testing.T) {
+	fabric, _ := rig.Start(t)
+	host := fabric.RootHost()
+	for advice, try := range map[string]func() error{
+		"AmbientCapabilities=CAP_NET_RAW":   func() error { _, err := linux.Open(linux.Config{}); return err },
+		"AmbientCapabilities=CAP_NET_ADMIN": func() error { _, err := linux.ListenKernelPaths(nil); return err },
+		"udev rule":                         func() error { return linux.CheckSAAccess(hw.PortID{Device: "sim0", Number: 1}) },
+	} {
+		if err := unprivileged(host)(try); !errors.Is(err, os.ErrPermission) || !strings.Contains(err.Error(), advice) {
+			t.Errorf("want a refusal with %q, got %v", advice, err)
+		}
+	}
+
+	waiting := attachWithin(t, unprivileged(host), "late*")
+	host.IP("link add link ib0 name late0 type ipoib")
+	t.Cleanup(func() { host.IP("link delete late0") })
+	waiting.log.saysOnce(t, "AmbientCapabilities=CAP_NET_RAW")
+	waiting.awaitNames()
+}
+
+func TestWithoutUMAD(t *testing.T) {
+	fabric, _ := rig.Start(t)
+	host := fabric.Host("a")
+	move := func(from, to string) {
+		for _, port := range host.Ports {
+			rig.Must(t, os.Rename(port.Umad()+from, port.Umad()+to))
+		}
+	}
+	move("", ".hidden")
+	a := attach(t, host)
+	a0, a1 := a.up("ib0"), a.up("ib1")
+	_, err := a.QueryPath(t.Context(), between(a0, a1))
+	move(".hidden", "")
+	if !errors.Is(err, hw.ErrNoSAAccess) {
+		t.Errorf("QueryPath: %v", err)
+	}
+	a.log.saysOnce(t, "level=WARN")
+	carryAll(a.node, a0, a.node, a1, "no SA needed")
+	a.awaitPath(a0, a1)
+}
+
+func TestStandbySMTakesOver(t *testing.T) {
+	fabric, master := rig.Start(t)
+	standby := fabric.Manager(2)
+	standby.StartStandby()
+	host := fabric.Host("a")
+	a := attach(t, host)
+	a0, a1 := a.up("ib0"), a.up("ib1")
+	path, want := a.awaitPath(a0, a1), host.SAQuery(host.Ports[0], host.Ports[1].GID(), "0xffff")
+	if path.Rate.String() != want["rate"] || path.SLID.String() != want["slid"] || path.DLID.String() != want["dlid"] {
+		t.Errorf("the path is %+v, but saquery says %v", path, want)
+	}
+
+	master.Kill()
+	standby.AwaitSubnetUp()
+	a.awaitInterface("ib0", func(i *hw.Interface) bool { return i.Port.SMLID.String() == standby.Port().LID() })
+	a.awaitPath(a0, a1)
+	if alone, err := linux.QueryPath(t.Context(), between(a0, a1)); err != nil || alone != path {
+		t.Errorf("with no Host, the path is %+v, %v", alone, err)
+	}
+}

@@ -1,0 +1,130 @@
+//go:build fabric
+
+package host
+
+import (
+	"log/slog"
+	"net/netip"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/hw/linux"
+	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
+)
+
+func TestLinuxKeepsTheContract(t *testing.T) {
+	for _, clause := range contract {
+		t.Run(clause.name, func(t *testing.T) { clause.check(t, realWorld(t)) })
+	}
+}
+
+func realWorld(t *testing.T) world {
+	fabric, sm := rig.Start(t)
+	hostA, hostB := fabric.RootHost(), fabric.Host("b")
+	a, b := attach(t, hostA, "ib0", "ib1"), attach(t, hostB)
+	return world{
+		a:         a.node,
+		b:         b.node,
+		rewatch:   func() *node { return watch(t, b.host, inside(hostB)) },
+		addIP:     func(p netip.Prefix) { hostB.IP("addr add " + p.String() + " dev ib0") },
+		removeIP:  func(p netip.Prefix) { hostB.IP("addr del " + p.String() + " dev ib0") },
+		pull:      hostB.Ports[0].Pull,
+		plug:      hostB.Ports[0].Plug,
+		restartSM: func(lid hw.LID) { sm.MoveLIDs(map[rig.Port]int{hostB.Ports[0]: int(lid)}) },
+		silenceSA: func(silent bool) {
+			if silent {
+				sm.Pause()
+			} else {
+				sm.Resume()
+			}
+		},
+	}
+}
+
+// A linuxNode is a node on one of the rig's hosts.
+type linuxNode struct {
+	*node
+	host *linux.Host
+	log  *logBook
+}
+
+func attach(t *testing.T, on *rig.Host, patterns ...string) linuxNode {
+	t.Helper()
+	return attachWithin(t, inside(on), patterns...)
+}
+
+func attachWithin(t *testing.T, within func(func() error) error, patterns ...string) linuxNode {
+	t.Helper()
+	n := linuxNode{log: new(logBook)}
+	rig.Must(t, within(func() (err error) {
+		n.host, err = linux.Open(linux.Config{Patterns: patterns, Log: slog.New(slog.NewTextHandler(n.log, nil))})
+		return err
+	}))
+	t.Cleanup(func() {
+		rig.Must(t, n.host.Close())
+		if t.Failed() {
+			t.Logf("log:\n%s", n.log)
+		}
+	})
+	n.node = watch(t, n.host, within)
+	return n
+}
+
+// inside runs a function in a host's network namespace, on a thread that ends
+// with it. A Host looks for interfaces, and opens its sockets, on the goroutines
+// of Open and Watch alone. Only the root host can count reregistrations.
+func inside(h *rig.Host) func(func() error) error {
+	return func(do func() error) error {
+		namespace, err := os.Open("/run/netns/" + h.Name)
+		if err != nil {
+			return err
+		}
+		defer namespace.Close()
+		done := make(chan error)
+		go func() {
+			runtime.LockOSThread()
+			err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)
+			if err == nil {
+				err = do()
+			}
+			done <- err
+		}()
+		return <-done
+	}
+}
+
+// The main thread cannot end, so inside must never get it.
+func init() { runtime.LockOSThread() }
+
+type logBook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBook) Write(b []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(b)
+}
+
+func (l *logBook) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+// saysOnce requires that the log comes to hold a text, and does not repeat it.
+func (l *logBook) saysOnce(t *testing.T, text string) {
+	t.Helper()
+	once := func() error {
+		return unless(strings.Count(l.String(), text) == 1, "the log does not say %q once", text)
+	}
+	rig.Eventually(t, once)
+	rig.Throughout(t, 2*quiet, once)
+}

@@ -1,0 +1,112 @@
+package ibsim
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw/sa"
+)
+
+// ibsim's protocol, on abstract unix datagram sockets.
+const (
+	controlMagic    = 0xdeadbeef
+	controlError    = 0
+	controlConnect  = 1
+	controlPortInfo = 8
+
+	offPortInfoSMLID = 18
+)
+
+// A control is a request or its reply, in host order.
+type control struct {
+	Magic, Slot, Type, Len uint32
+	Data                   [64]byte
+}
+
+// A packet carries one MAD, in network order.
+type packet struct {
+	DLID             uint16
+	_                [6]byte // ibsim fills in the source LID
+	DestQP, SourceQP uint32
+	Status           uint32
+	_                uint32
+	Len              uint64
+	MAD              [256]byte
+}
+
+// A transport is one host's port on ibsim.
+type transport struct {
+	conn   *net.UnixConn
+	peer   *net.UnixAddr
+	smLID  uint16
+	client atomic.Pointer[sa.Client]
+}
+
+func attach(b *testing.B, simulator, host string) *transport {
+	id := uint32(os.Getpid())
+	address := func(suffix ...any) *net.UnixAddr {
+		return &net.UnixAddr{Net: "unixgram", Name: "@" + simulator + ":" + fmt.Sprint(suffix...) + "\x00"}
+	}
+	ctl, err := net.DialUnix("unixgram", address("ctl", id), address("ctl"))
+	must(b, err)
+	b.Cleanup(func() { ctl.Close() })
+	conn, err := net.ListenUnixgram("unixgram", address("in", id))
+	must(b, err)
+
+	connect := control{Type: controlConnect, Len: 44}
+	binary.NativeEndian.PutUint32(connect.Data[:], id)
+	copy(connect.Data[12:], host)
+	slot := binary.NativeEndian.Uint32(exchange(b, ctl, connect))
+	portInfo := exchange(b, ctl, control{Type: controlPortInfo, Slot: slot, Len: 64})
+
+	t := &transport{conn: conn, peer: address("out", slot), smLID: binary.BigEndian.Uint16(portInfo[offPortInfoSMLID:])}
+	var reader sync.WaitGroup
+	reader.Go(t.read)
+	b.Cleanup(func() {
+		conn.Close()
+		reader.Wait()
+	})
+	return t
+}
+
+func exchange(b *testing.B, ctl *net.UnixConn, request control) []byte {
+	var reply control
+	request.Magic = controlMagic
+	must(b, ctl.SetDeadline(time.Now().Add(30*time.Second)))
+	must(b, binary.Write(ctl, binary.NativeEndian, request))
+	must(b, binary.Read(ctl, binary.NativeEndian, &reply))
+	if reply.Type == controlError {
+		b.Fatalf("ibsim refused a request of type %d", request.Type)
+	}
+	return reply.Data[:]
+}
+
+// newClient returns a client with nothing in flight, which takes over the port.
+func (t *transport) newClient(cfg sa.Config) *sa.Client {
+	client := sa.NewClient(t, cfg)
+	t.client.Store(client)
+	return client
+}
+
+func (t *transport) Send(mad []byte) error {
+	datagram, err := binary.Append(nil, binary.BigEndian, packet{DLID: t.smLID, DestQP: 1, SourceQP: 1, Len: uint64(len(mad)), MAD: [256]byte(mad)})
+	if err == nil {
+		_, err = t.conn.WriteToUnix(datagram, t.peer)
+	}
+	return err
+}
+
+func (t *transport) read() {
+	var p packet
+	for binary.Read(t.conn, binary.BigEndian, &p) == nil {
+		if p.Status == 0 {
+			t.client.Load().Deliver(p.MAD[:min(p.Len, uint64(len(p.MAD)))])
+		}
+	}
+}
