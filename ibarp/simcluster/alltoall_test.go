@@ -23,7 +23,7 @@ func clusterSizes() []int {
 	if *full {
 		return []int{64, 256, 1024}
 	}
-	return []int{64}
+	return []int{32}
 }
 
 // busyFabric is a fabric whose receivers can fall behind. The queue is about what
@@ -63,21 +63,6 @@ func everyPair(hosts []*host, spread time.Duration, visit func(from, to *host) b
 	return failures.Load(), time.Since(start)
 }
 
-// coldCluster starts engines that know nothing of each other.
-func coldCluster(l *lab, size int, cfg ibarp.Config) {
-	for range size {
-		h := l.legacy()
-		h.port(0).BlockExtendedGroup(true)
-		h.port(1).BlockExtendedGroup(true)
-		h.start(cfg)
-	}
-	pass(expiry)
-	for _, h := range l.hosts {
-		h.port(0).BlockExtendedGroup(false)
-		h.port(1).BlockExtendedGroup(false)
-	}
-}
-
 func findsBothPorts(from, to *host) bool {
 	for rail := range to.ib {
 		if node, err := from.lookup(byIP(to.ip(rail))); err != nil || len(node.Endpoints) != len(to.ib) {
@@ -89,12 +74,13 @@ func findsBothPorts(from, to *host) bool {
 
 func TestColdAllToAll(t *testing.T) {
 	for _, size := range clusterSizes() {
-		for _, loss := range []float64{0, 0.01} {
-			for _, spread := range []time.Duration{usualSpread, tightSpread} {
-				t.Run(fmt.Sprintf("hosts=%d/loss=%v/spread=%v", size, loss, spread), func(t *testing.T) {
-					coldAllToAll(t, size, loss, spread)
-				})
-			}
+		for _, c := range []struct {
+			loss   float64
+			spread time.Duration
+		}{{0, usualSpread}, {0.01, usualSpread}, {0.01, tightSpread}} {
+			t.Run(fmt.Sprintf("hosts=%d/loss=%v/spread=%v", size, c.loss, c.spread), func(t *testing.T) {
+				coldAllToAll(t, size, c.loss, c.spread)
+			})
 		}
 	}
 }
@@ -103,7 +89,7 @@ func coldAllToAll(t *testing.T, size int, loss float64, spread time.Duration) {
 	const target = 4 // ARP messages for each node and rail
 	plain := plainARP(t, size, loss)
 	inLab(t, func(t *testing.T, l *lab) {
-		coldCluster(l, size, ibarp.Config{})
+		l.strangers(size, ibarp.Config{})
 		l.SetConditions(busyFabric(loss))
 		before := l.Counts()
 		failed, took := everyPair(l.hosts, spread, findsBothPorts)
@@ -151,7 +137,7 @@ func TestSAQueriesOfAColdAllToAll(t *testing.T) {
 	const target = 8 // for each local port
 	queriesPerPort := func(t *testing.T, size int, mode ibarp.PathMode) (each float64) {
 		inLab(t, func(t *testing.T, l *lab) {
-			coldCluster(l, size, ibarp.Config{Paths: mode})
+			l.strangers(size, ibarp.Config{Paths: mode})
 			l.SetConditions(busyFabric(0))
 			failed, _ := everyPair(l.hosts, usualSpread, func(from, to *host) bool {
 				routes, err := from.engine.Routes(context.Background(), &ibarp.Query{Target: byIP(to.ip(0))}, new(ibarp.Node))

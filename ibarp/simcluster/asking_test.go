@@ -161,7 +161,16 @@ func TestMarkFindsAPeerWhoseExtendedGroupIsBlocked(t *testing.T) {
 		b.port(1).BlockExtendedGroup(true)
 		b.start(ibarp.Config{Mark: true})
 		pass(announcing)
-		b.find(byIP(a.ip(0)))
+		a.engine.Flush(ibarp.Target{})
+		b.engine.Flush(ibarp.Target{})
+		l.SetConditions(sim.Conditions{Delay: 20 * time.Millisecond})
+		if _, err := b.query(ibarp.Query{Target: byIP(a.ip(0)), NoWait: true}); !errors.Is(err, ibarp.ErrNotFound) {
+			t.Fatalf("an empty cache gave %v", err)
+		}
+		pass(50 * time.Millisecond) // for the marked request, but not yet the unicast exchange
+		if entries := a.engine.Entries(ibarp.Target{}); len(entries) != 1 || entries[0].Endpoints[0].Kind != ibarp.Unidentified {
+			t.Fatalf("the entries are %+v, want an unidentified one", entries)
+		}
 		pass(promptly)
 		a.expect(byIP(b.ip(0)), ibarp.Aware, b.ib...)
 		if entries := a.engine.Entries(byName(b)); len(entries) != 1 || !entries[0].UnicastOnly {
@@ -188,9 +197,9 @@ func TestWithoutMarkABlockedPeerIsLegacy(t *testing.T) {
 func TestARecordInSeveralPartsArrivesWholeDespiteDisorder(t *testing.T) {
 	inLab(t, func(_ *testing.T, l *lab) {
 		a, b := l.aware(), l.legacy()
-		for range 30 {
+		for range 4 {
 			i := b.plug(0)
-			for n := range 8 {
+			for n := range 70 {
 				i.AddIP(netip.PrefixFrom(netip.AddrFrom16([16]byte{0xfd, 14: byte(len(b.ib)), 15: byte(n)}), 64))
 			}
 		}
@@ -199,9 +208,9 @@ func TestARecordInSeveralPartsArrivesWholeDespiteDisorder(t *testing.T) {
 		pass(promptly)
 		a.expect(byName(b), ibarp.Aware, b.ib...)
 
-		b.ib[20].Remove()
+		b.ib[3].Remove()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, slices.Delete(slices.Clone(b.ib), 20, 21)...)
+		a.expect(byName(b), ibarp.Aware, slices.Delete(slices.Clone(b.ib), 3, 4)...)
 	})
 }
 

@@ -2,6 +2,7 @@ package simcluster_test
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -125,83 +126,41 @@ func TestALegacyHostFailsOverWhenAnInventoryGroupsItsPorts(t *testing.T) {
 	})
 }
 
-// star starts a server with two ports, and 1,000 peers. These are limited
-// members, who hear only the server, which keeps the test cheap.
-func star(l *lab, rates [2]hw.Rate) (server *host, peers []*host) {
-	const limited = 0x7fff
-	for range 1000 {
-		peer := l.legacy()
-		peer.port(0).SetPKeys(limited)
-		peer.port(1).SetPKeys(limited)
-		peers = append(peers, peer.start(ibarp.Config{}))
-	}
-	server = l.legacy()
-	server.port(0).SetRate(rates[0])
-	server.port(1).SetRate(rates[1])
-	server.start(ibarp.Config{})
-	pass(promptly)
-	return server, peers
-}
-
-// choices reports for each peer whether it chooses the server's first port.
-func choices(server *host, peers []*host) (first []bool, count int) {
+// choices returns the server's port that each peer chooses, once any change has settled.
+func choices(server *host, peers []*host) (gids []hw.GID) {
+	pass(holdDown + promptly)
 	for _, peer := range peers {
-		isFirst := peer.best(byName(server)) == gidOf(server.ib[0])
-		if first = append(first, isFirst); isFirst {
-			count++
-		}
+		gids = append(gids, peer.best(byName(server)))
 	}
-	return first, count
+	return gids
 }
 
-func TestPeersSplitByRate(t *testing.T) {
-	for _, c := range []struct {
-		rates       [2]hw.Rate
-		least, most int
-	}{
-		{[2]hw.Rate{100 * hw.Gbps, 100 * hw.Gbps}, 450, 550},
-		{[2]hw.Rate{100 * hw.Gbps, 400 * hw.Gbps}, 150, 250},
-	} {
-		inLab(t, func(t *testing.T, l *lab) {
-			_, count := choices(star(l, c.rates))
-			t.Logf("ports of %v Gb/s: %d:%d", c.rates, count, 1000-count)
-			if count < c.least || count > c.most {
-				t.Errorf("the first port has %d peers, want %d to %d", count, c.least, c.most)
-			}
-		})
-	}
-}
-
-func TestAFailureMovesOnlyTheFailedPortsPeers(t *testing.T) {
+func TestAThousandPeersSpreadOverAServersPorts(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
-		server, peers := star(l, [2]hw.Rate{100 * hw.Gbps, 100 * hw.Gbps})
-		failing := server.plug(0, prefix("10.0.99.1/16"))
-		pass(holdDown + promptly)
-		chosen := func() (gids []hw.GID) {
-			for _, peer := range peers {
-				gids = append(gids, peer.best(byName(server)))
+		peers, server := l.strangers(1000, ibarp.Config{}), l.aware()
+		expectShare := func(what string, port *sim.Interface, least, most int) []hw.GID {
+			gids := choices(server, peers)
+			share := len(slices.DeleteFunc(slices.Clone(gids), func(gid hw.GID) bool { return gid != gidOf(port) }))
+			if t.Logf("%s has %d peers", what, share); share < least || share > most {
+				t.Errorf("want %d to %d", least, most)
 			}
 			return gids
 		}
-		before := chosen()
-		failing.Port().Unplug()
-		pass(promptly)
-		during := chosen()
-		failing.Port().Plug()
-		pass(holdDown + promptly)
-		after := chosen()
+		expectShare("one of two equal ports", server.ib[0], 450, 550)
+		server.port(1).SetRate(400 * hw.Gbps)
+		expectShare("a port of 100 Gb/s beside one of 400", server.ib[0], 150, 250)
 
-		moved := 0
+		// With two ports, those who move could not go wrong.
+		failing := server.plug(0, prefix("10.0.99.1/16"))
+		before := expectShare("a third port of 100 Gb/s", failing, 117, 217)
+		failing.Port().Unplug()
+		during := choices(server, peers)
+		failing.Port().Plug()
+		after := choices(server, peers)
 		for n := range peers {
-			if (during[n] != before[n]) != (before[n] == gidOf(failing)) || after[n] != before[n] {
+			if moved := during[n] != before[n]; moved != (before[n] == gidOf(failing)) || after[n] != before[n] {
 				t.Fatalf("%s chose %v, then %v, then %v", peers[n].name, before[n], during[n], after[n])
 			}
-			if during[n] != before[n] {
-				moved++
-			}
-		}
-		if moved < 280 || moved > 390 {
-			t.Errorf("%d peers moved, want about a third", moved)
 		}
 	})
 }

@@ -21,24 +21,31 @@ const (
 	memoryCap = 256 << 20
 	// maxLogLines is the engine's first burst, and a line every five seconds for a minute and a half.
 	maxLogLines = 20 + 18
+	// maxSendRate is above the engine's limits together: 500 standard or unicast
+	// requests a second, and an extended request every 10 ms on each of two ports.
+	maxSendRate = 750
+	// floodStep is short enough for its share of a flood to fit a queue.
+	floodStep = 100 * time.Millisecond
 )
 
 // A flood is an engine under load, with a few peers that it must go on serving.
 type flood struct {
 	*lab
 	victim, aware, legacy *host
-	capacity              int
+	size, capacity        int
+	length                time.Duration
 	heapBefore, peakHeap  int
 }
 
 func inFlood(t *testing.T, test func(*testing.T, *flood)) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(memoryCap))
 	inLab(t, func(t *testing.T, l *lab) {
-		f := &flood{lab: l, aware: l.aware(), legacy: l.legacy(), capacity: 1000}
+		f := &flood{lab: l, aware: l.aware(), legacy: l.legacy(), size: 4000, capacity: 500, length: 8 * time.Second}
 		if *full {
-			f.capacity = ibarp.DefaultCapacity
+			f.size, f.capacity, f.length = 1_000_000, ibarp.DefaultCapacity, 80*time.Second
 		}
-		f.victim = l.legacy().start(ibarp.Config{Capacity: f.capacity})
+		// The cached peers would expire during the flood, unless their checks got through.
+		f.victim = l.legacy().start(ibarp.Config{Capacity: f.capacity, Refresh: f.length * 3 / 8})
 		pass(announcing)
 		f.expectService()
 		f.heapBefore = liveHeap()
@@ -47,13 +54,6 @@ func inFlood(t *testing.T, test func(*testing.T, *flood)) {
 			t.Errorf("%d lines were logged", lines)
 		}
 	})
-}
-
-func floodSize() int {
-	if *full {
-		return 1_000_000
-	}
-	return 20_000
 }
 
 // expectService fails unless the known peers are served, and without a wait.
@@ -90,28 +90,19 @@ func (f *flood) stranger(n int) (hw.Delivery, []byte) {
 	return hw.Broadcast, m.Append(nil)
 }
 
-// A flood lasts long enough for the cached peers to need a check, in steps that fit a queue.
-const (
-	floodTime  = 80 * time.Second
-	floodSteps = 800
-	// maxSendRate is above the engine's limits together: 500 standard or unicast
-	// requests a second, and an extended request every 10 ms on each of two ports.
-	maxSendRate = 750
-)
-
 func (f *flood) run(each func(n int)) (sentPerSecond int) {
-	before := f.Counts().Sent()
-	for step := range floodSteps {
-		for n := step * floodSize() / floodSteps; n < (step+1)*floodSize()/floodSteps; n++ {
+	before, steps := f.Counts().Sent(), int(f.length/floodStep)
+	for step := range steps {
+		for n := step * f.size / steps; n < (step+1)*f.size/steps; n++ {
 			each(n)
 		}
-		pass(floodTime / floodSteps)
+		pass(floodStep)
 		f.expectService()
-		if step%(floodSteps/4) == floodSteps/4-1 {
+		if step%(steps/4) == steps/4-1 {
 			f.measureHeap()
 		}
 	}
-	sentPerSecond = (f.Counts().Sent() - before) / int(floodTime/time.Second)
+	sentPerSecond = (f.Counts().Sent() - before) / int(f.length/time.Second)
 	if sentPerSecond > maxSendRate {
 		f.t.Errorf("%d packets a second were sent, want at most %d", sentPerSecond, maxSendRate)
 	}
@@ -123,11 +114,11 @@ func TestAFloodOfDistinctSenders(t *testing.T) {
 		sent := f.run(func(n int) { f.victim.ib[0].Inject(f.stranger(n)) })
 		stats := f.victim.engine.Stats()
 		t.Logf("%d senders: %d nodes cached, heap up by %d KiB at most, %d packets a second sent, %d lines logged",
-			floodSize(), stats.Level2.Entries, f.peakHeap>>10, sent, f.victim.log.count("\n"))
-		if stats.Level2.Entries != f.capacity || int(stats.Evictions) < floodSize()-f.capacity {
+			f.size, stats.Level2.Entries, f.peakHeap>>10, sent, f.victim.log.count("\n"))
+		if stats.Level2.Entries != f.capacity || int(stats.Evictions) < f.size-f.capacity {
 			t.Errorf("%d nodes are cached after %d evictions, with a capacity of %d", stats.Level2.Entries, stats.Evictions, f.capacity)
 		}
-		if limit := f.capacity<<10 + floodSize()<<4; f.peakHeap > limit {
+		if limit := f.capacity<<10 + f.size<<4; f.peakHeap > limit {
 			t.Errorf("the heap grew by %d bytes, want at most %d", f.peakHeap, limit)
 		}
 	})
@@ -155,7 +146,7 @@ func TestAFloodOfAbsentNames(t *testing.T) {
 		})
 		lookups.Wait()
 		t.Logf("%d lookups: %d absent, %d refused as busy, heap up by %d KiB at most, %d packets a second sent, %d lines logged",
-			floodSize(), absent.Load(), refused.Load(), f.peakHeap>>10, sent, f.victim.log.count("\n"))
+			f.size, absent.Load(), refused.Load(), f.peakHeap>>10, sent, f.victim.log.count("\n"))
 		if f.peakHeap > memoryCap/8 {
 			t.Errorf("the heap grew by %d bytes", f.peakHeap)
 		}

@@ -131,6 +131,23 @@ func (l *lab) pair() (a, b *host) {
 	return a, b
 }
 
+// strangers adds aware hosts that know nothing of each other, as their announcements were lost.
+func (l *lab) strangers(count int, cfg ibarp.Config) (hosts []*host) {
+	silence := func(h *host, on bool) *host {
+		h.port(0).SetBlackHole(on)
+		h.port(1).SetBlackHole(on)
+		return h
+	}
+	for range count {
+		hosts = append(hosts, silence(l.legacy(), true).start(cfg))
+	}
+	pass(announcing)
+	for _, h := range hosts {
+		silence(h, false)
+	}
+	return hosts
+}
+
 func (h *host) prefix(network int) netip.Prefix {
 	return netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(network), byte(h.number >> 8), byte(h.number)}), 16)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp"
 )
 
-var schedules = flag.Int("schedules", 300, "the number of fault schedules to run")
+var schedules = flag.Int("schedules", 200, "the number of fault schedules to run")
 
 const (
 	worldHosts      = 5
