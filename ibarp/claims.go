@@ -59,6 +59,8 @@ func (e *Engine) claimIP(ip netip.Addr, holder, claimant *endpoint, a arrival) b
 		return false
 	case holder.isLive() && holder.kind == Aware && holder.node == claimant.node && claimant.listed:
 		return false // a record lists it twice
+	case claimant.kind == Aware && holder.kind != Aware && holder.gid == claimant.gid && e.now.since(holder.heard) >= 2*e.cfg.Refresh:
+		// The port has rebooted since. A contest would leave it without the IP for a second.
 	case holder.isLive() && e.canCheck(holder, ip):
 		e.contest(c, holder, a)
 		return false

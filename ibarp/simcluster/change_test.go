@@ -94,6 +94,32 @@ func TestANodeTurnsFromLegacyToAwareAndBack(t *testing.T) {
 	})
 }
 
+func TestALegacyHostThatRebootsAsAwareHasItsIPsAtOnce(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, b := l.aware(), l.legacy()
+		a.find(byIP(b.ip(0)))
+		pass(expiry)
+		b.ib[0].SetQPN(0x208, hw.FlagConnected)
+		b.start(ibarp.Config{})
+		a.expect(byName(b), ibarp.Aware, b.ib...)
+	})
+}
+
+func TestADeadPortsIPIsFollowedToAnotherHost(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, c := l.aware(), l.legacy()
+		b, _ := l.withIP(ibarp.Aware, floating)
+		pass(announcing)
+		b.kill()
+		b.port(0).Unplug()
+		pass(expiry)
+		a.expect(byIP(floating.Addr()), ibarp.Legacy, b.ib[1])
+		c.ib[0].AddIP(floating)
+		pass(expiry)
+		a.expect(byIP(floating.Addr()), ibarp.Legacy, c.ib[0])
+	})
+}
+
 func TestAGoodbyeCostsNothingUntilTheNodeIsUsed(t *testing.T) {
 	inLab(t, func(_ *testing.T, l *lab) {
 		a, b := l.pair()
