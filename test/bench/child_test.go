@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"runtime/metrics"
 	"runtime/pprof"
 	"slices"
 	"sync/atomic"
@@ -78,9 +79,9 @@ func (c *child) obey(command, argument string) (int64, error) {
 	case "collect":
 		runtime.GC()
 	case "collections":
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return int64(stats.NumGC), nil
+		return runtimeMetric("/gc/cycles/total:gc-cycles"), nil
+	case "heap":
+		return runtimeMetric("/gc/heap/live:bytes"), nil
 	case "profile":
 		file, err := os.Create(argument)
 		if err != nil {
@@ -101,6 +102,12 @@ func (c *child) obey(command, argument string) (int64, error) {
 		return 0, fmt.Errorf("unknown command %q", command)
 	}
 	return 0, nil
+}
+
+func runtimeMetric(name string) int64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
 }
 
 // churn gives one aware host a new LID every millisecond, and has it say so.

@@ -51,46 +51,66 @@ func BenchmarkWarmTXT(b *testing.B) {
 // The target is 1.15. It asks for aware hosts alone: the rate limit would make
 // minutes of the first check of so many legacy ones.
 func BenchmarkTenfold(b *testing.B) {
-	load := func(hosts int) load { return startIbarp(b, hosts, 1).load(hostNames(hosts, false), "TXT") }
+	load := func(hosts int) *load { return startIbarp(b, hosts, 1).load(hostNames(hosts, false), "TXT") }
 	compareCPU(b, load(10*clusterSize), load(clusterSize))
 }
 
-// A tally is a server's work since a comparison began.
-type tally struct {
-	load
-	cpuBefore         time.Duration
-	collectionsBefore int64
-	queries           int
+// A meter is a server's running totals.
+type meter struct {
+	cpu         time.Duration
+	queries     int
+	collections int64
 }
 
-func newTally(l load) *tally {
+// microsecondsSince returns the CPU time of a query between two readings.
+func (m meter) microsecondsSince(earlier meter) float64 {
+	return float64((m.cpu - earlier.cpu).Microseconds()) / float64(m.queries-earlier.queries)
+}
+
+// A contender is measured from the end of one garbage collection to the end of a
+// later one. A large heap is collected seldom and at great cost, which the median
+// round leaves out and a stretch of fixed length counts by luck.
+type contender struct {
+	*load
+	first, last, now meter
+}
+
+func newContender(l *load) *contender {
 	l.ask("collect") // the garbage of loading is no cost of a query
-	l.run(roundTime)
+	c := &contender{load: l}
+	c.now.collections = l.ask("collections")
+	for c.last.collections == 0 { // until the heap has grown to its working size
+		c.round()
+	}
+	c.first = c.last
 	l.profile()
-	return &tally{load: l, collectionsBefore: l.ask("collections"), cpuBefore: l.cpu()}
+	return c
 }
 
-// round returns the microseconds of CPU time for a query in one more round.
-func (t *tally) round() float64 {
-	before := t.cpu()
-	queries := t.run(roundTime).count("NOERROR")
-	t.queries += queries
-	return float64((t.cpu() - before).Microseconds()) / float64(queries)
+// round returns the cost of a query in one more round.
+func (c *contender) round() float64 {
+	before := c.now
+	before.cpu = c.cpu()
+	c.now.queries += c.run(roundTime).count("NOERROR")
+	c.now.cpu, c.now.collections = c.cpu(), c.ask("collections")
+	if c.now.collections > before.collections {
+		c.last = c.now
+	}
+	return c.now.microsecondsSince(before)
 }
 
-// report gives the cost of a query over the whole comparison, with the garbage
-// collections that a median of rounds would leave out.
-func (t *tally) report() float64 {
-	cost := float64((t.cpu() - t.cpuBefore).Microseconds()) / float64(t.queries)
-	t.b.ReportMetric(cost, t.name+"-µs/query")
-	t.b.Logf("%s: %d queries, %d garbage collections", t.name, t.queries, t.ask("collections")-t.collectionsBefore)
+func (c *contender) report() float64 {
+	cost := c.last.microsecondsSince(c.first)
+	c.b.ReportMetric(cost, c.name+"-µs/query")
+	c.b.Logf("%s: %d queries, %d garbage collections, %d MiB of live heap",
+		c.name, c.last.queries-c.first.queries, c.last.collections-c.first.collections, c.ask("heap")>>20)
 	return cost
 }
 
-func compareCPU(b *testing.B, subject, baseline load) {
-	ours, theirs := newTally(subject), newTally(baseline)
+func compareCPU(b *testing.B, subject, baseline *load) {
+	ours, theirs := newContender(subject), newContender(baseline)
 	var ratios []float64
-	for range *rounds {
+	for len(ratios) < *rounds || ours.last == ours.first || theirs.last == theirs.first {
 		ratios = append(ratios, ours.round()/theirs.round())
 	}
 	b.ReportMetric(ours.report()/theirs.report(), "ratio")

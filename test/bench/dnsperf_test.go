@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -9,33 +10,39 @@ import (
 	"time"
 )
 
-// A load is a file of queries for one server.
+// A load is a cycle of queries for one server.
 type load struct {
 	*server
-	queries string
+	queries []string
+	file    string
+	// sent is where the next run takes up the cycle, so that every name has its turn.
+	sent int
 }
 
-func (s *server) load(names []string, qtype string) load {
-	lines := make([]string, len(names))
-	for i, name := range names {
-		lines[i] = name + " " + qtype
+func (s *server) load(names []string, qtype string) *load {
+	l := &load{server: s, file: writeLines(s.b, nil)}
+	for _, name := range names {
+		l.queries = append(l.queries, name+" "+qtype)
 	}
-	return load{s, writeLines(s.b, lines)}
+	return l
 }
 
-func (l load) dnsperf(d time.Duration, args ...string) *exec.Cmd {
-	common := []string{"-s", "127.0.0.1", "-p", l.port, "-d", l.queries, "-l", fmt.Sprint(d.Seconds())}
+func (l *load) dnsperf(d time.Duration, args ...string) *exec.Cmd {
+	next := l.sent % len(l.queries)
+	check(l.b, os.WriteFile(l.file, joinLines(slices.Concat(l.queries[next:], l.queries[:next])), 0o600))
+	common := []string{"-s", "127.0.0.1", "-p", l.port, "-d", l.file, "-l", fmt.Sprint(d.Seconds())}
 	return exec.CommandContext(l.b.Context(), "dnsperf", append(common, args...)...)
 }
 
 // A report is what dnsperf printed.
 type report []byte
 
-func (l load) run(d time.Duration, args ...string) report {
+func (l *load) run(d time.Duration, args ...string) report {
 	l.b.Helper()
 	out, err := l.dnsperf(d, args...).Output()
 	check(l.b, err)
 	r := report(out)
+	l.sent += r.count("Queries sent:")
 	if answered := r.count("NOERROR"); answered == 0 || answered != r.count("Queries completed:") {
 		l.b.Fatalf("%s failed to answer:\n%s", l.name, out[max(0, len(out)-1000):])
 	}

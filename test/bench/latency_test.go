@@ -51,7 +51,7 @@ func BenchmarkLatencyUnderLoad(b *testing.B) {
 }
 
 // latencies runs one round. A query that is lost counts as having taken dnsperf's timeout.
-func (l load) latencies() []float64 {
+func (l *load) latencies() []float64 {
 	const timeout = 1 // second
 	r := l.run(latencyRound, "-v", "-Q", strconv.Itoa(warmRate), "-t", strconv.Itoa(timeout))
 	all := r.latencies()

@@ -134,9 +134,11 @@ func hostNames(hosts int, withLegacy bool) []string {
 func writeLines(b *testing.B, lines []string) string {
 	b.Helper()
 	path := filepath.Join(b.TempDir(), "lines")
-	check(b, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+	check(b, os.WriteFile(path, joinLines(lines), 0o600))
 	return path
 }
+
+func joinLines(lines []string) []byte { return []byte(strings.Join(lines, "\n") + "\n") }
 
 func freePort(b *testing.B) string {
 	b.Helper()
