@@ -68,14 +68,18 @@ func (h *Host) post(s sentinel) (stop context.CancelFunc) {
 		return func() {}
 	}
 	ctx, stop := context.WithCancel(h.closing)
-	h.readers.Go(func() {
-		s.run(ctx, func() {
-			h.mu.Lock()
-			h.reregistrations[s.port]++
-			h.mu.Unlock()
-			h.lookAgain()
+	alarm := func() {
+		h.mu.Lock()
+		h.reregistrations[s.port]++
+		h.mu.Unlock()
+		h.lookAgain()
+	}
+	blind := func(err error) {
+		h.warnedBlind.Do(func() {
+			h.log.Warn("cannot see SM restarts, so paths are rechecked by their age alone", "port", s.port, "error", err)
 		})
-	})
+	}
+	h.readers.Go(func() { s.run(ctx, alarm, blind) })
 	return stop
 }
 

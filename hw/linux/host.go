@@ -32,7 +32,8 @@ type Host struct {
 	cancel  context.CancelFunc
 	readers sync.WaitGroup
 
-	watching sync.Mutex // held for as long as Watch runs
+	warnedBlind sync.Once
+	watching    sync.Mutex // held for as long as Watch runs
 
 	// Readers hold gate while they call the observer, and Watch shuts it while it
 	// reports. So no packet overtakes the news of its interface.

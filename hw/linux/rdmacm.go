@@ -3,6 +3,7 @@ package linux
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"path"
@@ -44,6 +45,7 @@ type (
 		_             [5]byte
 	}
 	cmBindIPCommand struct {
+		_    uint64 // it has no response
 		Addr [unix.SizeofSockaddrInet6]byte
 		ID   uint32
 	}
@@ -94,10 +96,15 @@ func (c *cm) join(local netip.Addr, group hw.GID) error {
 	return execute(c, cmJoin, join)
 }
 
-// nextEvent waits for an event, or for close.
-func (c *cm) nextEvent() (uint32, error) {
-	err := execute(c, cmGetEvent, cmGetEventCommand{Response: c.responseAddr()})
-	return binary.NativeEndian.Uint32(c.response[offCMEvent:]), err
+// expect waits for the next event, or for close.
+func (c *cm) expect(want uint32) error {
+	if err := execute(c, cmGetEvent, cmGetEventCommand{Response: c.responseAddr()}); err != nil {
+		return err
+	}
+	if event := binary.NativeEndian.Uint32(c.response[offCMEvent:]); event != want {
+		return fmt.Errorf("rdma_cm reported event %d, not %d", event, want)
+	}
+	return nil
 }
 
 // execute writes a command. One that has to wait does so for the device to be readable.

@@ -2,6 +2,7 @@ package linux
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -32,13 +33,18 @@ func sentinelFor(iface *hw.Interface) sentinel {
 	return sentinel{port: iface.Port.ID, local: iface.Prefixes[0].Addr(), group: iface.Broadcast.GID}
 }
 
-// run calls alarm for each cancelled membership, until ctx ends. It keeps quiet
-// about a host without rdma_cm, where paths are rechecked by their age alone.
-func (s sentinel) run(ctx context.Context, alarm func()) {
+// run calls alarm for each cancelled membership, until ctx ends. It calls blind
+// when it has failed for a while to get one.
+func (s sentinel) run(ctx context.Context, alarm func(), blind func(error)) {
 	for delay := firstRejoinDelay; ; delay = min(2*delay, maxRejoinDelay) {
-		if s.holdUntilCancelled(ctx) {
+		switch err := s.holdUntilCancelled(ctx); {
+		case ctx.Err() != nil:
+			return
+		case err == nil:
 			alarm()
 			delay = firstRejoinDelay
+		case delay == maxRejoinDelay:
+			blind(err)
 		}
 		select {
 		case <-ctx.Done():
@@ -48,21 +54,20 @@ func (s sentinel) run(ctx context.Context, alarm func()) {
 	}
 }
 
-// holdUntilCancelled reports whether it got a membership and then lost it.
-func (s sentinel) holdUntilCancelled(ctx context.Context) bool {
+// holdUntilCancelled returns nil if it got a membership and then lost it.
+func (s sentinel) holdUntilCancelled(ctx context.Context) error {
 	cm, err := openCM()
 	if err != nil {
-		return false
+		return err
 	}
 	defer cm.close()
 	defer context.AfterFunc(ctx, cm.close)()
 
-	if cm.join(s.local, s.group) != nil {
-		return false
+	if err := cm.join(s.local, s.group); err != nil {
+		return fmt.Errorf("joining %v through rdma_cm: %w", s.group, err)
 	}
-	if event, err := cm.nextEvent(); err != nil || event != cmEventJoined {
-		return false
+	if err := cm.expect(cmEventJoined); err != nil {
+		return err
 	}
-	event, err := cm.nextEvent()
-	return err == nil && event == cmEventMembershipError
+	return cm.expect(cmEventMembershipError)
 }
