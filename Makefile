@@ -4,6 +4,7 @@ GO       ?= go
 VERSION  ?= $(shell git describe --tags --dirty 2>/dev/null || echo 0.0.0-g$$(git rev-parse --short HEAD 2>/dev/null || echo unknown))
 ARCHES   ?= amd64 arm64
 FUZZTIME ?= 1m
+PACKAGES ?= ./...
 
 # The race detector needs a C compiler.
 RACE ?= $(if $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)"),-race)
@@ -26,8 +27,8 @@ lint: ## Run go vet and golangci-lint
 	$(GO) vet -tags fabric ./...
 	golangci-lint run
 
-fuzz: ## Run each fuzz target for FUZZTIME
-	@set -e; for package in $$($(GO) list ./...); do \
+fuzz: ## Run each fuzz target in PACKAGES for FUZZTIME
+	@set -e; for package in $$($(GO) list $(PACKAGES)); do \
 		for target in $$($(GO) test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			echo "$$package $$target"; \
 			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \
