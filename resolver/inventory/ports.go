@@ -108,6 +108,11 @@ func (j *joiner) addPortLine(from fileID, l *portLine) error {
 
 func (j *joiner) isGuest(l *portLine) bool { return l.qpn != 0 && j.shared[l.link()] }
 
+func (j *joiner) isListed(port hw.GUID) bool {
+	_, ok := j.byPort[port]
+	return ok
+}
+
 func (j *joiner) holderOf(l *portLine) (c claim, ok bool) {
 	if j.isGuest(l) {
 		c, ok = j.guests[guest{l.link(), l.qpn}]
@@ -206,8 +211,8 @@ func (j *joiner) attachEndpoints() {
 		if i, found := slices.BinarySearch(h.Ports, port); !found {
 			h.Ports = slices.Insert(h.Ports, i, port)
 		}
-		if _, ok := j.byPort[port]; !ok { // only guests are known on it
-			j.byPort[port] = s.claim
+		if j.isGuest(s.portLine) && !j.isListed(port) {
+			j.byPort[port] = s.claim // nothing but guests is known on it
 		}
 	}
 }
