@@ -4,6 +4,7 @@ package fabric
 
 import (
 	"encoding/hex"
+	"errors"
 	"slices"
 	"strconv"
 	"testing"
@@ -49,43 +50,48 @@ func TestEveryFieldEqualsSysfsAndSaquery(t *testing.T) {
 	}
 }
 
-// checkTarget checks a target's TXT, A, binary and path records.
+// checkTarget waits until a target's TXT, A, binary and path records are right, and agree.
+// They can disagree for a moment, because the ranking changes as the asker hears more ports.
 func checkTarget(t *testing.T, asker *rig.Host, target string, want ...rig.Record) {
 	t.Helper()
-	addresses := asker.AwaitTXT(target, want...)
-	asker.AwaitValue(target, dns.TypeA, addresses[0]["ip"])
-	checkBinary(t, asker, target)
+	rig.Eventually(t, func() error {
+		addresses := asker.AwaitTXT(target, want...)
+		return errors.Join(
+			asker.Gives(target, dns.TypeA, addresses[0]["ip"])(),
+			compareBinary(t, asker, target),
+			asker.Serves(pathTo(target), saPaths(t, asker, addresses)...)())
+	})
+}
 
-	var paths []rig.Record
+// saPaths returns what saquery says of the path to each address, from the interface in its via.
+func saPaths(t *testing.T, asker *rig.Host, addresses []rig.Record) (paths []rig.Record) {
+	t.Helper()
 	for pref, address := range addresses {
 		via := slices.IndexFunc(asker.IB[:], func(i *rig.Interface) bool { return i.Name == address["via"] })
 		if via < 0 || address["pref"] != strconv.Itoa(pref) {
-			t.Fatalf("record %d of %s has a wrong via or pref: %v", pref, target, address)
+			t.Fatalf("record %d has a wrong via or pref: %v", pref, address)
 		}
 		path := asker.SAQuery(asker.Ports[via], address["gid"], address["pkey"])
 		paths = append(paths, path.With("pref", address["pref"]).With("stale", rig.Absent))
 	}
-	asker.AwaitTXT(pathTo(target), paths...)
+	return paths
 }
 
-// checkBinary checks that a target's binary records say what its TXT records do.
-func checkBinary(t *testing.T, asker *rig.Host, target string) {
+// compareBinary checks that a target's binary records say what its TXT records do.
+func compareBinary(t *testing.T, asker *rig.Host, target string) error {
 	t.Helper()
 	const binaryType = 65280
-	texts, err := asker.Values(target, dns.TypeTXT)
-	rig.Must(t, err)
 	reply, err := asker.Query(target, binaryType)
-	rig.Must(t, err)
-
-	var decoded []string
+	if err != nil {
+		return err
+	}
+	var texts []string
 	for _, rr := range reply.Answer {
 		data, err := hex.DecodeString(rr.(*dns.RFC3597).Rdata)
 		rig.Must(t, err)
 		address, err := record.ParseAddressRData(data)
 		rig.Must(t, err)
-		decoded = append(decoded, address.String())
+		texts = append(texts, address.String())
 	}
-	if !slices.Equal(decoded, texts) {
-		t.Errorf("%s: the binary records say %q, and TXT says %q", target, decoded, texts)
-	}
+	return asker.Gives(target, dns.TypeTXT, texts...)()
 }

@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	trials = 7
+	trials = 5
+	// settle lets one trial's announcements end, so that they cannot help the next.
+	settle = 4 * time.Second
 	// watch is how long an answer is given to become right.
 	watch = 30 * time.Second
 	// Asking more often than this would slow the emulated hosts that are being timed.
@@ -31,10 +33,14 @@ type fault struct {
 var faults = []fault{{
 	name: "cable-pull",
 	begin: func(_ *rig.Manager, chosen, other *rig.Interface) string {
+		lid := other.Port.LID()
 		chosen.Port.Pull()
-		return other.Port.LID()
+		return lid
 	},
-	repair: func(_ *rig.Manager, chosen *rig.Interface) { chosen.Port.Plug() },
+	repair: func(_ *rig.Manager, chosen *rig.Interface) {
+		chosen.Port.Plug()
+		chosen.AwaitCarrier()
+	},
 }, {
 	name: "lid-move",
 	begin: func(sm *rig.Manager, chosen, _ *rig.Interface) string {
@@ -57,7 +63,6 @@ func BenchmarkFailover(b *testing.B) {
 
 func (f fault) timeIbarp(b *testing.B) {
 	p := awarePair(b)
-	preferred, other := ranked(p.a, p.b, "aware")
 	served := func() string {
 		if records, _ := p.a.TXT(p.b.Target()); len(records) > 0 {
 			return records[0]["lid"]
@@ -65,25 +70,29 @@ func (f fault) timeIbarp(b *testing.B) {
 		return ""
 	}
 
-	var times []time.Duration
+	var times, outages []time.Duration
 	for range trials {
-		took, right := f.time(b, p.sm, preferred, other, served, dnsInterval)
-		if !right {
-			b.Fatalf("the answer is still wrong after %v", took)
+		chosen, other := ranked(p.a, p.b, "aware")
+		result := f.time(b, p.sm, chosen, other, served, dnsInterval)
+		if !result.right {
+			b.Fatalf("the answer is still wrong after %v", result.took)
 		}
-		times = append(times, took)
+		times = append(times, result.took)
+		if result.outage != 0 {
+			outages = append(outages, result.outage)
+		}
 
-		f.repair(p.sm, preferred)
-		preferred.AwaitCarrier()
-		other.AwaitCarrier()
-		p.b.Run("ibarpctl", "flush")
-		p.a.Run("ibarpctl", "flush") // or the repaired port's hold-down would have to be waited out
-		p.a.AwaitTXT(p.b.Target(), preferred.Record("aware").With("pref", "0"), other.Record("aware"))
+		f.repair(p.sm, chosen)
+		p.a.AwaitTXT(p.b.Target(), p.b.Records("aware")...)
+		time.Sleep(settle)
 	}
-	slices.Sort(times)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(milliseconds(times[trials/2]), "ms-median")
-	b.ReportMetric(milliseconds(times[trials-1]), "ms-worst")
+	b.ReportMetric(milliseconds(median(times)), "ms-median")
+	b.ReportMetric(milliseconds(slices.Max(times)), "ms-worst")
+	if len(outages) > 0 {
+		b.ReportMetric(milliseconds(median(outages)), "ms-without-carrier")
+		b.Logf("the trials took %v; the port had no carrier for %v of that", times, outages)
+	}
 }
 
 func (f fault) timeIbacm(b *testing.B) {
@@ -105,35 +114,53 @@ func (f fault) timeIbacm(b *testing.B) {
 		return err
 	})
 
-	took, right := f.time(b, sm, chosen, other, served, acmInterval)
+	result := f.time(b, sm, chosen, other, served, acmInterval)
 	b.ReportMetric(0, "ns/op")
-	if right {
-		b.ReportMetric(milliseconds(took), "ms")
+	if result.right {
+		b.ReportMetric(milliseconds(result.took), "ms")
 	} else {
-		b.ReportMetric(milliseconds(took), "ms-and-still-wrong")
+		b.ReportMetric(milliseconds(result.took), "ms-and-still-wrong")
 		b.Logf("ibacm serves LID %q; the peer's ports have %s (%s) and %s", served(),
 			chosen.Port.LID(), chosen.Port.Sysfs("state"), other.Port.LID())
 	}
 }
 
+type trial struct {
+	right bool
+	took  time.Duration
+	// outage is how long the port had no carrier, if it got it back within the trial.
+	outage time.Duration
+}
+
 // time brings the fault about, and asks until the right LID is served or the watch is over.
 func (f fault) time(b *testing.B, sm *rig.Manager, chosen, other *rig.Interface,
 	served func() string, interval time.Duration,
-) (took time.Duration, right bool) {
-	loss := chosen.CarrierLoss()
+) (result trial) {
+	lost, back := chosen.NextOutage()
 	want := f.begin(sm, chosen, other)
 	var event time.Time
 	select {
-	case event = <-loss:
+	case event = <-lost:
 	case <-time.After(watch):
 		b.Fatal("the peer's kernel reported no event")
 	}
-	for ; time.Since(event) < watch; time.Sleep(interval) {
-		if served() == want {
-			return time.Since(event), true
+
+	for {
+		result.right = served() == want
+		result.took = time.Since(event).Round(time.Millisecond)
+		if result.right || result.took >= watch {
+			break
 		}
+		time.Sleep(interval)
 	}
-	return time.Since(event), false
+	if len(back) > 0 {
+		result.outage = (<-back).Sub(event).Round(time.Millisecond)
+	}
+	return result
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -14,14 +14,14 @@ import (
 func TestCablePullFailsOverAndReplugFailsBack(t *testing.T) {
 	p := awarePair(t, noRefresh)
 	a, b := p.a, p.b
-	chosen, other := ranked(a, b, "aware")
-	a.Rping(b, b.Target())
+	a.Rping(b, b.Target()) // an unmodified program, through libc's resolver
 
+	chosen, other := ranked(a, b, "aware")
 	chosen.Port.Pull()
 	a.AwaitTXT(b.Target(), other.Record("aware"))
 	a.AwaitTXT(pathTo(b.Target()), other.Path())
 	a.AwaitValue(chosen.Target(), dns.TypeA, other.IP)
-	a.Rping(b, b.Target()) // an unmodified program, through libc's resolver
+	a.Rping(b, b.Target())
 
 	chosen.Port.Plug()
 	a.AwaitTXT(b.Target(), b.Records("aware")...)

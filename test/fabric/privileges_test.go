@@ -80,6 +80,11 @@ func TestPackagedUnitWithKernelPaths(t *testing.T) {
 		}
 		return nil
 	})
+
+	// Only through the rdma_cm device can it notice that the SM has restarted.
+	swapLIDs(t, sm, b.Ports[0], f.Host("c").Ports[0])
+	a.Ping(b.IB[0].IP)
+	a.Rping(b, b.IB[0].IP)
 }
 
 func readPackageFile(t *testing.T, name string) string {

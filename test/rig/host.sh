@@ -40,6 +40,10 @@ install_packages() {
 	done
 	((${#missing[@]})) || return 0
 
+	if compgen -G '/sys/class/infiniband/*' >/dev/null; then
+		cannot_run "This host has RDMA devices, and installing opensm would start a subnet manager on their fabric.
+Use another host, or mask the opensm and ibacm services and then install: ${missing[*]}"
+	fi
 	echo "rig: installing ${missing[*]}" >&2
 	as_root apt-get update -qq || true # one dead source need not matter
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \

@@ -38,8 +38,8 @@ func (h *Host) Query(name string, qtype uint16) (*dns.Msg, error) {
 	return reply, err
 }
 
-// Values returns the data of an answer's records as text. Any rcode but NOERROR is an error.
-func (h *Host) Values(name string, qtype uint16) ([]string, error) {
+// values returns the data of an answer's records as text. Any rcode but NOERROR is an error.
+func (h *Host) values(name string, qtype uint16) ([]string, error) {
 	reply, err := h.Query(name, qtype)
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func (h *Host) Values(name string, qtype uint16) ([]string, error) {
 
 // TXT returns a name's records, in the order of their pref.
 func (h *Host) TXT(name string) ([]Record, error) {
-	texts, err := h.Values(name, dns.TypeTXT)
+	texts, err := h.values(name, dns.TypeTXT)
 	var records []Record
 	for _, text := range texts {
 		records = append(records, parseRecord(text))
@@ -94,16 +94,21 @@ func (h *Host) matchTXT(name string, want []Record) ([]Record, error) {
 	return got, nil
 }
 
-// AwaitValue waits until the answer is one record with this data.
-func (h *Host) AwaitValue(name string, qtype uint16, want string) {
-	h.t.Helper()
-	Eventually(h.t, func() error {
-		got, err := h.Values(name, qtype)
-		if err == nil && !slices.Equal(got, []string{want}) {
+// Gives returns a check that an answer's records have this data, in this order.
+func (h *Host) Gives(name string, qtype uint16, want ...string) func() error {
+	return func() error {
+		got, err := h.values(name, qtype)
+		if err == nil && !slices.Equal(got, want) {
 			return fmt.Errorf("%s asked for %s %v and got %q, want %q", h.Name, name, dns.Type(qtype), got, want)
 		}
 		return err
-	})
+	}
+}
+
+// AwaitValue waits until the answer is one record with this data.
+func (h *Host) AwaitValue(name string, qtype uint16, want string) {
+	h.t.Helper()
+	Eventually(h.t, h.Gives(name, qtype, want))
 }
 
 // Answers returns a check that a TXT query for a name gets this rcode.

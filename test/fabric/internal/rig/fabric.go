@@ -28,8 +28,7 @@ func New(t testing.TB) *Fabric {
 	if _, err := os.Stat(parameters); err != nil {
 		t.Fatalf("not inside the rig; use test/fabric/run: %v", err)
 	}
-	// Unlike t.TempDir, this is open to other users and short enough for a socket's name.
-	dir, err := os.MkdirTemp("", "rig")
+	dir, err := os.MkdirTemp("", "rig") //nolint:usetesting // t.TempDir is closed to other users, and too long for a socket
 	Must(t, err)
 	Must(t, os.Chmod(dir, 0o777))
 	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })

@@ -58,24 +58,26 @@ func (i *Interface) AwaitCarrier() {
 	})
 }
 
-// CarrierLoss returns a channel that gets the time at which the kernel next reports the carrier gone.
-func (i *Interface) CarrierLoss() <-chan time.Time {
+// NextOutage reports the times at which the kernel next says that the carrier has gone, and come back.
+func (i *Interface) NextOutage() (lost, back <-chan time.Time) {
 	t := i.host.t
 	t.Helper()
-	updates, done, lost := make(chan netlink.LinkUpdate), make(chan struct{}), make(chan time.Time, 1)
+	updates, done := make(chan netlink.LinkUpdate), make(chan struct{})
 	Must(t, netlink.LinkSubscribeAt(i.host.namespace, updates, done))
 	t.Cleanup(func() { close(done) })
+
+	events := [2]chan time.Time{make(chan time.Time, 1), make(chan time.Time, 1)}
 	go func() {
+		seen := 0
 		for update := range updates {
-			if update.Attrs().Name == i.Name && update.Flags&unix.IFF_LOWER_UP == 0 {
-				select {
-				case lost <- time.Now():
-				default:
-				}
+			carrier := update.Flags&unix.IFF_LOWER_UP != 0
+			if update.Attrs().Name == i.Name && seen < len(events) && carrier == (seen == 1) {
+				events[seen] <- time.Now()
+				seen++
 			}
 		}
 	}()
-	return lost
+	return events[0], events[1]
 }
 
 // Target returns the DNS name that asks for the interface's IP.
