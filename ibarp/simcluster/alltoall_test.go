@@ -63,10 +63,17 @@ func everyPair(hosts []*host, spread time.Duration, visit func(from, to *host) b
 	return failures.Load(), time.Since(start)
 }
 
-func findsBothPorts(from, to *host) bool {
-	for rail := range to.ib {
-		if node, err := from.lookup(byIP(to.ip(rail))); err != nil || len(node.Endpoints) != len(to.ib) {
+// findsEachIP reports whether both of a peer's IPs lead to their holders. It counts
+// the answers that lack the other port: where the extended exchange is lost on a
+// quiet group, the peer's kernel answers first, and the peer is legacy for a moment.
+func findsEachIP(from, to *host, asLegacy *atomic.Int64) bool {
+	for rail, holder := range to.ib {
+		node, err := from.lookup(byIP(to.ip(rail)))
+		if err != nil || len(node.Endpoints) == 0 || node.Endpoints[0].GID != gidOf(holder) {
 			return false
+		}
+		if len(node.Endpoints) < len(to.ib) {
+			asLegacy.Add(1)
 		}
 	}
 	return true
@@ -92,15 +99,20 @@ func coldAllToAll(t *testing.T, size int, loss float64, spread time.Duration) {
 		l.strangers(size, ibarp.Config{})
 		l.SetConditions(busyFabric(loss))
 		before := l.Counts()
-		failed, took := everyPair(l.hosts, spread, findsBothPorts)
+		var asLegacy atomic.Int64
+		failed, took := everyPair(l.hosts, spread, func(from, to *host) bool { return findsEachIP(from, to, &asLegacy) })
 		pass(announcing)
 		after := l.Counts()
 
 		each := float64(after.Sent()-before.Sent()) / float64(size*len(l.rails))
-		t.Logf("%.2f ARP messages for each node and rail (plain ARP: %.0f); %d failed lookups; done in %v; %d copies overflowed; %d broadcasts",
-			each, plain, failed, took.Round(time.Millisecond), after.Overflowed, after.Broadcast)
+		t.Logf("%.2f ARP messages for each node and rail (plain ARP: %.0f); %d lookups failed, %d gave one port; done in %v; %d copies overflowed",
+			each, plain, failed, asLegacy.Load(), took.Round(time.Millisecond), after.Overflowed)
 		if each > target || failed > 0 {
 			t.Errorf("want at most %d messages and no failed lookup", target)
+		}
+		// Without loss no answer may be partial, and with it no more than the share that is lost.
+		if lookups := size * (size - 1) * len(l.rails); float64(asLegacy.Load()) > loss*float64(lookups) {
+			t.Errorf("too many of %d lookups gave one port", lookups)
 		}
 	})
 }

@@ -245,3 +245,26 @@ func TestServicesComeAndGoWithTheirPublisher(t *testing.T) {
 		}
 	})
 }
+
+func TestAPortOutsideTheExtendedGroupIsCheckedByItsKernel(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.pair()
+		b.port(1).BlockExtendedGroup(true)
+		pass(expiry)
+		a.expect(byIP(b.ip(1)), ibarp.Aware, b.ib...)
+	})
+}
+
+func TestALinkThatFailsDuringALookupLeavesTheRestOfTheAnswer(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.legacy(), l.legacy()
+		child := a.add(a.port(0), sim.InterfaceConfig{Child: true, PKey: 0x8001, Prefixes: []netip.Prefix{a.prefix(5)}})
+		a.start(ibarp.Config{})
+		a.find(byIP(b.ip(0)))
+		time.AfterFunc(50*time.Millisecond, func() { child.SetUp(false) })
+		node, err := a.query(ibarp.Query{Group: ibarp.Group{IPs: []netip.Addr{b.ip(0), b.ip(5)}}})
+		if err != nil || len(node.Endpoints) != 1 {
+			t.Errorf("got %v and\n%s", err, served(node))
+		}
+	})
+}

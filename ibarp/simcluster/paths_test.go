@@ -173,3 +173,19 @@ func TestTwoLocalPortsOnOneRailShareThePeers(t *testing.T) {
 		}
 	})
 }
+
+func TestTheKernelGetsNoPathDerivedFromAnOldLID(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a := l.legacy().start(ibarp.Config{Paths: ibarp.PathsDerive})
+		b, c := l.pair()
+		b.kill()
+		b.port(0).SetLID(999)
+		pass(time.Hour)
+		a.expectRoutes(byName(c), c.ib...) // which renews the template
+		own := a.ib[0].State()
+		path, ok := a.engine.ConfirmedPath(t.Context(), hw.PathQuery{Port: own.Port.ID, SGID: own.Addr.GID, DGID: gidOf(b.ib[0]), PKey: own.PKey})
+		if !ok || path.DLID != 999 {
+			t.Errorf("the kernel is given DLID %v, %v; want 999", path.DLID, ok)
+		}
+	})
+}
