@@ -71,7 +71,11 @@ func (c *cache) hold(ep *endpoint, ip netip.Addr) {
 }
 
 func (c *cache) release(ep *endpoint, ip netip.Addr) {
-	ep.ips = slices.DeleteFunc(slices.Clone(ep.ips), func(held netip.Addr) bool { return held == ip })
+	if i := slices.Index(ep.ips, ip); i == 0 {
+		ep.ips = ep.ips[1:] // which spares a copy for each when all move in turn
+	} else {
+		ep.ips = slices.Concat(ep.ips[:i], ep.ips[i+1:])
+	}
 	delete(c.level1, keyOf(ip, ep.partition))
 }
 

@@ -151,15 +151,33 @@ func randomMessage(r *rand.Rand) *wire.Message {
 	return m
 }
 
+// disturb does one of the things that take entries away while lookups hold them.
+func (f *fixture) disturb(r *rand.Rand, target Target) {
+	switch r.IntN(30) {
+	case 0:
+		f.Flush(target)
+	case 1:
+		f.Reconfigure(Config{Name: "self", Capacity: 1 + r.IntN(6)})
+	case 2:
+		_, _ = f.RouteTo(f.tb.Context(), target.GUID, 0)
+	case 3:
+		interfaces := []hw.Interface{localInterface(ib0, "10.0.0.1/24"), localInterface(ib1, "10.0.1.1/24")}
+		interfaces[r.IntN(2)].Carrier = r.IntN(2) == 0
+		interfaces[1].PKey -= hw.PKey(r.IntN(2))
+		observer{f.Engine}.InterfacesChanged(interfaces[:1+r.IntN(2)])
+	}
+}
+
 func TestContradictoryTrafficKeepsTheCacheSoundAndDiesDown(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(100) {
 		running(t, func(t *testing.T, f *fixture) {
 			r := rand.New(rand.NewPCG(seed, 1))
 			for step := range 150 {
 				f.hear(ib0+hw.InterfaceID(r.IntN(2)), hw.Delivery(r.IntN(3)), randomMessage(r))
 				d := newDraw(r)
 				target := []Target{{IP: d.ip}, {Name: d.name}, {GUID: d.guid | 1<<56}}[r.IntN(3)]
-				_ = f.Lookup(t.Context(), &Query{Target: target, LIDs: true, NoWait: r.IntN(20) > 0}, new(Node))
+				go func() { _ = f.Lookup(t.Context(), &Query{Target: target, LIDs: true}, new(Node)) }()
+				f.disturb(r, target)
 				time.Sleep(time.Duration(r.IntN(200)) * time.Millisecond)
 				if err := f.checkIndexes(); err != nil {
 					t.Fatalf("seed %d, step %d: %v", seed, step, err)

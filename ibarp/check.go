@@ -168,20 +168,27 @@ func (e *Engine) concludeNode(q *inquiry) {
 	}
 	for _, ep := range unheard {
 		e.doubt(ep)
-		asked := false
-		for _, ip := range checkedIPs(ep) {
-			if e.local.canAsk(ip, ep.partition) && (!asked || !engineLives) {
-				asked = true
-				e.open(&inquiry{
-					question: ipQuestion(ip, ep.partition), extended: !engineLives, standard: true,
-					endpointOnly: engineLives, lane: &e.asking.checks, pauses: shortPauses,
-				})
-			}
-		}
-		if !asked && !ep.cutOff() {
+		// Every aware node takes part in a contest, so only those that use the holder may broadcast.
+		if asked := (n.asked || engineLives) && e.askKernel(ep); !asked && !ep.cutOff() {
 			e.withdraw(ep, silent)
 		}
 	}
+}
+
+// askKernel asks for an endpoint's IPs the standard way, and reports whether it
+// could. One is enough if the node's record vouches for the rest.
+func (e *Engine) askKernel(ep *endpoint) (asked bool) {
+	aware := ep.kind == Aware
+	for _, ip := range checkedIPs(ep) {
+		if e.local.canAsk(ip, ep.partition) && (!asked || !aware) {
+			asked = true
+			e.open(&inquiry{
+				question: ipQuestion(ip, ep.partition), extended: !aware, standard: true,
+				endpointOnly: aware, lane: &e.asking.checks, pauses: shortPauses,
+			})
+		}
+	}
+	return asked
 }
 
 // concludeIP takes an IP from an endpoint that answers only for others, and
@@ -199,7 +206,7 @@ func (e *Engine) concludeIP(q *inquiry) {
 		}
 	case len(ep.ips) > 1 && ep.isLive() && (contested != nil || ep.liveSince(q.opened.add(-missMemory))):
 		e.cache.release(ep, q.IP)
-		e.pairUp(ep)
+		ep.uncover()
 		e.emit(eventChanged, ep.node, q.IP.String()+" is gone")
 	default:
 		e.withdraw(ep, silent)
@@ -213,12 +220,18 @@ func (e *Engine) concludeIP(q *inquiry) {
 
 // revive notes that an endpoint lives. One that comes back is held down.
 func (e *Engine) revive(ep *endpoint) {
-	wasLive := ep.isLive()
-	ep.state, ep.heard, ep.doubted = alive, e.now, false
-	if !wasLive {
+	if !ep.isLive() {
 		ep.heldUntil = e.now.add(holdDown)
 		e.emitEndpoint(eventRestored, ep)
+		if ep.kind != Aware {
+			// It may have come back with other IPs.
+			e.doubt(ep)
+			for _, ip := range ep.ips {
+				e.asking.forgetMiss(ipQuestion(ip, ep.partition))
+			}
+		}
 	}
+	ep.state, ep.heard, ep.doubted = alive, e.now, false
 }
 
 func (e *Engine) withdraw(ep *endpoint, why liveness) {
@@ -233,10 +246,10 @@ func (e *Engine) withdraw(ep *endpoint, why liveness) {
 
 // doubt makes the next lookup of an endpoint wait for a check.
 func (e *Engine) doubt(ep *endpoint) {
-	ep.doubted = true
-	if ep.kind != Aware {
+	if ep.kind != Aware && !ep.doubted {
 		for _, ip := range ep.ips {
 			e.cache.setConfirmed(ep, ip, 0)
 		}
 	}
+	ep.doubted = true
 }

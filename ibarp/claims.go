@@ -61,7 +61,7 @@ func (e *Engine) claimIP(ip netip.Addr, holder, claimant *endpoint, a arrival) b
 		return false // a record lists it twice
 	case claimant.kind == Aware && holder.kind != Aware && holder.gid == claimant.gid && e.now.since(holder.heard) >= 2*e.cfg.Refresh:
 		// The port has rebooted since. A contest would leave it without the IP for a second.
-	case holder.isLive() && e.canCheck(holder, ip):
+	case holder.isLive() && e.canCheck(holder, ip) && (!a.Extended || !e.isAbandoned(holder)):
 		e.contest(c, holder, a)
 		return false
 	}
@@ -74,6 +74,12 @@ func (e *Engine) canCheck(holder *endpoint, ip netip.Addr) bool {
 		return holder.node.inEarshot(holder)
 	}
 	return e.local.canAsk(ip, holder.partition)
+}
+
+// isAbandoned reports whether a legacy endpoint was overheard long ago, and never
+// looked up. It yields to a record, or all aware nodes would broadcast for it at once.
+func (e *Engine) isAbandoned(ep *endpoint) bool {
+	return ep.kind != Aware && !ep.node.asked && e.now.since(ep.heard) >= 2*e.cfg.Refresh
 }
 
 func (e *Engine) moveIP(ip netip.Addr, from, to *endpoint) {
@@ -95,7 +101,7 @@ func (e *Engine) moveIP(ip netip.Addr, from, to *endpoint) {
 	if len(from.ips) == 0 && (rebooted || !from.listed) {
 		e.cache.removeEndpoint(from)
 	} else {
-		e.pairUp(from)
+		from.uncover()
 	}
 }
 
@@ -142,10 +148,11 @@ func (e *Engine) claimEndpoint(ep *endpoint, a arrival) bool {
 	return false
 }
 
-// defender returns a live endpoint through which the node can be asked, or nil.
+// defender returns a live endpoint through which the node's engine can be asked,
+// or nil. A kernel knows no names or GUIDs, so it cannot defend one.
 func (n *node) defender() *endpoint {
 	for ep := range n.listed(anyPartition) {
-		if ep.isLive() && ep.inEarshot() != nil {
+		if ep.kind == Aware && ep.isLive() && ep.inEarshot() != nil {
 			return ep
 		}
 	}
@@ -215,6 +222,8 @@ func (e *Engine) stillHolds(c claim, holder *endpoint, t instant) bool {
 		return false
 	case c.what == claimedIP:
 		return e.cache.holder(c.subject.IP, c.partition) == holder && holder.liveSince(t)
+	case holder.kind != Aware:
+		return false
 	case c.what == claimedName && holder.node.name != c.subject.Name:
 		return false
 	case c.what == claimedEndpoint && holder.node.endpointOn(c.subject.GUID, c.partition) == nil:

@@ -58,6 +58,22 @@ func (e *Engine) trim() {
 	}
 }
 
+// makeRoomOnPort drops the legacy endpoint that has been quiet the longest, since
+// containers come and go without a word.
+func (e *Engine) makeRoomOnPort(n *node, keep *endpoint) bool {
+	var quietest *endpoint
+	for _, ep := range n.endpoints {
+		if !ep.listed && ep != keep && (quietest == nil || ep.heard < quietest.heard) {
+			quietest = ep
+		}
+	}
+	if quietest != nil {
+		e.emitEndpoint(eventForgotten, quietest)
+		e.cache.removeEndpoint(quietest)
+	}
+	return quietest != nil
+}
+
 func (e *Engine) forget(n *node, why string) {
 	e.emit(eventForgotten, n, why)
 	e.cache.removeNode(n)

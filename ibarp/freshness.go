@@ -67,6 +67,9 @@ func (s *survey) assessAware(m *member) bool {
 	if state != fresh && m.node.inEarshot(m.endpoint) {
 		if q := s.checkNode(m.endpoint); state == expired && m.isLive() {
 			s.need(q)
+			for ip := range s.askableIPs(m) { // the check goes on the standard way
+				s.need(s.asking.inquiries[ipQuestion(ip, m.partition)])
+			}
 		}
 	}
 	return m.isLive() && state != expired

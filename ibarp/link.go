@@ -81,7 +81,7 @@ func (e *Engine) setInterfaces(interfaces []hw.Interface) {
 	var links []*link
 	rewired := false
 	for _, iface := range interfaces {
-		if iface.Addr.GID.GUID() == 0 {
+		if !wire.UsableAddr(iface.Addr) {
 			continue // a virtual function that has yet to get its GUID
 		}
 		l := e.local.link(iface.ID)

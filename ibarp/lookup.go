@@ -18,6 +18,8 @@ type survey struct {
 	wait            wait
 	// trouble is our own reason, if any, for what this pass could not serve.
 	trouble error
+	// failure is why an inquiry that it waited for was given up.
+	failure error
 }
 
 // A wait ends when done is closed, or at until.
@@ -54,7 +56,7 @@ func (s *survey) begin() error {
 	if s.began == 0 {
 		s.began = s.now
 	}
-	s.wait, s.trouble = wait{}, nil
+	s.wait, s.trouble = wait{}, s.failure
 	return s.usable()
 }
 
@@ -82,7 +84,9 @@ func (s *survey) await(ctx context.Context) (again bool, err error) {
 	if q := s.wait.inquiry; q != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		return q.err == nil, q.err
+		if q.err != nil {
+			s.failure, s.noWait = q.err, true // a last pass serves whatever else there is
+		}
 	}
 	return true, nil
 }

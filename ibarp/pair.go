@@ -74,6 +74,14 @@ func (e *Engine) pairUp(ep *endpoint) {
 	ep.ips = e.local.onLinkFirst(ep.ips)
 }
 
+// uncover brings an endpoint's pairs in line after it has lost an IP.
+func (ep *endpoint) uncover() {
+	for i := range ep.pairs {
+		p := &ep.pairs[i]
+		p.covers = p.covers && slices.ContainsFunc(ep.ips, p.link.covers)
+	}
+}
+
 // onLinkFirst returns ips, or a reordered copy.
 func (h *local) onLinkFirst(ips []netip.Addr) []netip.Addr {
 	offLink := func(ip netip.Addr) int {

@@ -158,7 +158,7 @@ func (e *Engine) storePath(f *fetch, dgid hw.GID, answer hw.Path, err error) {
 		e.paths.doubted = max(e.paths.doubted, l.sa.failingSince)
 		e.log(slog.LevelInfo, "the SA answers again", slog.String("interface", l.Name))
 	}
-	l.sa.failure, l.sa.failingSince = nil, 0
+	l.sa.failure, l.sa.failingSince, l.sa.retryAt = nil, 0, 0
 
 	stored := &path{confirmed: f.started}
 	if !refused {

@@ -41,7 +41,7 @@ func (o observer) Received(p hw.Packet) {
 func (o observer) NeighbourAnswered(n hw.Neighbour) {
 	o.lock()
 	defer o.mu.Unlock()
-	if !wire.UsableIP(n.IP) || n.Addr.IsMulticast() || n.Addr.GID.GUID() == 0 {
+	if !wire.UsableIP(n.IP) || !wire.UsableAddr(n.Addr) {
 		o.counters.drops[dropMalformed]++
 		return
 	}
@@ -129,7 +129,7 @@ func (e *Engine) identify(a arrival, kind Kind) (holder, sender *endpoint) {
 func (e *Engine) bindStandard(n *node, sender, holder *endpoint, kind Kind, a arrival) dropReason {
 	isNew := sender == nil
 	if isNew {
-		if len(n.endpoints) >= wire.MaxEndpoints {
+		if len(n.endpoints) >= wire.MaxEndpoints && !e.makeRoomOnPort(n, holder) {
 			return dropLimit
 		}
 		sender = e.newEndpoint(n, a.Sender, a.link.partition)

@@ -71,7 +71,7 @@ func (e *Engine) retire(n *node) {
 func (e *Engine) demote(n *node, partition hw.PKey) {
 	n.records = slices.DeleteFunc(n.records, func(r heldRecord) bool { return partition == anyPartition || r.partition == partition })
 	for ep := range n.listed(partition) {
-		ep.kind, ep.lid, ep.services, ep.probed = Legacy, 0, nil, 0
+		ep.kind, ep.lid, ep.services, ep.probed, ep.doubted = Legacy, 0, nil, 0, false
 		e.doubt(ep)
 	}
 }

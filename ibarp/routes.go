@@ -24,16 +24,18 @@ type demand struct {
 	refresh, maxAge time.Duration
 	// patience bounds the wait if there is no stale path to fall back on.
 	patience time.Duration
+	// underived is set where the advertised LID is too old to derive a path from.
+	underived bool
 }
 
 func (e *Engine) usualDemand(patience time.Duration) demand {
-	return demand{e.cfg.Refresh, 2 * e.cfg.Refresh, patience}
+	return demand{refresh: e.cfg.Refresh, maxAge: 2 * e.cfg.Refresh, patience: patience}
 }
 
 // route returns a pair's path. It fails also if it has made the lookup wait.
 func (s *survey) route(ep *endpoint, p *pair, d demand) (Route, error) {
 	l := p.link
-	known, t := s.knownPath(ep, p)
+	known, t := s.knownPath(ep, p, d)
 	age, exists := s.now.since(known.confirmed), known.dlid != 0
 	trusted := exists && known.confirmed >= s.paths.doubted && !s.recheck
 	switch {
@@ -67,11 +69,11 @@ func (s *survey) route(ep *endpoint, p *pair, d demand) (Route, error) {
 
 // knownPath returns a pair's own path or a derived one, whichever is newer, and
 // the template that can renew it. The zero path is none.
-func (s *survey) knownPath(ep *endpoint, p *pair) (known path, t *template) {
+func (s *survey) knownPath(ep *endpoint, p *pair, d demand) (known path, t *template) {
 	if own := s.cachedPath(ep, p); own != nil {
 		known = *own
 	}
-	if refused := known.dlid == 0 && known.confirmed != 0; refused {
+	if refused := known.dlid == 0 && known.confirmed != 0; refused || d.underived {
 		return known, nil
 	}
 	if t = s.templateFor(ep, p); t != nil && t.path != nil && t.path.confirmed > known.confirmed {
@@ -267,17 +269,17 @@ func (s *survey) confirmedRoute(q hw.PathQuery) (Route, error) {
 		}
 		m := member{endpoint: s.pathHolder(q.DGID, l.partition)}
 		m.via = m.pairWith(l)
-		age := min(s.cfg.Refresh, unannouncedPathAge)
+		age, announced := min(s.cfg.Refresh, unannouncedPathAge), false
 		switch {
 		case m.kind != Aware:
 		case !m.isLive():
 			return Route{}, hw.ErrNoPath
 		case m.node == s.local.node, !m.doubted && s.freshness(&m, m.heard) == fresh:
-			age = s.cfg.Refresh
+			age, announced = s.cfg.Refresh, true
 		case m.node.inEarshot(m.endpoint):
 			s.checkNode(m.endpoint)
 		}
-		return s.route(m.endpoint, m.via, demand{age, age, saPatience})
+		return s.route(m.endpoint, m.via, demand{refresh: age, maxAge: age, patience: saPatience, underived: !announced})
 	}
 	return Route{}, ErrOffLink
 }

@@ -28,6 +28,7 @@ import (
 type world struct {
 	*testing.T
 	fabric *sim.Fabric
+	self   *sim.Host
 	rails  [2]*sim.Rail
 	engine *ibarp.Engine
 }
@@ -36,7 +37,8 @@ func inWorld(t *testing.T, cfg ibarp.Config, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, fabric: sim.New(1)}
 		w.rails = [2]*sim.Rail{w.fabric.AddRail(0), w.fabric.AddRail(0)}
-		w.engine = w.start(w.legacy(1), cfg)
+		w.self = w.legacy(1)
+		w.engine = w.start(w.self, cfg)
 		test(w)
 	})
 }

@@ -88,7 +88,7 @@ func (s *search) rousePorts(ctx context.Context, ports []hw.GUID) bool {
 		return false
 	}
 	answered := anyAnswers(ctx, s.engine, ports, s.options.NoWait)
-	if !answered && ctx.Err() == nil {
+	if !answered && ctx.Err() == nil && s.engine.Ready() == nil {
 		s.silent.put(ports[0], struct{}{}, silentFor)
 	}
 	return answered

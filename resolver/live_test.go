@@ -161,3 +161,12 @@ func TestWarmLookupsAllocateNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestListedHolderYieldsWhileOurLinkToItIsDown(t *testing.T) {
+	inWorld(t, ibarp.Config{}, func(w *world) {
+		w.aware(2, "birch")
+		portOf(w.self, 0).Unplug()
+		time.Sleep(time.Second)
+		wantFirst(w.T, lookup(w.T, w.resolver(nil, birchHosts), "10.0.0.2", Options{}), 0x22)
+	})
+}

@@ -149,6 +149,9 @@ func (s *search) promoteHolder() {
 	endpoints := s.node.Endpoints
 	for i := range endpoints {
 		if e := &endpoints[i]; s.target.GUID != 0 && e.GID.GUID() == s.target.GUID || slices.Contains(e.IPs, s.target.IP) {
+			if isLive(*e) && s.query.Target == s.target {
+				return // the engine has placed it, and knows when our own link to it is down
+			}
 			holder := *e
 			copy(endpoints[1:], endpoints[:i])
 			endpoints[0] = holder

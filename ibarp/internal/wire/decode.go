@@ -36,7 +36,7 @@ func (m *Message) Decode(b []byte) error {
 
 	m.Sender = hw.AddrFrom([hw.AddrLen]byte(body))
 	m.SenderIP = ipv4At(body[addrLen:])
-	if !usableAddr(m.Sender) || m.SenderIP.IsValid() && !UsableIP(m.SenderIP) {
+	if !UsableAddr(m.Sender) || m.SenderIP.IsValid() && !UsableIP(m.SenderIP) {
 		return malformed("sender")
 	}
 	switch targetIP := ipv4At(body[2*addrLen+ipv4Len:]); {
@@ -138,7 +138,7 @@ func (r *Record) decodeEndpoint(b []byte) bool {
 		IPs:      e.IPs[:0],
 		Services: e.Services[:0],
 	}
-	return usableAddr(e.Addr) && (!e.Up || e.LID.IsUnicast())
+	return UsableAddr(e.Addr) && (!e.Up || e.LID.IsUnicast())
 }
 
 func (e *Endpoint) decodeField(t fieldType, b []byte) bool {
@@ -197,5 +197,3 @@ func ipv4At(b []byte) netip.Addr {
 	}
 	return netip.AddrFrom4([ipv4Len]byte(b))
 }
-
-func usableAddr(a hw.Addr) bool { return !a.IsMulticast() && a.GID.GUID() != 0 }

@@ -93,3 +93,9 @@ const (
 func UsableIP(ip netip.Addr) bool {
 	return (ip.IsGlobalUnicast() || ip.Is4() && ip.IsLinkLocalUnicast()) && !ip.Is4In6() && ip.Zone() == ""
 }
+
+// UsableAddr reports whether a hardware address can be an interface's.
+func UsableAddr(a hw.Addr) bool { return !a.IsMulticast() && a.GID.GUID() != 0 && usableQPN(a.QPN) }
+
+// usableQPN leaves out QPs 0 and 1, which are for management.
+func usableQPN(qpn hw.QPN) bool { return qpn > 1 && qpn < hw.MulticastQPN }

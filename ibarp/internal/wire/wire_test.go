@@ -125,6 +125,7 @@ func TestBadPacketsAreRefused(t *testing.T) {
 		"address length":           patch(standardRequest, 4, "06"),
 		"opcode":                   patch(standardRequest, 6, "0018"),
 		"multicast sender":         patch(standardRequest, 12, "ff"),
+		"QPN zero":                 patch(standardRequest, 9, "000000"),
 		"port GUID zero":           patch(standardRequest, 20, "0000000000000000"),
 		"multicast sender IP":      patch(standardRequest, 28, "e0000001"),
 		"no version":               extendedRequest[:72],
