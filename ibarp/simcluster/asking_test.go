@@ -247,7 +247,7 @@ func TestServicesComeAndGoWithTheirPublisher(t *testing.T) {
 }
 
 func TestAPortOutsideTheExtendedGroupIsCheckedByItsKernel(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
+	inLab(t, func(_ *testing.T, l *lab) {
 		a, b := l.pair()
 		b.port(1).BlockExtendedGroup(true)
 		pass(expiry)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestContainersThatAreGoneMakeRoomForNewOnes(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
+	inLab(t, func(_ *testing.T, l *lab) {
 		a, b := l.aware(), l.legacy()
 		for n := range 300 {
 			ip := netip.AddrFrom4([4]byte{10, 0, byte(10 + n>>8), byte(n)})
@@ -26,7 +26,7 @@ func TestContainersThatAreGoneMakeRoomForNewOnes(t *testing.T) {
 }
 
 func TestAnEndpointThatReturnsWithAnotherIPLosesTheOld(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
+	inLab(t, func(_ *testing.T, l *lab) {
 		a, b := l.aware(), l.legacy()
 		a.find(byIP(b.ip(0)))
 		next := netip.MustParsePrefix("10.0.9.9/16")
@@ -69,7 +69,7 @@ func TestReplacingAHostMakesNoIdlePeerBroadcast(t *testing.T) {
 }
 
 func TestANameFollowsTheEngineToAnotherHost(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
+	inLab(t, func(_ *testing.T, l *lab) {
 		a, b := l.pair()
 		b.stop()
 		pass(promptly)
