@@ -3,6 +3,7 @@ version: "2"
 run:
   build-tags: [fabric]
   timeout: 15m
+  allow-serial-runners: true # wait for another run on this machine, rather than fail
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
