@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -43,7 +44,6 @@ type packet struct {
 // A transport is one host's port on ibsim.
 type transport struct {
 	conn   *net.UnixConn
-	peer   *net.UnixAddr
 	smLID  uint16
 	client atomic.Pointer[sa.Client]
 }
@@ -65,7 +65,9 @@ func attach(b *testing.B, simulator, host string) *transport {
 	slot := binary.NativeEndian.Uint32(exchange(b, ctl, connect))
 	portInfo := exchange(b, ctl, control{Type: controlPortInfo, Slot: slot, Len: 64})
 
-	t := &transport{conn: conn, peer: address("out", slot), smLID: binary.BigEndian.Uint16(portInfo[offPortInfoSMLID:])}
+	connectTo(b, conn, address("out", slot))
+
+	t := &transport{conn: conn, smLID: binary.BigEndian.Uint16(portInfo[offPortInfoSMLID:])}
 	var reader sync.WaitGroup
 	reader.Go(t.read)
 	b.Cleanup(func() {
@@ -73,6 +75,14 @@ func attach(b *testing.B, simulator, host string) *transport {
 		reader.Wait()
 	})
 	return t
+}
+
+// connectTo lifts the limit of ten queued datagrams, at which ibsim would stall.
+func connectTo(b *testing.B, conn *net.UnixConn, peer *net.UnixAddr) {
+	raw, err := conn.SyscallConn()
+	must(b, err)
+	must(b, raw.Control(func(fd uintptr) { err = syscall.Connect(int(fd), &syscall.SockaddrUnix{Name: peer.Name}) }))
+	must(b, err)
 }
 
 func exchange(b *testing.B, ctl *net.UnixConn, request control) []byte {
@@ -97,7 +107,7 @@ func (t *transport) newClient(cfg sa.Config) *sa.Client {
 func (t *transport) Send(mad []byte) error {
 	datagram, err := binary.Append(nil, binary.BigEndian, packet{DLID: t.smLID, DestQP: 1, SourceQP: 1, Len: uint64(len(mad)), MAD: [256]byte(mad)})
 	if err == nil {
-		_, err = t.conn.WriteToUnix(datagram, t.peer)
+		_, err = t.conn.Write(datagram)
 	}
 	return err
 }

@@ -69,17 +69,18 @@ func TestInterfacesComeAndGo(t *testing.T) {
 
 func TestAdapterIsRemovedAndComesBack(t *testing.T) {
 	fabric, _ := rig.Start(t)
-	hostA, hostB := fabric.Host("a"), fabric.Host("b")
-	a, b := attach(t, hostA), attach(t, hostB)
-	a0 := a.up("ib0")
-	b.awaitPath(b.up("ib0"), a0)
-
-	hostB.RemoveHCA()
-	b.awaitNames()
-	hostB.AddHCA()
+	hostA, hostB := fabric.RootHost(), fabric.Host("b")
+	a, b := attach(t, hostA, "ib0", "ib1"), attach(t, hostB)
 	b0 := b.up("ib0")
-	carryAll(a.node, a0, b.node, b0, "plugged in again")
-	b.awaitPath(b0, a0)
+	a.awaitPath(a.up("ib0"), b0)
+
+	// Neither the open umad device nor the rdma_cm membership may hold this up.
+	hostA.RemoveHCA()
+	a.awaitNames()
+	hostA.AddHCA()
+	a0 := a.up("ib0")
+	carryAll(b.node, b0, a.node, a0, "plugged in again")
+	a.awaitPath(a0, b0)
 }
 
 func TestConnectedMode(t *testing.T) {
