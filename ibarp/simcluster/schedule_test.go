@@ -120,6 +120,7 @@ func (w *world) strike(faults []fault, victims []*host) {
 		pass(w.upTo(gap))
 		w.startLookup(w.anyHost())
 	}
+	pass(0) // or the last lookup could see the next fault before noteTruth does
 }
 
 // startLookup holds an answer given amid faults to the one promise that no loss
