@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -18,6 +19,9 @@ const (
 	floodLead = 2 * time.Second
 	// latencyRound is the time for which latencies are taken.
 	latencyRound = 2 * time.Second
+
+	timeoutSeconds = 1
+	lostLatency    = timeoutSeconds * 1e6
 )
 
 // BenchmarkLatencyUnderLoad holds the 99th percentile of warm TXT queries during
@@ -42,6 +46,7 @@ func BenchmarkLatencyUnderLoad(b *testing.B) {
 		ratios = append(ratios, quantile(during, 0.99)/quantile(before, 0.99))
 	}
 	b.Logf("median latency: %.0f µs quiet, %.0f µs busy", quantile(quiet, 0.5), quantile(busy, 0.5))
+	b.Logf("lost: %d of %d quiet, %d of %d busy", countLost(quiet), len(quiet), countLost(busy), len(busy))
 	b.Logf("while busy: %.0f updates and %.0f misses a second", total.updates/total.seconds, total.misses/total.seconds)
 	b.ReportMetric(quantile(quiet, 0.99), "quiet-p99-µs")
 	b.ReportMetric(quantile(busy, 0.99), "busy-p99-µs")
@@ -52,13 +57,16 @@ func BenchmarkLatencyUnderLoad(b *testing.B) {
 
 // latencies runs one round. A query that is lost counts as having taken dnsperf's timeout.
 func (l *load) latencies() []float64 {
-	const timeout = 1 // second
-	r := l.run(latencyRound, "-v", "-Q", strconv.Itoa(warmRate), "-t", strconv.Itoa(timeout))
+	r := l.run(latencyRound, "-v", "-Q", strconv.Itoa(warmRate), "-t", strconv.Itoa(timeoutSeconds))
 	all := r.latencies()
 	for range r.count("Queries lost:") {
-		all = append(all, timeout*1e6)
+		all = append(all, lostLatency)
 	}
 	return all
+}
+
+func countLost(latencies []float64) int {
+	return len(slices.DeleteFunc(slices.Clone(latencies), func(l float64) bool { return l < lostLatency }))
 }
 
 // A storm counts what disturbed the server, and for how long.
