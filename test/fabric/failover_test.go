@@ -3,8 +3,10 @@
 package fabric
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,7 +15,7 @@ import (
 
 const (
 	trials = 5
-	// settle lets one trial's announcements end, so that they cannot help the next.
+	// settle lets a trial's announcements end, or they would help the next.
 	settle = 4 * time.Second
 	// watch is how long an answer is given to become right.
 	watch = 30 * time.Second
@@ -63,35 +65,32 @@ func BenchmarkFailover(b *testing.B) {
 
 func (f fault) timeIbarp(b *testing.B) {
 	p := awarePair(b)
-	served := func() string {
-		if records, _ := p.a.TXT(p.b.Target()); len(records) > 0 {
-			return records[0]["lid"]
+	served := func() (lids []string) {
+		records, _ := p.a.TXT(p.b.Target()) // a failure is an answer with no right LID
+		for _, r := range records {
+			lids = append(lids, r["lid"])
 		}
-		return ""
+		return lids
 	}
 
-	var times, outages []time.Duration
+	var right, usable, outages []time.Duration
 	for range trials {
 		chosen, other := ranked(p.a, p.b, "aware")
 		result := f.time(b, p.sm, chosen, other, served, dnsInterval)
-		if !result.right {
-			b.Fatalf("the answer is still wrong after %v", result.took)
+		if result.right == 0 {
+			b.Fatalf("the answer is still wrong after %v", watch)
 		}
-		times = append(times, result.took)
-		if result.outage != 0 {
-			outages = append(outages, result.outage)
-		}
+		right, usable, outages = append(right, result.right), append(usable, result.usable), append(outages, result.outage)
 
 		f.repair(p.sm, chosen)
 		p.a.AwaitTXT(p.b.Target(), p.b.Records("aware")...)
 		time.Sleep(settle)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(milliseconds(median(times)), "ms-median")
-	b.ReportMetric(milliseconds(slices.Max(times)), "ms-worst")
-	if len(outages) > 0 {
-		b.ReportMetric(milliseconds(median(outages)), "ms-without-carrier")
-		b.Logf("the trials took %v; the port had no carrier for %v of that", times, outages)
+	b.ReportMetric(milliseconds(median(right)), "ms-median")
+	b.ReportMetric(milliseconds(slices.Max(right)), "ms-worst")
+	if median(outages) > 0 {
+		b.Logf("right after %v; naming only working ports after %v; the port had no carrier for %v", right, usable, outages)
 	}
 }
 
@@ -100,9 +99,9 @@ func (f fault) timeIbacm(b *testing.B) {
 	asker, peer := fabric.Host("a"), fabric.Host("b")
 	peer.StartACM()
 	acm := asker.StartACM()
-	served := func() string {
+	served := func() []string {
 		lid, _ := acm.LID(peer)
-		return lid
+		return strings.Fields(lid)
 	}
 
 	chosen, other := peer.IB[0], peer.IB[1]
@@ -116,27 +115,29 @@ func (f fault) timeIbacm(b *testing.B) {
 
 	result := f.time(b, sm, chosen, other, served, acmInterval)
 	b.ReportMetric(0, "ns/op")
-	if result.right {
-		b.ReportMetric(milliseconds(result.took), "ms")
+	if result.right != 0 {
+		b.ReportMetric(milliseconds(result.right), "ms")
 	} else {
-		b.ReportMetric(milliseconds(result.took), "ms-and-still-wrong")
+		b.ReportMetric(milliseconds(watch), "ms-and-still-wrong")
 		b.Logf("ibacm serves LID %q; the peer's ports have %s (%s) and %s", served(),
 			chosen.Port.LID(), chosen.Port.Sysfs("state"), other.Port.LID())
 	}
 }
 
+// A trial holds times since the kernel's event. Zero is for what did not happen.
 type trial struct {
-	right bool
-	took  time.Duration
-	// outage is how long the port had no carrier, if it got it back within the trial.
+	// An answer is usable once it has a port but not the old LID, and right once it also has the right LID.
+	usable, right time.Duration
+	// outage ends when the port has its carrier back.
 	outage time.Duration
 }
 
-// time brings the fault about, and asks until the right LID is served or the watch is over.
+// time brings the fault about, and asks until the answer is right or the watch is over.
 func (f fault) time(b *testing.B, sm *rig.Manager, chosen, other *rig.Interface,
-	served func() string, interval time.Duration,
+	served func() []string, interval time.Duration,
 ) (result trial) {
 	lost, back := chosen.NextOutage()
+	old := chosen.Port.LID()
 	want := f.begin(sm, chosen, other)
 	var event time.Time
 	select {
@@ -144,17 +145,21 @@ func (f fault) time(b *testing.B, sm *rig.Manager, chosen, other *rig.Interface,
 	case <-time.After(watch):
 		b.Fatal("the peer's kernel reported no event")
 	}
+	since := func(t time.Time) time.Duration { return max(t.Sub(event).Round(time.Millisecond), time.Millisecond) }
 
-	for {
-		result.right = served() == want
-		result.took = time.Since(event).Round(time.Millisecond)
-		if result.right || result.took >= watch {
+	for ; time.Since(event) < watch; time.Sleep(interval) {
+		lids := served()
+		if len(lids) == 0 || slices.Contains(lids, old) {
+			continue
+		}
+		result.usable = cmp.Or(result.usable, since(time.Now()))
+		if slices.Contains(lids, want) {
+			result.right = since(time.Now())
 			break
 		}
-		time.Sleep(interval)
 	}
 	if len(back) > 0 {
-		result.outage = (<-back).Sub(event).Round(time.Millisecond)
+		result.outage = since(<-back)
 	}
 	return result
 }

@@ -49,29 +49,33 @@ func TestDoctorNamesEachFault(t *testing.T) {
 			return nil
 		})
 	}
-	requireFault := func(check, detail string) {
+	// Doctor reports the daemon's view, and the daemon has to poll for a changed sysctl.
+	awaitFault := func(check, detail string) {
 		t.Helper()
-		failed := doctor(t, a)
-		if !slices.ContainsFunc(failed, func(d diagnosis) bool {
-			return d.Check == check && strings.Contains(d.Detail, detail) && d.Fix != ""
-		}) {
-			t.Fatalf("no failure of %s with %q and a fix: %+v", check, detail, failed)
-		}
+		rig.Eventually(t, func() error {
+			failed := doctor(t, a)
+			for _, d := range failed {
+				if d.Check == check && strings.Contains(d.Detail, detail) && d.Fix != "" {
+					return nil
+				}
+			}
+			return fmt.Errorf("no failure of %s with %q and a fix: %+v", check, detail, failed)
+		})
 	}
 	awaitHealth()
 
 	a.Sysctl("net/ipv4/conf/all/arp_ignore", "0")
-	requireFault("arp_ignore", "arp_ignore=0")
+	awaitFault("arp_ignore", "arp_ignore=0")
 	a.Sysctl("net/ipv4/conf/all/arp_ignore", "1")
 
 	a.Ports[1].Pull()
-	requireFault("port", "cable")
+	awaitFault("port", "cable")
 	a.Ports[1].Plug()
 	a.IB[1].AwaitCarrier()
 	awaitHealth()
 
 	p.sm.Kill()
-	requireFault("sm", "")
+	awaitFault("sm", "")
 }
 
 func TestVerifyFindsAMovedLID(t *testing.T) {
