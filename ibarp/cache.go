@@ -83,7 +83,7 @@ func (c *cache) releaseAll(ep *endpoint) {
 	for _, ip := range ep.ips {
 		delete(c.level1, keyOf(ip, ep.partition))
 	}
-	ep.ips = nil
+	ep.ips = ep.ips[len(ep.ips):]
 }
 
 // node returns the node with this GUID. One that it adds must be given an endpoint.
@@ -91,6 +91,7 @@ func (c *cache) node(guid hw.GUID) *node {
 	n := c.level2[guid]
 	if n == nil {
 		n = &node{guid: guid}
+		n.endpoints = n.usualEndpoints[:0]
 		c.level2[guid] = n
 		c.unasked.push(n)
 	}
@@ -144,6 +145,7 @@ func (c *cache) endpoint(addr hw.Addr, partition hw.PKey) *endpoint {
 
 func (c *cache) addEndpoint(n *node, addr hw.Addr, partition hw.PKey) *endpoint {
 	ep := &endpoint{node: n, gid: addr.GID, qpn: addr.QPN, partition: partition, nextOnPort: c.ports[addr.GID.GUID()]}
+	ep.ips, ep.pairs = ep.firstIP[:0], ep.firstPair[:0]
 	c.ports[ep.port()] = ep
 	n.endpoints = append(n.endpoints, ep)
 	c.endpoints++
@@ -177,6 +179,7 @@ func (c *cache) removeEndpoint(ep *endpoint) {
 		delete(c.ports, ep.port())
 	}
 	c.detach(ep)
+	ep.nextOnPort = nil // so that a stray pointer to it keeps nothing else alive
 	c.endpoints--
 }
 

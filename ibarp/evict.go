@@ -23,7 +23,10 @@ func (q *queue) oldest() *node {
 	return q.head.newer
 }
 
-func (n *node) leaveQueue() { n.older.newer, n.newer.older = n.newer, n.older }
+func (n *node) leaveQueue() {
+	n.older.newer, n.newer.older = n.newer, n.older
+	n.older, n.newer = nil, nil
+}
 
 func (c *cache) exceeds(capacity int) bool {
 	addresses := capacity*addressesPerNode + wire.MaxIPs

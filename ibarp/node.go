@@ -16,6 +16,9 @@ type node struct {
 	guid      hw.GUID
 	name      string
 	endpoints []*endpoint
+	// usualEndpoints backs endpoints while they fit. In a large cache, each object
+	// that a lookup need not visit is a miss of the CPU's cache saved.
+	usualEndpoints [2]*endpoint
 
 	incarnation wire.Incarnation
 	// retired is the incarnation before, whose late packets are ignored for a while.
@@ -95,6 +98,9 @@ type endpoint struct {
 	ips      []netip.Addr
 	services *[]Service // nil on most endpoints, which are smaller for it
 	pairs    []pair
+	// These back ips and pairs while there is one of each, as usualEndpoints does.
+	firstIP   [1]netip.Addr
+	firstPair [1]pair
 
 	// heard is when its state was last established, by an answer or by silence.
 	heard     instant

@@ -195,7 +195,7 @@ func (e *Engine) newEndpoint(n *node, addr hw.Addr, partition hw.PKey) *endpoint
 	placeholder := e.cache.endpoint(hw.Addr{GID: addr.GID}, partition)
 	ep := e.cache.addEndpoint(n, addr, partition)
 	if placeholder != nil && placeholder.kind == Static {
-		ep.pairs = placeholder.pairs
+		ep.pairs = append(ep.pairs, placeholder.pairs...)
 		e.cache.removeEndpoint(placeholder)
 	}
 	return ep

@@ -182,7 +182,7 @@ func (e *Engine) adoptIPs(endpoints []*endpoint, record *wire.Record, a arrival)
 	for i, ep := range endpoints {
 		if ips := e.local.onLinkFirst(record.Endpoints[i].IPs); ep != nil && !slices.Equal(ips, ep.ips) {
 			e.cache.releaseAll(ep)
-			ep.ips, wanted[i] = make([]netip.Addr, 0, len(ips)), ips
+			ep.ips, wanted[i] = slices.Grow(ep.ips, len(ips)), ips
 		}
 	}
 	for i, ep := range endpoints {
