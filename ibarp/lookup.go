@@ -12,13 +12,14 @@ import (
 type survey struct {
 	*Engine
 	// began is the first pass. Whatever has been settled since then is good enough.
-	began           instant
-	recheck, noWait bool
-	targetIP        netip.Addr
-	wait            wait
+	began    instant
+	recheck  bool
+	targetIP netip.Addr
+	wait     wait
 	// trouble is our own reason, if any, for what this pass could not serve.
 	trouble error
-	// failure is why an inquiry that it waited for was given up.
+	// failure is why an inquiry that it waited for was given up. One last pass then
+	// serves whatever else there is.
 	failure error
 }
 
@@ -35,7 +36,7 @@ type wait struct {
 // A known node with no live endpoint is no error. Asked by IP or port GUID, the
 // holder comes first.
 func (e *Engine) Lookup(ctx context.Context, q *Query, into *Node) error {
-	s := survey{Engine: e, recheck: q.Recheck, noWait: q.NoWait}
+	s := survey{Engine: e, recheck: q.Recheck}
 	for {
 		err := s.begin()
 		if err == nil {
@@ -85,7 +86,7 @@ func (s *survey) await(ctx context.Context) (again bool, err error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if q.err != nil {
-			s.failure, s.noWait = q.err, true // a last pass serves whatever else there is
+			s.failure = q.err
 		}
 	}
 	return true, nil
@@ -94,7 +95,7 @@ func (s *survey) await(ctx context.Context) (again bool, err error) {
 // waitFor makes the lookup wait, unless it is too late for that. It reports whether it will.
 func (s *survey) waitFor(w wait) bool {
 	w.until = min(w.until, s.began.add(lookupDeadline))
-	if s.noWait || s.now >= w.until {
+	if s.failure != nil || s.now >= w.until {
 		return false
 	}
 	if s.wait.done == nil {
@@ -109,7 +110,7 @@ func (s *survey) need(q *inquiry) {
 	case q == nil:
 	case q.finished:
 		s.trouble = q.err
-	case !s.waitFor(wait{q.progress, s.began.add(lookupDeadline), q}) && !s.noWait:
+	case !s.waitFor(wait{q.progress, s.began.add(lookupDeadline), q}) && s.failure == nil:
 		s.trouble = ErrBusy
 	}
 }

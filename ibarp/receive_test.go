@@ -1,6 +1,7 @@
 package ibarp
 
 import (
+	"context"
 	"net/netip"
 	"testing"
 	"testing/synctest"
@@ -234,10 +235,12 @@ func FuzzReceive(f *testing.F) {
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, series []byte) {
 		engine := newFixture(t, Config{Capacity: 2})
+		impatient, cancel := context.WithCancel(t.Context())
+		cancel()
 		for len(series) > 2 {
 			how, end := series[0], min(2+int(series[1]), len(series))
 			observer{engine.Engine}.Received(hw.Packet{Interface: ib0 + hw.InterfaceID(how/3%2), Delivery: hw.Delivery(how % 3), ARP: series[2:end]})
-			_ = engine.Lookup(t.Context(), &Query{Target: Target{IP: ip("10.0.0.2")}, NoWait: true}, new(Node))
+			_ = engine.Lookup(impatient, &Query{Target: Target{IP: ip("10.0.0.2")}}, new(Node))
 			if err := engine.checkIndexes(); err != nil {
 				t.Fatal(err)
 			}

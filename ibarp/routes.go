@@ -98,7 +98,7 @@ func (s *survey) fillLIDs(into *Node) {
 // wraps hw.ErrSASilent or hw.ErrNoSAAccess.
 func (e *Engine) Routes(ctx context.Context, q *Query, into *Node) ([]Route, error) {
 	var routes []Route
-	s := survey{Engine: e, recheck: q.Recheck, noWait: q.NoWait}
+	s := survey{Engine: e, recheck: q.Recheck}
 	err := s.repeat(ctx, func() (err error) {
 		if err := s.look(q, into); err != nil {
 			return err

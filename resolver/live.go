@@ -22,12 +22,11 @@ const (
 // ask puts one question to the engine. The target may be nil.
 func (s *search) ask(ctx context.Context, t *ibarp.Target, g ibarp.Group) error {
 	q := &s.query
-	*q = ibarp.Query{Group: g, LIDs: s.options.Full && !s.forRoutes, Recheck: s.options.Recheck, NoWait: s.options.NoWait}
+	*q = ibarp.Query{Group: g, LIDs: s.options.Full && !s.forRoutes}
 	if t != nil {
 		q.Target = *t
 	}
 	err := s.engine.Lookup(ctx, q, s.node)
-	q.Recheck = false // once is enough, should the query be put again for its routes
 	if err != nil {
 		s.clear()
 	}
@@ -84,17 +83,17 @@ func (s *search) rousePorts(ctx context.Context, ports []hw.GUID) bool {
 	if len(ports) == 0 {
 		return false
 	}
-	if _, fresh := s.silent.get(ports[0]); fresh && !s.options.Recheck {
+	if _, fresh := s.silent.get(ports[0]); fresh {
 		return false
 	}
-	answered := anyAnswers(ctx, s.engine, ports, s.options.NoWait)
+	answered := anyAnswers(ctx, s.engine, ports)
 	if !answered && ctx.Err() == nil && s.engine.Ready() == nil {
 		s.silent.put(ports[0], struct{}{}, silentFor)
 	}
 	return answered
 }
 
-func anyAnswers(ctx context.Context, engine *ibarp.Engine, ports []hw.GUID, noWait bool) bool {
+func anyAnswers(ctx context.Context, engine *ibarp.Engine, ports []hw.GUID) bool {
 	ctx, cancel := context.WithTimeout(ctx, portWait)
 	defer cancel()
 	answered := make([]bool, len(ports))
@@ -102,7 +101,7 @@ func anyAnswers(ctx context.Context, engine *ibarp.Engine, ports []hw.GUID, noWa
 	for i, port := range ports {
 		asking.Go(func() {
 			var node ibarp.Node
-			err := engine.Lookup(ctx, &ibarp.Query{Target: ibarp.Target{GUID: port}, NoWait: noWait}, &node)
+			err := engine.Lookup(ctx, &ibarp.Query{Target: ibarp.Target{GUID: port}}, &node)
 			if answered[i] = err == nil && len(node.Endpoints) > 0; answered[i] {
 				cancel()
 			}

@@ -28,8 +28,6 @@ type Options struct {
 	// Name sets the node's Name to the one with most authority, or to "" if it
 	// has none. Without it, that field means nothing.
 	Name bool
-	// Recheck and NoWait are as in [ibarp.Query].
-	Recheck, NoWait bool
 }
 
 // A Resolver answers from its sources in their order of authority. It is safe

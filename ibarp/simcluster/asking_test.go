@@ -164,9 +164,11 @@ func TestMarkFindsAPeerWhoseExtendedGroupIsBlocked(t *testing.T) {
 		a.engine.Flush(ibarp.Target{})
 		b.engine.Flush(ibarp.Target{})
 		l.SetConditions(sim.Conditions{Delay: 20 * time.Millisecond})
-		if _, err := b.query(ibarp.Query{Target: byIP(a.ip(0)), NoWait: true}); !errors.Is(err, ibarp.ErrNotFound) {
-			t.Fatalf("an empty cache gave %v", err)
-		}
+		go func() {
+			if _, err := b.lookup(byIP(a.ip(0))); err != nil {
+				t.Errorf("the blocked host's own lookup: %v", err)
+			}
+		}()
 		pass(50 * time.Millisecond) // for the marked request, but not yet the unicast exchange
 		if entries := a.engine.Entries(ibarp.Target{}); len(entries) != 1 || entries[0].Endpoints[0].Kind != ibarp.Unidentified {
 			t.Fatalf("the entries are %+v, want an unidentified one", entries)
