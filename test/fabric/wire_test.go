@@ -22,12 +22,13 @@ func TestMarkedHostIsUnidentifiedThenIdentified(t *testing.T) {
 	f.BlockMulticast(true)
 	a, b := f.Host("a"), f.Host("b")
 	a.Serve(noRefresh)
+	// Broadcasts need no SA, but the kernel holds a's unicast question until it has a
+	// path. b's first announcements already prompt that question.
+	sm.Pause()
 	b.Serve(noRefresh, "mark")
 	want := b.Records("aware")
 	unidentified := want[0].With("kind", "unidentified").With("guid", rig.Absent).With("lid", rig.Absent)
 
-	// Broadcasts need no SA, but the kernel holds a's unicast question until it has a path.
-	sm.Pause()
 	rig.Eventually(t, func() error {
 		_, err := b.Query(rig.IPTarget("10.0.0.99"), dns.TypeA) // makes b send a marked request
 		return errors.Join(err, a.Serves(b.IB[0].Target(), unidentified)())
