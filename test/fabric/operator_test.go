@@ -98,6 +98,9 @@ func TestVerifyFindsAMovedLID(t *testing.T) {
 		t.Fatalf("after the move from %s to 66: status %d, %+v", old, status, r)
 	}
 
+	// An SM that has not had the ports register again knows of no group's members,
+	// and may stop forwarding the broadcasts that a fresh lookup needs.
+	p.sm.MoveLIDs(map[rig.Port]int{link.Port: 66})
 	a.Run("ibarpctl", "flush")
 	a.AwaitTXT(link.Target(), link.Record("legacy"))
 }
