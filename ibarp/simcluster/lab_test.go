@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
 
 // The bounds to which these tests hold the engine.
@@ -211,24 +211,9 @@ func (h *host) powerOff() {
 	}
 }
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
+type logBuffer struct{ logtest.Buffer }
 
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) count(text string) int { return strings.Count(b.String(), text) }
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
+func (b *logBuffer) count(text string) int { return b.Count(text) }
 
 func byName(h *host) ibarp.Target      { return ibarp.Target{Name: h.name} }
 func byIP(ip netip.Addr) ibarp.Target  { return ibarp.Target{IP: ip} }

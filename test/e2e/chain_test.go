@@ -45,7 +45,7 @@ func TestAnswersSurviveOtherPlugins(t *testing.T) {
 			}
 		}
 	}
-	wantContains(t, logged.take(), `"TXT IN node02.ib.internal. tcp`, "NOERROR qr,aa,rd", "NXDOMAIN qr,aa,rd")
+	wantContains(t, logged.Take(), `"TXT IN node02.ib.internal. tcp`, "NOERROR qr,aa,rd", "NXDOMAIN qr,aa,rd")
 }
 
 func TestACLKeepsQueriesOut(t *testing.T) {

@@ -49,7 +49,7 @@ func TestManualsExamplesStart(t *testing.T) {
 			s := start(t, corefile)
 			s.want("NS ib.internal.", "localhost.")
 			if files := daemon.Current().Inventory(); files != nil && files.Stats().Problems > 0 {
-				t.Errorf("problems in the inventory: %s", logged.take())
+				t.Errorf("problems in the inventory: %s", logged.Take())
 			}
 		})
 	}

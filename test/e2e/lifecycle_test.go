@@ -123,7 +123,7 @@ func TestGoodbyeOnShutdownAndNotOnReload(t *testing.T) {
 func TestNoInterface(t *testing.T) {
 	ready := "127.0.0.1:" + freePort(t)
 	s := start(t, block("ib.internal", "ready "+ready, ibarpWith("interfaces no-such-*", "fallthrough")))
-	wantContains(t, logged.take(), "[WARNING] plugin/ibarp: no IPoIB interface matches no-such-*", "`simulate`", "`interfaces none`")
+	wantContains(t, logged.Take(), "[WARNING] plugin/ibarp: no IPoIB interface matches no-such-*", "`simulate`", "`interfaces none`")
 	for _, q := range []string{"A node02", "TXT 10-0-0-2.ip", "TXT 0002c90300000021.guid", "TXT _path.node02"} {
 		s.want(q, "SERVFAIL 14: no IPoIB interface")
 	}

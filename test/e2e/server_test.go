@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"log"
 	"net"
 	"os"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -32,36 +30,18 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/internal/daemon"
+	"github.com/ibarp/coredns-ibarp/internal/logtest"
 	_ "github.com/ibarp/coredns-ibarp/plugin"
 )
 
 // logged holds what the server of the running test has logged.
-var logged logBuffer
+var logged logtest.Buffer
 
 func TestMain(m *testing.M) {
 	dnsserver.Directives = slices.Insert(dnsserver.Directives, slices.Index(dnsserver.Directives, "hosts"), "ibarp")
 	caddy.Quiet, dnsserver.Quiet = true, true
 	log.SetOutput(&logged)
 	os.Exit(m.Run())
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-// take returns what has been logged since it was last called.
-func (l *logBuffer) take() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	defer l.text.Reset()
-	return l.text.String()
 }
 
 // A server is a running CoreDNS.
@@ -93,7 +73,7 @@ func start(t *testing.T, corefile string) *server {
 }
 
 func tryStart(t *testing.T, corefile string) (s *server, err error) {
-	logged.take()
+	logged.Take()
 	s = &server{t: t, port: freePort(t)}
 	dnsserver.Port = s.port
 	s.instance, err = caddy.Start(input(corefile))
@@ -141,7 +121,7 @@ func (s *server) stop() {
 	check(s.t, s.instance.Stop())
 	s.instance = nil
 	if s.t.Failed() {
-		s.t.Logf("the server's log:\n%s", logged.take())
+		s.t.Logf("the server's log:\n%s", logged.Take())
 	}
 }
 

@@ -95,7 +95,7 @@ func (k *soak) runSpell(length time.Duration) {
 		k.reloadOnce()
 		time.Sleep(time.Duration(k.random.IntN(500)) * time.Millisecond)
 		repair()
-		logged.take()
+		logged.Take()
 	}
 }
 

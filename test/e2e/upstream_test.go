@@ -70,7 +70,7 @@ func TestInventoryBeatsUpstream(t *testing.T) {
 
 func TestUpstreamThatNobodyServes(t *testing.T) {
 	s := start(t, simulation("upstream site.example"))
-	wantContains(t, logged.take(), "no server block on port "+s.port+" serves site.example.")
+	wantContains(t, logged.Take(), "no server block on port "+s.port+" serves site.example.")
 	s.want("A node02", upstreamFailed)
 	s.want("A node04", "10.0.0.4")
 	s.want("A 10-0-0-2.ip", "10.0.0.2")

@@ -45,7 +45,7 @@ func TestRefusalsSayWhatToGrant(t *testing.T) {
 	waiting := attachWithin(t, unprivileged(host), "late*")
 	host.IP("link add link ib0 name late0 type ipoib")
 	t.Cleanup(func() { host.IP("link delete late0") })
-	waiting.log.saysOnce(t, "AmbientCapabilities=CAP_NET_RAW")
+	waiting.saysOnce("AmbientCapabilities=CAP_NET_RAW")
 	waiting.awaitNames()
 }
 
@@ -65,7 +65,7 @@ func TestWithoutUMAD(t *testing.T) {
 	if !errors.Is(err, hw.ErrNoSAAccess) {
 		t.Errorf("QueryPath: %v", err)
 	}
-	a.log.saysOnce(t, "level=WARN")
+	a.saysOnce("level=WARN")
 	carryAll(a.node, a0, a.node, a1, "no SA needed")
 	a.awaitPath(a0, a1)
 }

@@ -7,14 +7,13 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
-	"strings"
-	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/linux"
+	"github.com/ibarp/coredns-ibarp/internal/logtest"
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
@@ -51,7 +50,7 @@ func realWorld(t *testing.T) world {
 type linuxNode struct {
 	*node
 	host *linux.Host
-	log  *logBook
+	log  *logtest.Buffer
 }
 
 func attach(t *testing.T, on *rig.Host, patterns ...string) linuxNode {
@@ -61,7 +60,7 @@ func attach(t *testing.T, on *rig.Host, patterns ...string) linuxNode {
 
 func attachWithin(t *testing.T, within func(func() error) error, patterns ...string) linuxNode {
 	t.Helper()
-	n := linuxNode{log: new(logBook)}
+	n := linuxNode{log: new(logtest.Buffer)}
 	rig.Must(t, within(func() (err error) {
 		n.host, err = linux.Open(linux.Config{Patterns: patterns, Log: slog.New(slog.NewTextHandler(n.log, nil))})
 		return err
@@ -102,29 +101,12 @@ func inside(h *rig.Host) func(func() error) error {
 // The main thread cannot end, so inside must never get it.
 func init() { runtime.LockOSThread() }
 
-type logBook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logBook) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *logBook) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
 // saysOnce requires that the log comes to hold a text, and does not repeat it.
-func (l *logBook) saysOnce(t *testing.T, text string) {
-	t.Helper()
+func (n linuxNode) saysOnce(text string) {
+	n.t.Helper()
 	once := func() error {
-		return unless(strings.Count(l.String(), text) == 1, "the log does not say %q once", text)
+		return unless(n.log.Count(text) == 1, "the log does not say %q once", text)
 	}
-	rig.Eventually(t, once)
-	rig.Throughout(t, 2*quiet, once)
+	rig.Eventually(n.t, once)
+	rig.Throughout(n.t, 2*quiet, once)
 }

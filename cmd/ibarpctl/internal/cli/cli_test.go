@@ -7,32 +7,14 @@ import (
 	"errors"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/doctor"
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/internal/controltest"
+	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
-
-// An output can be read while a command still writes to it.
-type output struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *output) Write(b []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(b)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
-}
 
 // A tool runs commands in an Env that leads nowhere but to the test's own servers.
 type tool struct {
@@ -53,7 +35,7 @@ func newTool(t *testing.T, socket string) *tool {
 	}}
 }
 
-func (c *tool) run(ctx context.Context, line string, stdout, stderr *output) exitStatus {
+func (c *tool) run(ctx context.Context, line string, stdout, stderr *logtest.Buffer) exitStatus {
 	env := c.Env
 	env.Stdout, env.Stderr = stdout, stderr
 	return exitStatus(Run(ctx, env, strings.Fields(line)))
@@ -63,7 +45,7 @@ func (c *tool) run(ctx context.Context, line string, stdout, stderr *output) exi
 // pattern. A space in a pattern stands for any number.
 func (c *tool) expect(line string, want exitStatus, patterns ...string) {
 	c.t.Helper()
-	var out output
+	var out logtest.Buffer
 	if got := c.run(c.t.Context(), line, &out, &out); got != want {
 		c.t.Errorf("%s: exit status %d, want %d:\n%s", line, got, want, &out)
 	}
@@ -76,7 +58,7 @@ func (c *tool) expect(line string, want exitStatus, patterns ...string) {
 
 func decode[T any](c *tool, line string, want exitStatus) (document T) {
 	c.t.Helper()
-	var stdout, stderr output
+	var stdout, stderr logtest.Buffer
 	got := c.run(c.t.Context(), line+" --json", &stdout, &stderr)
 	if err := json.Unmarshal([]byte(stdout.String()), &document); err != nil || got != want {
 		c.t.Fatalf("%s: exit status %d, want %d; %v:\n%s%s", line, got, want, err, &stdout, &stderr)
@@ -86,7 +68,7 @@ func decode[T any](c *tool, line string, want exitStatus) (document T) {
 
 // A job is a command that runs until it is interrupted.
 type job struct {
-	output
+	logtest.Buffer
 	t         *testing.T
 	interrupt context.CancelFunc
 	status    chan exitStatus
@@ -95,7 +77,7 @@ type job struct {
 func (c *tool) start(line string) *job {
 	ctx, interrupt := context.WithCancel(c.t.Context())
 	j := &job{t: c.t, interrupt: interrupt, status: make(chan exitStatus, 1)}
-	go func() { j.status <- c.run(ctx, line, &j.output, &j.output) }()
+	go func() { j.status <- c.run(ctx, line, &j.Buffer, &j.Buffer) }()
 	return j
 }
 

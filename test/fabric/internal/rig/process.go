@@ -5,10 +5,11 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
 
 // A Process is a program that ends with the test, if not before. If the test
@@ -17,7 +18,7 @@ type Process struct {
 	t      testing.TB
 	name   string
 	cmd    *exec.Cmd
-	output lockedBuffer
+	output logtest.Buffer
 	done   chan struct{}
 }
 
@@ -99,23 +100,6 @@ func (p *Process) Stop() {
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill() // it may have ended already
 	<-p.done
-}
-
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *lockedBuffer) Write(data []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(data)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }
 
 func tail(text string) string {
