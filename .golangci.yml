@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [fabric]
+  build-tags: [compat, fabric]
   timeout: 15m
   allow-serial-runners: true # wait for another run on this machine, rather than fail
 

@@ -9,7 +9,7 @@ PACKAGES ?= ./...
 # The race detector needs a C compiler.
 RACE ?= $(if $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)"),-race)
 
-.PHONY: build run test test-fabric lint fuzz soak bench bench-fabric dist clean help
+.PHONY: build run test test-compat test-fabric lint fuzz soak bench bench-fabric dist clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
 	CGO_ENABLED=0 $(GO) build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -20,11 +20,15 @@ run: build ## Serve a simulated fabric as ib.internal on 127.0.0.1:1053
 test: ## Run every test that needs no InfiniBand
 	$(GO) test $(RACE) ./...
 
+test-compat: ## Check the API, Corefiles, ibarpctl and metrics of the release against this checkout
+	test/compat/apidiff
+	$(GO) test -count 1 -tags compat ./test/compat
+
 test-fabric: ## Run the tests on stock IPoIB and OpenSM, in a virtual machine
 	test/fabric/run
 
 lint: ## Run go vet and golangci-lint
-	$(GO) vet -tags fabric ./...
+	$(GO) vet -tags compat,fabric ./...
 	golangci-lint run
 
 fuzz: ## Run each fuzz target in PACKAGES for FUZZTIME

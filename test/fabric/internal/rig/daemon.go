@@ -8,16 +8,26 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/miekg/dns"
 )
 
-const metricsAddress = "127.0.0.1:9153"
+// UseRelease makes the host's next daemon that of the release.
+func (h *Host) UseRelease() { h.program = "coredns-release" }
+
+// Twin returns the same host, for a second daemon with a name, ports and control socket of its own.
+func (h *Host) Twin(name string) *Host {
+	twin := *h
+	twin.node, twin.DNS, twin.metricsAddress = name, "127.0.0.1:54", "127.0.0.1:9154"
+	return &twin
+}
 
 // Corefile writes the host's Corefile, with these lines in its ibarp block, and returns its path.
 func (h *Host) Corefile(options ...string) string {
 	h.t.Helper()
-	return h.f.File("Corefile."+h.Name, fmt.Sprintf(`. {
+	_, port, _ := strings.Cut(h.DNS, ":")
+	return h.f.File("Corefile."+h.node, fmt.Sprintf(`.:%s {
 	bind 127.0.0.1
 	errors
 	prometheus %s
@@ -27,7 +37,7 @@ func (h *Host) Corefile(options ...string) string {
 		%s
 	}
 }
-`, metricsAddress, Zone, h.Name, h.socket(), strings.Join(options, "\n\t\t")))
+`, port, h.metricsAddress, Zone, h.node, h.socket(), strings.Join(options, "\n\t\t")))
 }
 
 // Serve starts the host's daemon, with these lines in its ibarp block, and waits until it serves.
@@ -41,7 +51,7 @@ func (h *Host) Serve(options ...string) *Process {
 // Launch is Serve without the wait.
 func (h *Host) Launch(options ...string) *Process {
 	h.t.Helper()
-	daemon := h.Start("coredns", "-conf", h.Corefile(options...))
+	daemon := h.Start(h.program, "-conf", h.Corefile(options...))
 	h.t.Cleanup(func() {
 		if h.t.Failed() {
 			report := h.start("sh", "-c", "ibarpctl status; ibarpctl cache")
@@ -50,6 +60,20 @@ func (h *Host) Launch(options ...string) *Process {
 		}
 	})
 	return daemon
+}
+
+// Reload has a daemon read its Corefile again, and waits until it has. Meanwhile it serves no metrics.
+func (p *Process) Reload() {
+	p.t.Helper()
+	const complete = "Reloading complete"
+	before := p.output.Count(complete)
+	p.Signal(syscall.SIGUSR1)
+	Eventually(p.t, func() error {
+		if p.output.Count(complete) == before {
+			return fmt.Errorf("%s has not reloaded", p.name)
+		}
+		return nil
+	})
 }
 
 // AwaitServing waits until the host's daemon answers for the host's own name.
@@ -90,7 +114,7 @@ func (h *Host) metrics() string {
 		DisableCompression: true,
 		DialContext:        func(_ context.Context, network, address string) (net.Conn, error) { return h.dial(network, address) },
 	}}
-	response, err := client.Get("http://" + metricsAddress + "/metrics")
+	response, err := client.Get("http://" + h.metricsAddress + "/metrics")
 	Must(h.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)

@@ -25,6 +25,8 @@ type Host struct {
 	t         testing.TB
 	f         *Fabric
 	namespace netns.NsHandle
+	// These are its daemon's.
+	program, node, metricsAddress string
 }
 
 // Host makes host "a", "b", "c" or "d", with arp_ignore=1, and waits until its links are up.
@@ -66,6 +68,7 @@ func (f *Fabric) namespace(name, how string) *Host {
 		Must(f.t, netns.DeleteNamed(name))
 	})
 	h := &Host{Name: name, DNS: "127.0.0.1:53", t: f.t, f: f, namespace: namespace}
+	h.program, h.node, h.metricsAddress = "coredns", name, "127.0.0.1:9153"
 	h.Sysctl("net/ipv4/conf/all/arp_ignore", "1")
 	Must(f.t, h.inside(func() error {
 		return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}})
@@ -164,7 +167,7 @@ func (h *Host) start(command ...string) *Process {
 	return start(h.t, name, []string{"IBARP_SOCKET=" + h.socket()}, append([]string{"ip", "netns", "exec", h.Name}, command...)...)
 }
 
-func (h *Host) socket() string { return filepath.Join(h.f.dir, h.Name+".sock") }
+func (h *Host) socket() string { return filepath.Join(h.f.dir, h.node+".sock") }
 
 // inside calls do on a thread in the host's namespace. Sockets that it opens stay there.
 func (h *Host) inside(do func() error) error {

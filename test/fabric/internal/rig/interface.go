@@ -89,7 +89,7 @@ func IPTarget(ip string) string {
 }
 
 // Target returns the DNS name that asks for the host by name.
-func (h *Host) Target() string { return h.Name + "." + Zone }
+func (h *Host) Target() string { return h.node + "." + Zone }
 
 // Record returns the fields of an address record as sysfs has them now, with this kind.
 func (i *Interface) Record(kind string) Record {
