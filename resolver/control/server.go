@@ -52,9 +52,13 @@ type Server struct {
 
 	running sync.WaitGroup
 	close   func() error
+	// acceptFrom takes a listener's clients until it is closed.
+	acceptFrom func(net.Listener)
 
-	mu      sync.Mutex
-	backend Backend
+	mu sync.Mutex
+	// listener is nil after Close.
+	listener net.Listener
+	backend  Backend
 	// engineReplaced is closed, and made anew, when backend gets another engine.
 	engineReplaced chan struct{}
 }
@@ -77,21 +81,31 @@ func serve(listener net.Listener, log *slog.Logger) *Server {
 		clients:        semaphore.NewWeighted(maxClients),
 		watchers:       semaphore.NewWeighted(maxWatchers),
 		warnings:       rate.Sometimes{Interval: time.Minute},
+		listener:       listener,
 		engineReplaced: make(chan struct{}),
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.close = sync.OnceValue(func() error {
 		cancel()
 		defer s.running.Wait()
-		return listener.Close()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		last := s.listener
+		s.listener = nil
+		return last.Close()
 	})
-	s.running.Go(func() { s.accept(ctx, listener) })
+	s.acceptFrom = func(l net.Listener) { s.running.Go(func() { s.accept(ctx, l) }) }
+	s.acceptFrom(listener)
 	return s
 }
 
 // Use sets what the server answers from. Clients stay connected, and their
-// services and watches move to the new engine if it is another.
+// services and watches move to the new engine if it is another. If the
+// socket's file has been lost, Use makes it again, or logs why it cannot.
 func (s *Server) Use(b Backend) {
+	if err := s.restoreSocket(); err != nil {
+		s.log.Warn("the control socket is gone, and cannot be made again", "error", err)
+	}
 	b.Resolver = cmp.Or(b.Resolver, resolver.New(resolver.Config{Engine: b.Engine}))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,6 +114,23 @@ func (s *Server) Use(b Backend) {
 		s.engineReplaced = make(chan struct{})
 	}
 	s.backend = b
+}
+
+func (s *Server) restoreSocket() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lost, ok := s.listener.(*socket)
+	if !ok || lost.inPlace() {
+		return nil
+	}
+	listener, err := listen(lost.path)
+	if err != nil {
+		return fmt.Errorf("%s: %w", lost.path, err)
+	}
+	s.listener = listener
+	s.acceptFrom(listener)
+	_ = lost.Close() // its clients stay connected
+	return nil
 }
 
 // Close hangs up on all clients, withdraws their services and removes the

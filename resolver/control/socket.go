@@ -90,10 +90,16 @@ func removeStale(path string) error {
 	return os.Remove(path)
 }
 
+// inPlace reports whether the path still leads to this socket.
+func (s *socket) inPlace() bool {
+	file, err := os.Lstat(s.path)
+	return err == nil && os.SameFile(file, s.file)
+}
+
 // Close removes the file too, unless that has since become another server's.
 func (s *socket) Close() error {
 	var removeErr error
-	if file, err := os.Lstat(s.path); err == nil && os.SameFile(file, s.file) {
+	if s.inPlace() {
 		removeErr = os.Remove(s.path)
 	}
 	return errors.Join(removeErr, s.UnixListener.Close())

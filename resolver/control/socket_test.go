@@ -112,3 +112,15 @@ func mustAnswer(t *testing.T, path string) {
 	}
 	conn.Close()
 }
+
+func TestClosedServerDoesNotMakeItsSocketAgain(t *testing.T) {
+	t.Chdir(t.TempDir())
+	s := mustListen(t, "sock")
+	if err := s.Close(); err != nil {
+		t.Fatal(err)
+	}
+	s.Use(Backend{})
+	if _, err := os.Lstat("sock"); !os.IsNotExist(err) {
+		t.Errorf("after Close and Use: %v", err)
+	}
+}
