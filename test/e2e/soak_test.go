@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -11,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -50,17 +53,14 @@ func TestSoak(t *testing.T) {
 		check(t, k.reload(k.corefile))
 		k.awaitTruth()
 		sizes = append(sizes, measure(t))
-		t.Logf("spell %d: %d queries (%d unanswered), %d reloads, %d faults; %+v",
-			spell+1, k.queries.Load(), k.unanswered.Load(), k.reloads, k.faults, sizes[spell])
+		t.Logf("spell %d: %d queries (%d hung up on), %d reloads, %d faults; %+v",
+			spell+1, k.queries.Load(), k.hangUps.Load(), k.reloads, k.faults, sizes[spell])
 	}
 
 	// Bounded tables are still filling during the first spells.
 	early, last := sizes[2], sizes[soakSpells-1]
 	if last.HeapKiB > early.HeapKiB*5/4 || last.Goroutines > early.Goroutines || last.Descriptors > early.Descriptors {
 		t.Errorf("grew from %+v to %+v", early, last)
-	}
-	if lost := int(k.unanswered.Load()); lost > k.reloads {
-		t.Errorf("%d queries went unanswered, more than one for each reload", lost)
 	}
 	k.stop()
 	goleak.VerifyNone(t, before)
@@ -73,8 +73,10 @@ type soak struct {
 	socket, corefile string
 	bad              []string
 
-	queries, unanswered atomic.Int64
-	reloads, faults     int
+	queries, hangUps atomic.Int64
+	reloads, faults  int
+	// handovers grows at the start and the end of each good reload, so is odd during one.
+	handovers atomic.Int64
 }
 
 func (k *soak) runSpell(length time.Duration) {
@@ -108,10 +110,9 @@ func (k *soak) query() {
 	}
 	kind := []string{"A ", "TXT ", "TYPE65280 ", "PTR ", "TXT _path.", "SRV _job._rdma."}[rand.N(6)]
 	asker := dns.Client{Net: []string{"udp", "udp", "udp", "tcp"}[rand.N(4)], Timeout: 5 * time.Second}
-	m, _, err := asker.Exchange(question(kind+name), k.address())
-	k.queries.Add(1)
+	m, err := k.exchange(&asker, question(kind+name))
 	if err != nil {
-		k.unanswered.Add(1) // on a reload CoreDNS closes TCP connections that have yet to send
+		k.t.Errorf("%s%s over %s: %v", kind, name, asker.Net, err)
 		return
 	}
 	for _, data := range outcome(m) {
@@ -120,6 +121,22 @@ func (k *soak) query() {
 		if len(m.Answer) > 0 && (n == 0 || wrongIP || wrongPort) {
 			k.t.Errorf("%s%s gave %s", kind, name, data)
 		}
+	}
+}
+
+// exchange asks again in one case only. A reload hands the listening sockets on, so
+// no datagram is lost, but CoreDNS's old server closes the TCP connections that
+// it has accepted and not yet read. No plugin ever sees those queries.
+func (k *soak) exchange(asker *dns.Client, query *dns.Msg) (*dns.Msg, error) {
+	k.queries.Add(1)
+	for {
+		before := k.handovers.Load()
+		m, _, err := asker.Exchange(query, k.address())
+		hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
+		if duringReload := before%2 == 1 || k.handovers.Load() != before; !hungUp || !duringReload {
+			return m, err
+		}
+		k.hangUps.Add(1)
 	}
 }
 
@@ -153,6 +170,8 @@ func (k *soak) breakSomething() (repair func()) {
 func (k *soak) reloadOnce() {
 	k.reloads++
 	if k.reloads%2 == 0 {
+		k.handovers.Add(1)
+		defer k.handovers.Add(1)
 		check(k.t, k.reload(k.corefile))
 	} else if corefile := k.bad[k.random.IntN(len(k.bad))]; k.reload(corefile) == nil {
 		k.t.Fatalf("loaded:\n%s", corefile)
