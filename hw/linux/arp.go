@@ -33,7 +33,7 @@ func openARP(id hw.InterfaceID, group hw.Addr) (*arpSocket, error) {
 		return errors.Join(
 			conn.SetReadBuffer(receiveBuffer),
 			conn.Bind(arpEndpoint(id)),
-			conn.SetsockoptString(unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, string(membership(id, group))),
+			join(conn, id, group),
 		)
 	})
 	if err != nil {
@@ -45,6 +45,10 @@ func openARP(id hw.InterfaceID, group hw.Addr) (*arpSocket, error) {
 func arpEndpoint(id hw.InterfaceID) *unix.SockaddrLinklayer {
 	networkOrder := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ARP))
 	return &unix.SockaddrLinklayer{Protocol: networkOrder, Ifindex: int(id)}
+}
+
+func join(conn *socket.Conn, id hw.InterfaceID, group hw.Addr) error {
+	return conn.SetsockoptString(unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, string(membership(id, group)))
 }
 
 // membership is a packet_mreq with a longer address than the public struct has room for.

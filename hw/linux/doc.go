@@ -7,8 +7,12 @@
 //	IPv6 neighbours          a raw ICMPv6 socket        CAP_NET_RAW
 //	paths                    /dev/infiniband/umadN      read and write access
 //	SM restarts (optional)   /dev/infiniband/rdma_cm    read and write access
+//	other servers (optional) sock_diag                  the module af_packet_diag
 //	the kernel's own paths   RDMA netlink               CAP_NET_ADMIN
 //
 // A Host sees the interfaces of its network namespace, and changes nothing in the
 // kernel's configuration. It leaves hw.Port.MTU unknown, as sysfs does not show it.
+//
+// An interface has one server. While another Host, in any process, is on one that
+// a Host would take, it logs that and takes none.
 package linux

@@ -31,6 +31,7 @@ type watch struct {
 	observer  hw.Observer
 	reported  []hw.Interface
 	changedAt time.Time // zero before the first report
+	claimant  claimant
 
 	troubles       map[hw.InterfaceID]string // as last logged
 	checkedPorts   map[hw.PortID]bool
@@ -65,6 +66,7 @@ func (h *Host) Watch(ctx context.Context, o hw.Observer) error {
 	}()
 
 	w := watch{Host: h, observer: o, checkedPorts: make(map[hw.PortID]bool)}
+	w.claimant = claimant{log: h.log, lookAgain: h.lookAgain}
 	return w.run(ctx)
 }
 
@@ -131,6 +133,8 @@ func (w *watch) refresh() error {
 	chosen, reregistrations, before := w.chosen, maps.Clone(w.reregistrations), w.attachments
 	w.mu.RUnlock()
 	found, troubles := describe(w.tree, devs, chosen)
+	found, done := w.claimant.claim(found, before)
+	defer done()
 
 	w.gate.Lock()
 	after := make(map[hw.InterfaceID]*attachment)

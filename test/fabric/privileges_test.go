@@ -94,8 +94,16 @@ func readPackageFile(t *testing.T, name string) string {
 	return string(content)
 }
 
-// startUnit installs the package's files, has systemd start its unit, and returns the daemon's process ID.
+// startUnit is launchUnit that waits until the daemon serves, and returns its process ID.
 func startUnit(t *testing.T, h *rig.Host, corefile, dropIn string) (pid int) {
+	t.Helper()
+	service := launchUnit(t, h, corefile, dropIn)
+	h.AwaitServing()
+	return service.PID()
+}
+
+// launchUnit installs the package's files, and has systemd start its unit.
+func launchUnit(t *testing.T, h *rig.Host, corefile, dropIn string) rig.Service {
 	t.Helper()
 	sysusers, err := filepath.Abs(packageFiles + "ibarp.sysusers")
 	rig.Must(t, err)
@@ -107,9 +115,7 @@ func startUnit(t *testing.T, h *rig.Host, corefile, dropIn string) (pid int) {
 	rig.Must(t, os.MkdirAll("/etc/ibarp", 0o755))
 	rig.Must(t, os.WriteFile("/etc/ibarp/Corefile", []byte(corefile), 0o644))
 	h.DNS = "127.0.0.1:1053"
-	service := h.StartService(readPackageFile(t, "ibarp.service"), dropIn)
-	h.AwaitServing()
-	return service.PID()
+	return h.StartService(readPackageFile(t, "ibarp.service"), dropIn)
 }
 
 func requirePrivileges(t *testing.T, pid int, capabilities uint64) {

@@ -17,7 +17,7 @@ await() {
 
 # Makes five HCAs, with all ports cabled to switch 1. No subnet manager runs yet.
 load_drivers() {
-	modprobe -a ib_umad ib_uverbs rdma_ucm && /busybox/insmod /simhca.ko && modprobe ib_ipoib &&
+	modprobe -a af_packet_diag ib_umad ib_uverbs rdma_ucm && /busybox/insmod /simhca.ko && modprobe ib_ipoib &&
 		modprobe bonding max_bonds=0 || exit 1
 }
 

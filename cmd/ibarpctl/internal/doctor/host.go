@@ -46,7 +46,7 @@ func (f *Facts) noInterface() Finding {
 			fix(`load the adapter's driver (modprobe mlx5_ib); without an adapter, put "simulate" or "interfaces none" in the Corefile`)
 	}
 	return found(Fail, "there is an InfiniBand port, %s, but no IPoIB interface is in use", f.Ports[0].ID).
-		fix(`modprobe ib_ipoib; check the Corefile's "interfaces" line, and the network namespace`)
+		fix(`modprobe ib_ipoib; check the Corefile's "interfaces" line and the network namespace, and see in the log whether another server has the interfaces`)
 }
 
 func (f *Facts) resolver() Finding {
