@@ -26,6 +26,16 @@ type Question struct {
 	GUID hw.GUID
 }
 
+func (q Question) String() string {
+	switch {
+	case q.IP.IsValid():
+		return q.IP.String()
+	case q.GUID != 0:
+		return q.GUID.String()
+	}
+	return q.Name
+}
+
 // A Message is one ARP packet.
 type Message struct {
 	Kind   Kind

@@ -1,0 +1,149 @@
+// Package choose puts a node's endpoints in order, and picks the link to each.
+// It is a pure function of its arguments.
+package choose
+
+import (
+	"cmp"
+	"math"
+	"net/netip"
+	"slices"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+// A Scope is who asks, when, and for what.
+type Scope struct {
+	Asker, Node hw.GUID
+	Links       self.Links
+	Now         mono.Time
+	// IP or Port is set if the node was asked for by it.
+	IP   netip.Addr
+	Port hw.GUID
+}
+
+// A Choice is an endpoint, and the best link that reaches it, or nil.
+type Choice struct {
+	*neigh.Endpoint
+	Via   *self.Link
+	tier  tier
+	score float64
+}
+
+// A tier orders endpoints before their scores do. Lower is better.
+type tier uint8
+
+const (
+	askedFor tier = iota
+	// routed has an IP that the kernel will send to over the same link.
+	routed
+	routedHeld
+	// heard is reached on the fabric, but not by any of its IPs.
+	heard
+	heardHeld
+	unreached
+	// The rest are known from files alone: with a path, without, and with not even a port.
+	filedReached
+	filedAskedFor
+	filed
+	filedIP
+)
+
+// Rank returns endpoints, whether heard or from files, best first. The same
+// arguments give the same order until a hold-down ends.
+func Rank(endpoints []*neigh.Endpoint, s Scope) (ranked []Choice, until mono.Time) {
+	ranked, until = make([]Choice, len(endpoints)), mono.Never
+	anyRouted := false
+	for i, ep := range endpoints {
+		via := Via(ep, s)
+		ranked[i] = Choice{ep, via, tierOf(ep, via, s.Now), Affinity(s.Asker, s.Node, ep.Port(), ep.Rate)}
+		anyRouted = anyRouted || ranked[i].tier <= routedHeld
+		if ep.HeldUntil > s.Now {
+			until = min(until, ep.HeldUntil)
+		}
+	}
+	for _, l := range s.Links {
+		if l.HeldUntil > s.Now {
+			until = min(until, l.HeldUntil)
+		}
+	}
+	for i := range ranked {
+		ranked[i].promote(s, anyRouted)
+	}
+	slices.SortStableFunc(ranked, func(a, b Choice) int {
+		return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(b.score, a.score), cmp.Compare(b.Partition, a.Partition), cmp.Compare(a.QPN, b.QPN))
+	})
+	return ranked, until
+}
+
+func tierOf(ep *neigh.Endpoint, via *self.Link, now mono.Time) tier {
+	switch {
+	case ep.Kind == neigh.Static && via != nil:
+		return filedReached
+	case ep.Kind == neigh.Static && ep.Port() != 0:
+		return filed
+	case ep.Kind == neigh.Static:
+		return filedIP
+	case via == nil:
+		return unreached
+	}
+	t := heard
+	if ep.Contact(via).Covers {
+		t = routed
+	}
+	if now < max(ep.HeldUntil, via.HeldUntil) {
+		t++
+	}
+	return t
+}
+
+// promote lets the endpoint that was asked for lead, unless our own link to it is
+// down and another will do.
+func (c *Choice) promote(s Scope, anyRouted bool) {
+	byIP := slices.Contains(c.IPs, s.IP)
+	switch {
+	case !byIP && (s.Port == 0 || c.Port() != s.Port):
+	case c.Kind != neigh.Static && (c.Via == nil && c.CutOff(s.Links) || byIP && anyRouted && c.tier > routedHeld):
+	case c.tier == filed && !byIP && slices.ContainsFunc(s.Links, func(l *self.Link) bool { return !l.Up() }):
+		c.tier = filedAskedFor // nothing says which link is the one to it
+	default:
+		c.tier = askedFor
+	}
+}
+
+// Via returns the best link that reaches an endpoint, or nil.
+func Via(ep *neigh.Endpoint, s Scope) (best *self.Link) {
+	var bestFaults int
+	score := func(l *self.Link) float64 { return Affinity(ep.Port(), s.Asker, l.Addr.GID.GUID(), l.Port.Rate) }
+	for l := range s.Links.Working(self.AnyPartition) {
+		c, faults := ep.Contact(l), 0
+		// The gravest comes first. Two rails can share an IP prefix, so to be heard counts too.
+		for _, fault := range [...]bool{!c.Covers, !c.Heard, s.Now < l.HeldUntil} {
+			if faults <<= 1; fault {
+				faults++
+			}
+		}
+		if c.Reaches() && (best == nil || faults < bestFaults || faults == bestFaults && score(l) > score(best)) {
+			best, bestFaults = l, faults
+		}
+	}
+	return best
+}
+
+// Affinity is a weighted rendezvous hash. Askers spread over a node's ports in
+// proportion to their rates, and a port that fails moves only its own askers.
+func Affinity(asker, node, port hw.GUID, rate hw.Rate) float64 {
+	const assumedRate = 100 * hw.Gbps
+	hash := mix(mix(mix(uint64(asker))^uint64(node)) ^ uint64(port))
+	uniform := (float64(hash>>12) + 0.5) / (1 << 52)
+	return -float64(cmp.Or(rate, assumedRate)) / math.Log(uniform)
+}
+
+// mix is the finalizer of SplitMix64. GUIDs differ in few bits, and it spreads those over all.
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}

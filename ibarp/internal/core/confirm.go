@@ -1,0 +1,192 @@
+package core
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+// These rules say what a lookup must have confirmed, and what it waits for.
+
+// A freshness says how far something in the cache can be trusted.
+type freshness uint8
+
+const (
+	fresh freshness = iota
+	// due is served while it is checked.
+	due
+	// expired is served only after a check.
+	expired
+)
+
+// freshness judges what was settled at t about an endpoint, and ends the lease when that is due.
+func (l *Lookup) freshness(ep *neigh.Endpoint, via *self.Link, t mono.Time, trusted bool) freshness {
+	// Up to an eighth comes off, differently for each pair of nodes, so that one
+	// asker's check comes first and serves all the others.
+	refresh := l.Core.config.Refresh
+	early := refresh / (8 * 64) * time.Duration(uint64(ep.Node.GUID^l.Core.Self.GUID)*0x9e3779b97f4a7c15>>58)
+	dueAt, expiry := t.Add(refresh-early), t.Add(2*refresh)
+	if !trusted || l.Recheck || via != nil && t < via.UpSince {
+		dueAt, expiry = 0, 0
+	}
+	switch l.Lease.EndBy(dueAt); {
+	case t >= l.began || l.Core.Now < dueAt:
+		return fresh
+	case l.Core.Now < expiry:
+		return due
+	}
+	return expired
+}
+
+// confirm starts the checks that a member is due, and reports whether to serve it.
+func (l *Lookup) confirm(ep *neigh.Endpoint, via *self.Link, g *gathering) bool {
+	if ep.Node == g.cache.Local {
+		if !ep.Live() && !g.links.CanSend(ep.Partition) {
+			l.trouble = self.ErrLinkDown
+		}
+		return ep.Live()
+	}
+	if g.cache.Age(l.Core.Now, ep); via == nil && ep.Live() && ep.CutOff(g.links) {
+		l.trouble = self.ErrLinkDown
+	}
+	if ep.Kind == neigh.Aware {
+		return l.confirmAware(ep, via, g)
+	}
+	return l.confirmLegacy(ep, via, g)
+}
+
+func (l *Lookup) confirmAware(ep *neigh.Endpoint, via *self.Link, g *gathering) bool {
+	state := l.freshness(ep, via, ep.Heard, true)
+	switch {
+	case ep.InDoubt():
+		state = expired
+	case state == fresh && via != nil && ep.Heard < l.Core.Table(via).Doubted:
+		// The SM may have moved its LID, and we may have missed its announcement.
+		if l.Lease.Void(); ep.Heard < l.began {
+			state = due
+		}
+	}
+	if state != fresh && ep.Node.Askable(ep.Partition, g.links) {
+		if q := l.ask(g.cache.CheckNode(ep)); state == expired && ep.Live() {
+			l.await(q)
+			for _, ip := range g.checkedIPs(ep) { // the check goes on the standard way
+				l.await(l.Core.Prober.Inquiry(neigh.WhoHas(ip, ep.Partition)))
+			}
+		}
+	}
+	return ep.Live() && state != expired
+}
+
+// confirmLegacy goes by each IP, since a legacy endpoint vouches for one at a time.
+func (l *Lookup) confirmLegacy(ep *neigh.Endpoint, via *self.Link, g *gathering) bool {
+	if ep.Kind == neigh.Unidentified {
+		l.ask(g.cache.Identify(ep))
+	}
+	ips, servable := g.checkedIPs(ep), ep.Live() && via != nil
+	if len(ips) == 0 {
+		return servable && !ep.InDoubt() && l.freshness(ep, via, ep.Heard, true) != expired
+	}
+	// If only its kernel has been overheard, that says nothing of an engine.
+	trusted := ep.Invited != 0 || ep.Listed || !ep.Live()
+	ipFreshness := func(ip netip.Addr) freshness {
+		return l.freshness(ep, via, g.cache.Index.Confirmed(ip, ep.Partition), trusted)
+	}
+	worst := fresh
+	for _, ip := range ips {
+		worst = max(worst, ipFreshness(ip))
+	}
+	// To ask for all together tells a lost IP from a lost endpoint.
+	for _, ip := range ips {
+		state := ipFreshness(ip)
+		if worst == fresh || state == fresh && l.Core.Now.Sub(g.cache.Index.Confirmed(ip, ep.Partition)) < neigh.Together {
+			continue
+		}
+		// A dead endpoint is worth the wait only if it has the target, which may have moved.
+		if q := l.ask(g.cache.CheckIP(l.Core.Now, ep, ip)); state == expired && (ep.Live() || ip == l.Target.IP) {
+			l.await(q)
+		}
+	}
+	return servable && worst != expired
+}
+
+// checkedIPs adds the query's own IPs to those by which an endpoint is usually checked.
+func (g *gathering) checkedIPs(ep *neigh.Endpoint) []netip.Addr {
+	ips := ep.CheckedIPs(g.links)
+	for _, ip := range g.ips {
+		if !slices.Contains(ips, ip) && slices.Contains(ep.IPs, ip) && g.links.CanAsk(ip, ep.Partition) {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}
+
+// seek asks for what the cache lacks. If it already has something to serve, it
+// waits only for an IP that has never been tried.
+func (l *Lookup) seek(g *gathering, serving bool) {
+	for _, ip := range g.missing {
+		l.seekIP(ip, serving)
+	}
+	if serving {
+		return
+	}
+	for _, ep := range g.members {
+		if ep.Node != g.cache.Local {
+			l.seekAgain(ep, g)
+		}
+	}
+	// A name may have gone to new hardware, so it is asked for even if it is known.
+	wanted := wire.ValidName(l.Target.Name) || l.Target.GUID != 0 && len(g.members) == 0
+	switch online := g.links.CanSend(self.AnyPartition); {
+	case l.Waiting() || g.owner == g.cache.Local:
+	case g.fromFiles() && !g.askable:
+		l.seekPorts(g.group.Ports)
+	case !wanted || g.fromFiles():
+	case !online:
+		l.trouble = self.ErrLinkDown
+	default:
+		if q := l.ask(neigh.Need{Question: neigh.Question{Target: l.Target}}); len(g.members) == 0 {
+			l.await(q)
+		}
+	}
+}
+
+func (l *Lookup) seekIP(ip netip.Addr, serving bool) {
+	link := l.Core.Self.Links.For(ip)
+	if !link.Up() {
+		l.trouble = self.ErrLinkDown // though an aware holder can still answer over another rail
+	}
+	need := neigh.Need{Question: neigh.WhoHas(ip, link.Partition)}
+	switch missed := l.Core.Prober.Missed(need.Question); {
+	case !l.Core.Self.Links.CanSend(link.Partition):
+	case missed >= l.began:
+		l.Lease.Void()
+	case !serving || missed == 0 && link.Up():
+		l.await(l.ask(need))
+	case l.Core.Now.Sub(missed) >= l.Core.config.Refresh:
+		l.ask(need)
+	default:
+		l.Lease.EndBy(missed.Add(l.Core.config.Refresh))
+	}
+}
+
+// seekAgain waits for a member of a node that has nothing to serve: for a check
+// that is running, or for a new one if none has ended during this lookup.
+func (l *Lookup) seekAgain(ep *neigh.Endpoint, g *gathering) {
+	l.Lease.Void()
+	settled := ep.Heard >= l.began && !ep.Live()
+	if ep.Kind == neigh.Aware && !settled && ep.Node.Askable(ep.Partition, g.links) {
+		l.await(l.ask(g.cache.CheckNode(ep)))
+	}
+	for _, ip := range g.checkedIPs(ep) {
+		q := l.Core.Prober.Inquiry(neigh.WhoHas(ip, ep.Partition))
+		if q == nil && ep.Kind != neigh.Aware && !settled {
+			q = l.ask(g.cache.CheckIP(l.Core.Now, ep, ip))
+		}
+		l.await(q)
+	}
+}

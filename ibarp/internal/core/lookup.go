@@ -1,0 +1,160 @@
+package core
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+	"github.com/ibarp/coredns-ibarp/internal/view"
+)
+
+// Why a lookup has no answer, besides the errors of self, probe and the SA.
+var (
+	ErrNotFound = errors.New("nobody answered")
+	ErrOffLink  = errors.New("no IPoIB interface is on that link")
+	ErrPathsOff = errors.New("paths are off")
+)
+
+// A Query is an ibarp.Query.
+type Query struct {
+	Target                wire.Question
+	Group                 Group
+	GroupOf               func(wire.Question) (Group, bool)
+	LIDs, Routes, Recheck bool
+}
+
+// A Group is an ibarp.Group.
+type Group struct {
+	Name      string
+	GUID      hw.GUID
+	IPs       []netip.Addr
+	Ports     []hw.GUID
+	Endpoints []*neigh.Endpoint
+}
+
+// A Lookup is made in passes. Each reads the cache, starts whatever checks are
+// due, and notes one thing to wait for. The pass that notes none has the answer.
+type Lookup struct {
+	Query
+	Core  *Core
+	Lease *view.Lease
+	// Deadline is when the waiting ends.
+	Deadline mono.Time
+	Wait     Wait
+
+	// began is the first pass. Whatever has been settled since then is good enough.
+	began mono.Time
+	// trouble is our own reason, if any, for what this pass could not serve.
+	trouble error
+	// failure is why an inquiry that it waited for was given up. One last pass then
+	// serves whatever else there is.
+	failure error
+}
+
+// A Wait ends when what it is on advances, or at Until. The zero Wait is none.
+type Wait struct {
+	On    Awaited
+	Until mono.Time
+}
+
+// Awaited is one or the other.
+type Awaited struct {
+	Inquiry *probe.Inquiry
+	Fetch   *paths.Fetch
+}
+
+// An Answer is a node's endpoints, best first. They belong to the cache.
+type Answer struct {
+	GUID      hw.GUID
+	Name      string
+	Endpoints []choose.Choice
+	// LIDs has the LID of each endpoint, from the SA where nobody advertises it.
+	LIDs   []hw.LID
+	Routes []Route
+}
+
+// Begin starts a pass.
+func (l *Lookup) Begin() error {
+	if l.began == 0 {
+		l.began, l.Deadline = l.Core.Now, min(l.Deadline, l.Core.Now.Add(probe.Deadline))
+	}
+	if q := l.Wait.On.Inquiry; q != nil && q.Err != nil {
+		l.failure = q.Err
+	}
+	l.Wait, l.trouble = Wait{}, l.failure
+	l.Lease.Follow(l.Core.Board)
+	return l.Core.Self.Usable()
+}
+
+// Waiting reports whether the pass has found something to wait for.
+func (l *Lookup) Waiting() bool { return l.Wait != Wait{} }
+
+// waitFor makes the lookup wait, unless it is too late for that. It reports whether it will.
+func (l *Lookup) waitFor(on Awaited, until mono.Time) bool {
+	l.Lease.Void()
+	if until = min(until, l.Deadline); l.failure != nil || l.Core.Now >= until {
+		return false
+	}
+	if !l.Waiting() {
+		l.Wait = Wait{on, until}
+	}
+	return true
+}
+
+// ask has a question asked. An answer that calls for that is not one to keep.
+func (l *Lookup) ask(need neigh.Need) *probe.Inquiry {
+	l.Lease.Void()
+	return l.Core.Prober.Ask(l.Core.Now, need)
+}
+
+// await waits for an inquiry. It is nil for a question that has just gone unanswered.
+func (l *Lookup) await(q *probe.Inquiry) {
+	switch {
+	case q == nil:
+	case q.Finished:
+		l.trouble = q.Err
+	case !l.waitFor(Awaited{Inquiry: q}, mono.Never) && l.failure == nil:
+		l.trouble = probe.ErrBusy
+	}
+}
+
+// Scope returns the one in which this host chooses among a node's endpoints.
+func (c *Core) Scope(node hw.GUID, target wire.Question) choose.Scope {
+	return choose.Scope{Asker: c.Self.GUID, Node: node, Links: c.Self.Links, Now: c.Now, IP: target.IP, Port: target.GUID}
+}
+
+// Find makes a pass for the Query.
+func (l *Lookup) Find() (a Answer, err error) {
+	g := l.gather()
+	var served []*neigh.Endpoint
+	reached := false
+	for _, ep := range g.members {
+		if via := choose.Via(ep, l.Core.Scope(0, l.Target)); l.confirm(ep, via, g) {
+			served, reached = append(served, ep), reached || via != nil
+		}
+	}
+	l.seek(g, len(served) > 0)
+	a.GUID, a.Name = g.identity(served)
+	filed := l.filed(g, served)
+
+	var until mono.Time
+	a.Endpoints, until = choose.Rank(append(served, filed...), l.Core.Scope(a.GUID, l.Target))
+	l.Lease.EndBy(until)
+	switch {
+	case reached, len(filed) > 0 && !g.askable:
+	case l.trouble != nil:
+		err = l.trouble
+	case len(g.members)+len(filed) > 0:
+	case g.askable:
+		err = ErrNotFound
+	default:
+		err = ErrOffLink
+	}
+	return a, l.addPaths(&a, err)
+}

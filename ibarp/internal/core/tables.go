@@ -1,0 +1,87 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/internal/view"
+)
+
+// movedLIDs changes whenever a peer's LID does, which casts doubt on those that nobody advertises.
+const movedLIDs view.Subject = 0
+
+func startsAt(t *paths.Table, l *self.Link) bool { return t.Port == l.Port.ID && t.SGID == l.Addr.GID }
+
+// Table returns the paths from a link's port.
+func (c *Core) Table(l *self.Link) *paths.Table {
+	if i := slices.IndexFunc(c.tables, func(t *paths.Table) bool { return startsAt(t, l) }); i >= 0 {
+		return c.tables[i]
+	}
+	c.tables = append(c.tables, paths.New(l.Port.ID, l.Addr.GID, c.config.Derive, &c.work.SA))
+	return c.tables[len(c.tables)-1]
+}
+
+func (c *Core) resetPaths() {
+	for _, t := range c.tables {
+		t.Reset(c.config.Derive)
+	}
+}
+
+func destOf(ep *neigh.Endpoint) paths.Dest { return paths.Dest{GID: ep.GID, Partition: ep.Partition} }
+
+// Peer describes an endpoint to the Table of a link.
+func (c *Core) Peer(ep *neigh.Endpoint, from *self.Link) paths.Peer {
+	peer := paths.Peer{Dest: destOf(ep), PKey: from.PKey}
+	if ep.Kind == neigh.Aware && ep.Node != c.Cache.Local {
+		// A prefix shows that two ports are connected only if no other rail has it too.
+		contact := ep.Contact(from)
+		ambiguous := slices.ContainsFunc(c.Self.Links, func(l *self.Link) bool { return l != from && ep.Contact(l).Covers })
+		peer.LID, peer.MTU, peer.Rate, peer.Derivable = ep.LID, ep.MTU, ep.Rate, contact.Heard || contact.Covers && !ambiguous
+	}
+	return peer
+}
+
+// followInPaths deletes the paths that the cache's changes have made wrong or useless.
+func (c *Core) followInPaths(changes *neigh.Changes) {
+	for _, a := range changes.Advertised {
+		for _, l := range c.Self.Links {
+			if l.Partition == a.Partition && c.Table(l).Learn(c.Now, destOf(a.Endpoint), a.LID, a.Moved && a.Contact(l).OnLink(), a.WasDead) {
+				c.Board.Change(movedLIDs)
+			}
+		}
+	}
+	for _, ep := range changes.Gone {
+		for _, t := range c.tables {
+			t.Forget(destOf(ep))
+		}
+	}
+}
+
+// PathAnswered takes the outcome of a query of the SA. It returns the link that
+// asked, unless the answer is no longer wanted.
+func (c *Core) PathAnswered(f *paths.Fetch, answer hw.Path, err error) (*self.Link, paths.News) {
+	ep := c.Cache.Holder(f.Dest.GID, f.Dest.Partition)
+	asked := func(l *self.Link) bool { return startsAt(f.Table, l) && l.Partition == f.Dest.Partition }
+	i := slices.IndexFunc(c.Self.Links, asked)
+	if ep == nil || i < 0 {
+		f.Table.Forget(f.Dest)
+		return nil, paths.News{}
+	}
+	from := c.Self.Links[i]
+	news := f.Table.Answered(c.Now, f, c.Peer(ep, from), answer, err)
+	if news.Refused {
+		answer.DLID = 0
+	}
+	for _, l := range c.Self.Links {
+		if news.Stored && asked(l) {
+			c.Cache.PathAnswered(c.Now, l, f.Dest.GID, answer.DLID, news.Moved && l == from)
+		}
+	}
+	if c.Board.Change(view.Subject(ep.Port())); news.Moved || news.Mismatch || news.SpokeAgain {
+		c.Board.ChangeAll()
+	}
+	return from, news
+}

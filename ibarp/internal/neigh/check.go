@@ -1,0 +1,244 @@
+package neigh
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+const (
+	// maxCheckedIPs is how many of a legacy endpoint's IPs are checked together. It
+	// is more than fit in an address record.
+	maxCheckedIPs = 16
+	// Together is how close answers must be to count as given together.
+	Together = time.Second
+	// secondInvitation follows a kernel's first answer, since a first packet to a
+	// group is often lost, and the host may be aware after all.
+	secondInvitation = 150 * time.Millisecond
+)
+
+// A Question is something that only the fabric can tell.
+type Question struct {
+	Target    wire.Question
+	Partition hw.PKey
+	// about keeps apart the two questions that a GUID has besides "who has it?".
+	about Reason
+}
+
+// WhoHas asks for an IP.
+func WhoHas(ip netip.Addr, partition hw.PKey) Question {
+	return Question{Target: wire.Question{IP: ip}, Partition: partition}
+}
+
+// IsAlive asks an aware node to answer from each of its endpoints.
+func IsAlive(node hw.GUID, partition hw.PKey) Question {
+	return Question{wire.Question{GUID: node}, partition, CheckNode}
+}
+
+func whose(ep *Endpoint) Question {
+	return Question{wire.Question{GUID: ep.Port()}, ep.Partition, Identify}
+}
+
+// A Need is a Question, and why it is asked. That decides how.
+type Need struct {
+	Question
+	Reason Reason
+	// Only, if set, has the endpoints to ask, since they may not hear a group.
+	Only []Unicast
+	// Since is when the asking began.
+	Since mono.Time
+}
+
+// A Unicast is an endpoint, and the link that reaches it.
+type Unicast struct {
+	From *self.Link
+	To   hw.Addr
+}
+
+// A Reason is why a question is asked.
+type Reason uint8
+
+// The reasons.
+const (
+	Find         Reason = iota // the cache lacks the target
+	CheckNode                  // an aware node is due
+	CheckIP                    // a legacy endpoint's IP is due
+	CheckAfresh                // the same, and an engine may have started there unheard
+	CheckKernel                // an aware node has answered, but not from this IP's endpoint
+	CheckDemoted               // an aware node has not answered at all
+	Identify                   // an endpoint is flagged as aware, but has given no GUID
+	Invite                     // a kernel may only have beaten its engine to the answer
+)
+
+func (r Reason) invitesEngines() bool { return r == Find || r == CheckAfresh || r == CheckDemoted }
+
+func (c *Cache) need(n Need) { c.changes.Needs = append(c.changes.Needs, n) }
+
+func (c *Cache) unicast(to []Unicast, ep *Endpoint) []Unicast {
+	if l := ep.LinkTo(c.self.Links); l != nil {
+		return append(to, Unicast{l, ep.Addr()})
+	}
+	return to
+}
+
+// Identify returns the Need that asks a flagged endpoint for its node record.
+func (c *Cache) Identify(ep *Endpoint) Need {
+	return Need{Question: whose(ep), Reason: Identify, Only: c.unicast([]Unicast{}, ep)}
+}
+
+// CheckNode returns the Need that checks an aware endpoint and its siblings.
+func (c *Cache) CheckNode(ep *Endpoint) Need {
+	need := Need{Question: IsAlive(ep.Node.GUID, ep.Partition), Reason: CheckNode}
+	for sibling := range ep.Node.Listed(ep.Partition) {
+		if c.transition(sibling, asked); ep.Node.unicastOnly {
+			need.Only = c.unicast(need.Only, sibling)
+		}
+	}
+	return need
+}
+
+// CheckIP returns the Need that checks whether a legacy endpoint still holds an IP.
+func (c *Cache) CheckIP(now mono.Time, ep *Endpoint, ip netip.Addr) Need {
+	c.transition(ep, asked)
+	if ep.Live() && now.Sub(ep.Invited) < 2*c.Refresh {
+		return Need{Question: WhoHas(ip, ep.Partition), Reason: CheckIP}
+	}
+	if ep.Listed && ep.Node.unicastOnly {
+		c.need(c.Identify(ep))
+	}
+	return Need{Question: WhoHas(ip, ep.Partition), Reason: CheckAfresh}
+}
+
+// CheckedIPs returns the IPs by which an endpoint is checked the standard way.
+func (ep *Endpoint) CheckedIPs(links self.Links) (ips []netip.Addr) {
+	for _, ip := range ep.IPs {
+		if len(ips) < maxCheckedIPs && links.CanAsk(ip, ep.Partition) {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}
+
+// check has an endpoint checked in the background.
+func (c *Cache) check(ep *Endpoint) {
+	if ep.Kind == Aware {
+		c.need(c.CheckNode(ep))
+		return
+	}
+	for _, ip := range ep.CheckedIPs(c.self.Links) {
+		c.need(c.CheckIP(c.now, ep, ip))
+	}
+}
+
+// unheard returns the endpoints that a node's check still waits for.
+func (c *Cache) unheard(check *Need) (endpoints []*Endpoint) {
+	if n := c.Index.Node(check.Target.GUID); n != nil {
+		for ep := range n.Listed(check.Partition) {
+			if ep.Kind == Aware && ep.Heard < check.Since {
+				endpoints = append(endpoints, ep)
+			}
+		}
+	}
+	return endpoints
+}
+
+// foundNode ends the questions that an aware node's message answers.
+func (c *Cache) foundNode(n *Node, partition hw.PKey) {
+	alive := IsAlive(n.GUID, partition)
+	if c.changes.Hopeful = append(c.changes.Hopeful, alive); c.pending.Len() == 0 {
+		return
+	}
+	if check := c.pending.Open(alive); check != nil && len(c.unheard(check)) > 0 {
+		c.changes.Advanced = append(c.changes.Advanced, alive)
+	} else {
+		c.found(alive, n)
+	}
+	c.found(Question{Target: wire.Question{Name: n.Name}}, n)
+	c.found(Question{Target: wire.Question{GUID: n.GUID}}, n)
+	for ep := range n.Listed(partition) {
+		c.found(Question{Target: wire.Question{GUID: ep.Port()}}, n)
+		c.found(whose(ep), n)
+		for _, ip := range ep.IPs {
+			if need := c.pending.Open(WhoHas(ip, partition)); need != nil && (need.Reason != CheckKernel || ep.Heard >= need.Since) {
+				c.found(need.Question, n)
+			}
+		}
+	}
+}
+
+// found ends a question, if it is open. Whoever asked who has something has a use for the node.
+func (c *Cache) found(q Question, n *Node) {
+	if c.pending.Open(q) != nil {
+		if c.changes.Answered = append(c.changes.Answered, q); q.about == Find {
+			n.MarkUsed()
+		}
+	}
+}
+
+// Unanswered draws the consequences of a question that was put in every way that it could be.
+func (c *Cache) Unanswered(now mono.Time, need *Need) {
+	switch c.now = now; {
+	case need.Reason == CheckNode:
+		c.nodeIsSilent(need)
+	case c.self.Links.CanAsk(need.Target.IP, need.Partition):
+		c.ipIsSilent(need)
+	}
+}
+
+// nodeIsSilent turns to standard ARP for the endpoints that ignored a node's check.
+func (c *Cache) nodeIsSilent(check *Need) {
+	n, unheard := c.Index.Node(check.Target.GUID), c.unheard(check)
+	if len(unheard) == 0 || !n.Askable(check.Partition, c.self.Links) {
+		return
+	}
+	reason, engineLives := CheckKernel, true
+	if n.Find(check.Partition, func(ep *Endpoint) bool { return ep.Kind == Aware && ep.liveSince(check.Since) }) == nil {
+		reason, engineLives = CheckDemoted, false
+		c.demote(n, check.Partition)
+		c.narrate(changed, n, "its engine does not answer")
+		c.claims.decideNow(claimTo(GUID, wire.Question{GUID: n.GUID}))
+		c.claims.decideNow(claimTo(Name, wire.Question{Name: n.Name}))
+	}
+	for _, ep := range unheard {
+		c.transition(ep, doubted)
+		ips := ep.CheckedIPs(c.self.Links)
+		switch {
+		// Every aware node takes part in a contest, so only those that use the holder may broadcast.
+		case len(ips) == 0 || !n.used && !engineLives:
+			if !ep.CutOff(c.self.Links) {
+				c.transition(ep, ignored)
+			}
+			continue
+		case engineLives:
+			ips = ips[:1] // its record vouches for the rest
+		}
+		c.transition(ep, asked)
+		for _, ip := range ips {
+			c.need(Need{Question: WhoHas(ip, ep.Partition), Reason: reason})
+		}
+	}
+}
+
+// ipIsSilent takes an IP from an endpoint that answers only for others, and
+// withdraws one that does not answer at all.
+func (c *Cache) ipIsSilent(need *Need) {
+	ip, disputed := need.Target.IP, claim{IP, need.Question}
+	switch ep := c.Index.Holder(ip, need.Partition); {
+	case ep == nil:
+	case ep.Kind == Aware:
+		if ep.state != Down && !ep.liveSince(need.Since) {
+			c.transition(ep, ignored)
+		}
+	case len(ep.IPs) > 1 && ep.Live() && (c.claims.contests[disputed] != nil || ep.liveSince(need.Since.Add(-Together))):
+		c.Index.release(ep, ip)
+		c.narrate(changed, ep.Node, ip.String()+" is gone")
+	default:
+		c.transition(ep, ignored)
+		c.Index.bind(ep, ip, c.now)
+	}
+	c.claims.decideNow(disputed)
+}

@@ -1,0 +1,183 @@
+package neigh
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+// A Node is an entry of level 2.
+//
+// Its listed endpoints are those of its record, and siblings of each other. Any
+// others are legacy endpoints on the port whose GUID this is, each on its own.
+type Node struct {
+	GUID      hw.GUID
+	Name      string
+	Endpoints []*Endpoint
+	// usualEndpoints backs Endpoints while they fit, which saves an object.
+	usualEndpoints [2]*Endpoint
+
+	incarnation wire.Incarnation
+	// retired is the incarnation before, whose late packets are ignored for a while.
+	retired      wire.Incarnation
+	retiredUntil mono.Time
+	records      []heldRecord
+
+	older, newer *Node
+	// used is set for good by the first lookup, and recent until eviction next passes by.
+	used, recent bool
+	// unicastOnly is set while its extended messages have come by unicast alone.
+	unicastOnly bool
+}
+
+// A heldRecord notes which record of a partition the cache holds.
+type heldRecord struct {
+	sequence  wire.Sequence
+	partition hw.PKey
+	// whole is false if it claims something that another node holds, so that the
+	// next copy has to be read again.
+	whole bool
+}
+
+func (n *Node) record(partition hw.PKey) *heldRecord {
+	if i := slices.IndexFunc(n.records, func(r heldRecord) bool { return r.partition == partition }); i >= 0 {
+		return &n.records[i]
+	}
+	return nil
+}
+
+func (n *Node) rereadRecord(partition hw.PKey) {
+	if held := n.record(partition); held != nil {
+		held.whole = false
+	}
+}
+
+// MarkUsed notes that someone has looked the node up.
+func (n *Node) MarkUsed() { n.used, n.recent = true, true }
+
+// UnicastOnly reports whether the node is aware, but has not been heard on the extended group.
+func (n *Node) UnicastOnly() bool { return n.unicastOnly && len(n.records) > 0 }
+
+// Listed yields the node's listed endpoints in a partition.
+func (n *Node) Listed(partition hw.PKey) func(yield func(*Endpoint) bool) {
+	return func(yield func(*Endpoint) bool) {
+		for _, ep := range n.Endpoints {
+			if ep.Listed && ep.In(partition) && !yield(ep) {
+				return
+			}
+		}
+	}
+}
+
+// Find returns the first listed endpoint in a partition that matches, or nil.
+func (n *Node) Find(partition hw.PKey, match func(*Endpoint) bool) *Endpoint {
+	for ep := range n.Listed(partition) {
+		if match(ep) {
+			return ep
+		}
+	}
+	return nil
+}
+
+// OnPort returns a listed endpoint on a port, or nil.
+func (n *Node) OnPort(port hw.GUID, partition hw.PKey) *Endpoint {
+	return n.Find(partition, func(ep *Endpoint) bool { return ep.Port() == port })
+}
+
+// HasListed reports whether a record has listed any of the node's endpoints.
+func (n *Node) HasListed() bool {
+	return slices.ContainsFunc(n.Endpoints, func(ep *Endpoint) bool { return ep.Listed })
+}
+
+// Askable reports whether a link that is up should reach the node's engine in a partition.
+func (n *Node) Askable(partition hw.PKey, links self.Links) bool {
+	return n.Find(partition, func(ep *Endpoint) bool { return ep.LinkTo(links) != nil }) != nil
+}
+
+// A Kind says how an endpoint is known.
+type Kind uint8
+
+// The kinds are those that ibarp.Kind explains.
+const (
+	Legacy Kind = iota
+	Aware
+	Unidentified
+	Static
+)
+
+func (k Kind) String() string { return [...]string{"legacy", "aware", "unidentified", "static"}[k] }
+
+// An Endpoint is one IPoIB interface of a node, whether it was heard or read from a file.
+type Endpoint struct {
+	// Node is nil outside the cache.
+	Node       *Node
+	nextOnPort *Endpoint
+	// Answers share IPs and services, so elements are never overwritten.
+	IPs      []netip.Addr
+	services *[]wire.Service // nil on most endpoints, which are smaller for it
+	contacts []contact
+	// These back IPs and contacts while there is one of each.
+	firstIP      [1]netip.Addr
+	firstContact [1]contact
+
+	// Heard is when its state was last established, by an answer or by silence.
+	Heard, HeldUntil mono.Time
+	// Invited is when a legacy endpoint last had the chance to show that it is aware.
+	Invited mono.Time
+
+	GID       hw.GID
+	QPN       hw.QPN
+	Rate      hw.Rate
+	Partition hw.PKey
+	LID       hw.LID
+	MTU       hw.MTU
+	Kind      Kind
+	Listed    bool
+	state     State
+}
+
+// Port returns the GUID of the endpoint's port.
+func (ep *Endpoint) Port() hw.GUID { return ep.GID.GUID() }
+
+// Addr returns the endpoint's hardware address.
+func (ep *Endpoint) Addr() hw.Addr { return hw.Addr{GID: ep.GID, QPN: ep.QPN} }
+
+// In reports whether the endpoint is in a partition, which may be self.AnyPartition.
+func (ep *Endpoint) In(partition hw.PKey) bool {
+	return partition == self.AnyPartition || partition == ep.Partition
+}
+
+// Services returns what the endpoint's node publishes on it.
+func (ep *Endpoint) Services() []wire.Service {
+	if ep.services == nil {
+		return nil
+	}
+	return *ep.services
+}
+
+// describe takes over what a record says of the endpoint, but for its IPs and state.
+func (ep *Endpoint) describe(advertised *wire.Endpoint) {
+	ep.Kind, ep.Listed = Aware, true
+	if advertised.Up {
+		ep.LID, ep.MTU, ep.Rate = advertised.LID, advertised.MTU, advertised.Rate
+	}
+	if ep.services = nil; len(advertised.Services) > 0 {
+		services := slices.Clip(slices.Clone(advertised.Services))
+		ep.services = &services
+	}
+}
+
+func (ep *Endpoint) String() string {
+	text := ep.Kind.String() + " gid=" + ep.GID.String() + " qpn=" + ep.QPN.String() + " pkey=" + ep.Partition.String()
+	if ep.LID != 0 {
+		text += " lid=" + ep.LID.String()
+	}
+	if len(ep.IPs) > 0 {
+		text += " ip=" + ep.IPs[0].String()
+	}
+	return text
+}

@@ -1,0 +1,183 @@
+package neigh
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+)
+
+// retirement is how long an incarnation's packets are ignored after its end. It
+// is shorter than a series of announcements, so that a live incarnation comes back
+// if a late packet of its predecessor has displaced it.
+const retirement = 2500 * time.Millisecond
+
+// A verdict says whether an extended message goes on to be learned from.
+type verdict struct {
+	proceed bool
+	// news is its whole record, unless the cache holds that already.
+	news *wire.Record
+	drop Drop
+}
+
+// vetRecord decides whether to believe an extended message.
+func (c *Cache) vetRecord(a Arrival) verdict {
+	n, incarnation := c.Index.Node(a.GUID), a.Record.Incarnation
+	sameLife := n != nil && n.incarnation == incarnation
+	switch {
+	case a.GUID == c.self.GUID:
+		if incarnation != c.self.Incarnation {
+			c.claims.report(claimTo(GUID, wire.Question{GUID: a.GUID}), c.Local.Endpoints[0], a.Sender)
+		}
+		return verdict{drop: DropContested}
+	case n != nil && n.retired == incarnation && c.now < n.retiredUntil:
+		return verdict{drop: DropOutdated}
+	case a.Kind == wire.Goodbye:
+		if sameLife {
+			c.retire(n)
+			c.narrate(goodbye, n, "")
+		}
+		return verdict{}
+	case n != nil && !sameLife && !c.claims.guid(n, a):
+		return verdict{drop: DropContested}
+	}
+
+	if sameLife {
+		switch held := n.record(a.Link.Partition); {
+		case held != nil && a.Record.Sequence < held.sequence:
+			return verdict{drop: DropOutdated}
+		case held != nil && a.Record.Sequence == held.sequence && held.whole:
+			if sender := c.Index.Endpoint(a.Sender, a.Link.Partition); sender != nil && sender.Node == n && sender.Listed {
+				return verdict{proceed: true}
+			}
+		}
+	}
+	record, drop := c.parts.assemble(a)
+	if record != nil && !slices.ContainsFunc(record.Endpoints, func(ep wire.Endpoint) bool { return ep.Up && ep.Addr.Same(a.Sender) }) {
+		return verdict{drop: DropMalformed}
+	}
+	return verdict{record != nil, record, drop}
+}
+
+// retire ends a node's incarnation. Its ports may well go on working.
+func (c *Cache) retire(n *Node) {
+	n.retired, n.retiredUntil = n.incarnation, c.now.Add(retirement)
+	c.demote(n, self.AnyPartition)
+}
+
+// demote makes a node's endpoints legacy ones that have yet to answer. They stay
+// siblings under its name and GUID.
+func (c *Cache) demote(n *Node, partition hw.PKey) {
+	n.records = slices.DeleteFunc(n.records, func(r heldRecord) bool { return partition == self.AnyPartition || r.partition == partition })
+	for ep := range n.Listed(partition) {
+		c.transition(ep, doubted)
+		ep.Kind, ep.LID, ep.services, ep.Invited = Legacy, 0, nil, 0
+		c.Index.unconfirm(ep)
+	}
+}
+
+// applyRecord replaces what a node lists in one partition.
+func (c *Cache) applyRecord(n *Node, record *wire.Record, sender *Endpoint, a Arrival) {
+	partition, event := a.Link.Partition, learned
+	if n.HasListed() {
+		event = changed
+	}
+	if n.incarnation != record.Incarnation {
+		if n.incarnation != 0 {
+			c.retire(n)
+		}
+		n.incarnation = record.Incarnation
+	}
+	held := n.record(partition)
+	isNews := held == nil || held.sequence != record.Sequence
+	n.unicastOnly = n.unicastOnly || held == nil
+
+	endpoints, whole := c.adoptEndpoints(n, record, sender, a)
+	for _, ep := range slices.Collect(n.Listed(partition)) {
+		if !slices.Contains(endpoints, ep) {
+			c.narrateEndpoint(withdrawn, ep)
+			c.Index.remove(ep)
+		}
+	}
+	whole = c.adoptIPs(endpoints, record, a) && whole
+	whole = c.claims.name(n, record.Name, a) && whole
+
+	n.records = append(slices.DeleteFunc(n.records, func(r heldRecord) bool { return r.partition == partition }),
+		heldRecord{record.Sequence, partition, whole})
+	for ep := range n.Listed(partition) {
+		if isNews && ep.Live() {
+			c.narrateEndpoint(event, ep)
+		}
+	}
+}
+
+// adoptEndpoints returns the node's endpoint for each in the record, or nil where
+// it cannot have it.
+func (c *Cache) adoptEndpoints(n *Node, record *wire.Record, sender *Endpoint, a Arrival) (endpoints []*Endpoint, whole bool) {
+	var formerSelf *Node // the same host, under the GUID that it had before
+	if sender != nil {
+		formerSelf = sender.Node
+	}
+	endpoints, whole = make([]*Endpoint, len(record.Endpoints)), true
+	for i := range record.Endpoints {
+		advertised := &record.Endpoints[i]
+		ep := c.Index.Endpoint(advertised.Addr, a.Link.Partition)
+		switch {
+		case c.self.Links.Own(advertised.Addr), ep != nil && slices.Contains(endpoints, ep):
+			continue
+		case ep == nil:
+			ep = c.newEndpoint(n, advertised.Addr, a.Link.Partition)
+		case ep.Node != n && ep.Node != formerSelf && !c.claims.endpoint(ep, a):
+			whole = false
+			continue
+		case ep.Node != n:
+			ep.Node.rereadRecord(ep.Partition)
+			c.Index.move(ep, n)
+		}
+		c.updateEndpoint(ep, advertised)
+		endpoints[i] = ep
+	}
+	return endpoints, whole
+}
+
+func (c *Cache) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
+	wasAware, news := ep.Kind == Aware, Advertisement{ep, ep.LID != 0 && ep.LID != advertised.LID, !ep.Live()}
+	ep.describe(advertised)
+	c.Index.alter(ep)
+	if !advertised.Up {
+		c.transition(ep, reportedDown)
+		return
+	}
+	c.changes.Advertised = append(c.changes.Advertised, news)
+	for i := range ep.contacts {
+		ep.contacts[i].refused = ep.contacts[i].refused && !news.Moved && !news.WasDead
+	}
+	// One that ignored our own check stays Unreachable until we hear it.
+	if !wasAware || ep.state == Down {
+		c.transition(ep, confirmed)
+	}
+}
+
+// adoptIPs gives the endpoints the IPs that the record lists for them. Level 1 is
+// left alone for those whose IPs are unchanged.
+func (c *Cache) adoptIPs(endpoints []*Endpoint, record *wire.Record, a Arrival) (whole bool) {
+	whole = true
+	wanted := make([][]netip.Addr, len(endpoints))
+	for i, ep := range endpoints {
+		if ips := record.Endpoints[i].IPs; ep != nil && !slices.Equal(ips, ep.IPs) {
+			c.Index.releaseAll(ep)
+			ep.IPs, wanted[i] = slices.Grow(ep.IPs, len(ips)), ips
+		}
+	}
+	for i, ep := range endpoints {
+		for _, ip := range wanted[i] {
+			if holder := c.Index.Holder(ip, ep.Partition); holder != ep && !c.claims.ip(ip, holder, ep, a) {
+				whole = false
+			}
+		}
+	}
+	return whole
+}

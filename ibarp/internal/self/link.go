@@ -1,0 +1,211 @@
+package self
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+// AnyPartition stands for all of them. No P_Key's Partition is zero.
+const AnyPartition hw.PKey = 0
+
+// HoldDown is how long a port that has come back, ours or a peer's, is ranked last,
+// so that one that flaps does not drag its peers back and forth.
+const HoldDown = 5 * time.Second
+
+// A LinkID is never used twice, so what was learned through a link ends with it.
+type LinkID uint32
+
+// A Link is one of this host's interfaces, for as long as it keeps its port and partition.
+type Link struct {
+	hw.Interface
+	Serial     LinkID
+	Partition  hw.PKey
+	Advertised wire.Endpoint
+	// UpSince is when it last came up: announcements before that were missed.
+	UpSince, HeldUntil mono.Time
+	// HeardExtended counts packets on the extended group.
+	HeardExtended uint64
+	// subnets is Prefixes without host bits, and so without repeats.
+	subnets []netip.Prefix
+}
+
+// In reports whether the link is in a partition, which may be AnyPartition.
+func (l *Link) In(partition hw.PKey) bool {
+	return partition == AnyPartition || partition == l.Partition
+}
+
+// Count notes a packet that the link has heard.
+func (l *Link) Count(by hw.Delivery) {
+	if by == hw.Multicast {
+		l.HeardExtended++
+	}
+}
+
+// Covers reports whether ip is on-link.
+func (l *Link) Covers(ip netip.Addr) bool { return l.prefixLength(ip) >= 0 }
+
+// prefixLength is that of the longest subnet that covers ip, or -1.
+func (l *Link) prefixLength(ip netip.Addr) int {
+	longest := -1
+	for _, subnet := range l.subnets {
+		if subnet.Contains(ip) {
+			longest = max(longest, subnet.Bits())
+		}
+	}
+	return longest
+}
+
+// SourceIPv4 returns the link's own IPv4 address, in the subnet of target if it has one there.
+func (l *Link) SourceIPv4(target netip.Addr) (source netip.Addr) {
+	for _, prefix := range l.Prefixes {
+		if prefix.Contains(target) {
+			return prefix.Addr()
+		}
+		if !source.IsValid() && prefix.Addr().Is4() && wire.UsableIP(prefix.Addr()) {
+			source = prefix.Addr()
+		}
+	}
+	return source
+}
+
+func (l *Link) advertise(services []wire.Service) {
+	a := wire.Endpoint{Addr: l.Addr, Up: l.Up(), Services: services}
+	if a.Up {
+		a.LID, a.LMC, a.MTU, a.Rate = l.Port.LID, l.Port.LMC, l.Port.MTU, l.Port.Rate
+	}
+	for _, prefix := range l.Prefixes {
+		if wire.UsableIP(prefix.Addr()) {
+			a.IPs = append(a.IPs, prefix.Addr())
+		}
+	}
+	l.Advertised = a
+}
+
+// Links is a node's links, in the host's order.
+type Links []*Link
+
+func (ls Links) find(match func(*Link) bool) *Link {
+	if i := slices.IndexFunc(ls, match); i >= 0 {
+		return ls[i]
+	}
+	return nil
+}
+
+// ByID returns the link of an interface, or nil.
+func (ls Links) ByID(id hw.InterfaceID) *Link {
+	return ls.find(func(l *Link) bool { return l.ID == id })
+}
+
+// For returns the link with the longest prefix that covers ip, or nil. One IP can
+// be a different host in each partition, so the first such link settles the
+// partition whether it is up or not. Within that, one that is up is preferred.
+func (ls Links) For(ip netip.Addr) (best *Link) {
+	longest := -1
+	for _, l := range ls {
+		length := l.prefixLength(ip)
+		if length > longest || best != nil && length == longest && l.Partition == best.Partition && l.Up() && !best.Up() {
+			best, longest = l, length
+		}
+	}
+	return best
+}
+
+// Working yields the links of a partition that are up.
+func (ls Links) Working(partition hw.PKey) func(yield func(*Link) bool) {
+	return func(yield func(*Link) bool) {
+		for _, l := range ls {
+			if l.Up() && l.In(partition) && !yield(l) {
+				return
+			}
+		}
+	}
+}
+
+// In reports whether any link, up or down, is in a partition.
+func (ls Links) In(partition hw.PKey) bool {
+	return ls.find(func(l *Link) bool { return l.In(partition) }) != nil
+}
+
+// CanSend reports whether a link of a partition is up.
+func (ls Links) CanSend(partition hw.PKey) bool {
+	return ls.find(func(l *Link) bool { return l.Up() && l.In(partition) }) != nil
+}
+
+// CanAsk reports whether standard ARP can reach an IP.
+func (ls Links) CanAsk(ip netip.Addr, partition hw.PKey) bool {
+	return ls.find(func(l *Link) bool { return l.Up() && l.In(partition) && l.Covers(ip) }) != nil
+}
+
+// Own reports whether a hardware address is one of ours.
+func (ls Links) Own(addr hw.Addr) bool {
+	return ls.find(func(l *Link) bool { return l.Addr.Same(addr) }) != nil
+}
+
+// SetInterfaces takes the host's report of all its interfaces.
+func (n *Node) SetInterfaces(now mono.Time, interfaces []hw.Interface) []Change {
+	var links Links
+	for _, iface := range interfaces {
+		if !wire.UsableAddr(iface.Addr) {
+			continue // a virtual function that has yet to get its GUID
+		}
+		l := n.Links.ByID(iface.ID)
+		if l == nil || l.Addr.GID != iface.Addr.GID || l.Partition != iface.PKey.Partition() {
+			n.lastLink++
+			l = &Link{Interface: iface, Serial: n.lastLink, Partition: iface.PKey.Partition()}
+			l.Carrier = false
+		}
+		n.update(now, l, iface)
+		links = append(links, l)
+	}
+	for _, l := range n.Links {
+		if !slices.Contains(links, l) {
+			l.Carrier = false
+			n.note(LinkGone, l)
+		}
+	}
+	n.Links = links
+	for _, l := range links {
+		isSibling := func(other *Link) bool { return other != l && other.Partition == l.Partition && len(other.subnets) > 0 }
+		if l.AnswersForSiblings && links.find(isSibling) != nil {
+			n.warnOnce(AnswersARP, l)
+		}
+	}
+	return n.describe()
+}
+
+func (n *Node) update(now mono.Time, l *Link, iface hw.Interface) {
+	old := *l
+	l.Interface, l.subnets = iface, nil
+	for _, prefix := range l.Prefixes {
+		if wire.UsableIP(prefix.Addr()) {
+			l.subnets = append(l.subnets, prefix.Masked())
+		}
+	}
+	slices.SortFunc(l.subnets, netip.Prefix.Compare)
+	if l.subnets = slices.Compact(l.subnets); !slices.Equal(l.subnets, old.subnets) {
+		n.note(Readdressed, l)
+	}
+	if old.Port.LID != l.Port.LID || old.Port.SMLID != l.Port.SMLID || old.Port.LMC != l.Port.LMC {
+		n.note(NewOrigin, l)
+	}
+	if old.Port.Reregistrations != l.Port.Reregistrations {
+		n.note(Reregistered, l)
+	}
+	switch {
+	case l.Up() && !old.Up():
+		if l.UpSince != 0 {
+			l.HeldUntil = now.Add(HoldDown)
+		}
+		l.UpSince = now
+		n.note(LinkUp, l)
+	case old.Up() && !l.Up():
+		n.note(LinkDown, l)
+	case l.Up() && old.Port.LID != l.Port.LID:
+		n.note(NewLID, l)
+	}
+}
