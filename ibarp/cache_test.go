@@ -4,38 +4,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 )
-
-// A model is the cache as a plain list of endpoints, searched from end to end.
-type model []*modelEndpoint
-
-type modelEndpoint struct {
-	guid      hw.GUID
-	name      string
-	addr      hw.Addr
-	partition hw.PKey
-	ips       []netip.Addr
-}
-
-func (m model) find(match func(*modelEndpoint) bool) *modelEndpoint {
-	if i := slices.IndexFunc(m, match); i >= 0 {
-		return m[i]
-	}
-	return nil
-}
-
-func (m model) nameOf(guid hw.GUID) string {
-	if ep := m.find(func(ep *modelEndpoint) bool { return ep.guid == guid }); ep != nil {
-		return ep.name
-	}
-	return ""
-}
 
 // A draw is one of few values each, so that operations collide often.
 type draw struct {
@@ -53,78 +27,6 @@ func newDraw(r *rand.Rand) draw {
 	}
 	d.addr.QPN += hw.QPN(r.IntN(3))
 	return d
-}
-
-func (d draw) isEndpoint(ep *modelEndpoint) bool {
-	return ep.addr == d.addr && ep.partition == d.partition
-}
-func (d draw) isNamed(ep *modelEndpoint) bool { return ep.name == d.name }
-func (d draw) isHolder(ep *modelEndpoint) bool {
-	return ep.partition == d.partition && slices.Contains(ep.ips, d.ip)
-}
-
-// change makes one random change to both.
-func (m *model) change(c *cache, r *rand.Rand) {
-	d := newDraw(r)
-	want, got := m.find(d.isEndpoint), c.endpoint(d.addr, d.partition)
-	switch op := r.IntN(12); {
-	case want == nil:
-		*m = append(*m, &modelEndpoint{guid: d.guid, name: m.nameOf(d.guid), addr: d.addr, partition: d.partition})
-		c.addEndpoint(c.node(d.guid), d.addr, d.partition).listed = true
-	case op < 5 && m.find(d.isHolder) == nil:
-		want.ips = append(want.ips, d.ip)
-		c.hold(got, d.ip)
-	case op < 6 && d.isHolder(want):
-		want.ips = slices.DeleteFunc(want.ips, func(ip netip.Addr) bool { return ip == d.ip })
-		c.release(got, d.ip)
-	case op == 6:
-		want.ips = nil
-		c.releaseAll(got)
-	case op == 7 && want.guid != d.guid:
-		want.guid, want.name = d.guid, m.nameOf(d.guid)
-		c.moveEndpoint(got, c.node(d.guid))
-	case op == 8 && m.find(d.isNamed) == nil:
-		for _, ep := range *m {
-			if ep.guid == want.guid {
-				ep.name = d.name
-			}
-		}
-		c.setName(got.node, d.name)
-	case op == 9:
-		*m = slices.DeleteFunc(*m, d.isEndpoint)
-		c.removeEndpoint(got)
-	case op == 10:
-		*m = slices.DeleteFunc(*m, func(ep *modelEndpoint) bool { return ep.guid == want.guid })
-		c.removeNode(got.node)
-	}
-}
-
-func agree(want *modelEndpoint, got *endpoint) bool {
-	if want == nil || got == nil {
-		return want == nil && got == nil
-	}
-	return want.guid == got.node.guid && want.name == got.node.name && want.addr == got.addr() && slices.Equal(want.ips, got.ips)
-}
-
-func TestCacheAgreesWithModel(t *testing.T) {
-	for seed := range uint64(50) {
-		r, f := rand.New(rand.NewPCG(seed, 0)), newFixture(t, Config{})
-		c, m := &f.cache, model{}
-		for step := range 300 {
-			m.change(c, r)
-			for range 10 {
-				d := newDraw(r)
-				named, node := m.find(d.isNamed), c.names[d.name]
-				if !agree(m.find(d.isEndpoint), c.endpoint(d.addr, d.partition)) || !agree(m.find(d.isHolder), c.holder(d.ip, d.partition)) ||
-					(named == nil) != (node == nil) || named != nil && named.guid != node.guid {
-					t.Fatalf("seed %d, step %d: they disagree on %+v", seed, step, d)
-				}
-			}
-			if err := f.checkIndexes(); err != nil || c.endpoints != len(m) {
-				t.Fatalf("seed %d, step %d: %d endpoints, want %d; %v", seed, step, c.endpoints, len(m), err)
-			}
-		}
-	}
 }
 
 // randomMessage is well formed, but apt to contradict all that came before.

@@ -39,7 +39,7 @@ type Config struct {
 	Capacity int
 	// Mark flags standard requests as coming from an aware node.
 	Mark bool
-	// Log takes rate-limited messages. Nil discards them.
+	// Log takes rate-limited messages. Nil discards them. If it blocks, lines are dropped.
 	Log *slog.Logger
 }
 

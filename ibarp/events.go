@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 )
 
 // An Event is a change to the cache or to this host.
@@ -20,19 +21,6 @@ type Event struct {
 	Missed int
 }
 
-type eventKind string
-
-const (
-	eventLearned   eventKind = "learned"
-	eventChanged   eventKind = "changed"
-	eventWithdrawn eventKind = "withdrawn"
-	eventRestored  eventKind = "restored"
-	eventForgotten eventKind = "forgotten"
-	eventGoodbye   eventKind = "goodbye"
-	eventConflict  eventKind = "conflict"
-	eventLocal     eventKind = "local"
-)
-
 const watcherBacklog = 1024
 
 type watcher struct {
@@ -46,41 +34,24 @@ func (e *Engine) Watch(ctx context.Context) <-chan Event {
 	w := &watcher{events: make(chan Event, watcherBacklog)}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.watchers[w] = struct{}{}
+	e.reporter.watchers[w], e.core.Cache.Narrate = struct{}{}, true
 	context.AfterFunc(ctx, func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		delete(e.watchers, w)
+		delete(e.reporter.watchers, w)
+		e.core.Cache.Narrate = len(e.reporter.watchers) > 0
 		close(w.events)
 	})
 	return w.events
 }
 
-func (e *Engine) emit(kind eventKind, n *node, detail string) {
-	for w := range e.watchers {
+func (r *reporter) emit(event neigh.Event) {
+	for w := range r.watchers {
 		select {
-		case w.events <- Event{e.time(), string(kind), n.guid, n.name, detail, w.missed}:
+		case w.events <- Event{time.Now(), string(event.Kind), event.Node, event.Name, event.Detail, w.missed}:
 			w.missed = 0
 		default:
 			w.missed++
-		}
-	}
-}
-
-func (e *Engine) emitEndpoint(kind eventKind, ep *endpoint) {
-	if len(e.watchers) > 0 {
-		e.emit(kind, ep.node, ep.String())
-	}
-}
-
-func (e *Engine) emitRecord(n *node, partition hw.PKey, wasKnown bool) {
-	kind := eventLearned
-	if wasKnown {
-		kind = eventChanged
-	}
-	for ep := range n.listed(partition) {
-		if ep.isLive() {
-			e.emitEndpoint(kind, ep)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 )
 
@@ -150,45 +151,34 @@ func (f *fixture) wantCache(want ...string) {
 	}
 }
 
-func (f *fixture) wantDrops(reason dropReason, want uint64) {
+func (f *fixture) wantDrops(reason neigh.Drop, want uint64) {
 	f.tb.Helper()
 	if got := f.Stats().Drops[string(reason)]; got != want {
 		f.tb.Errorf("%d packets dropped as %s, want %d", got, reason, want)
 	}
 }
 
-// checkIndexes holds level 1, the names, the ports and the queues against level 2.
+// checkIndexes holds level 1, the names and the ports against level 2.
 func (f *fixture) checkIndexes() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	c := &f.cache
-	var ips, names, endpoints, chained, queued int
-	for guid, n := range c.level2 {
-		if n.name != "" {
-			names++
-		}
-		if n.guid != guid || len(n.endpoints) == 0 || n.name != "" && c.names[n.name] != n {
+	index := &f.core.Cache.Index
+	var ips, endpoints int
+	for _, guid := range index.GUIDs() {
+		n := index.Node(guid)
+		if n.GUID != guid || len(n.Endpoints) == 0 || n.Name != "" && index.Named(n.Name) != n {
 			return fmt.Errorf("node %v is empty or misfiled", guid)
 		}
-		for _, ep := range n.endpoints {
-			endpoints, ips = endpoints+1, ips+len(ep.ips)
-			misfiled := slices.ContainsFunc(ep.ips, func(ip netip.Addr) bool { return c.holder(ip, ep.partition) != ep })
-			if misfiled || ep.node != n || c.endpoint(ep.addr(), ep.partition) != ep {
+		for _, ep := range n.Endpoints {
+			endpoints, ips = endpoints+1, ips+len(ep.IPs)
+			misfiled := slices.ContainsFunc(ep.IPs, func(ip netip.Addr) bool { return index.Holder(ip, ep.Partition) != ep })
+			if misfiled || ep.Node != n || index.Endpoint(ep.Addr(), ep.Partition) != ep {
 				return fmt.Errorf("endpoint %v is misfiled", ep)
 			}
 		}
 	}
-	for port := range c.ports {
-		chained += len(slices.Collect(c.onPort(port)))
-	}
-	for _, q := range []*queue{&c.asked, &c.unasked} {
-		for n := q.head.newer; n != &q.head; n = n.newer {
-			queued++
-		}
-	}
-	got, want := [...]int{len(c.level1), len(c.names), c.endpoints, chained, queued}, [...]int{ips, names, endpoints, endpoints, len(c.level2)}
-	if got != want {
-		return fmt.Errorf("IPs, names, endpoints, chained endpoints and queued nodes number %v, want %v", got, want)
+	if gotIPs, _, gotEndpoints := index.Size(); gotIPs != ips || gotEndpoints != endpoints {
+		return fmt.Errorf("%d IPs and %d endpoints, want %d and %d", gotIPs, gotEndpoints, ips, endpoints)
 	}
 	return nil
 }

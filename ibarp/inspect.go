@@ -1,11 +1,14 @@
 package ibarp
 
 import (
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 )
 
 // Status describes this node.
@@ -28,9 +31,9 @@ type InterfaceStatus struct {
 func (e *Engine) Status() Status {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	status := Status{GUID: e.local.node.guid, Config: e.cfg}
-	for _, l := range e.local.links {
-		status.Interfaces = append(status.Interfaces, InterfaceStatus{l.Interface, l.heardExtended, e.derives(l)})
+	status := Status{GUID: e.core.Self.GUID, Config: e.cfg}
+	for _, l := range e.core.Self.Links {
+		status.Interfaces = append(status.Interfaces, InterfaceStatus{l.Interface, l.HeardExtended, e.core.Table(l).Deriving()})
 	}
 	return status
 }
@@ -65,77 +68,59 @@ type RouteEntry struct {
 // GUID order. It does not ask the fabric.
 func (e *Engine) Entries(t Target) []Entry {
 	var entries []Entry
-	e.eachNode(t, func(n *node) {
-		entry := Entry{GUID: n.guid, Name: n.name, UnicastOnly: n.unicastOnly && len(n.records) > 0}
-		for _, ep := range n.endpoints {
-			entry.Endpoints = append(entry.Endpoints, e.endpointEntry(ep))
+	e.eachNode(t, func(n *neigh.Node) {
+		entry := Entry{GUID: n.GUID, Name: n.Name, UnicastOnly: n.UnicastOnly()}
+		for _, ep := range n.Endpoints {
+			entry.Endpoints = append(entry.Endpoints, entryOf(e.core, ep))
 		}
 		entries = append(entries, entry)
 	})
 	return entries
 }
 
-func (e *Engine) endpointEntry(ep *endpoint) EndpointEntry {
-	entry := EndpointEntry{Live: ep.isLive(), Age: e.now.since(ep.heard)}
-	ep.copyTo(&entry.Endpoint)
-	if via := e.bestPair(ep); via != nil {
-		entry.Via = via.link.Name
-	}
-	for i := range ep.pairs {
-		p := &ep.pairs[i]
-		if p.reaches() {
-			entry.Reached = append(entry.Reached, p.link.Name)
+func entryOf(c *core.Core, ep *neigh.Endpoint) EndpointEntry {
+	via := choose.Via(ep, c.Scope(0, wire.Question{}))
+	entry := EndpointEntry{Endpoint: endpointOf(ep, via, c.Self.Links), Live: ep.Live(), Age: c.Now.Sub(ep.Heard)}
+	for _, l := range c.Self.Links {
+		if ep.Contact(l).Reaches() {
+			entry.Reached = append(entry.Reached, l.Name)
 		}
-		if cached := e.cachedPath(ep, p); cached != nil && cached.dlid != 0 {
-			r := RouteEntry{cached.route(p.link, ep), e.now.since(cached.confirmed)}
-			r.Stale = r.Age >= 2*e.cfg.Refresh || cached.confirmed < e.paths.doubted
-			entry.Routes = append(entry.Routes, r)
-			if ep.kind != Aware && !r.Stale {
-				entry.LID = cached.dlid
+		if cached, ok := c.Table(l).Cached(c.Now, c.Peer(ep, l), 2*c.Cache.Refresh); ok && l.Partition == ep.Partition {
+			entry.Routes = append(entry.Routes, RouteEntry{routeOf(core.Route{Route: cached, From: l}), c.Now.Sub(cached.Confirmed)})
+			if ep.Kind != neigh.Aware && !cached.Stale {
+				entry.LID = cached.DLID
 			}
 		}
 	}
 	return entry
 }
 
+// Flush forgets a target's node, or everything for the zero Target. It returns
+// the number of nodes that it forgot.
+func (e *Engine) Flush(t Target) int {
+	e.lock()
+	e.core.Flush(t == Target{})
+	e.unlock()
+	return e.eachNode(t, func(n *neigh.Node) { e.core.Cache.Forget(n, "flushed") })
+}
+
 // eachNode visits a target's nodes, or all for the zero Target, and counts them.
 // It takes the lock for a batch at a time, so that lookups go on.
-func (e *Engine) eachNode(t Target, visit func(*node)) (visited int) {
+func (e *Engine) eachNode(t Target, visit func(*neigh.Node)) (visited int) {
 	const batch = 256
-	guids := e.guidsOf(t)
+	e.mu.Lock()
+	guids := e.core.NodesOf(t.inside())
+	e.mu.Unlock()
 	slices.Sort(guids)
 	for some := range slices.Chunk(slices.Compact(guids), batch) {
 		e.lock()
 		for _, guid := range some {
-			if n := e.cache.level2[guid]; n != nil {
+			if n := e.core.Cache.Index.Node(guid); n != nil {
 				visit(n)
 				visited++
 			}
 		}
-		e.mu.Unlock()
+		e.unlock()
 	}
 	return visited
-}
-
-func (e *Engine) guidsOf(t Target) (guids []hw.GUID) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	switch {
-	case t.IP.IsValid():
-		for _, l := range e.local.links {
-			if holder := e.cache.holder(t.IP, l.partition); holder != nil {
-				guids = append(guids, holder.node.guid)
-			}
-		}
-	case t.GUID != 0:
-		guids = append(guids, t.GUID)
-		for ep := range e.cache.onPort(t.GUID) {
-			guids = append(guids, ep.node.guid)
-		}
-	case t.Name == "":
-		guids = slices.AppendSeq(make([]hw.GUID, 0, len(e.cache.level2)), maps.Keys(e.cache.level2))
-	case e.cache.names[t.Name] != nil:
-		guids = append(guids, e.cache.names[t.Name].guid)
-	}
-	return guids
 }

@@ -5,183 +5,149 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
-// A survey is one lookup. Each of its passes reads the cache under the lock,
-// starts whatever checks are due, and notes one thing to wait for, if any.
-type survey struct {
-	*Engine
-	// began is the first pass. Whatever has been settled since then is good enough.
-	began    instant
-	recheck  bool
-	targetIP netip.Addr
-	wait     wait
-	// trouble is our own reason, if any, for what this pass could not serve.
-	trouble error
-	// failure is why an inquiry that it waited for was given up. One last pass then
-	// serves whatever else there is.
-	failure error
+// A viewKey tells queries apart, but for the rest of their groups.
+type viewKey struct {
+	target    Target
+	firstIP   netip.Addr
+	firstPort hw.GUID
+	lids      bool
 }
 
-// A wait ends when done is closed, or at until.
-type wait struct {
-	done    <-chan struct{}
-	until   instant
-	inquiry *inquiry
+// A nodeView is a finished answer.
+type nodeView struct {
+	group Group
+	node  Node
+}
+
+func (g *Group) same(other *Group) bool {
+	return g.GUID == other.GUID && g.Name == other.Name && slices.Equal(g.IPs, other.IPs) && slices.Equal(g.Ports, other.Ports)
 }
 
 // Lookup finds a node and fills into, reusing its Endpoints. It takes two seconds
-// at most; a cached answer neither waits nor allocates.
+// at most. A cached answer does not wait. When it is asked for again it takes no
+// lock and allocates nothing, unless the query has GroupOf or files' Endpoints.
 //
 // A known node with no live endpoint is no error. Asked by IP or port GUID, the
 // holder comes first.
 func (e *Engine) Lookup(ctx context.Context, q *Query, into *Node) error {
-	s := survey{Engine: e, recheck: q.Recheck}
-	for {
-		err := s.begin()
+	if q.Recheck || q.GroupOf != nil || len(q.Group.Endpoints) > 0 {
+		_, err := e.find(ctx, q, false, into)
+		return err
+	}
+	key := viewKey{target: q.Target, lids: q.LIDs}
+	if len(q.Group.IPs) > 0 {
+		key.firstIP = q.Group.IPs[0]
+	} else if len(q.Group.Ports) > 0 {
+		key.firstPort = q.Group.Ports[0]
+	}
+	if v, ok := e.views.Load(ctx, key); ok && v.group.same(&q.Group) {
+		into.GUID, into.Name, into.Endpoints = v.node.GUID, v.node.Name, append(into.Endpoints[:0], v.node.Endpoints...)
+		return nil
+	}
+	ctx, lease := view.Begin(ctx)
+	_, err := e.find(ctx, q, false, into)
+	if lease.Holds() {
+		group := Group{Name: q.Group.Name, GUID: q.Group.GUID, IPs: slices.Clone(q.Group.IPs), Ports: slices.Clone(q.Group.Ports)}
+		e.views.Store(key, &nodeView{group, Node{into.GUID, into.Name, slices.Clone(into.Endpoints)}}, lease)
+	}
+	return err
+}
+
+// Routes is Lookup, and then the route to each endpoint that this host
+// reaches, best first. If the SA has given nothing for any of them, the error
+// wraps hw.ErrSASilent or hw.ErrNoSAAccess.
+func (e *Engine) Routes(ctx context.Context, q *Query, into *Node) ([]Route, error) {
+	return e.find(ctx, q, true, into)
+}
+
+func (e *Engine) find(ctx context.Context, q *Query, withRoutes bool, into *Node) (routes []Route, err error) {
+	l := &core.Lookup{Query: q.inside(withRoutes)}
+	err = e.repeat(ctx, l, q.Deadline, func() error {
+		answer, err := l.Find()
+		if !l.Waiting() {
+			into.fill(&answer, e.core.Self.Links)
+			for i := 0; withRoutes && i < len(answer.Routes); i++ {
+				routes = append(routes, routeOf(answer.Routes[i]))
+			}
+		}
+		return err
+	})
+	return routes, err
+}
+
+// RouteTo finds the route to a port that ARP cannot ask for, from whichever local
+// port has one. A zero pkey allows any partition. It waits 500 ms at most.
+//
+// It fails with hw.ErrNoPath if the SA says so to every local port, and with
+// ErrOffLink if no interface is in that partition.
+func (e *Engine) RouteTo(ctx context.Context, port hw.GUID, pkey hw.PKey) (Route, error) {
+	return e.findRoute(ctx, func(l *core.Lookup) (core.Route, error) { return l.RouteTo(port, pkey) })
+}
+
+// ConfirmedPath answers a path query of the kernel, for which a stale answer is
+// worse than none. If the cache has no fresh path it asks the SA, until ctx ends.
+func (e *Engine) ConfirmedPath(ctx context.Context, q hw.PathQuery) (hw.Path, bool) {
+	route, err := e.findRoute(ctx, func(l *core.Lookup) (core.Route, error) { return l.KernelRoute(q) })
+	return route.Path, err == nil && !route.Stale
+}
+
+func (e *Engine) findRoute(ctx context.Context, pass func(*core.Lookup) (core.Route, error)) (route Route, err error) {
+	l := new(core.Lookup)
+	err = e.repeat(ctx, l, time.Time{}, func() error {
+		found, err := pass(l)
 		if err == nil {
-			err = s.look(q, into)
+			route = routeOf(found)
 		}
-		if err == nil && q.LIDs {
-			s.fillLIDs(into)
+		return err
+	})
+	return route, err
+}
+
+// repeat makes a lookup's passes under the lock, and waits between them without it.
+func (e *Engine) repeat(ctx context.Context, l *core.Lookup, deadline time.Time, pass func() error) error {
+	if l.Core, l.Lease, l.Deadline = e.core, view.LeaseIn(ctx), mono.Never; !deadline.IsZero() {
+		l.Deadline = mono.Now().Add(min(time.Until(deadline), time.Hour))
+	}
+	for {
+		e.lock()
+		err := l.Begin()
+		if e.stopped {
+			err = ErrStopped
+		} else if err == nil {
+			err = pass()
 		}
-		if again, err := s.end(ctx, err); !again {
+		if !l.Waiting() {
+			if e.unlock(); err != nil {
+				l.Lease.Void()
+			}
 			return err
 		}
-	}
-}
-
-// begin takes the lock for a pass.
-func (s *survey) begin() error {
-	s.lock()
-	if s.began == 0 {
-		s.began = s.now
-	}
-	s.wait, s.trouble = wait{}, s.failure
-	return s.usable()
-}
-
-// end releases the lock, waits if the pass asked for that, and reports whether to make another.
-func (s *survey) end(ctx context.Context, result error) (again bool, err error) {
-	if s.wait.done == nil {
-		s.mu.Unlock()
-		return false, result
-	}
-	return s.await(ctx)
-}
-
-func (s *survey) await(ctx context.Context) (again bool, err error) {
-	timer := time.NewTimer(s.wait.until.since(s.now))
-	defer timer.Stop()
-	s.mu.Unlock()
-	select {
-	case <-ctx.Done():
-		return false, ctx.Err()
-	case <-s.life.Done():
-		return false, ErrStopped
-	case <-timer.C:
-	case <-s.wait.done:
-	}
-	if q := s.wait.inquiry; q != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if q.err != nil {
-			s.failure = q.err
+		if e.waiters[l.Wait.On] == nil {
+			e.waiters[l.Wait.On] = make(chan struct{})
 		}
-	}
-	return true, nil
-}
-
-// waitFor makes the lookup wait, unless it is too late for that. It reports whether it will.
-func (s *survey) waitFor(w wait) bool {
-	w.until = min(w.until, s.began.add(lookupDeadline))
-	if s.failure != nil || s.now >= w.until {
-		return false
-	}
-	if s.wait.done == nil {
-		s.wait = w
-	}
-	return true
-}
-
-// need waits for an inquiry. It is nil for a question that has just gone unanswered.
-func (s *survey) need(q *inquiry) {
-	switch {
-	case q == nil:
-	case q.finished:
-		s.trouble = q.err
-	case !s.waitFor(wait{q.progress, s.began.add(lookupDeadline), q}) && s.failure == nil:
-		s.trouble = ErrBusy
-	}
-}
-
-// look makes one pass for a query. It leaves the endpoints that it serves in s.members.
-func (s *survey) look(q *Query, into *Node) error {
-	var g gathering
-	s.gather(q, &g)
-	known := len(s.members) > 0
-	served, reached := 0, false
-	for i := range s.members {
-		if m := &s.members[i]; s.assess(m) {
-			m.served, reached = true, reached || m.via != nil
-			served++
-		}
-	}
-	if g.incomplete || served == 0 {
-		s.seek(q, &g, served > 0)
-	}
-	s.describe(q, &g, into)
-	s.members = slices.DeleteFunc(s.members, func(m member) bool { return !m.served })
-	s.rank(&g, into.GUID)
-	s.copyEndpoints(into)
-
-	switch {
-	case reached:
-		return nil
-	case s.trouble != nil:
-		return s.trouble
-	case known:
-		return nil
-	case g.askable:
-		return ErrNotFound
-	}
-	return ErrOffLink
-}
-
-// describe gives the answer its GUID and name.
-func (s *survey) describe(q *Query, g *gathering, into *Node) {
-	into.GUID, into.Name = q.Group.GUID, ""
-	if g.owner != nil {
-		into.GUID, into.Name = g.owner.guid, g.owner.name
-		return
-	}
-	for i := range s.members {
-		ep := s.members[i].endpoint
-		if ep.kind == Unidentified {
-			into.GUID = 0
-			return
-		}
-		if q.Group.GUID == 0 && (into.GUID == 0 || ep.port() < into.GUID) {
-			into.GUID = ep.port()
+		advanced, timeout := e.waiters[l.Wait.On], l.Wait.Until.Sub(e.core.Now)
+		e.unlock()
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-e.life.Done():
+		case <-time.After(timeout):
+		case <-advanced:
 		}
 	}
 }
 
-func (s *survey) copyEndpoints(into *Node) {
-	into.Endpoints = slices.Grow(into.Endpoints[:0], len(s.members))[:len(s.members)]
-	for i := range s.members {
-		s.members[i].copyTo(&into.Endpoints[i])
-		if via := s.members[i].via; via != nil {
-			into.Endpoints[i].Via = via.link.Name
-		}
-	}
-}
-
-func (ep *endpoint) copyTo(out *Endpoint) {
-	out.GID, out.QPN, out.LID, out.PKey = ep.gid, ep.qpn, ep.lid, ep.partition
-	out.Rate, out.Kind, out.Via = ep.rate, ep.kind, ""
-	out.IPs, out.Services = slices.Clip(ep.ips), nil
-	if ep.services != nil {
-		out.Services = slices.Clip(*ep.services)
+// release lets the lookups that wait for something look again.
+func (e *Engine) release(on core.Awaited) {
+	if advanced := e.waiters[on]; advanced != nil {
+		close(advanced)
+		delete(e.waiters, on)
 	}
 }

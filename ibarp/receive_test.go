@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 )
 
@@ -59,7 +61,7 @@ func TestUnidentifiedOnTheExtendedGroupGoesNoFurther(t *testing.T) {
 	f.hear(ib0, hw.Multicast, withoutGUID)
 	f.hear(ib0, hw.Multicast, kernelARP(flagged(portAddr(0x21)), "10.0.0.2"))
 	f.wantCache()
-	f.wantDrops(dropUnidentified, 2)
+	f.wantDrops(neigh.DropUnidentified, 2)
 }
 
 func TestKernelOfAnAwareNodeNeitherDemotesNorSplitsIt(t *testing.T) {
@@ -128,7 +130,7 @@ func TestSecondClaimantOfAnIP(t *testing.T) {
 func TestNothingLocalCanBeTakenOver(t *testing.T) {
 	f := newFixture(t, Config{})
 	f.hear(ib1, hw.Broadcast, kernelARP(flagged(portAddr(hw.GUID(ib0))), "10.0.0.7"))
-	f.wantDrops(dropOwn, 1)
+	f.wantDrops(core.DropOwn, 1)
 
 	twin := peerRecord()
 	twin.GUID = f.Status().GUID
@@ -156,7 +158,7 @@ func TestMalformedPacketsChangeNothing(t *testing.T) {
 	observer{f.Engine}.Received(hw.Packet{Interface: ib0, Delivery: hw.Multicast, ARP: packet[:len(packet)-1]})
 	moved.Sender = portAddr(0x23) // which its record does not list
 	f.hear(ib0, hw.Multicast, moved)
-	f.wantDrops(dropMalformed, 2)
+	f.wantDrops(neigh.DropMalformed, 2)
 	f.wantCache(peerPort1, peerPort2)
 }
 
@@ -174,7 +176,7 @@ func TestLateRecordsAreIgnored(t *testing.T) {
 	f.hear(ib0, hw.Multicast, withLID(3, 1, 9))
 	f.hear(ib0, hw.Multicast, withLID(5, 3, 66))
 	f.wantCache("20/peer aware port=21 lid=9 [10.0.0.2] [ib0]", peerPort2)
-	f.wantDrops(dropOutdated, 2)
+	f.wantDrops(neigh.DropOutdated, 2)
 }
 
 func TestGoodbyeKeepsNameAndGUIDButNotLIDs(t *testing.T) {

@@ -1,0 +1,86 @@
+package ibarp
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+)
+
+// The released types are made here, field by field, so that those inside are free to change.
+
+var kinds = [...]Kind{neigh.Legacy: Legacy, neigh.Aware: Aware, neigh.Unidentified: Unidentified, neigh.Static: Static}
+
+func (t Target) inside() wire.Question { return wire.Question{Name: t.Name, IP: t.IP, GUID: t.GUID} }
+
+func (q *Query) inside(withRoutes bool) core.Query {
+	inside := core.Query{Target: q.Target.inside(), Group: q.Group.inside(), LIDs: q.LIDs, Routes: withRoutes, Recheck: q.Recheck}
+	if groupOf := q.GroupOf; groupOf != nil {
+		inside.GroupOf = func(t wire.Question) (core.Group, bool) {
+			group, ok := groupOf(Target{IP: t.IP, GUID: t.GUID})
+			return group.inside(), ok
+		}
+	}
+	return inside
+}
+
+func (g *Group) inside() core.Group {
+	return core.Group{Name: g.Name, GUID: g.GUID, IPs: g.IPs, Ports: g.Ports, Endpoints: filed(g.Endpoints)}
+}
+
+func filed(endpoints []Endpoint) (inside []*neigh.Endpoint) {
+	for _, e := range endpoints {
+		inside = append(inside, &neigh.Endpoint{GID: e.GID, QPN: e.QPN, LID: e.LID, Partition: e.PKey, Rate: e.Rate, IPs: e.IPs, Kind: neigh.Static})
+	}
+	return inside
+}
+
+func (n *Node) fill(a *core.Answer, links self.Links) {
+	n.GUID, n.Name, n.Endpoints = a.GUID, a.Name, n.Endpoints[:0]
+	for i, c := range a.Endpoints {
+		n.Endpoints = append(n.Endpoints, endpointOf(c.Endpoint, c.Via, links))
+		n.Endpoints[i].LID = a.LIDs[i]
+	}
+}
+
+func endpointOf(ep *neigh.Endpoint, via *self.Link, links self.Links) Endpoint {
+	e := Endpoint{
+		GID: ep.GID, QPN: ep.QPN, LID: ep.LID, PKey: ep.Partition, Rate: ep.Rate, Kind: kinds[ep.Kind],
+		IPs: slices.Clip(ep.IPs), Services: ep.Services(),
+	}
+	if via != nil {
+		e.Via = via.Name
+	}
+	onLink, offLink := func(ip netip.Addr) bool { return links.For(ip) != nil }, func(ip netip.Addr) bool { return links.For(ip) == nil }
+	if i := slices.IndexFunc(e.IPs, offLink); i >= 0 && slices.ContainsFunc(e.IPs[i:], onLink) {
+		e.IPs = slices.Concat(slices.DeleteFunc(slices.Clone(e.IPs), offLink), slices.DeleteFunc(slices.Clone(e.IPs), onLink))
+	}
+	return e
+}
+
+func routeOf(r core.Route) Route {
+	return Route{Path: r.Path, Port: r.From.Port.ID, Via: r.From.Name, Stale: r.Stale}
+}
+
+// Affinity is the score by which an asker ranks a node's ports: the highest wins.
+//
+// It is a weighted rendezvous hash. Askers spread over the ports in proportion to
+// their rates, and a port that fails moves only its own askers.
+func Affinity(asker, node, port hw.GUID, rate hw.Rate) float64 {
+	return choose.Affinity(asker, node, port, rate)
+}
+
+// Offline is Lookup for an asker that has no engine: it fills into with the
+// Endpoints of the query's Group, best first.
+func Offline(asker hw.GUID, q *Query, into *Node) {
+	ranked, _ := choose.Rank(filed(q.Group.Endpoints), choose.Scope{Asker: asker, Node: q.Group.GUID, IP: q.Target.IP, Port: q.Target.GUID})
+	into.GUID, into.Name, into.Endpoints = q.Group.GUID, q.Group.Name, into.Endpoints[:0]
+	for _, c := range ranked {
+		into.Endpoints = append(into.Endpoints, endpointOf(c.Endpoint, nil, nil))
+	}
+}

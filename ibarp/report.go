@@ -1,0 +1,105 @@
+package ibarp
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/internal/logqueue"
+)
+
+const (
+	logInterval = 5 * time.Second
+	logBurst    = 20
+)
+
+// A reporter tells the counters, the log and the watchers what the core has done. It never blocks.
+type reporter struct {
+	stats    Stats
+	watchers map[*watcher]struct{}
+	logger   *slog.Logger
+	logLimit *rate.Limiter
+	logQueue *logqueue.Queue
+}
+
+func (r *reporter) log(level slog.Level, text string, attrs ...slog.Attr) {
+	if r.logLimit.Allow() {
+		r.logger.LogAttrs(context.Background(), level, text, attrs...)
+	} else {
+		r.logQueue.Drop()
+	}
+}
+
+func (r *reporter) dropped(why neigh.Drop) { r.stats.Drops[string(why)]++ }
+
+func (r *reporter) report(work *core.Work, local *self.Node) {
+	r.stats.Evictions += uint64(work.Evictions)
+	for i := range work.Packets {
+		if p := &work.Packets[i]; !p.Solicit.IsValid() {
+			r.stats.Messages[classOf(&p.Message, "out")]++
+		}
+	}
+	for _, change := range work.Local {
+		r.reportLocal(change, local)
+	}
+	for _, conflict := range work.Conflicts {
+		r.reportConflict(conflict)
+	}
+	for _, event := range work.Events {
+		r.emit(event)
+	}
+}
+
+func (r *reporter) reportLocal(change self.Change, local *self.Node) {
+	switch l := change.Link; change.Kind {
+	case self.LinkUp, self.LinkDown, self.NewLID:
+		level, state := slog.LevelWarn, "down"
+		if l.Up() {
+			level, state = slog.LevelInfo, "up"
+		}
+		r.log(level, "interface is "+state, slog.String("interface", l.Name),
+			slog.String("port", l.Port.ID.String()), slog.String("lid", l.Port.LID.String()))
+		r.emit(neigh.Event{Kind: "local", Node: local.GUID, Name: local.Name, Detail: l.Name + " is " + state + " with LID " + l.Port.LID.String()})
+	case self.AnswersARP:
+		r.log(slog.LevelWarn, "this host's ports answer ARP for each other's IPs, so connections can reach the wrong one; "+
+			"fix it with: sysctl -w net.ipv4.conf.all.arp_ignore=1", slog.String("interface", l.Name))
+	case self.NoGUID:
+		r.log(slog.LevelError, ErrNoGUID.Error())
+	case self.TooLarge:
+		r.log(slog.LevelWarn, "this host has more addresses than a node record holds; the rest are not advertised",
+			slog.Int("max_interfaces", wire.MaxEndpoints), slog.Int("max_ips", wire.MaxIPs))
+	}
+}
+
+func (r *reporter) reportConflict(c neigh.Conflict) {
+	r.stats.Conflicts[string(c.What)]++
+	key, text := c.What, "conflict: two nodes claim one "+string(c.What)+"; the first keeps it"
+	switch c.What {
+	case neigh.Flux:
+		key, text = neigh.IP, "ARP flux: two ports of one host answer for one IP; on that host, set net.ipv4.conf.all.arp_ignore=1"
+	case neigh.IP:
+		text += " (if both are ports of one host, set net.ipv4.conf.all.arp_ignore=1 there)"
+	}
+	r.log(slog.LevelWarn, text, slog.String(string(key), c.Subject.String()),
+		slog.String("holder", c.Holder.String()), slog.String("rival", c.Rival.String()))
+}
+
+func (r *reporter) reportSA(from *self.Link, news paths.News, dgid slog.Attr) {
+	switch {
+	case news.FellSilent:
+		r.log(slog.LevelWarn, "the SA does not answer; is a subnet manager running?", slog.String("interface", from.Name))
+	case news.SpokeAgain:
+		r.log(slog.LevelInfo, "the SA answers again", slog.String("interface", from.Name))
+	}
+	if news.Mismatch {
+		r.log(slog.LevelWarn, "paths on this fabric differ by more than their LID, so this interface now asks the SA for each",
+			slog.String("interface", from.Name), dgid)
+	}
+}
