@@ -4,52 +4,38 @@ import (
 	"context"
 	"net/netip"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/internal/view"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
-// findName serves a name for which the files have no usable IP. listed is what
-// they do have, or nil.
-func (s *search) findName(ctx context.Context, listed *inventory.Host) error {
-	name := s.target.Name
-	if !ibarp.ValidName(name) {
-		return ibarp.ErrNotFound
-	}
-	host, err := s.configuredHost(ctx, name, listed)
-	switch {
-	case err != nil && s.options.Full && listed != nil && len(listed.Ports) > 0:
-		return s.findHost(ctx, listed) // its ports need no upstream
-	case err != nil:
-		return err
-	case host.Name != "":
-		return s.findHost(ctx, &host)
-	}
-	return s.findUnlisted(ctx)
-}
-
 // configuredHost returns the host to which the files or upstream tie a name. It
-// is zero if they leave the name free for a node to advertise.
-func (s *search) configuredHost(ctx context.Context, name string, listed *inventory.Host) (inventory.Host, error) {
+// is nil if they leave the name free for a node to advertise. listed is the files' own.
+func (s *search) configuredHost(ctx context.Context, name string, listed *inventory.Host) (*inventory.Host, error) {
 	var host inventory.Host
 	if listed != nil {
 		host = *listed
 	}
 	if s.upstream != nil && !s.usable(host.IPs) {
-		answer, fresh := s.upstream.cached(name)
-		if !fresh && !s.fromMemory {
-			answer = s.upstream.await(ctx, strings.Clone(name))
+		answer := s.upstream.cached(name)
+		if !answer.isFresh() && !s.fromMemory {
+			patience := time.Until(s.deadline)
+			if answer.isUsable() || s.portsWillDo(listed) {
+				patience /= 2 // the fabric needs the rest
+			}
+			answer = s.upstream.await(ctx, name, patience)
 		}
-		if answer.err != nil {
-			return inventory.Host{}, answer.err
+		if view.LeaseIn(ctx).EndBy(answer.freshUntil); answer.err != nil {
+			return nil, answer.err
 		}
 		s.addUpstream(&host, name, answer.ips)
 	}
 	if len(host.Ports) == 0 && !s.usable(host.IPs) {
-		return inventory.Host{}, nil
+		return nil, nil
 	}
-	return host, nil
+	return &host, nil
 }
 
 // addUpstream joins upstream's addresses for a name with what the files know of them.
@@ -82,25 +68,24 @@ func union[T comparable](a, b []T) []T {
 	return a
 }
 
-// checkAdvertisedName takes the node's name away if an operator has given it to another host.
-func (s *search) checkAdvertisedName(ctx context.Context) error {
+// checkName takes the node's name away if an operator has given it to another host.
+func (s *search) checkName(ctx context.Context) error {
 	name := s.node.Name
-	if name == "" {
+	listed := s.files.ByName(name)
+	if name == "" || listed != nil && s.nodeIs(listed) {
 		return nil
 	}
-	host, err := s.configuredHost(ctx, name, s.files.ByName(name))
-	if err != nil {
-		return err
-	}
-	owns := func(e ibarp.Endpoint) bool {
-		return holdsAny(&e, host.IPs) || !s.usable(host.IPs) && slices.Contains(host.Ports, e.GID.GUID())
-	}
-	if host.Name != "" && !slices.ContainsFunc(s.node.Endpoints, owns) {
+	host, err := s.configuredHost(ctx, name, listed)
+	if host != nil && !s.nodeIs(host) {
 		s.node.Name = ""
 	}
-	return nil
+	return err
 }
 
-func holdsAny(e *ibarp.Endpoint, ips []netip.Addr) bool {
-	return slices.ContainsFunc(e.IPs, func(ip netip.Addr) bool { return slices.Contains(ips, ip) })
+// nodeIs goes by a host's IPs if it can. A node's GUID is that of one of its ports, unless it is a guest on them.
+func (s *search) nodeIs(host *inventory.Host) bool {
+	return slices.Contains(host.Ports, s.node.GUID) || slices.ContainsFunc(s.node.Endpoints, func(e ibarp.Endpoint) bool {
+		holds := slices.ContainsFunc(e.IPs, func(ip netip.Addr) bool { return slices.Contains(host.IPs, ip) && s.isFabricIP(host, ip) })
+		return holds || !s.usable(host.IPs) && slices.Contains(host.Ports, e.GID.GUID())
+	})
 }

@@ -11,17 +11,15 @@ import (
 // Aliases returns t, and then each IP and port GUID that the files, or upstream
 // for a name, give its host. It never asks the fabric.
 func (r *Resolver) Aliases(ctx context.Context, t ibarp.Target) []ibarp.Target {
-	s := search{Resolver: r, files: r.currentFiles()}
+	s := r.newSearch(t, Options{}, nil)
 	var host *inventory.Host
 	switch {
-	case t.IP.IsValid():
-		host = s.files.ByIP(t.IP)
-	case t.GUID != 0:
-		host = s.files.ByPort(t.GUID)
+	case t.IP.IsValid() || t.GUID != 0:
+		host = listedIn(s.files, t)
 	case ibarp.ValidName(t.Name):
 		host = s.files.ByName(t.Name)
 		if configured, err := s.configuredHost(ctx, t.Name, host); err == nil {
-			host = &configured
+			host = configured
 		}
 	}
 
@@ -49,8 +47,23 @@ func (r *Resolver) NameOf(node *ibarp.Node) string {
 	if host := s.listedHost(); host != nil && host.Name != "" {
 		return host.Name
 	}
-	if s.checkAdvertisedName(context.Background()) != nil {
+	if s.checkName(context.Background()) != nil {
 		return ""
 	}
 	return named.Name
+}
+
+// listedHost returns the host in the files that the node is, if any.
+func (s *search) listedHost() *inventory.Host {
+	for _, e := range s.node.Endpoints {
+		for _, ip := range e.IPs {
+			if host := s.files.ByIP(ip); host != nil && s.engine != nil && s.engine.OnLink(ip) {
+				return host
+			}
+		}
+	}
+	if len(s.node.Endpoints) == 0 {
+		return nil
+	}
+	return s.files.ByPort(s.node.GUID)
 }

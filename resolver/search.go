@@ -5,10 +5,14 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
+
+// searchTime bounds a whole lookup: upstream, the fabric and the SA together.
+const searchTime = 2 * time.Second
 
 var noFiles inventory.Inventory
 
@@ -19,54 +23,81 @@ func (r *Resolver) currentFiles() *inventory.Inventory {
 	return r.inventory.Current()
 }
 
-// A search is one lookup on its way through the sources.
+// A search says which addresses a target has, and puts them to the engine, once.
 type search struct {
 	*Resolver
 	target  ibarp.Target
 	options Options
-	node    *ibarp.Node
-	// forRoutes leaves the LIDs of live endpoints to the path queries that follow.
-	forRoutes bool
-	// fromMemory makes do with upstream's last answers.
-	fromMemory bool
 	// files stays the same throughout, even if they are reread meanwhile.
-	files *inventory.Inventory
-	// query is the last that was put to the engine.
-	query ibarp.Query
+	files    *inventory.Inventory
+	deadline time.Time
+	// fromMemory makes do with upstream's last answers.
+	fromMemory, wantsRoutes bool
+
+	node   *ibarp.Node
+	routes []ibarp.Route
+}
+
+func (r *Resolver) newSearch(t ibarp.Target, o Options, into *ibarp.Node) search {
+	return search{Resolver: r, target: t, options: o, node: into, files: r.currentFiles(), deadline: time.Now().Add(searchTime)}
 }
 
 func (s *search) run(ctx context.Context) error {
-	s.files = s.currentFiles()
-	s.clear()
-
-	var host *inventory.Host
-	switch t := &s.target; {
-	case t.IP.IsValid():
-		if host = s.files.ByIP(t.IP); host != nil && !s.isFabricIP(host, t.IP) {
-			host = nil
-		}
-	case t.GUID != 0:
-		host = s.files.ByPort(t.GUID)
+	*s.node = ibarp.Node{Endpoints: s.node.Endpoints[:0]}
+	host, err := s.host(ctx)
+	switch {
+	case err != nil:
+		return err
+	case s.engine != nil:
+		err = s.askEngine(ctx, host)
+	case host == nil:
+		return ibarp.ErrNotFound
 	default:
-		if host = s.files.ByName(t.Name); host == nil || !s.usable(host.IPs) {
-			return s.findName(ctx, host)
-		}
+		s.serveOffline(host)
 	}
-	if host == nil {
-		return s.findUnlisted(ctx)
+	if err == nil && s.options.Name && (host == nil || host.Name == "") {
+		return s.checkName(ctx)
 	}
-	return s.findHost(ctx, host)
+	return err
 }
 
-func (s *search) clear() { *s.node = ibarp.Node{Endpoints: s.node.Endpoints[:0]} }
+// host returns what an operator has configured for the target, or nil.
+func (s *search) host(ctx context.Context) (*inventory.Host, error) {
+	t := s.target
+	if t.IP.IsValid() || t.GUID != 0 {
+		if host := listedIn(s.files, t); host != nil && (t.GUID != 0 || s.isFabricIP(host, t.IP)) {
+			return host, nil
+		}
+		return nil, nil
+	}
+	listed := s.files.ByName(t.Name)
+	if !ibarp.ValidName(t.Name) && (listed == nil || !s.usable(listed.IPs)) {
+		return nil, ibarp.ErrNotFound
+	}
+	host, err := s.configuredHost(ctx, t.Name, listed)
+	if err != nil && s.portsWillDo(listed) {
+		return listed, nil
+	}
+	return host, err
+}
+
+// portsWillDo reports whether a host can be served with no IP from upstream.
+func (s *search) portsWillDo(listed *inventory.Host) bool {
+	return s.options.Full && listed != nil && len(listed.Ports) > 0
+}
+
+// listedIn returns the host that has an IP or a port, or nil.
+func listedIn(files *inventory.Inventory, t ibarp.Target) *inventory.Host {
+	if t.IP.IsValid() {
+		return files.ByIP(t.IP)
+	}
+	return files.ByPort(t.GUID)
+}
 
 // usable reports whether some of a name's addresses can be the fabric's, and
 // not just those of a management network.
 func (r *Resolver) usable(ips []netip.Addr) bool {
-	if r.engine == nil {
-		return len(ips) > 0
-	}
-	return slices.ContainsFunc(ips, r.engine.OnLink)
+	return len(ips) > 0 && (r.engine == nil || slices.ContainsFunc(ips, r.engine.OnLink))
 }
 
 // isFabricIP reports whether one of a host's IPs is on-link, or else known to be on a port.
@@ -78,92 +109,57 @@ func hasEndpoint(host *inventory.Host, ip netip.Addr) bool {
 	return slices.ContainsFunc(host.Endpoints, func(e inventory.Endpoint) bool { return slices.Contains(e.IPs, ip) })
 }
 
-// findHost serves a host that an operator has configured: what the fabric says
-// of it, and then what only the files do.
-func (s *search) findHost(ctx context.Context, host *inventory.Host) error {
-	if s.engine != nil {
-		if err := s.askForHost(ctx, host); err != nil {
-			return err
+// askEngine takes nil for a target that nobody has configured. The answer may
+// still lead to a host in the files, by another of its addresses.
+func (s *search) askEngine(ctx context.Context, host *inventory.Host) (err error) {
+	q := ibarp.Query{Target: s.target, LIDs: s.options.Full, Deadline: s.deadline}
+	if host != nil {
+		q.Target.Name, q.Group = "", groupOf(host)
+	}
+	if s.inventory != nil {
+		files := s.files
+		q.GroupOf = func(t ibarp.Target) (ibarp.Group, bool) {
+			if other := listedIn(files, t); other != nil {
+				return groupOf(other), true
+			}
+			return ibarp.Group{}, false
 		}
 	}
-	if s.engine == nil || len(host.Endpoints) > 0 {
-		s.addStatic(ctx, host)
+	if s.wantsRoutes {
+		s.routes, err = s.engine.Routes(ctx, &q, s.node)
+	} else {
+		err = s.engine.Lookup(ctx, &q, s.node)
 	}
-	s.promoteHolder()
-	if host.Name == "" && s.options.Name {
-		return s.checkAdvertisedName(ctx)
+	if host != nil && (errors.Is(err, ibarp.ErrNotFound) || errors.Is(err, ibarp.ErrOffLink)) {
+		return nil // it exists, with no live endpoint
 	}
-	s.node.Name = host.Name
-	return nil
+	return err
 }
 
-// findUnlisted serves a target that nobody has configured. The answer may still
-// lead to a host in the files, by another of its addresses.
-func (s *search) findUnlisted(ctx context.Context) error {
-	if s.engine == nil {
-		return ibarp.ErrNotFound
+func groupOf(host *inventory.Host) ibarp.Group {
+	group := ibarp.Group{Name: host.Name, GUID: host.GUID(), IPs: host.IPs, Ports: host.Ports}
+	for _, e := range host.Endpoints {
+		group.Endpoints = append(group.Endpoints, ibarp.Endpoint{GID: e.GID, QPN: e.QPN, LID: e.LID, PKey: e.PKey, Rate: e.Rate, IPs: e.IPs})
 	}
-	if err := s.ask(ctx, &s.target, ibarp.Group{}); err != nil {
-		return err
-	}
-	if host := s.listedHost(); host != nil {
-		holder := s.node.Endpoints[0]
-		if err := s.findHost(ctx, host); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(s.node.Endpoints, func(e ibarp.Endpoint) bool { return e.GID == holder.GID && e.QPN == holder.QPN }) {
-			return nil
-		}
-		// It only shares a port with that host.
-		if err := s.ask(ctx, &s.target, ibarp.Group{}); err != nil {
-			return err
-		}
-	}
-	if s.options.Name {
-		return s.checkAdvertisedName(ctx)
-	}
-	return nil
+	return group
 }
 
-// listedHost returns the host in the files that the engine's answer is about, if any.
-func (s *search) listedHost() *inventory.Host {
-	for i := range s.node.Endpoints {
-		for _, ip := range s.node.Endpoints[i].IPs {
-			if host := s.files.ByIP(ip); host != nil && s.engine != nil && s.engine.OnLink(ip) {
-				return host
+// serveOffline has no engine to find the ports of the IPs for which no file names one.
+// Each stands for an endpoint of its own, unless it is probably on one that is in the answer.
+func (s *search) serveOffline(host *inventory.Host) {
+	group, lacksIP := groupOf(host), func(e ibarp.Endpoint) bool { return len(e.IPs) == 0 }
+	if !s.options.Full {
+		group.Endpoints = slices.DeleteFunc(group.Endpoints, lacksIP)
+	}
+	switch {
+	case !slices.ContainsFunc(group.Endpoints, lacksIP):
+		for _, ip := range host.IPs {
+			if !hasEndpoint(host, ip) {
+				group.Endpoints = append(group.Endpoints, ibarp.Endpoint{IPs: []netip.Addr{ip}})
 			}
 		}
+	case len(group.Endpoints) == 1:
+		group.Endpoints[0].IPs = host.IPs
 	}
-	if len(s.node.Endpoints) == 0 {
-		return nil
-	}
-	// A node's GUID is that of one of its ports, unless it is a guest on them.
-	return s.files.ByPort(s.node.GUID)
-}
-
-// promoteHolder puts the endpoint that was asked for first.
-func (s *search) promoteHolder() {
-	if s.target.Name != "" {
-		return
-	}
-	endpoints := s.node.Endpoints
-	for i := range endpoints {
-		if e := &endpoints[i]; s.target.GUID != 0 && e.GID.GUID() == s.target.GUID || slices.Contains(e.IPs, s.target.IP) {
-			if isLive(*e) && s.query.Target == s.target {
-				return // the engine has placed it, and knows when our own link to it is down
-			}
-			holder := *e
-			copy(endpoints[1:], endpoints[:i])
-			endpoints[0] = holder
-			return
-		}
-	}
-}
-
-// notReady returns why the engine cannot tell what is on-link, if it cannot.
-func (r *Resolver) notReady() error {
-	if err := r.engine.Ready(); !errors.Is(err, ibarp.ErrLinkDown) {
-		return err
-	}
-	return nil
+	ibarp.Offline(s.standIn, &ibarp.Query{Target: s.target, Group: group}, s.node)
 }

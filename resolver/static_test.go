@@ -105,9 +105,9 @@ func TestWithoutAnEngine(t *testing.T) {
 }
 
 func TestAskersSpreadOverStaticPorts(t *testing.T) {
-	r := New(Config{Inventory: source(t, dump("birch", 2))})
-	first := 0
+	files, first := source(t, dump("birch", 2)), 0
 	for asker := range 1000 {
+		r := New(Config{Inventory: files})
 		r.standIn = hw.GUID(asker + 1)
 		if lookup(t, r, "birch", Options{Full: true}).Endpoints[0].GID.GUID() == 0x21 {
 			first++

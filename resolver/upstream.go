@@ -6,14 +6,19 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
 // An Upstream looks a host name, one label, up in the site's own DNS. A name with
-// no address is not an error, and ttl then says for how long that holds. It runs
-// on the asker's goroutine, with the values of the asker's context.
+// no address is not an error, and ttl then says for how long that holds. It has
+// the values of the asker's context, and may go on after the asker has given up.
 type Upstream func(ctx context.Context, name string) (ips []netip.Addr, ttl time.Duration, err error)
 
 // ErrUpstream means that upstream failed, so that it is unknown whose a name is.
@@ -28,6 +33,7 @@ const (
 	staleRetry = 5 * time.Second
 	// maxUpstreamIPs bounds what one answer can make the engine ask for.
 	maxUpstreamIPs = 256
+	maxRemembered  = 65536
 )
 
 // An upstreamCache keeps upstream's answers for their TTL, and merges concurrent questions.
@@ -35,56 +41,75 @@ type upstreamCache struct {
 	ask     Upstream
 	flights singleflight.Group
 	// Names with no address are kept apart, so that a flood of them evicts no host.
-	hosts, others expiring[string, upstreamAnswer]
+	hosts, others *lru.Cache[string, upstreamAnswer]
+}
+
+func newUpstreamCache(ask Upstream) *upstreamCache {
+	c := &upstreamCache{ask: ask}
+	c.hosts, _ = lru.New[string, upstreamAnswer](maxRemembered) // only a size below one fails
+	c.others, _ = lru.New[string, upstreamAnswer](maxRemembered)
+	return c
 }
 
 type upstreamAnswer struct {
-	ips         []netip.Addr
-	err         error
-	usableUntil time.Time
+	ips                     []netip.Addr
+	err                     error
+	freshUntil, usableUntil mono.Time
 }
 
-func (c *upstreamCache) cached(name string) (answer upstreamAnswer, fresh bool) {
-	if answer, fresh = c.hosts.get(name); answer.ips != nil {
-		return answer, fresh
+func (a upstreamAnswer) isFresh() bool  { return mono.Now() < a.freshUntil }
+func (a upstreamAnswer) isUsable() bool { return mono.Now() < a.usableUntil }
+
+// cached returns the last answer, fresh or not, or else the zero one.
+func (c *upstreamCache) cached(name string) upstreamAnswer {
+	answer, ok := c.hosts.Get(name)
+	if !ok {
+		answer, _ = c.others.Get(name)
 	}
-	return c.others.get(name)
-}
-
-// await asks upstream, or waits for whoever is asking. It keeps name.
-func (c *upstreamCache) await(ctx context.Context, name string) upstreamAnswer {
-	shared, _, _ := c.flights.Do(name, func() (any, error) {
-		last, fresh := c.cached(name)
-		if fresh { // another flight has just landed
-			return last, nil
-		}
-		return c.refresh(ctx, name, last), nil
-	})
-	answer, _ := shared.(upstreamAnswer)
 	return answer
 }
 
-func (c *upstreamCache) refresh(ctx context.Context, name string, last upstreamAnswer) upstreamAnswer {
-	// Others wait for this answer too, so it does not end with its first asker.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), upstreamTimeout)
+// await has upstream asked, unless it is being asked. Others wait for that answer
+// too, so the question outlasts an asker who gives up.
+func (c *upstreamCache) await(ctx context.Context, name string, patience time.Duration) upstreamAnswer {
+	name = strings.Clone(name)
+	select {
+	case landed := <-c.flights.DoChan(name, func() (any, error) { return c.refresh(view.Detach(ctx), name), nil }):
+		answer, _ := landed.Val.(upstreamAnswer)
+		return answer
+	case <-ctx.Done():
+		return upstreamAnswer{err: ctx.Err()}
+	case <-time.After(patience):
+		return c.fallback(name, context.DeadlineExceeded)
+	}
+}
+
+func (c *upstreamCache) fallback(name string, cause error) upstreamAnswer {
+	if last := c.cached(name); last.isUsable() {
+		return last
+	}
+	return upstreamAnswer{err: fmt.Errorf("%w for %s: %v", ErrUpstream, name, cause)} //nolint:errorlint // Its cause must not pass for one of ours.
+}
+
+func (c *upstreamCache) refresh(ctx context.Context, name string) upstreamAnswer {
+	answer := c.cached(name)
+	if answer.isFresh() { // another flight has just landed
+		return answer
+	}
+	ctx, cancel := context.WithTimeout(ctx, upstreamTimeout)
 	defer cancel()
 	ips, ttl, err := c.ask(ctx, name)
-
-	var answer upstreamAnswer
-	switch {
-	case err == nil:
+	if err == nil {
 		ttl = min(max(ttl, minTTL), maxTTL)
-		answer = upstreamAnswer{ips: normalized(ips), usableUntil: time.Now().Add(ttl + maxStale)}
-	case time.Now().Before(last.usableUntil):
-		answer, ttl = last, staleRetry
-	default:
-		answer.err, ttl = fmt.Errorf("%w for %s: %v", ErrUpstream, name, err), minTTL //nolint:errorlint // Its cause must not pass for one of ours.
+		answer = upstreamAnswer{ips: normalized(ips), usableUntil: mono.Now().Add(ttl + maxStale)}
+	} else if answer, ttl = c.fallback(name, err), staleRetry; answer.err != nil {
+		ttl = minTTL
 	}
-	if answer.ips != nil {
-		c.hosts.put(name, answer, ttl)
+	if answer.freshUntil = mono.Now().Add(ttl); answer.ips != nil {
+		c.hosts.Add(name, answer)
 	} else {
-		c.hosts.remove(name)
-		c.others.put(name, answer, ttl)
+		c.others.Add(name, answer)
+		c.hosts.Remove(name)
 	}
 	return answer
 }

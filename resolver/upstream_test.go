@@ -98,7 +98,7 @@ func TestFloodOfNamesEvictsNoHost(t *testing.T) {
 		for i := range maxRemembered + 100 {
 			wantError(t, r, "n"+strconv.Itoa(i), ibarp.ErrNotFound)
 		}
-		if hosts, others := len(r.upstream.hosts.entries), len(r.upstream.others.entries); hosts != 1 || others != maxRemembered {
+		if hosts, others := r.upstream.hosts.Len(), r.upstream.others.Len(); hosts != 1 || others != maxRemembered {
 			t.Errorf("remembers %d hosts and %d other names", hosts, others)
 		}
 	})
