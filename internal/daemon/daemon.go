@@ -21,13 +21,11 @@ type Daemon struct {
 	stopInventory func()
 	control       *control.Server
 	kernelPaths   *linux.KernelPaths
-	dropBallast   func()
 }
 
 // open gathers the parts, borrowing from old, which may be nil.
 func (d *Daemon) open(old *Daemon) error {
 	old = cmp.Or(old, new(Daemon))
-	d.dropBallast = spawn(holdStackBallast)
 	if err := d.openFabric(old); err != nil {
 		return err
 	}
@@ -127,7 +125,6 @@ func (d *Daemon) close(other *Daemon) {
 	if d.fabric != nil && d.fabric != other.fabric {
 		d.fabric.stop()
 	}
-	d.dropBallast()
 }
 
 // NewResolver returns a resolver on the engine and the inventory. upstream may be nil.

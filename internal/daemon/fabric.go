@@ -76,12 +76,8 @@ func simulatedFabric(cfg Config) (*fabric, error) {
 
 // startEngine returns once the engine knows the host's interfaces.
 func (f *fabric) startEngine(host hw.Host, cfg Config) (stop func()) {
-	f.engine = ibarp.New(host, f.engineConfig(cfg))
-	stop = spawn(func(ctx context.Context) {
-		if err := f.engine.Run(ctx); err != nil {
-			cfg.Log.Error(fmt.Sprintf("the engine has stopped, and lookups will fail: %v", err))
-		}
-	})
+	f.engine = ibarp.New(persistentHost{host, cfg.Log}, f.engineConfig(cfg))
+	stop = spawn(func(ctx context.Context) { warnOf(cfg.Log, "running the engine", f.engine.Run(ctx)) })
 	<-f.engine.Started()
 	return stop
 }
