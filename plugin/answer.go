@@ -3,8 +3,6 @@ package plugin
 import (
 	"context"
 	"errors"
-	"net/netip"
-	"slices"
 
 	"github.com/miekg/dns"
 
@@ -17,26 +15,18 @@ import (
 
 // answer adds the records that the query asks for. Adding none, with no error,
 // means that the name exists without them.
-func (h *handler) answer(ctx context.Context, q *query, m *reply) error {
-	if q.qtype == dns.TypeANY {
-		q.qtype = typeForANY(q.Kind)
-	}
+func (h *handler) answer(ctx context.Context, q *query) error {
 	switch q.Kind {
-	case qname.Invalid:
-		return ibarp.ErrNotFound
-	case qname.Apex:
-		h.addAuthority(q, m)
-	case qname.Branch:
 	case qname.Node:
-		return h.answerNode(ctx, q, m)
+		return h.answerNode(ctx, q)
 	case qname.Paths:
-		return h.answerPaths(ctx, q, m)
+		return h.answerPaths(ctx, q)
 	case qname.Services:
 		return h.lookup(ctx, q, resolver.Options{})
 	case qname.Service:
-		return h.answerService(ctx, q, m)
+		return h.answerService(ctx, q)
 	}
-	return nil
+	return ibarp.ErrNotFound
 }
 
 // typeForANY picks the one type that stands for all (RFC 8482, section 4.1).
@@ -51,26 +41,23 @@ func (h *handler) lookup(ctx context.Context, q *query, o resolver.Options) erro
 	return h.resolver.Lookup(ctx, q.Target, o, &q.node)
 }
 
-func (h *handler) answerNode(ctx context.Context, q *query, m *reply) error {
-	if h.addAuthority(q, m) { // the zone is that of a single address
-		return nil
-	}
+func (h *handler) answerNode(ctx context.Context, q *query) error {
 	wholeRecords := q.qtype == dns.TypeTXT || q.qtype == record.TypeAddress
 	if err := h.lookup(ctx, q, resolver.Options{Full: wholeRecords, Name: q.qtype == dns.TypePTR}); err != nil {
 		return err
 	}
 	switch {
 	case wholeRecords:
-		h.addAddresses(q, m)
+		q.addAddresses()
 	case q.qtype == dns.TypeA || q.qtype == dns.TypeAAAA:
-		h.addIPs(q, m)
+		q.addIPs(h.answerAll)
 	case q.qtype == dns.TypePTR && q.node.Name != "":
-		m.Answer = append(m.Answer, &dns.PTR{Hdr: h.header(q), Ptr: h.zoneForNames(q).Host(q.node.Name)})
+		q.add([]byte(h.zoneForNames(q).Host(q.node.Name)))
 	}
 	return nil
 }
 
-func (h *handler) answerPaths(ctx context.Context, q *query, m *reply) error {
+func (h *handler) answerPaths(ctx context.Context, q *query) error {
 	if q.qtype != dns.TypeTXT {
 		return h.lookup(ctx, q, resolver.Options{})
 	}
@@ -80,13 +67,12 @@ func (h *handler) answerPaths(ctx context.Context, q *query, m *reply) error {
 	}
 	for i, route := range routes {
 		path := record.Path{Path: route.Path, Port: route.Port, Pref: uint16(i), Stale: route.Stale}
-		q.text = path.AppendTXT(q.text[:0])
-		h.addTXT(q, m)
+		q.add(path.AppendTXT(nil))
 	}
 	return err
 }
 
-func (h *handler) answerService(ctx context.Context, q *query, m *reply) error {
+func (h *handler) answerService(ctx context.Context, q *query) error {
 	if err := h.lookup(ctx, q, resolver.Options{Full: q.qtype == dns.TypeTXT}); err != nil {
 		return err
 	}
@@ -95,7 +81,7 @@ func (h *handler) answerService(ctx context.Context, q *query, m *reply) error {
 		e := &q.node.Endpoints[i]
 		for _, s := range e.Services {
 			if s.Name == q.Service {
-				h.addService(q, m, e, s, pref)
+				q.addService(e, s, pref, h.zoneForNames(q))
 				pref++
 			}
 		}
@@ -112,13 +98,4 @@ func (h *handler) zoneForNames(q *query) qname.Zone {
 		return h.hostZone
 	}
 	return q.zone
-}
-
-// ipsOf returns an endpoint's IPs, the one that was asked for first.
-func (q *query) ipsOf(e *ibarp.Endpoint) []netip.Addr {
-	i := slices.Index(e.IPs, q.Target.IP)
-	if i <= 0 {
-		return e.IPs
-	}
-	return slices.Concat(e.IPs[i:i+1], e.IPs[:i], e.IPs[i+1:])
 }

@@ -3,8 +3,8 @@ package plugin
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/coredns/coredns/plugin"
@@ -13,8 +13,11 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/internal/daemon"
+	"github.com/ibarp/coredns-ibarp/internal/view"
 	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
 	"github.com/ibarp/coredns-ibarp/resolver"
+	"github.com/ibarp/coredns-ibarp/resolver/inventory"
+	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
 // A handler answers the queries of one server block.
@@ -28,7 +31,9 @@ type handler struct {
 	fall      fall.F
 	upstream  *upstream // may be nil
 
-	resolver *resolver.Resolver
+	resolver  *resolver.Resolver
+	inventory *inventory.Source // may be nil
+	views     [len(readyTypes)]view.Edition[*inventory.Inventory, string, records]
 	// daemon is atomic because Ready can be called before attach.
 	daemon atomic.Pointer[daemon.Daemon]
 }
@@ -39,7 +44,7 @@ func (h *handler) attach(d *daemon.Daemon) {
 	if h.upstream != nil {
 		ask = h.upstream.throughChain
 	}
-	h.resolver = d.NewResolver(ask)
+	h.resolver, h.inventory = d.NewResolver(ask), d.Inventory()
 	h.daemon.Store(d)
 }
 
@@ -52,25 +57,39 @@ func (h *handler) Ready() bool {
 	return d != nil && d.Ready()
 }
 
-// A query is a question about one of our zones, with room to work it out. It is
-// pooled and not on the stack: every request has a new goroutine, and growing its
-// stack costs more than a lookup does.
-type query struct {
-	qname.Name
-	zone qname.Zone
-	// owner is the name as it was asked, letter case and all.
-	owner string
-	qtype uint16
-	node  ibarp.Node
-	text  []byte
-}
-
-var queries = sync.Pool{New: func() any { return new(query) }}
-
-// ServeDNS implements plugin.Handler.
+// ServeDNS implements plugin.Handler. Every request has a new goroutine, and to
+// grow its stack costs more than a ready answer does, so this frame is kept small.
 func (h *handler) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
 	question := &r.Question[0]
 	name := strings.ToLower(question.Name)
+	if ready := h.ready(question.Qtype); ready != nil && question.Qclass == dns.ClassINET && r.Opcode == dns.OpcodeQuery {
+		if found, ok := ready.Load(ctx, name); ok && !isUpstreamQuery(ctx) {
+			m := newReply(r)
+			m.add(found, question.Qtype, h.ttl)
+			h.countSuccess(m, name)
+			return dns.RcodeSuccess, w.WriteMsg(&m.Msg)
+		}
+	}
+	return h.serveCold(ctx, w, r, name)
+}
+
+// readyTypes are those whose answers are kept.
+var readyTypes = [...]uint16{dns.TypeA, dns.TypeTXT, dns.TypeAAAA, dns.TypePTR, dns.TypeSRV, record.TypeAddress}
+
+// ready returns the finished answers of a type by name, or nil if none are kept.
+func (h *handler) ready(qtype uint16) *view.Table[string, records] {
+	i := slices.Index(readyTypes[:], qtype)
+	switch {
+	case i < 0:
+		return nil
+	case h.inventory == nil:
+		return h.views[i].For(nil)
+	}
+	return h.views[i].For(h.inventory.Current())
+}
+
+func (h *handler) serveCold(ctx context.Context, w dns.ResponseWriter, r *dns.Msg, name string) (int, error) {
+	question := &r.Question[0]
 	zone, ours := qname.Match(h.zones, name)
 	switch {
 	case !ours || question.Qclass != dns.ClassINET:
@@ -83,18 +102,10 @@ func (h *handler) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg
 		return dns.RcodeRefused, nil // a cache of whoever was heard is no zone to copy
 	}
 
-	q := queries.Get().(*query)
-	q.Name, q.zone, q.owner, q.qtype = zone.Parse(name), zone, question.Name, question.Qtype
 	m := newReply(r)
-	err := h.answer(h.upstream.onBehalfOf(ctx, w), q, m)
-	queries.Put(q)
-
-	switch {
-	case err == nil && len(m.Answer) > 0:
-		answered.Inc()
+	switch err := h.resolve(h.upstream.onBehalfOf(ctx, w), zone, name, m); {
 	case err == nil:
-		answeredNoData.Inc()
-		m.Ns = append(m.Ns, h.negativeSOA(zone))
+		h.countSuccess(m, name)
 	case !isAbsent(err):
 		answeredServFail.Inc()
 		fail(&m.Msg, r, err)
@@ -109,27 +120,42 @@ func (h *handler) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg
 	return dns.RcodeSuccess, w.WriteMsg(&m.Msg) // to CoreDNS, success means "written"
 }
 
+// countSuccess also gives an answer with no records its SOA.
+func (h *handler) countSuccess(m *reply, name string) {
+	if len(m.Answer) > 0 {
+		answered.Inc()
+		return
+	}
+	answeredNoData.Inc()
+	zone, _ := qname.Match(h.zones, name)
+	m.Ns = append(m.Ns, h.negativeSOA(zone))
+}
+
+// resolve works an answer out, and keeps it ready for as long as it holds.
+func (h *handler) resolve(ctx context.Context, zone qname.Zone, name string, m *reply) error {
+	q := &query{Name: zone.Parse(name), zone: zone, qtype: m.Question[0].Qtype}
+	ready := h.ready(q.qtype)
+	if q.qtype == dns.TypeANY {
+		q.qtype = typeForANY(q.Kind)
+	}
+	if name == string(zone) && h.addAuthority(m, q.qtype) || q.Kind == qname.Apex || q.Kind == qname.Branch {
+		return nil
+	}
+	var lease *view.Lease
+	if ready != nil {
+		ctx, lease = view.Begin(ctx)
+	}
+	if err := h.answer(ctx, q); err != nil {
+		return err
+	}
+	both := name + string(q.records) // side by side, which spares each later query a cache miss
+	m.add(records(both[len(name):]), q.qtype, h.ttl)
+	if ready != nil {
+		ready.Store(both[:len(name)], records(both[len(name):]), lease)
+	}
+	return nil
+}
+
 func isAbsent(err error) bool {
 	return errors.Is(err, ibarp.ErrNotFound) || errors.Is(err, ibarp.ErrOffLink)
-}
-
-// A reply is a message with room for the usual answer, one address, so that it
-// takes a single allocation. It is never reused: other plugins keep and change it.
-type reply struct {
-	dns.Msg
-	question [1]dns.Question
-	answer   [2]dns.RR
-	a        dns.A
-	ip       [4]byte
-}
-
-func newReply(r *dns.Msg) *reply {
-	m := new(reply)
-	m.MsgHdr = dns.MsgHdr{
-		Id: r.Id, Response: true, Authoritative: true,
-		RecursionDesired: r.RecursionDesired, CheckingDisabled: r.CheckingDisabled,
-	}
-	m.Question = append(m.question[:0], r.Question[0])
-	m.Answer = m.answer[:0]
-	return m
 }

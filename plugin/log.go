@@ -8,9 +8,14 @@ import (
 	"unicode"
 
 	clog "github.com/coredns/coredns/plugin/pkg/log"
+
+	"github.com/ibarp/coredns-ibarp/internal/logqueue"
 )
 
 var log = clog.NewWithPlugin(pluginName)
+
+// logQueue keeps a log that blocks from holding up the packages below.
+var logQueue logqueue.Queue
 
 // A logHandler puts the slog messages of the packages below into CoreDNS's log.
 type logHandler struct {

@@ -28,7 +28,8 @@ var (
 
 // What is read from the daemon at each scrape.
 var (
-	ready = gauge("ready", "Whether lookups can be answered.")
+	ready           = gauge("ready", "Whether lookups can be answered.")
+	logLinesDropped = counter("log_lines_dropped_total", "Log lines over the rate limit, or for which a blocked log had no room.")
 
 	cacheHits      = counter("cache_hits_total", "Cache hits, by level.", "level")
 	cacheMisses    = counter("cache_misses_total", "Cache misses, by level.", "level")
@@ -80,12 +81,15 @@ func (collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	s.flag(ready, d.Ready())
+	dropped := logQueue.Dropped()
 	if engine := d.Engine(); engine != nil {
 		stats := engine.Stats()
 		s.cache(&stats)
 		s.traffic(&stats, d.Hardware())
 		s.status(engine.Status())
+		dropped += stats.LogLinesDropped
 	}
+	s.put(logLinesDropped, float64(dropped))
 	if files := d.Inventory(); files != nil {
 		s.inventory(files.Stats())
 	}

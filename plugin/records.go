@@ -1,11 +1,10 @@
 package plugin
 
 import (
+	"encoding/binary"
 	"encoding/hex"
-	"net"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/miekg/dns"
 
@@ -14,19 +13,34 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
-func (h *handler) header(q *query) dns.RR_Header {
-	return dns.RR_Header{Name: q.owner, Rrtype: q.qtype, Class: dns.ClassINET, Ttl: h.ttl}
+// A query is a question about one of our zones, with room to work it out.
+type query struct {
+	qname.Name
+	zone    qname.Zone
+	qtype   uint16
+	node    ibarp.Node
+	records []byte
+}
+
+func (q *query) add(data []byte) { q.records = appendRecord(q.records, data) }
+
+// ipsOf returns an endpoint's IPs, the one that was asked for first.
+func (q *query) ipsOf(e *ibarp.Endpoint) []netip.Addr {
+	i := slices.Index(e.IPs, q.Target.IP)
+	if i <= 0 {
+		return e.IPs
+	}
+	return slices.Concat(e.IPs[i:i+1], e.IPs[:i], e.IPs[i+1:])
 }
 
 // addIPs adds the A or AAAA record of the best endpoint that has one, or of each.
-func (h *handler) addIPs(q *query, m *reply) {
+func (q *query) addIPs(each bool) {
+	var added []netip.Addr // endpoints in different partitions can hold the same
 	for i := range q.node.Endpoints {
 		ip, ok := firstUsable(q.ipsOf(&q.node.Endpoints[i]), q.qtype)
-		if ok && !hasIP(m.Answer, ip) {
-			h.addIP(q, m, ip)
-		}
-		if ok && !h.answerAll {
-			return
+		if ok && !slices.Contains(added, ip) && (each || added == nil) {
+			q.add(ip.AsSlice())
+			added = append(added, ip)
 		}
 	}
 }
@@ -40,37 +54,6 @@ func firstUsable(ips []netip.Addr, qtype uint16) (netip.Addr, bool) {
 	return netip.Addr{}, false
 }
 
-// hasIP finds an IP that endpoints in different partitions both hold.
-func hasIP(records []dns.RR, ip netip.Addr) bool {
-	return slices.ContainsFunc(records, func(rr dns.RR) bool { return ipOf(rr) == ip })
-}
-
-// ipOf returns the address in an A or AAAA record, and zero for any other.
-func ipOf(rr dns.RR) netip.Addr {
-	var raw net.IP
-	switch rr := rr.(type) {
-	case *dns.A:
-		raw = rr.A
-	case *dns.AAAA:
-		raw = rr.AAAA
-	}
-	ip, _ := netip.AddrFromSlice(raw)
-	return ip.Unmap()
-}
-
-func (h *handler) addIP(q *query, m *reply, ip netip.Addr) {
-	switch {
-	case ip.Is6():
-		m.Answer = append(m.Answer, &dns.AAAA{Hdr: h.header(q), AAAA: ip.AsSlice()})
-	case len(m.Answer) > 0:
-		m.Answer = append(m.Answer, &dns.A{Hdr: h.header(q), A: ip.AsSlice()})
-	default:
-		m.ip = ip.As4()
-		m.a = dns.A{Hdr: h.header(q), A: m.ip[:]}
-		m.Answer = append(m.Answer, &m.a)
-	}
-}
-
 var recordKinds = [...]record.Kind{
 	ibarp.Legacy:       record.Legacy,
 	ibarp.Aware:        record.Aware,
@@ -79,7 +62,7 @@ var recordKinds = [...]record.Kind{
 }
 
 // addAddresses adds each endpoint's address record, as text or in binary.
-func (h *handler) addAddresses(q *query, m *reply) {
+func (q *query) addAddresses() {
 	for i := range q.node.Endpoints {
 		e := &q.node.Endpoints[i]
 		address := record.Address{
@@ -87,26 +70,14 @@ func (h *handler) addAddresses(q *query, m *reply) {
 			IPs: q.ipsOf(e), Via: e.Via, Pref: uint16(i), Kind: recordKinds[e.Kind],
 		}
 		if q.qtype == dns.TypeTXT {
-			q.text = address.AppendTXT(q.text[:0])
-			h.addTXT(q, m)
+			q.add(address.AppendTXT(nil))
 		} else {
-			q.text = address.AppendRData(q.text[:0])
-			m.Answer = append(m.Answer, &dns.RFC3597{Hdr: h.header(q), Rdata: hex.EncodeToString(q.text)})
+			q.add(hex.AppendEncode(nil, address.AppendRData(nil)))
 		}
 	}
 }
 
-// addTXT adds q.text as a record.
-func (h *handler) addTXT(q *query, m *reply) {
-	txt := &struct {
-		dns.TXT
-		strings [1]string // in the same allocation
-	}{}
-	txt.Hdr, txt.Txt = h.header(q), append(txt.strings[:0], string(q.text))
-	m.Answer = append(m.Answer, &txt.TXT)
-}
-
-func (h *handler) addService(q *query, m *reply, e *ibarp.Endpoint, s ibarp.Service, pref uint16) {
+func (q *query) addService(e *ibarp.Endpoint, s ibarp.Service, pref uint16, zone qname.Zone) {
 	ips := q.ipsOf(e)
 	switch q.qtype {
 	case dns.TypeTXT:
@@ -114,48 +85,13 @@ func (h *handler) addService(q *query, m *reply, e *ibarp.Endpoint, s ibarp.Serv
 			GID: e.GID, LID: e.LID, PKey: e.PKey, Port: s.Port, QPN: s.QPN, QKey: s.QKey,
 			IPs: ips, Via: e.Via, Pref: pref,
 		}
-		q.text = service.AppendTXT(q.text[:0])
-		h.addTXT(q, m)
+		q.add(service.AppendTXT(nil))
 	case dns.TypeSRV:
 		// The host's name could lead to an endpoint that lacks the service.
-		zone := h.zoneForNames(q)
 		target := zone.GUID(e.GID.GUID())
 		if len(ips) > 0 {
 			target = zone.IP(ips[0])
 		}
-		m.Answer = append(m.Answer, &dns.SRV{Hdr: h.header(q), Priority: pref, Port: s.Port, Target: target})
-	}
-}
-
-const (
-	// nameServer is the zone's only one: every host runs its own, with its own answers.
-	nameServer = "localhost."
-	// negativeTTL is the SOA's minimum, in seconds.
-	negativeTTL = 1
-)
-
-// addAuthority adds the zone's SOA or NS, and reports whether the query was for one of them.
-func (h *handler) addAuthority(q *query, m *reply) bool {
-	if q.qtype != dns.TypeSOA && q.qtype != dns.TypeNS || !strings.EqualFold(q.owner, string(q.zone)) {
-		return false
-	}
-	if q.qtype == dns.TypeSOA {
-		m.Answer = append(m.Answer, newSOA(q.owner, h.hostZone, h.ttl))
-	} else {
-		m.Answer = append(m.Answer, &dns.NS{Hdr: h.header(q), Ns: nameServer})
-	}
-	return true
-}
-
-func (h *handler) negativeSOA(zone qname.Zone) dns.RR {
-	return newSOA(string(zone), h.hostZone, min(h.ttl, negativeTTL))
-}
-
-// newSOA fills in the serial and the timers for form's sake: no secondary reads them.
-func newSOA(owner string, mailZone qname.Zone, ttl uint32) *dns.SOA {
-	return &dns.SOA{
-		Hdr: dns.RR_Header{Name: owner, Rrtype: dns.TypeSOA, Class: dns.ClassINET, Ttl: ttl},
-		Ns:  nameServer, Mbox: mailZone.Host("hostmaster"),
-		Serial: 1, Refresh: 7200, Retry: 1800, Expire: 86400, Minttl: negativeTTL,
+		q.add(append(binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, pref), s.Port), target...))
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"slices"
 	"strings"
@@ -70,7 +69,8 @@ func instanceOf(c *caddy.Controller) *instance {
 }
 
 func (in *instance) start() (err error) {
-	in.shared.Log = slog.New(logHandler{})
+	defer logQueue.Flush()
+	in.shared.Log = logQueue.Logger(logHandler{})
 	in.shared.Server = in.describeServer()
 	if in.daemon, err = daemon.Start(in.shared); err != nil {
 		return plugin.Error(pluginName, in.locate(err))
@@ -92,6 +92,7 @@ func (in *instance) stop() error {
 	if in.daemon != nil {
 		in.daemon.Stop()
 	}
+	logQueue.Flush()
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -158,6 +159,19 @@ func (u *upstream) ask(ctx context.Context, name string, qtype uint16, send exch
 		return nil, errors.New(cmp.Or(dns.RcodeToString[response.Rcode], "unknown rcode"))
 	}
 	return response, nil
+}
+
+// ipOf returns the address in an A or AAAA record, and zero for any other.
+func ipOf(rr dns.RR) netip.Addr {
+	var raw net.IP
+	switch rr := rr.(type) {
+	case *dns.A:
+		raw = rr.A
+	case *dns.AAAA:
+		raw = rr.AAAA
+	}
+	ip, _ := netip.AddrFromSlice(raw)
+	return ip.Unmap()
 }
 
 // unstated is the lifetime of a response that gives none.

@@ -9,6 +9,9 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
+// maxAnswers bounds a Table. Any more are worked out each time.
+const maxAnswers = 1 << 21
+
 // A Table holds answers by question. They are shared, and must never change. Its
 // methods may be called from many goroutines.
 type Table[Q comparable, A any] struct {
@@ -57,9 +60,11 @@ func (t *Table[Q, A]) Store(question Q, answer A, lease *Lease) {
 	if !lease.Holds() {
 		return
 	}
-	t.answers.Store(question, leased[A]{answer, *lease})
+	if t.answers.Size() < maxAnswers {
+		t.answers.Store(question, leased[A]{answer, *lease})
+	}
 
-	// Sweeping as the table doubles bounds it, at a constant cost for each answer and with no timer.
+	// Sweeping as the table doubles keeps it small, at a constant cost for each answer and with no timer.
 	const fewest = 1024
 	if n := t.stored.Add(1); n > max(fewest, t.kept.Load()) && t.stored.CompareAndSwap(n, 0) {
 		t.answers.DeleteMatching(func(_ Q, held leased[A]) (drop, stop bool) { return !held.lease.Holds(), false })
