@@ -14,6 +14,7 @@ linters:
     - durationcheck
     - errname
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - gocognit
     - gocritic
@@ -30,6 +31,11 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|mono\.Now|rate\.Limiter\.(Allow|Reserve|Wait|WaitN))$
+          msg: the rules are told the time
     gocognit:
       min-complexity: 30
     nolintlint:
@@ -53,12 +59,41 @@ linters:
             - {pkg: github.com/prometheus, desc: the plugin collects metrics from Stats}
             - {pkg: golang.org/x/sys, desc: the engine makes no system calls}
             - {pkg: syscall, desc: the engine makes no system calls}
+        # Within the engine: wire, self, neigh, then probe and choose, then core. paths stands alone.
+        rules:
+          files: ["${base-path}/ibarp/internal/**", "!$test"]
+          deny:
+            - {pkg: sync, desc: the rules have no lock}
+            - {pkg: context, desc: the rules never wait}
+            - {pkg: log, desc: the rules return what has happened}
+            - {pkg: github.com/ibarp/coredns-ibarp/internal/logqueue, desc: the rules return what has happened}
+        wire-self-paths:
+          files: ["${base-path}/ibarp/internal/{wire,self,paths}/**", "!$test"]
+          deny:
+            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/self, desc: wire and paths know nothing of this node}
+            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/neigh, desc: these know nothing of the cache}
+        below-core:
+          files: ["${base-path}/ibarp/internal/{wire,self,paths,neigh,probe,choose}/**", "!$test"]
+          deny:
+            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/probe, desc: only core joins the parts}
+            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/paths, desc: only core joins the parts}
+            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/choose, desc: only core joins the parts}
+            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/core, desc: only core joins the parts}
+            - {pkg: github.com/ibarp/coredns-ibarp/internal/view, desc: only core joins the parts}
+        view:
+          files: ["${base-path}/internal/{view,mono,logqueue}/**", "!$test"]
+          deny:
+            - {pkg: github.com/ibarp/coredns-ibarp/ibarp, desc: these know nothing of how answers are made}
+            - {pkg: github.com/ibarp/coredns-ibarp/resolver, desc: these know nothing of how answers are made}
         below-plugin:
           files: ["${base-path}/hw/**", "${base-path}/ibarp/**", "${base-path}/resolver/**", "!$test"]
           deny:
             - {pkg: github.com/coredns, desc: only the plugin knows CoreDNS}
             - {pkg: github.com/ibarp/coredns-ibarp/plugin, desc: only the mains import the plugin}
   exclusions:
+    rules:
+      - {linters: [forbidigo], path-except: ^ibarp/internal/}
+      - {linters: [forbidigo], path: _test\.go$}
     presets:
       - std-error-handling # Close, Flush, Print and the like
 
