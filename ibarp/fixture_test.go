@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -47,6 +48,8 @@ type fixture struct {
 	*Engine
 	tb   testing.TB
 	sent chan sent
+	// sa is 0 for no access to the SA, 1 for "no records", 2 for another LID, and more for the usual one.
+	sa atomic.Uint32
 }
 
 type sent struct {
@@ -86,8 +89,14 @@ func (fixtureHost) Watch(ctx context.Context, _ hw.Observer) error {
 
 func (fixtureHost) Solicit(hw.InterfaceID, netip.Addr) error { return nil }
 
-func (fixtureHost) QueryPath(context.Context, hw.PathQuery) (hw.Path, error) {
-	return hw.Path{}, hw.ErrNoSAAccess
+func (h fixtureHost) QueryPath(_ context.Context, q hw.PathQuery) (hw.Path, error) {
+	switch h.sa.Load() {
+	case 0:
+		return hw.Path{}, hw.ErrNoSAAccess
+	case 1:
+		return hw.Path{}, hw.ErrNoPath
+	}
+	return hw.Path{SGID: q.SGID, DGID: q.DGID, PKey: q.PKey, DLID: hw.LID(min(h.sa.Load(), 3))}, nil
 }
 
 func (h fixtureHost) Send(_ hw.InterfaceID, to hw.Addr, arp []byte) error {

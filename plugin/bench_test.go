@@ -12,23 +12,27 @@ import (
 	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
 )
 
-// warmQuery returns a function that has a handler answer a query from its cache.
-func warmQuery(tb testing.TB, name string, qtype uint16) func() {
-	d, err := daemon.Start(daemon.Config{Simulate: 100, Log: slog.New(slog.DiscardHandler)})
+func simulatedHandler(tb testing.TB) *handler {
+	d, err := daemon.Start(daemon.Config{Simulate: 8, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(d.Stop)
 	h := &handler{zones: []qname.Zone{defaultZone}, hostZone: defaultZone}
 	h.attach(d)
+	return h
+}
 
-	w, request := new(lastReply), new(dns.Msg).SetQuestion(defaultZone.Host(name), qtype)
+// warmQuery returns a function that has a handler answer a query from its cache.
+func warmQuery(tb testing.TB, name string, qtype uint16) func() {
+	h, w, request := simulatedHandler(tb), new(lastReply), new(dns.Msg).SetQuestion(defaultZone.Host(name), qtype)
 	query := func() {
 		if _, err := h.ServeDNS(context.Background(), w, request); err != nil || len(w.reply.Answer) == 0 {
 			tb.Fatalf("%v, %v", w.reply, err)
 		}
 	}
 	query()
+	query() // the first has asked the fabric, and such an answer is not kept
 	return query
 }
 

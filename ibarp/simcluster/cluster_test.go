@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
@@ -127,25 +128,27 @@ func liveHeap() int {
 }
 
 // BenchmarkHeapPerNode reports an engine's memory for each dual-port aware peer
-// with two IPs and two paths.
+// with two IPs and two paths: alone, and with the answer to a Lookup kept ready.
 func BenchmarkHeapPerNode(b *testing.B) {
 	for _, hosts := range []int{4000, 40000} {
 		b.Run(fmt.Sprint("hosts=", hosts), func(b *testing.B) {
 			c := runCluster(b, hosts)
 			for b.Loop() {
-				b.ReportMetric(heapPerNode(b, c), "heap-B/node")
+				cached, ready := heapPerNode(b, c)
+				b.ReportMetric(cached, "heap-B/node")
+				b.ReportMetric(ready, "with-answer-B/node")
 			}
 			b.ReportMetric(0, "ns/op")
 		})
 	}
 }
 
-func heapPerNode(b *testing.B, c *simcluster.Cluster) float64 {
+func heapPerNode(b *testing.B, c *simcluster.Cluster) (cached, ready float64) {
 	ctx, cancel := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
-	engine := ibarp.New(c.Node(1).Host, ibarp.Config{})
+	engine := ibarp.New(c.Node(1).Host, ibarp.Config{Refresh: time.Hour})
 	running.Go(func() {
 		if err := engine.Run(ctx); err != nil {
 			b.Error(err)
@@ -164,5 +167,14 @@ func heapPerNode(b *testing.B, c *simcluster.Cluster) float64 {
 			}
 		}
 	}
-	return float64(liveHeap()-before) / float64(engine.Stats().Level2.Entries)
+	perNode := func() float64 { return float64(liveHeap()-before) / float64(engine.Stats().Level2.Entries) }
+	cached = perNode()
+	for n := 2; n <= c.Len(); n++ {
+		if peer := c.Node(n); !peer.Legacy {
+			if err := engine.Lookup(ctx, &ibarp.Query{Target: byGUID(peer.GUID), LIDs: true}, new(ibarp.Node)); err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+	return cached, perNode()
 }

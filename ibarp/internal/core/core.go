@@ -83,6 +83,11 @@ func (c *Core) settle() {
 		for _, ip := range changes.Held {
 			c.Board.Change(view.IPSubject(ip))
 		}
+		for _, q := range changes.Hopeful {
+			if q.Target.IP.IsValid() && c.Prober.Missed(q) != 0 {
+				c.Board.Change(view.IPSubject(q.Target.IP))
+			}
+		}
 		c.followInPaths(&changes)
 		c.Prober.Follow(c.Now, &changes)
 
