@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -168,5 +169,46 @@ func TestListedHolderYieldsWhileOurLinkToItIsDown(t *testing.T) {
 		portOf(w.self, 0).Unplug()
 		time.Sleep(time.Second)
 		wantFirst(w.T, lookup(w.T, w.resolver(nil, birchHosts), "10.0.0.2", Options{}), 0x22)
+	})
+}
+
+func TestFilesDoNotChangeTheOrderWhileOurLinkIsDown(t *testing.T) {
+	for name, files := range map[string][]string{
+		"no files": nil, "a dump": {dump("birch", 2)}, "hosts": {birchHosts}, "both": {birchHosts, dump("birch", 2)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, ibarp.Config{}, func(w *world) {
+				w.aware(2, "birch")
+				r := w.resolver(nil, files...)
+				portOf(w.self, 0).Unplug()
+				time.Sleep(time.Second)
+				for _, what := range []string{"0x21", "0x22", "10.0.0.2", "birch"} {
+					wantFirst(w.T, lookup(w.T, r, what, Options{}), 0x22)
+					wantFirst(w.T, lookup(w.T, r, what, Options{Full: true}), 0x22)
+				}
+			})
+		})
+	}
+}
+
+func TestPortBehindOurDeadLinkIsNotFirstFromADump(t *testing.T) {
+	inWorld(t, ibarp.Config{}, func(w *world) {
+		w.legacy(2)
+		portOf(w.self, 0).Unplug()
+		time.Sleep(time.Second)
+		for _, files := range [][]string{{dump("birch", 2)}, {birchHosts, dump("birch", 2)}} {
+			wantFirst(w.T, lookup(w.T, w.resolver(nil, files...), "0x21", Options{Full: true}), 0x22)
+		}
+	})
+}
+
+func TestRoutesGivesTheSameNodeAsLookup(t *testing.T) {
+	inWorld(t, ibarp.Config{}, func(w *world) {
+		w.legacy(2)
+		r, node := w.resolver(nil, birchHosts), new(ibarp.Node)
+		routes, err := r.Routes(w.Context(), target("birch"), Options{}, node)
+		if want := show(wantEndpoints(w.T, r, "birch", both(ibarp.Legacy, 2)...)); err != nil || len(routes) != 2 || !slices.Equal(show(node), want) {
+			w.Errorf("got %d routes, %v and %q, want %q", len(routes), err, show(node), want)
+		}
 	})
 }
