@@ -110,9 +110,16 @@ func coldAllToAll(t *testing.T, size int, loss float64, spread time.Duration) {
 		if each > target || failed > 0 {
 			t.Errorf("want at most %d messages and no failed lookup", target)
 		}
-		// Without loss no answer may be partial, and with it no more than the share that is lost.
+		// Without loss no answer may be partial. With it, some must be: no number of tries
+		// tells an aware host whose packets were lost from a legacy one, which must not be
+		// kept waiting. They are no more than the share that is lost, and soon whole.
 		if lookups := size * (size - 1) * len(l.rails); float64(asLegacy.Load()) > loss*float64(lookups) {
 			t.Errorf("too many of %d lookups gave one port", lookups)
+		}
+		asLegacy.Store(0)
+		failed, _ = everyPair(l.hosts, spread, func(from, to *host) bool { return findsEachIP(from, to, &asLegacy) })
+		if failed > 0 || asLegacy.Load() > 0 {
+			t.Errorf("%v later, %d lookups fail and %d still give one port", announcing, failed, asLegacy.Load())
 		}
 	})
 }
