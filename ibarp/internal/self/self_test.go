@@ -1,0 +1,195 @@
+package self
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+const start = mono.Time(time.Hour)
+
+// iface is ibN, which is up, on port 0x10+N.
+func iface(n int, pkey hw.PKey, prefix string) hw.Interface {
+	return hw.Interface{
+		ID: hw.InterfaceID(n), Name: fmt.Sprint("ib", n), PKey: pkey, Carrier: true,
+		Addr:     hw.Addr{GID: hw.NewGID(hw.DefaultPrefix, hw.GUID(0x10+n)), QPN: 0x48},
+		Port:     hw.Port{State: hw.PortActive, LID: hw.LID(1 + n), SMLID: 9},
+		Prefixes: []netip.Prefix{netip.MustParsePrefix(prefix)},
+	}
+}
+
+func nodeWith(interfaces ...hw.Interface) *Node {
+	n := new(Node)
+	n.Configure("me", 0)
+	n.SetInterfaces(start, interfaces)
+	return n
+}
+
+func kinds(changes []Change) (list []ChangeKind) {
+	for _, c := range changes {
+		list = append(list, c.Kind)
+	}
+	return list
+}
+
+func TestInterfaceEvents(t *testing.T) {
+	addIP := func(prefix string) func(*hw.Interface) {
+		return func(i *hw.Interface) { i.Prefixes = append(i.Prefixes, netip.MustParsePrefix(prefix)) }
+	}
+	replaced := []ChangeKind{LinkGone, LinkUp, Readdressed, NewRecord}
+	for name, tt := range map[string]struct {
+		event func(*hw.Interface)
+		want  []ChangeKind
+	}{
+		"nothing":            {func(*hw.Interface) {}, nil},
+		"no carrier":         {func(i *hw.Interface) { i.Carrier = false }, []ChangeKind{LinkDown, NewRecord}},
+		"port in INIT":       {func(i *hw.Interface) { i.Port.State = hw.PortInit }, []ChangeKind{LinkDown, NewRecord}},
+		"no LID":             {func(i *hw.Interface) { i.Port.LID = 0 }, []ChangeKind{LinkDown, NewOrigin, NewRecord}},
+		"new LID":            {func(i *hw.Interface) { i.Port.LID++ }, []ChangeKind{NewLID, NewOrigin, NewRecord}},
+		"new LMC":            {func(i *hw.Interface) { i.Port.LMC++ }, []ChangeKind{NewOrigin, NewRecord}},
+		"new SM":             {func(i *hw.Interface) { i.Port.SMLID++ }, []ChangeKind{NewOrigin}},
+		"register again":     {func(i *hw.Interface) { i.Port.Reregistrations++ }, []ChangeKind{Reregistered}},
+		"new QPN":            {func(i *hw.Interface) { i.Addr.QPN++ }, []ChangeKind{NewRecord}},
+		"IP in its subnet":   {addIP("10.0.0.7/24"), []ChangeKind{NewRecord}},
+		"IP in a new subnet": {addIP("fd00::1/64"), []ChangeKind{Readdressed, NewRecord}},
+		"link-local IPv6":    {addIP("fe80::1/64"), nil},
+		"a bond's failover":  {func(i *hw.Interface) { i.Addr.GID[15]-- }, replaced},
+		"another partition":  {func(i *hw.Interface) { i.PKey = 0x8002 }, replaced},
+		"no GUID":            {func(i *hw.Interface) { i.Addr.GID = hw.GID{} }, []ChangeKind{LinkGone}},
+	} {
+		ib0 := iface(0, 0xffff, "10.0.0.1/24")
+		n := nodeWith(ib0)
+		old := *n
+		tt.event(&ib0)
+		got := kinds(n.SetInterfaces(start+1, []hw.Interface{ib0}))
+		if diff := cmp.Diff(tt.want, got, cmpopts.SortSlices(func(a, b ChangeKind) bool { return a < b })); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+		if grew := n.Sequence > old.Sequence; grew != slices.Contains(got, NewRecord) || n.GUID != old.GUID || n.Incarnation != old.Incarnation {
+			t.Errorf("%s: %+v became %+v; want the same life, and a higher sequence for a new record alone", name, old, *n)
+		}
+		if was := old.Links[0]; slices.Contains(got, LinkGone) && (was.Up() || len(n.Links) > 0 && n.Links[0].Serial == was.Serial) {
+			t.Errorf("%s: the link that is gone is up, or its serial is in use", name)
+		}
+	}
+}
+
+func TestOnlyALinkThatComesBackIsHeldDown(t *testing.T) {
+	ib0 := iface(0, 0xffff, "10.0.0.1/24")
+	n := nodeWith(ib0)
+	l, first := n.Links[0], n.Links[0].HeldUntil
+	for _, ib0.Carrier = range []bool{false, true} {
+		n.SetInterfaces(start+1, []hw.Interface{ib0})
+	}
+	if first != 0 || l.UpSince != start+1 || l.HeldUntil.Sub(l.UpSince) != 5*time.Second {
+		t.Errorf("held until %d at first; then up since %d, and held until %d", first, l.UpSince, l.HeldUntil)
+	}
+}
+
+func TestIdentityAndWarnings(t *testing.T) {
+	child, ib1, ib2 := iface(0, 0x8001, "10.1.0.1/24"), iface(1, 0xffff, "10.0.0.1/24"), iface(2, 0xffff, "10.0.0.2/24")
+	child.Child, ib2.AnswersForSiblings = true, true
+	n := new(Node)
+	set := func(all ...hw.Interface) func() []Change {
+		return func() []Change { return n.SetInterfaces(start, all) }
+	}
+	for i, step := range []struct {
+		do       func() []Change
+		guid     hw.GUID
+		err      error
+		warnings []ChangeKind
+	}{
+		{set(), 0, ErrNoInterface, nil},
+		{set(child), 0, ErrNoGUID, []ChangeKind{NoGUID}},
+		{set(child), 0, ErrNoGUID, nil},
+		{set(child, ib2, ib1), 0x11, nil, []ChangeKind{AnswersARP}},
+		{set(ib2), 0x11, nil, nil},
+		{func() []Change { return n.Configure("me", 0x99) }, 0x99, nil, nil},
+	} {
+		old := *n
+		warnings := slices.DeleteFunc(kinds(step.do()), func(k ChangeKind) bool { return k < AnswersARP })
+		if n.GUID != step.guid || !errors.Is(n.Usable(), step.err) || !slices.Equal(warnings, step.warnings) {
+			t.Errorf("step %d: GUID %v, error %v, warnings %v; want %+v", i, n.GUID, n.Usable(), warnings, step)
+		}
+		if n.GUID != old.GUID && n.Incarnation == old.Incarnation {
+			t.Errorf("step %d: another GUID has the same incarnation", i)
+		}
+	}
+}
+
+func TestForSettlesThePartitionWhicheverLinksAreUp(t *testing.T) {
+	all := []hw.Interface{iface(0, 0x8001, "10.0.0.1/16"), iface(1, 0x8002, "10.0.0.2/16"), iface(2, 0x8001, "10.0.0.3/16"), iface(3, 0x8003, "10.0.9.1/24")}
+	for up := range 1 << len(all) {
+		for i := range all {
+			all[i].Carrier = up>>i&1 == 1
+		}
+		links, shared := nodeWith(all...).Links, 0
+		if !all[0].Carrier && all[2].Carrier {
+			shared = 2
+		}
+		for ip, want := range map[string]*Link{"10.0.0.5": links[shared], "10.0.9.5": links[3], "10.1.0.5": nil} {
+			if got := links.For(netip.MustParseAddr(ip)); got != want {
+				t.Errorf("links up %04b: For(%s) = %+v, want %+v", up, ip, got, want)
+			}
+		}
+	}
+}
+
+func TestNodeIsKnownByWhatIsInThePartition(t *testing.T) {
+	n := nodeWith(iface(0, 0xffff, "10.0.0.1/24"), iface(1, 0x0001, "10.1.0.1/24"), iface(2, 0xffff, "10.0.0.2/24"))
+	for q, want := range map[wire.Question]bool{
+		{Name: "me"}: true, {Name: "other"}: false, {GUID: 0x10}: true, {GUID: 0x11}: true, {GUID: 0x12}: false,
+		{IP: netip.MustParseAddr("10.1.0.1")}: true, {IP: netip.MustParseAddr("10.0.0.1")}: false,
+	} {
+		if got := n.IsAskedFor(q, 0x8001); got != want {
+			t.Errorf("IsAskedFor(%v) = %t", q, got)
+		}
+	}
+	if got := n.Adverts[0x8001].Parts[0].Endpoints; len(got) != 1 || got[0].Addr != n.Links[1].Addr || got[0].LID != 2 {
+		t.Errorf("the record lists %+v, want ib1 alone", got)
+	}
+}
+
+func TestServices(t *testing.T) {
+	n := nodeWith(iface(0, 0xffff, "10.0.0.1/24"), iface(1, 0xffff, "10.0.0.2/24"))
+	kv, ud := wire.Service{Name: "kv", Port: 80}, wire.Service{Name: "ud", QPN: 9, QKey: 1}
+	for _, tt := range []struct {
+		Publication
+		refusal string
+	}{
+		{Publication{kv, ""}, "<nil>"},
+		{Publication{kv, "ib1"}, "already"},
+		{Publication{ud, ""}, "name its interface"},
+		{Publication{ud, "ib7"}, "no IPoIB interface"},
+		{Publication{ud, "ib1"}, "<nil>"},
+		{Publication{wire.Service{Name: "KV", Port: 80}, ""}, "lower-case"},
+		{Publication{wire.Service{Name: "both", Port: 80, QPN: 9}, "ib0"}, "either"},
+	} {
+		if changes, err := n.Publish(&tt.Publication); !strings.Contains(fmt.Sprint(err), tt.refusal) || (err == nil) != (len(changes) == 1) {
+			t.Errorf("Publish(%+v) = %v, %v; want %q", tt.Publication, changes, err, tt.refusal)
+		}
+	}
+	for _, want := range [][][]wire.Service{{{kv}, {kv, ud}}, {nil, {ud}}} {
+		eps := n.Adverts[0xffff].Parts[0].Endpoints
+		if diff := cmp.Diff(want, [][]wire.Service{eps[0].Services, eps[1].Services}); diff != "" {
+			t.Errorf("advertised (-want +got):\n%s", diff)
+		}
+		n.Withdraw(n.Services[0])
+	}
+	for i := range 65 {
+		if _, err := n.Publish(&Publication{Service: wire.Service{Name: fmt.Sprint("s", i), Port: 80}}); (err == nil) != (i < 64) {
+			t.Errorf("service %d of 64: %v", i+1, err)
+		}
+	}
+}
