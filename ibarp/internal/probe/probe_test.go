@@ -1,0 +1,231 @@
+package probe
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+const start = mono.Time(time.Hour)
+
+var peer = hw.Addr{GID: hw.NewGID(hw.DefaultPrefix, 0x20), QPN: 0x48}
+
+// A rig is a Prober with one link. It traces what is sent, and when, in milliseconds:
+// "ext@0" is an extended request to the group, and "arp@10" a standard one.
+type rig struct {
+	*Prober
+	link    *self.Link
+	clock   mono.Time
+	trace   []string
+	packets []Packet
+}
+
+func newRig() *rig {
+	n := new(self.Node)
+	n.Configure("me", 0)
+	n.SetInterfaces(1, []hw.Interface{{
+		Addr: hw.Addr{GID: hw.NewGID(hw.DefaultPrefix, 0x10), QPN: 0x48}, Broadcast: hw.BroadcastGroup(hw.DefaultPKey),
+		PKey: hw.DefaultPKey, Carrier: true, Port: hw.Port{State: hw.PortActive, LID: 1},
+		Prefixes: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/8"), netip.MustParsePrefix("fd00::1/64")},
+	}})
+	return &rig{Prober: New(n), link: n.Links[0], clock: start}
+}
+
+func (r *rig) label(p Packet) string {
+	switch m := p.Message; {
+	case p.Solicit.IsValid():
+		return "solicit"
+	case p.To == peer:
+		return "unicast-" + m.Kind.String()
+	case p.To == r.link.Broadcast && !m.Extended:
+		return map[hw.Flags]string{0: "arp", hw.FlagAware: "marked"}[m.Sender.Flags]
+	case p.To == hw.ExtendedGroup(r.link.Broadcast) && m.Extended:
+		return strings.Replace(m.Kind.String(), "request", "ext", 1)
+	}
+	return fmt.Sprint(p)
+}
+
+// at does all that is due up to a millisecond, and returns a time in it that no step has had.
+func (r *rig) at(ms int) mono.Time {
+	for until := start.Add(time.Duration(ms)*time.Millisecond + 500*time.Microsecond); ; r.Tick(r.clock) {
+		work, when := r.Work(), fmt.Sprint("@", r.clock.Sub(start).Milliseconds())
+		for _, p := range work.Packets {
+			r.trace, r.packets = append(r.trace, r.label(p)+when), append(r.packets, p)
+		}
+		for _, q := range work.Advanced {
+			r.trace = append(r.trace, map[error]string{nil: "end", ErrBusy: "busy", self.ErrLinkDown: "down"}[q.Err]+when)
+		}
+		for range work.Unanswered {
+			r.trace = append(r.trace, "silence")
+		}
+		if r.Due() > until {
+			r.clock = max(r.clock+1, until.Add(-500*time.Microsecond))
+			return r.clock
+		}
+		r.clock = max(r.clock+1, r.Due())
+	}
+}
+
+func (r *rig) result() string { r.at(10000); return strings.Join(r.trace, " ") }
+
+func (r *rig) hear(ms int, by hw.Delivery, serial int, questions ...wire.Question) {
+	m := &wire.Message{Sender: peer, Extended: true, Serial: uint16(serial), Questions: questions, Record: wire.Record{Incarnation: 1}}
+	r.Hear(r.at(ms), neigh.Arrival{Message: m, Link: r.link, Delivery: by})
+}
+
+func forIP(i int, reason neigh.Reason) neigh.Need {
+	return neigh.Need{Question: neigh.WhoHas(netip.AddrFrom4([4]byte{10, 1, byte(i >> 8), byte(i)}), hw.DefaultPKey), Reason: reason}
+}
+
+func forName(name string) neigh.Need {
+	return neigh.Need{Question: neigh.Question{Target: wire.Question{Name: name}}}
+}
+
+func TestTries(t *testing.T) {
+	const nameMiss = "ext@0 ext@100 ext@300 ext@550 end@880"
+	name, ip, check := forName("n1"), forIP(1, neigh.Find), forIP(1, neigh.CheckIP)
+	alive := neigh.Need{Question: neigh.IsAlive(0x20, hw.DefaultPKey), Reason: neigh.CheckNode}
+	v6 := neigh.Need{Question: neigh.WhoHas(netip.MustParseAddr("fd00::2"), hw.DefaultPKey), Reason: neigh.CheckIP}
+	unicast := alive
+	unicast.Only = []neigh.Unicast{{From: newRig().link, To: peer}}
+	answer := func(ms int) func(*rig) {
+		return func(r *rig) { r.Follow(r.at(ms), &neigh.Changes{Answered: []neigh.Question{ip.Question}}) }
+	}
+	for title, tt := range map[string]struct {
+		need neigh.Need
+		then func(*rig)
+		want string
+	}{
+		"a name":             {name, nil, nameMiss},
+		"an unknown IP":      {ip, nil, "ext@0 arp@10 arp@110 ext@110 arp@310 ext@310 arp@560 ext@560 end@890 silence"},
+		"a legacy IP":        {check, nil, "arp@0 arp@100 arp@300 arp@550 end@880 silence"},
+		"a legacy IPv6":      {v6, nil, "solicit@0 solicit@100 solicit@300 solicit@550 end@880 silence"},
+		"an aware node":      {alive, nil, "ext@0 ext@100 ext@220 end@350 silence"},
+		"one off the group":  {unicast, nil, "unicast-request@0 unicast-request@100 unicast-request@220 end@350 silence"},
+		"its kernel":         {forIP(1, neigh.CheckKernel), nil, "arp@0 arp@100 arp@300 end@550 silence"},
+		"an invitation":      {forIP(1, neigh.Invite), nil, "ext@0"},
+		"an engine answers":  {ip, answer(5), "ext@0 end@5"},
+		"a kernel answers":   {ip, answer(15), "ext@0 arp@10 end@15"},
+		"a second lookup":    {name, func(r *rig) { r.Ask(r.at(50), name) }, nameMiss},
+		"our link goes down": {check, func(r *rig) { r.at(50); r.link.Carrier = false }, "arp@0 down@100"},
+		"a busy group": {ip, func(r *rig) {
+			for i := range 64 {
+				r.Hear(r.at(1), neigh.Arrival{Message: &wire.Message{Kind: wire.Reply, Serial: uint16(i)}, Link: r.link, Delivery: hw.Multicast})
+			}
+			answer(350)(r)
+		}, "ext@0 ext@10 ext@110 ext@210 arp@310 end@350"},
+		"another node asks the same": {forName("n0"), func(r *rig) {
+			r.Ask(r.at(1), name)
+			r.hear(2, hw.Multicast, 1, name.Target)
+			r.Follow(r.at(50), &neigh.Changes{Answered: []neigh.Question{name.Question, forName("n0").Question}})
+		}, "ext@0 end@50 end@50"},
+	} {
+		r := newRig()
+		if r.Ask(r.at(0), tt.need); tt.then != nil {
+			tt.then(r)
+		}
+		if got := r.result(); got != tt.want || r.Len() != 0 {
+			t.Errorf("%s: %d left open\n got %s\nwant %s", title, r.Len(), got, tt.want)
+		}
+	}
+}
+
+func TestMissIsRememberedForASecondOrUntilThereIsHope(t *testing.T) {
+	need := forName("n1")
+	for _, tt := range []struct {
+		ms      int
+		hopeful []neigh.Question
+		asks    bool
+	}{{1879, nil, false}, {1881, nil, true}, {900, []neigh.Question{need.Question}, true}} {
+		r := newRig()
+		r.Ask(r.at(0), need)
+		if r.Follow(r.at(tt.ms), &neigh.Changes{Hopeful: tt.hopeful, Needs: []neigh.Need{need}}); (r.Open(need.Question) != nil) != tt.asks {
+			t.Errorf("got the opposite of %+v", tt)
+		}
+	}
+}
+
+func TestFloodOfNamesSharesRequestsAndLeavesRoomForChecks(t *testing.T) {
+	r, now := newRig(), start
+	for i := range 8193 {
+		if q := r.Ask(now, forName(fmt.Sprintf("node%04d", i))); errors.Is(q.Err, ErrBusy) != (i == 8192) {
+			t.Fatalf("question %d: %v", i, q.Err)
+		}
+	}
+	r.Ask(now, neigh.Need{Question: neigh.IsAlive(0x20, hw.DefaultPKey), Reason: neigh.CheckNode})
+	if r.at(60); strings.Join(r.trace, " ") != "ext@0 ext@25 ext@50" {
+		t.Fatalf("sent %v, want a request every 25 ms", r.trace)
+	}
+	if m := r.packets[0].Message; m.Questions[0].GUID != 0x20 || len(m.Questions) < 200 || len(m.Append(nil)) > hw.MaxARPLen {
+		t.Errorf("the first has %d questions in %d bytes, and starts with %v, not the check", len(m.Questions), len(m.Append(nil)), m.Questions[0])
+	}
+	if r.at(3000); r.Len() != 0 || r.Ask(r.clock, forName("next")).Err != nil {
+		t.Errorf("%d questions are still open, or the budget is still spent", r.Len())
+	}
+}
+
+func TestBroadcastsKeepToTheirBudgets(t *testing.T) {
+	r := newRig()
+	var last *Inquiry
+	for i := range 1000 {
+		r.Ask(start, forIP(i, neigh.Find))
+		last = r.Ask(start, forIP(1000+i, neigh.CheckIP))
+	}
+	if r.at(1000); !errors.Is(last.Err, ErrBusy) || r.Missed(last.Question) != 0 {
+		t.Errorf("a check that has no turn within 2 s ends with %v, or counts as a miss", last.Err)
+	}
+	sent := map[bool]int{}
+	for _, p := range r.packets {
+		if !p.Message.Extended {
+			sent[p.Message.Questions[0].IP.Less(forIP(1000, 0).Target.IP)]++
+		}
+	}
+	if searches, checks := sent[true], sent[false]; checks != 256+250 || searches < 256 || searches > 256+175 {
+		t.Errorf("%d searches and %d checks in a second; want 256 and then 250 a second for each, the searches from 300 ms on", searches, checks)
+	}
+}
+
+func TestRepliesAndAnnouncements(t *testing.T) {
+	const series = "announcement@0 announcement@150 announcement@600 announcement@1500 announcement@3000"
+	me := wire.Question{Name: "me"}
+	ask := func(by hw.Delivery, q wire.Question, times ...int) func(*rig) {
+		return func(r *rig) {
+			for _, ms := range times {
+				r.hear(ms, by, ms, q)
+			}
+		}
+	}
+	announce := func(r *rig, ms int) { r.Announce(r.at(ms), hw.DefaultPKey) }
+	for name, tt := range map[string]struct {
+		do   func(*rig)
+		want string
+	}{
+		"a request for another":  {ask(hw.Multicast, wire.Question{Name: "you"}, 0), ""},
+		"at once, then merged":   {ask(hw.Multicast, me, 0, 10, 20, 150, 400), "reply@0 reply@100 reply@200 reply@400"},
+		"unicast for unicast":    {ask(hw.Unicast, me, 0, 10), "unicast-reply@0 unicast-reply@10"},
+		"copies of one request":  {func(r *rig) { r.hear(0, hw.Multicast, 1, me); r.hear(1, hw.Multicast, 1, me) }, "reply@0"},
+		"a link that has gone":   {func(r *rig) { ask(hw.Multicast, me, 0, 10)(r); r.Release(r.link) }, "reply@0"},
+		"our request is a reply": {func(r *rig) { ask(hw.Multicast, me, 0, 10)(r); r.Ask(r.at(20), forIP(1, neigh.Invite)) }, "reply@0 ext@20"},
+		"five in 3 s":            {func(r *rig) { announce(r, 0) }, series},
+		"under mark":             {func(r *rig) { r.Mark = true; announce(r, 0) }, strings.Replace(series, "@600", "@600 marked@600", 1)},
+		"another partition":      {func(r *rig) { r.Announce(r.at(0), 0x8001) }, ""},
+		"a link that goes down":  {func(r *rig) { announce(r, 0); r.at(1); r.link.Carrier = false }, "announcement@0"},
+		"goodbye":                {(*rig).Goodbye, "goodbye@0 goodbye@0"},
+		"a burst of changes": {func(r *rig) { announce(r, 0); announce(r, 1); announce(r, 2) },
+			"announcement@0 announcement@20 announcement@170 announcement@620 announcement@1520 announcement@3020"},
+	} {
+		r := newRig()
+		if tt.do(r); r.result() != tt.want {
+			t.Errorf("%s:\n got %s\nwant %s", name, r.result(), tt.want)
+		}
+	}
+}
