@@ -144,3 +144,24 @@ func TestEviction(t *testing.T) {
 		{"then one not used lately", []step{arp(0x10, 1), arp(0x20, 2), arp(0x30, 3), use(1), use(2), use(3), room(2), use(2), room(1)}, "20=(20 legacy [.2])"},
 	})
 }
+
+// A kept answer marks nothing, so it must end when its node's mark is taken off.
+func TestEvictionAltersTheNodesThatItSpares(t *testing.T) {
+	r := newRig()
+	for _, s := range []step{arp(0x10, 1), arp(0x20, 2), use(1), use(2), func(r *rig) { r.Capacity = 1 }} {
+		r.do(s)
+	}
+	if spared := r.Index.GUIDs(); len(spared) != 1 || !slices.Contains(r.last.Altered, spared[0]) || r.last.Evictions != 1 {
+		t.Errorf("%v is left after %+v", spared, r.last)
+	}
+}
+
+func TestLegacyEndpointComesBackOneIPAtATime(t *testing.T) {
+	r := newRig()
+	for _, s := range []step{arp(0x10, 1), check(1), silence, arp(0x10, 2)} {
+		r.do(s)
+	}
+	if old, latest := r.Index.Confirmed(ipOf(1), pkey), r.Index.Confirmed(ipOf(2), pkey); old != 0 || latest != r.clock {
+		t.Errorf("its old IP is confirmed at %d and its new one at %d; want 0 and %d", old, latest, r.clock)
+	}
+}
