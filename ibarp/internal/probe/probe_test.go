@@ -139,6 +139,39 @@ func TestTries(t *testing.T) {
 	}
 }
 
+func TestGapBetweenExtendedRequests(t *testing.T) {
+	for _, tt := range []struct {
+		answered       bool
+		othersRequests int
+		least, most    int
+	}{{true, 0, 1, 1}, {false, 0, 10, 10}, {true, 24, 50, 150}} {
+		r, first := newRig(), forName("n0")
+		if r.Ask(r.at(0), first); tt.answered {
+			r.Follow(r.at(0), &neigh.Changes{Answered: []neigh.Question{first.Question}})
+		}
+		for range tt.othersRequests {
+			r.hear(0, hw.Multicast, 0)
+		}
+		r.Ask(r.at(0), forName("n1"))
+		r.at(tt.least - 1)
+		early := len(r.packets)
+		if r.at(tt.most); early != 1 || len(r.packets) < 2 {
+			t.Errorf("%+v: sent %v", tt, r.trace)
+		}
+	}
+}
+
+// The other node may be on fewer rails than we are.
+func TestLastTryIsAlwaysOurOwn(t *testing.T) {
+	r, need := newRig(), forName("n1")
+	r.Ask(r.at(0), need)
+	r.Ask(r.at(545), forIP(1, neigh.Invite)) // which holds the last try back until 555
+	r.hear(551, hw.Multicast, 1, need.Target)
+	if got, want := r.result(), "ext@0 ext@100 ext@300 ext@545 ext@555 end@885"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestMissIsRememberedForASecondOrUntilThereIsHope(t *testing.T) {
 	need := forName("n1")
 	for _, tt := range []struct {
