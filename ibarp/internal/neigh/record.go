@@ -155,7 +155,7 @@ func (c *Cache) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
 	for i := range ep.contacts {
 		ep.contacts[i].refused = ep.contacts[i].refused && !news.Moved && !news.WasDead
 	}
-	// One that ignored our own check stays Unreachable until we hear it.
+	// One that ignored our own check while its engine answered stays Unreachable until we hear it.
 	if !wasAware || ep.state == Down {
 		c.transition(ep, confirmed)
 	}

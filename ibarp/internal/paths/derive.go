@@ -80,13 +80,15 @@ func (t *Table) renew(now mono.Time, to Peer, like *template) *Fetch {
 	return like.fetch
 }
 
-// verify holds an answer against its template, and then makes it the template.
+// verify holds an answer against its template, and makes it the template if it is newer.
 func (d *derivation) verify(to Peer, answer path) (agrees bool) {
 	if !d.Deriving() {
 		return true
 	}
 	like := d.template(to)
 	d.mismatched = like.confirmed != 0 && like.traits != answer.traits
-	like.path = answer
+	if answer.confirmed > like.confirmed {
+		like.path = answer
+	}
 	return !d.mismatched
 }

@@ -225,3 +225,14 @@ func TestDeriving(t *testing.T) {
 		t.Error("a reset resumes deriving after a mismatch")
 	}
 }
+
+func TestLateAnswerLeavesANewerTemplate(t *testing.T) {
+	r := newRig(true)
+	late := r.fetch(r.pass(0), aware(1))
+	r.Doubt(r.pass(0))
+	r.answer(aware(2), hw.Path{DLID: 2}, nil)
+	r.Answered(r.pass(0), late, aware(1), hw.Path{DLID: 1}, nil)
+	if v := r.route(aware(3)); v.Err != nil || v.Stale || v.Wait != nil {
+		t.Errorf("got %+v", v)
+	}
+}

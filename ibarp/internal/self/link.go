@@ -1,6 +1,7 @@
 package self
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -101,18 +102,24 @@ func (ls Links) ByID(id hw.InterfaceID) *Link {
 	return ls.find(func(l *Link) bool { return l.ID == id })
 }
 
-// For returns the link with the longest prefix that covers ip, or nil. One IP can
-// be a different host in each partition, so the first such link settles the
-// partition whether it is up or not. Within that, one that is up is preferred.
+// For returns a link that covers ip, or nil. One IP can be a different host in each
+// partition, so the first link with the longest prefix settles the partition whether
+// it is up or not. Within that, one that is up is preferred.
 func (ls Links) For(ip netip.Addr) (best *Link) {
 	longest := -1
 	for _, l := range ls {
-		length := l.prefixLength(ip)
-		if length > longest || best != nil && length == longest && l.Partition == best.Partition && l.Up() && !best.Up() {
+		if length := l.prefixLength(ip); length > longest {
 			best, longest = l, length
 		}
 	}
-	return best
+	if best == nil || best.Up() {
+		return best
+	}
+	return cmp.Or(ls.asker(ip, best.Partition), best)
+}
+
+func (ls Links) asker(ip netip.Addr, partition hw.PKey) *Link {
+	return ls.find(func(l *Link) bool { return l.Up() && l.In(partition) && l.Covers(ip) })
 }
 
 // Working yields the links of a partition that are up.
@@ -137,9 +144,7 @@ func (ls Links) CanSend(partition hw.PKey) bool {
 }
 
 // CanAsk reports whether standard ARP can reach an IP.
-func (ls Links) CanAsk(ip netip.Addr, partition hw.PKey) bool {
-	return ls.find(func(l *Link) bool { return l.Up() && l.In(partition) && l.Covers(ip) }) != nil
-}
+func (ls Links) CanAsk(ip netip.Addr, partition hw.PKey) bool { return ls.asker(ip, partition) != nil }
 
 // Own reports whether a hardware address is one of ours.
 func (ls Links) Own(addr hw.Addr) bool {

@@ -146,6 +146,14 @@ func TestForSettlesThePartitionWhicheverLinksAreUp(t *testing.T) {
 	}
 }
 
+func TestForPrefersALinkThatIsUpToALongerPrefix(t *testing.T) {
+	narrow := iface(0, 0xffff, "10.0.0.1/24")
+	narrow.Carrier = false
+	if links := nodeWith(narrow, iface(1, 0xffff, "10.0.0.2/16")).Links; links.For(netip.MustParseAddr("10.0.0.5")) != links[1] {
+		t.Error("got the link that is down")
+	}
+}
+
 func TestNodeIsKnownByWhatIsInThePartition(t *testing.T) {
 	n := nodeWith(iface(0, 0xffff, "10.0.0.1/24"), iface(1, 0x0001, "10.1.0.1/24"), iface(2, 0xffff, "10.0.0.2/24"))
 	for q, want := range map[wire.Question]bool{
