@@ -200,8 +200,8 @@ func (c *Cache) nodeIsSilent(check *Need) {
 		reason, engineLives = CheckDemoted, false
 		c.demote(n, check.Partition)
 		c.narrate(changed, n, "its engine does not answer")
-		c.claims.decideNow(claimTo(GUID, wire.Question{GUID: n.GUID}))
-		c.claims.decideNow(claimTo(Name, wire.Question{Name: n.Name}))
+		c.claims.decide(claimTo(GUID, wire.Question{GUID: n.GUID}))
+		c.claims.decide(claimTo(Name, wire.Question{Name: n.Name}))
 	}
 	for _, ep := range unheard {
 		c.transition(ep, doubted)
@@ -240,5 +240,5 @@ func (c *Cache) ipIsSilent(need *Need) {
 		c.transition(ep, ignored)
 		c.Index.bind(ep, ip, c.now)
 	}
-	c.claims.decideNow(disputed)
+	c.claims.decide(disputed)
 }

@@ -48,10 +48,11 @@ func claimTo(what Claimed, subject wire.Question) claim {
 
 // A contest runs while the holder of something is asked whether it is still there.
 type contest struct {
-	holder  *Endpoint
-	rival   hw.Addr
-	opened  mono.Time
-	decided bool
+	holder *Endpoint
+	rival  hw.Addr
+	opened mono.Time
+	// repeated is set once the holder has been asked a second time.
+	decided, repeated bool
 }
 
 // claims decides who gets what two nodes claim. Each of ip, name, guid and
@@ -171,66 +172,80 @@ func (cs *claims) defender(n *Node) *Endpoint {
 func (cs *claims) contest(disputed claim, holder *Endpoint, a Arrival) {
 	c, running := cs.cache, cs.contests[disputed]
 	switch {
-	case running != nil:
-		if a.Kind != wire.Reply && disputed.what == IP {
-			c.transition(holder, doubted)
-		}
-		if disputed.what != IP || c.pending.Open(disputed.Question) == nil {
-			return
-		}
 	// Every aware node hears a broadcast claim. Only those that use the holder ask
 	// it now; the rest do so if they ever look it up.
-	case !a.Extended && !holder.Node.used, len(cs.contests) >= maxContests:
+	case running == nil && (!a.Extended && !holder.Node.used || len(cs.contests) >= maxContests):
 		c.transition(holder, doubted)
-		return
-	case disputed.what == IP && holder.Kind != Aware:
+	case running == nil:
+		cs.contests[disputed] = &contest{holder: holder, rival: a.Sender}
+		cs.askHolder(disputed, holder)
+		cs.open(disputed)
+	case disputed.what == IP:
+		if a.Kind != wire.Reply {
+			c.transition(holder, doubted)
+		}
+		if c.pending.Open(disputed.Question) != nil {
+			running.rival = a.Sender
+			cs.open(disputed)
+		}
+	}
+}
+
+func (cs *claims) askHolder(disputed claim, holder *Endpoint) {
+	if c := cs.cache; disputed.what == IP && holder.Kind != Aware {
 		c.need(c.CheckIP(c.now, holder, disputed.Target.IP))
-	default:
+	} else {
 		c.check(holder)
 	}
+}
+
+// open gives the holder contestTime from now.
+func (cs *claims) open(disputed claim) {
+	c, running := cs.cache, cs.contests[disputed]
+	running.opened, running.decided = c.now, false
+	c.agenda.At(c.now.Add(contestTime), func() {
+		if cs.contests[disputed] == running && !running.decided {
+			cs.decide(disputed)
+		}
+	})
+}
+
+// decide ends a contest, if there is one. It reports a conflict if the holder has
+// answered. If it has lost its hold, asking once more lets the rival answer and take over.
+func (cs *claims) decide(disputed claim) {
+	c, running := cs.cache, cs.contests[disputed]
 	if running == nil {
-		running = &contest{holder: holder}
-		cs.contests[disputed] = running
-	}
-	running.rival, running.opened, running.decided = a.Sender, c.now, false
-	c.agenda.At(c.now.Add(contestTime), func() { cs.decide(disputed, running) })
-}
-
-// decideNow ends a contest, if there is one, whose holder has ignored a check.
-func (cs *claims) decideNow(disputed claim) {
-	if running := cs.contests[disputed]; running != nil {
-		running.decided = false
-		cs.decide(disputed, running)
-	}
-}
-
-// decide reports a conflict if the holder has answered. If it has lost its hold,
-// asking once more lets the rival answer and take over.
-func (cs *claims) decide(disputed claim, running *contest) {
-	c, opened := cs.cache, running.opened
-	if cs.contests[disputed] != running || running.decided {
 		return
 	}
-	if running.decided = true; cs.stillHolds(disputed, running.holder, opened) {
-		cs.report(disputed, running.holder, running.rival)
+	holder, opened := running.holder, running.opened
+	answered := cs.stillHolds(disputed, holder, opened)
+	switch {
+	case answered && holder.InDoubt() && !running.repeated:
+		// The rival has spoken since. What we took for an answer may have been a dead holder's last packet.
+		running.repeated = true
+		cs.askHolder(disputed, holder)
+		cs.open(disputed)
+	case answered:
+		running.decided = true
+		cs.report(disputed, holder, running.rival)
 		c.agenda.At(c.now.Add(contestRest), func() {
 			if cs.contests[disputed] == running && running.opened == opened {
 				delete(cs.contests, disputed)
 			}
 		})
-		return
+	case cs.stillHolds(disputed, holder, 0):
+		delete(cs.contests, disputed) // it could not be asked
+	default:
+		delete(cs.contests, disputed)
+		again := disputed.Question
+		if disputed.what != IP {
+			again.Partition = self.AnyPartition
+		} else if c.Index.Holder(again.Target.IP, again.Partition) == holder {
+			c.transition(holder, doubted) // so that lookups wait for the rival
+		}
+		c.changes.Hopeful = append(c.changes.Hopeful, again)
+		c.need(Need{Question: again, Reason: Find})
 	}
-	if delete(cs.contests, disputed); cs.stillHolds(disputed, running.holder, 0) {
-		return
-	}
-	again := disputed.Question
-	if disputed.what != IP {
-		again.Partition = self.AnyPartition
-	} else if c.Index.Holder(again.Target.IP, again.Partition) == running.holder {
-		c.transition(running.holder, doubted) // so that lookups wait for the rival
-	}
-	c.changes.Hopeful = append(c.changes.Hopeful, again)
-	c.need(Need{Question: again, Reason: Find})
 }
 
 // stillHolds reports whether the holder has what is claimed, and has been heard since t.

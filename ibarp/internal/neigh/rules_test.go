@@ -113,6 +113,7 @@ func TestChecks(t *testing.T) {
 func TestClaims(t *testing.T) {
 	const second = time.Second
 	sameName, sameGUID, sameIP := node(0xb0, "a", up(0x30, 3)), node(0xa0, "b", up(0x30, 3)).restarted(), node(0xb0, "b", up(0x30, 1))
+	asks := func(e engine) engine { e.Kind = wire.Request; return e }
 	tell(t, []story{
 		{"our IP", []step{arp(0x10, 238)}, "10=(10 legacy []) conflict:ip"},
 		{"our name and address", []step{node(0xa0, "me", up(0x10, 1), up(0xee, 2)).speaks}, "a0=(10 aware [.1]) conflict:name"},
@@ -126,6 +127,7 @@ func TestClaims(t *testing.T) {
 		{"a reboot", []step{arp(0x10, 1), use(1), arpFrom(reborn, 1), silence, arpFrom(reborn, 1)}, "10=(10 legacy [.1])"},
 		{"a reboot without its engine", []step{one.speaks, one.leaves, check(1), silence, arpFrom(reborn, 1)}, "a0=a(10 legacy [.1])"},
 		{"a record against a recent legacy holder", []step{arp(0x10, 1), sameIP.speaks}, "10=(10 legacy [.1]) b0=b(30 aware []) ask:afresh:.1"},
+		{"whose last packet comes late", []step{arp(0x10, 1), use(1), sameIP.speaks, arp(0x10, 1), asks(sameIP).speaks, wait(second), silence, sameIP.speaks}, "b0=b(30 aware [.1])"},
 		{"against a long quiet one", []step{arp(0x10, 1), wait(2 * refresh), sameIP.speaks}, "b0=b(30 aware [.1])"},
 		{"against an unused aware one, with no broadcast", []step{one.speaks, sameIP.speaks, silence}, "a0=a(10 legacy [.1] unreachable) b0=b(30 aware [])"},
 		{"which gives it up", []step{one.speaks, sameIP.speaks, one.next(up(0x10)).speaks, wait(second)}, "a0=a(10 aware []) b0=b(30 aware []) ask:find:.1"},
