@@ -72,7 +72,7 @@ func union[T comparable](a, b []T) []T {
 func (s *search) checkName(ctx context.Context) error {
 	name := s.node.Name
 	listed := s.files.ByName(name)
-	if name == "" || listed != nil && s.nodeIs(listed) {
+	if name == "" || listed != nil && slices.Contains(listed.Ports, s.node.GUID) {
 		return nil
 	}
 	host, err := s.configuredHost(ctx, name, listed)

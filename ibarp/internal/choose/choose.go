@@ -106,7 +106,7 @@ func (c *Choice) promote(s Scope, anyRouted bool) {
 	switch {
 	case !byIP && (s.Port == 0 || c.Port() != s.Port):
 	case c.Kind != neigh.Static && (c.Via == nil && c.CutOff(s.Links) || byIP && anyRouted && c.tier > routedHeld):
-	case c.tier == filed && !byIP && slices.ContainsFunc(s.Links, func(l *self.Link) bool { return !l.Up() }):
+	case c.tier == filed && !byIP && slices.ContainsFunc(s.Links, func(l *self.Link) bool { return !l.Up() && len(l.Prefixes) > 0 }):
 		c.tier = filedAskedFor // nothing says which link is the one to it
 	default:
 		c.tier = askedFor

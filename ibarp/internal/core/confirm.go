@@ -144,7 +144,7 @@ func (l *Lookup) seek(g *gathering, serving bool) {
 	switch online := g.links.CanSend(self.AnyPartition); {
 	case l.Waiting() || g.owner == g.cache.Local:
 	case g.fromFiles() && !g.askable:
-		l.seekPorts(g.group.Ports)
+		l.seekPorts(g)
 	case !wanted || g.fromFiles():
 	case !online:
 		l.trouble = self.ErrLinkDown

@@ -4,7 +4,6 @@
 package core
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -159,22 +158,18 @@ func (c *Core) Configure(cfg Config) {
 func (c *Core) Apply(changes []self.Change) (leftPartition bool) {
 	c.Cache.DescribeSelf()
 	c.Board.ChangeAll()
-	c.tables = slices.DeleteFunc(c.tables, func(t *paths.Table) bool {
-		unused := !slices.ContainsFunc(c.Self.Links, func(l *self.Link) bool { return startsAt(t, l) })
-		if unused {
-			t.Reset(false)
-		}
-		return unused
-	})
 	for _, change := range changes {
 		switch l := change.Link; change.Kind {
-		case self.LinkUp, self.Reregistered:
-			c.Table(l).Doubt(c.Now)
+		case self.LinkUp:
 			c.Prober.ForgetMisses()
+			fallthrough
+		case self.Reregistered:
+			c.Table(l).Doubt(c.Now)
 			c.Prober.Announce(c.Now, l.Partition)
 		case self.LinkGone:
 			c.Prober.ForgetMisses()
 			c.Prober.Release(l)
+			c.Table(l).Leave(l.Partition)
 			leftPartition = leftPartition || !c.Self.Links.In(l.Partition)
 		case self.Readdressed:
 			c.Prober.ForgetMisses()
@@ -184,6 +179,7 @@ func (c *Core) Apply(changes []self.Change) (leftPartition bool) {
 			c.Prober.Announce(c.Now, l.Partition)
 		}
 	}
+	c.dropUnusedTables()
 	c.work.Local = append(c.work.Local, changes...)
 	return leftPartition
 }

@@ -76,12 +76,13 @@ func (g *gathering) hasOutlivedFiles(served []*neigh.Endpoint) bool {
 }
 
 // seekPorts asks by its port GUIDs for a host that has no IP to ask for.
-func (l *Lookup) seekPorts(ports []hw.GUID) {
-	for _, port := range ports {
+func (l *Lookup) seekPorts(g *gathering) {
+	for _, port := range g.group.Ports {
 		question := neigh.Question{Target: wire.Question{GUID: port}}
 		if rested := l.Core.Prober.Missed(question).Add(portRest); l.Core.Now < rested {
 			l.Lease.EndBy(rested)
 		} else if q := l.ask(neigh.Need{Question: question}); q != nil && !q.Finished {
+			g.count(2, false)
 			l.waitFor(Awaited{Inquiry: q}, q.Since.Add(portWait))
 		}
 	}
@@ -128,10 +129,10 @@ func partitionOf(pkey hw.PKey) hw.PKey {
 	return pkey.Partition()
 }
 
-// fabricSpeaksFor reports whether ARP can ask for a file's endpoint, or already knows how things stand with it.
+// fabricSpeaksFor reports whether ARP can ask for a file's endpoint, or already knows it.
 func (g *gathering) fabricSpeaksFor(filed *neigh.Endpoint, served []*neigh.Endpoint) bool {
 	for heard := range g.cache.Index.OnPort(filed.Port()) {
-		if sameAs(filed)(heard) && (!heard.Live() || heard.CutOff(g.links)) {
+		if sameAs(filed)(heard) && !heard.Live() {
 			return true
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 	"github.com/ibarp/coredns-ibarp/internal/view"
@@ -19,6 +20,7 @@ var (
 	ErrNotFound = errors.New("nobody answered")
 	ErrOffLink  = errors.New("no IPoIB interface is on that link")
 	ErrPathsOff = errors.New("paths are off")
+	errDeadline = errors.New("the query's deadline left the fabric no time to answer")
 )
 
 // A Query is an ibarp.Query.
@@ -55,6 +57,8 @@ type Lookup struct {
 	// failure is why an inquiry that it waited for was given up. One last pass then
 	// serves whatever else there is.
 	failure error
+	// fetches has the queries of the SA that it has needed.
+	fetches []*paths.Fetch
 }
 
 // A Wait ends when what it is on advances, or at Until. The zero Wait is none.
@@ -63,7 +67,7 @@ type Wait struct {
 	Until mono.Time
 }
 
-// Awaited is one or the other.
+// Awaited is either a question to the fabric or a query of the SA.
 type Awaited struct {
 	Inquiry *probe.Inquiry
 	Fetch   *paths.Fetch
@@ -119,12 +123,15 @@ func (l *Lookup) await(q *probe.Inquiry) {
 	case q == nil:
 	case q.Finished:
 		l.trouble = q.Err
-	case !l.waitFor(Awaited{Inquiry: q}, mono.Never) && l.failure == nil:
+	case l.waitFor(Awaited{Inquiry: q}, mono.Never) || l.failure != nil:
+	case l.Deadline.Sub(l.began) < probe.MissTime:
+		l.trouble = errDeadline
+	default:
 		l.trouble = probe.ErrBusy
 	}
 }
 
-// Scope returns the one in which this host chooses among a node's endpoints.
+// Scope describes this host to choose, as it asks for a node.
 func (c *Core) Scope(node hw.GUID, target wire.Question) choose.Scope {
 	return choose.Scope{Asker: c.Self.GUID, Node: node, Links: c.Self.Links, Now: c.Now, IP: target.IP, Port: target.GUID}
 }
@@ -140,6 +147,9 @@ func (l *Lookup) Find() (a Answer, err error) {
 		}
 	}
 	l.seek(g, len(served) > 0)
+	if !reached && g.fromFiles() && !g.askable && errors.Is(l.trouble, self.ErrLinkDown) {
+		served, l.trouble = nil, nil // ARP has no IP to ask for, so the files stand while our link is down
+	}
 	a.GUID, a.Name = g.identity(served)
 	filed := l.filed(g, served)
 

@@ -35,10 +35,20 @@ func (l *Lookup) route(from *self.Link, to paths.Peer, d paths.Demand) (Route, e
 	if l.Lease.DependOn(view.Subject(to.GID.GUID())); to.LID == 0 {
 		l.Lease.DependOn(movedLIDs)
 	}
-	if v.Wait != nil && l.waitFor(Awaited{Fetch: v.Wait}, v.WaitUntil) {
+	if v.Wait != nil && l.mayWaitFor(v.Wait) && l.waitFor(Awaited{Fetch: v.Wait}, v.WaitUntil) {
 		v.Err = hw.ErrSASilent
 	}
 	return Route{v.Route, from}, v.Err
+}
+
+// mayWaitFor allows two queries for one path. If the cache cannot hold on to their
+// answers, as when it is too small, more would only flood the SA.
+func (l *Lookup) mayWaitFor(f *paths.Fetch) bool {
+	if !slices.Contains(l.fetches, f) {
+		l.fetches = append(l.fetches, f)
+	}
+	others := func(other *paths.Fetch) bool { return other.Query != f.Query }
+	return len(slices.DeleteFunc(slices.Clone(l.fetches), others)) <= 2
 }
 
 // addPaths completes an answer that has no error with the routes, or just the LIDs, that the query wants.
@@ -90,14 +100,19 @@ func (l *Lookup) RouteTo(port hw.GUID, pkey hw.PKey) (Route, error) {
 		_, ok := c.Table(from).Cached(c.Now, paths.Peer{Dest: paths.Dest{GID: gidFrom(from), Partition: from.Partition}}, 0)
 		return ok
 	}
-	// Links with a path to the port come first, and then those of the default partition.
-	var groups [3]self.Links
+	var known, usual, others self.Links
 	for _, from := range c.Self.Links {
-		if rank := slices.Index([]bool{proven(from), from.Partition == hw.DefaultPKey, true}, true); from.In(partitionOf(pkey)) {
-			groups[rank] = append(groups[rank], from)
+		switch {
+		case !from.In(partitionOf(pkey)):
+		case proven(from):
+			known = append(known, from)
+		case from.Partition == hw.DefaultPKey:
+			usual = append(usual, from)
+		default:
+			others = append(others, from)
 		}
 	}
-	for _, from := range slices.Concat(groups[:]...) {
+	for _, from := range slices.Concat(known, usual, others) {
 		route, err := Route{}, self.ErrLinkDown
 		if from.Up() {
 			route, err = l.route(from, c.Peer(c.Cache.Reserve(c.Now, gidFrom(from), from.Partition), from), l.demand(paths.Patience))

@@ -30,6 +30,16 @@ func (c *Core) resetPaths() {
 	}
 }
 
+func (c *Core) dropUnusedTables() {
+	c.tables = slices.DeleteFunc(c.tables, func(t *paths.Table) bool {
+		unused := !slices.ContainsFunc(c.Self.Links, func(l *self.Link) bool { return startsAt(t, l) })
+		if unused {
+			t.Reset(false)
+		}
+		return unused
+	})
+}
+
 func destOf(ep *neigh.Endpoint) paths.Dest { return paths.Dest{GID: ep.GID, Partition: ep.Partition} }
 
 // Peer describes an endpoint to the Table of a link.
@@ -54,6 +64,9 @@ func (c *Core) followInPaths(changes *neigh.Changes) {
 		}
 	}
 	for _, ep := range changes.Gone {
+		if slices.ContainsFunc(slices.Collect(c.Cache.WithGID(ep.GID, ep.Partition)), (*neigh.Endpoint).Live) {
+			continue // containers share a port, and so its paths
+		}
 		for _, t := range c.tables {
 			t.Forget(destOf(ep))
 		}
@@ -67,7 +80,7 @@ func (c *Core) PathAnswered(f *paths.Fetch, answer hw.Path, err error) (*self.Li
 	asked := func(l *self.Link) bool { return startsAt(f.Table, l) && l.Partition == f.Dest.Partition }
 	i := slices.IndexFunc(c.Self.Links, asked)
 	if ep == nil || i < 0 {
-		f.Table.Forget(f.Dest)
+		f.Table.Cancel(f.Dest)
 		return nil, paths.News{}
 	}
 	from := c.Self.Links[i]

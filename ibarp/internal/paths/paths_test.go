@@ -145,7 +145,7 @@ func TestOvertakenAnswerIsDropped(t *testing.T) {
 	to := aware(5)
 	for name, overtake := range map[string]func(*rig){
 		"Reset":  func(r *rig) { r.Reset(false) },
-		"Forget": func(r *rig) { r.Forget(to.Dest) },
+		"Cancel": func(r *rig) { r.Cancel(to.Dest) },
 		"Learn":  func(r *rig) { r.Learn(r.now, to.Dest, 6, true, false) },
 	} {
 		r := newRig(false)

@@ -5,6 +5,7 @@ package paths
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -95,15 +96,20 @@ func New(port hw.PortID, sgid hw.GID, derive bool, work *Work) *Table {
 // Reset deletes every path, and sets whether to derive them.
 func (t *Table) Reset(derive bool) {
 	for dest := range t.fetches {
-		t.cancel(dest)
+		t.Cancel(dest)
 	}
 	t.paths, t.failure, t.failingSince, t.retryAt = map[Dest]path{}, nil, 0, 0
 	t.derivation = derivation{wanted: derive, mismatched: t.mismatched, users: map[Dest]struct{}{}}
 }
 
-// Forget deletes one path, and any query for it.
+// Leave deletes the paths of a partition.
+func (t *Table) Leave(partition hw.PKey) {
+	maps.DeleteFunc(t.paths, func(to Dest, _ path) bool { return to.Partition == partition })
+	maps.DeleteFunc(t.templates, func(like likeness, _ *template) bool { return like.partition == partition })
+}
+
+// Forget deletes one path. A query for it goes on, or its lookups would only ask again.
 func (t *Table) Forget(to Dest) {
-	t.cancel(to)
 	delete(t.paths, to)
 	delete(t.users, to)
 }
@@ -120,7 +126,7 @@ func (t *Table) Learn(now mono.Time, to Dest, lid hw.LID, moved, wasDead bool) b
 	}
 	if moved {
 		t.lidMoved = now
-		t.cancel(to)
+		t.Cancel(to)
 	}
 	return moved
 }
@@ -217,7 +223,8 @@ func (t *Table) fetch(now mono.Time, to Peer) *Fetch {
 	return t.fetches[to.Dest]
 }
 
-func (t *Table) cancel(to Dest) {
+// Cancel gives up the query for a path, if there is one.
+func (t *Table) Cancel(to Dest) {
 	if f := t.fetches[to]; f != nil {
 		delete(t.fetches, to)
 		t.work.Cancel = append(t.work.Cancel, f)

@@ -16,7 +16,9 @@ import (
 
 const (
 	// Deadline bounds a lookup, and an inquiry that the budgets hold back.
-	Deadline   = 2 * time.Second
+	Deadline = 2 * time.Second
+	// MissTime covers all the tries of a question that nothing holds back.
+	MissTime   = time.Second
 	missMemory = time.Second
 	maxMisses  = 16384
 
