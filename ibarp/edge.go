@@ -16,24 +16,24 @@ import (
 
 var kinds = [...]Kind{neigh.Legacy: Legacy, neigh.Aware: Aware, neigh.Unidentified: Unidentified, neigh.Static: Static}
 
-func (t Target) inside() wire.Question { return wire.Question{Name: t.Name, IP: t.IP, GUID: t.GUID} }
+func (t Target) toCore() wire.Question { return wire.Question{Name: t.Name, IP: t.IP, GUID: t.GUID} }
 
-func (q *Query) inside(withRoutes bool) core.Query {
-	inside := core.Query{Target: q.Target.inside(), Group: q.Group.inside(), LIDs: q.LIDs, Routes: withRoutes, Recheck: q.Recheck}
+func (q *Query) toCore(withRoutes bool) core.Query {
+	inside := core.Query{Target: q.Target.toCore(), Group: q.Group.toCore(), LIDs: q.LIDs, Routes: withRoutes, Recheck: q.Recheck}
 	if groupOf := q.GroupOf; groupOf != nil {
 		inside.GroupOf = func(t wire.Question) (core.Group, bool) {
 			group, ok := groupOf(Target{IP: t.IP, GUID: t.GUID})
-			return group.inside(), ok
+			return group.toCore(), ok
 		}
 	}
 	return inside
 }
 
-func (g *Group) inside() core.Group {
-	return core.Group{Name: g.Name, GUID: g.GUID, IPs: g.IPs, Ports: g.Ports, Endpoints: filed(g.Endpoints)}
+func (g *Group) toCore() core.Group {
+	return core.Group{Name: g.Name, GUID: g.GUID, IPs: g.IPs, Ports: g.Ports, Endpoints: staticEndpoints(g.Endpoints)}
 }
 
-func filed(endpoints []Endpoint) (inside []*neigh.Endpoint) {
+func staticEndpoints(endpoints []Endpoint) (inside []*neigh.Endpoint) {
 	for _, e := range endpoints {
 		inside = append(inside, &neigh.Endpoint{GID: e.GID, QPN: e.QPN, LID: e.LID, Partition: e.PKey, Rate: e.Rate, IPs: e.IPs, Kind: neigh.Static})
 	}
@@ -78,7 +78,7 @@ func Affinity(asker, node, port hw.GUID, rate hw.Rate) float64 {
 // Offline is Lookup for an asker that has no engine: it fills into with the
 // Endpoints of the query's Group, best first.
 func Offline(asker hw.GUID, q *Query, into *Node) {
-	ranked, _ := choose.Rank(filed(q.Group.Endpoints), choose.Scope{Asker: asker, Node: q.Group.GUID, IP: q.Target.IP, Port: q.Target.GUID})
+	ranked, _ := choose.Rank(staticEndpoints(q.Group.Endpoints), choose.Scope{Asker: asker, Node: q.Group.GUID, IP: q.Target.IP, Port: q.Target.GUID})
 	into.GUID, into.Name, into.Endpoints = q.Group.GUID, q.Group.Name, into.Endpoints[:0]
 	for _, c := range ranked {
 		into.Endpoints = append(into.Endpoints, endpointOf(c.Endpoint, nil, nil))

@@ -121,7 +121,8 @@ func (e *Engine) Run(ctx context.Context) error {
 		e.lock()
 		e.core.Tick()
 		e.dispatch()
-		if e.alarm = e.core.Due(); e.alarm != mono.Never {
+		e.alarm = e.core.Due()
+		if e.alarm != mono.Never {
 			timer.Reset(e.alarm.Sub(e.core.Now))
 		}
 		e.unlockAndSend()
@@ -170,7 +171,8 @@ func (e *Engine) fetch(f *paths.Fetch) {
 		e.lock()
 		defer e.unlock()
 		delete(e.fetches, f)
-		if e.release(core.Awaited{Fetch: f}); ctx.Err() == nil {
+		e.release(core.Awaited{Fetch: f})
+		if ctx.Err() == nil {
 			from, news := e.core.PathAnswered(f, answer, err)
 			e.reporter.reportSA(from, news, slog.String("dgid", f.Dest.GID.String()))
 		}

@@ -109,7 +109,7 @@ func (e *Engine) Flush(t Target) int {
 func (e *Engine) eachNode(t Target, visit func(*neigh.Node)) (visited int) {
 	const batch = 256
 	e.mu.Lock()
-	guids := e.core.NodesOf(t.inside())
+	guids := e.core.NodesOf(t.toCore())
 	e.mu.Unlock()
 	slices.Sort(guids)
 	for some := range slices.Chunk(slices.Compact(guids), batch) {

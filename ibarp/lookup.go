@@ -12,7 +12,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
-// A viewKey tells queries apart, but for the rest of their groups.
+// A viewKey finds a query's answer. It has no room for a whole Group, which is compared afterwards.
 type viewKey struct {
 	target    Target
 	firstIP   netip.Addr
@@ -68,7 +68,7 @@ func (e *Engine) Routes(ctx context.Context, q *Query, into *Node) ([]Route, err
 }
 
 func (e *Engine) find(ctx context.Context, q *Query, withRoutes bool, into *Node) (routes []Route, err error) {
-	l := &core.Lookup{Query: q.inside(withRoutes)}
+	l := &core.Lookup{Query: q.toCore(withRoutes)}
 	err = e.repeat(ctx, l, q.Deadline, func() error {
 		answer, err := l.Find()
 		if !l.Waiting() {
@@ -112,7 +112,8 @@ func (e *Engine) findRoute(ctx context.Context, pass func(*core.Lookup) (core.Ro
 
 // repeat makes a lookup's passes under the lock, and waits between them without it.
 func (e *Engine) repeat(ctx context.Context, l *core.Lookup, deadline time.Time, pass func() error) error {
-	if l.Core, l.Lease, l.Deadline = e.core, view.LeaseIn(ctx), mono.Never; !deadline.IsZero() {
+	l.Core, l.Lease, l.Deadline = e.core, view.LeaseIn(ctx), mono.Never
+	if !deadline.IsZero() {
 		l.Deadline = mono.Now().Add(min(time.Until(deadline), time.Hour))
 	}
 	for {
@@ -124,7 +125,8 @@ func (e *Engine) repeat(ctx context.Context, l *core.Lookup, deadline time.Time,
 			err = pass()
 		}
 		if !l.Waiting() {
-			if e.unlock(); err != nil {
+			e.unlock()
+			if err != nil {
 				l.Lease.Void()
 			}
 			return err

@@ -59,7 +59,8 @@ func (o observer) InterfacesChanged(interfaces []hw.Interface) {
 	o.e.lock()
 	leftPartition := !o.e.stopped && c.Apply(c.Self.SetInterfaces(c.Now, interfaces))
 	o.e.unlock()
-	if o.e.markStarted(); leftPartition {
+	o.e.markStarted()
+	if leftPartition {
 		o.e.eachNode(Target{}, c.Cache.Prune)
 	}
 }

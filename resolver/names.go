@@ -27,7 +27,8 @@ func (s *search) configuredHost(ctx context.Context, name string, listed *invent
 			}
 			answer = s.upstream.await(ctx, name, patience)
 		}
-		if view.LeaseIn(ctx).EndBy(answer.freshUntil); answer.err != nil {
+		view.LeaseIn(ctx).EndBy(answer.freshUntil)
+		if answer.err != nil {
 			return nil, answer.err
 		}
 		s.addUpstream(&host, name, answer.ips)

@@ -105,7 +105,8 @@ func (c *upstreamCache) refresh(ctx context.Context, name string) upstreamAnswer
 	} else if answer, ttl = c.fallback(name, err), staleRetry; answer.err != nil {
 		ttl = minTTL
 	}
-	if answer.freshUntil = mono.Now().Add(ttl); answer.ips != nil {
+	answer.freshUntil = mono.Now().Add(ttl)
+	if answer.ips != nil {
 		c.hosts.Add(name, answer)
 	} else {
 		c.others.Add(name, answer)

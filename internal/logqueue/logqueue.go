@@ -69,7 +69,8 @@ func (q *Queue) add(l line) (fits bool) {
 	if q.untold > 0 {
 		l.record.AddAttrs(slog.Uint64("earlier_lines_dropped", q.untold))
 	}
-	if q.lines, q.untold = append(q.lines, l), 0; q.drained == nil {
+	q.lines, q.untold = append(q.lines, l), 0
+	if q.drained == nil {
 		q.drained = make(chan struct{})
 		go q.drain()
 	}

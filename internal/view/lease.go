@@ -6,6 +6,7 @@ package view
 import (
 	"context"
 	"encoding/binary"
+	"math"
 	"net/netip"
 	"slices"
 	"sync/atomic"
@@ -121,7 +122,11 @@ func (l *Lease) EndBy(t mono.Time) { l.until = min(l.until, t) }
 func (l *Lease) Void() { l.until = 0 }
 
 // Hit notes that the answer stands for one more hit, up to 255, in cache level 1 or 2.
-func (l *Lease) Hit(level int) { l.hits[level-1] = max(l.hits[level-1], l.hits[level-1]+1) }
+func (l *Lease) Hit(level int) {
+	if l.hits[level-1] < math.MaxUint8 {
+		l.hits[level-1]++
+	}
+}
 
 // Holds reports whether the answer is still good. A nil lease never holds.
 func (l *Lease) Holds() bool {

@@ -89,14 +89,16 @@ func tierOf(ep *neigh.Endpoint, via *self.Link, now mono.Time) tier {
 	case via == nil:
 		return unreached
 	}
-	t := heard
-	if ep.Contact(via).Covers {
-		t = routed
+	held := now < max(ep.HeldUntil, via.HeldUntil)
+	switch covers := ep.Contact(via).Covers; {
+	case covers && held:
+		return routedHeld
+	case covers:
+		return routed
+	case held:
+		return heardHeld
 	}
-	if now < max(ep.HeldUntil, via.HeldUntil) {
-		t++
-	}
-	return t
+	return heard
 }
 
 // promote lets the endpoint that was asked for lead, unless our own link to it is
@@ -115,21 +117,27 @@ func (c *Choice) promote(s Scope, anyRouted bool) {
 
 // Via returns the best link that reaches an endpoint, or nil.
 func Via(ep *neigh.Endpoint, s Scope) (best *self.Link) {
-	var bestFaults int
+	var bestMerit merit
 	score := func(l *self.Link) float64 { return Affinity(ep.Port(), s.Asker, l.Addr.GID.GUID(), l.Port.Rate) }
 	for l := range s.Links.Working(self.AnyPartition) {
-		c, faults := ep.Contact(l), 0
-		// The gravest comes first. Two rails can share an IP prefix, so to be heard counts too.
-		for _, fault := range [...]bool{!c.Covers, !c.Heard, s.Now < l.HeldUntil} {
-			if faults <<= 1; fault {
-				faults++
-			}
-		}
-		if c.Reaches() && (best == nil || faults < bestFaults || faults == bestFaults && score(l) > score(best)) {
-			best, bestFaults = l, faults
+		c := ep.Contact(l)
+		// Two rails can share an IP prefix, so to be heard counts too.
+		m := weigh(c.Covers, 4) + weigh(c.Heard, 2) + weigh(s.Now >= l.HeldUntil, 1)
+		if c.Reaches() && (best == nil || m > bestMerit || m == bestMerit && score(l) > score(best)) {
+			best, bestMerit = l, m
 		}
 	}
 	return best
+}
+
+// A merit is a sum of weights, each of which outweighs all lesser ones together.
+type merit uint8
+
+func weigh(holds bool, weight merit) merit {
+	if holds {
+		return weight
+	}
+	return 0
 }
 
 // Affinity is a weighted rendezvous hash. Askers spread over a node's ports in

@@ -29,12 +29,15 @@ func (l *Lookup) freshness(ep *neigh.Endpoint, via *self.Link, t mono.Time, trus
 	// Up to an eighth comes off, differently for each pair of nodes, so that one
 	// asker's check comes first and serves all the others.
 	refresh := l.Core.config.Refresh
-	early := refresh / (8 * 64) * time.Duration(uint64(ep.Node.GUID^l.Core.Self.GUID)*0x9e3779b97f4a7c15>>58)
+	const steps, goldenRatio = 64, 0x9e3779b97f4a7c15
+	step := uint64(ep.Node.GUID^l.Core.Self.GUID) * goldenRatio / (1 << 64 / steps)
+	early := refresh / 8 / steps * time.Duration(step)
 	dueAt, expiry := t.Add(refresh-early), t.Add(2*refresh)
 	if !trusted || l.Recheck || via != nil && t < via.UpSince {
 		dueAt, expiry = 0, 0
 	}
-	switch l.Lease.EndBy(dueAt); {
+	l.Lease.EndBy(dueAt)
+	switch {
 	case t >= l.began || l.Core.Now < dueAt:
 		return fresh
 	case l.Core.Now < expiry:
@@ -51,7 +54,8 @@ func (l *Lookup) confirm(ep *neigh.Endpoint, via *self.Link, g *gathering) bool 
 		}
 		return ep.Live()
 	}
-	if g.cache.Age(l.Core.Now, ep); via == nil && ep.Live() && ep.CutOff(g.links) {
+	g.cache.Age(l.Core.Now, ep)
+	if via == nil && ep.Live() && ep.CutOff(g.links) {
 		l.trouble = self.ErrLinkDown
 	}
 	if ep.Kind == neigh.Aware {
@@ -67,7 +71,8 @@ func (l *Lookup) confirmAware(ep *neigh.Endpoint, via *self.Link, g *gathering) 
 		state = expired
 	case state == fresh && via != nil && ep.Heard < l.Core.Table(via).Doubted:
 		// The SM may have moved its LID, and we may have missed its announcement.
-		if l.Lease.Void(); ep.Heard < l.began {
+		l.Lease.Void()
+		if ep.Heard < l.began {
 			state = due
 		}
 	}

@@ -79,10 +79,10 @@ func (c *Core) settle() {
 		for _, guid := range changes.Altered {
 			c.Board.Change(view.Subject(guid))
 		}
-		for _, ip := range changes.Held {
+		for _, ip := range changes.Bound {
 			c.Board.Change(view.IPSubject(ip))
 		}
-		for _, q := range changes.Hopeful {
+		for _, q := range changes.WorthAsking {
 			if q.Target.IP.IsValid() && c.Prober.Missed(q) != 0 {
 				c.Board.Change(view.IPSubject(q.Target.IP))
 			}
@@ -129,7 +129,8 @@ func (c *Core) Receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) neigh
 	if a.Link == nil || c.Self.Usable() != nil {
 		return DropNotReady
 	}
-	if a.Link.Count(by); c.Self.Links.Own(a.Sender) {
+	a.Link.Count(by)
+	if c.Self.Links.Own(a.Sender) {
 		return DropOwn
 	}
 	if a.Identified() {
@@ -148,7 +149,8 @@ func (c *Core) Configure(cfg Config) {
 	if cfg.Derive != old.Derive || cfg.NoPaths != old.NoPaths {
 		c.resetPaths()
 	}
-	if c.Apply(c.Self.Configure(cfg.Name, cfg.GUID)); cfg.Mark && !old.Mark {
+	c.Apply(c.Self.Configure(cfg.Name, cfg.GUID))
+	if cfg.Mark && !old.Mark {
 		c.Prober.Announce(c.Now, self.AnyPartition)
 	}
 }
@@ -186,7 +188,8 @@ func (c *Core) Apply(changes []self.Change) (leftPartition bool) {
 
 // Flush forgets what went unanswered, and for everything also the paths. The nodes are left to Cache.Forget.
 func (c *Core) Flush(everything bool) {
-	if c.Prober.ForgetMisses(); everything {
+	c.Prober.ForgetMisses()
+	if everything {
 		c.resetPaths()
 	}
 	c.Board.ChangeAll()

@@ -88,8 +88,8 @@ func (l *Lookup) seekPorts(g *gathering) {
 	}
 }
 
-// filed returns the endpoints that only the files know, as the SA corrects them.
-func (l *Lookup) filed(g *gathering, served []*neigh.Endpoint) (filed []*neigh.Endpoint) {
+// staticEndpoints returns the endpoints that only the files know, as the SA corrects them.
+func (l *Lookup) staticEndpoints(g *gathering, served []*neigh.Endpoint) (filed []*neigh.Endpoint) {
 	if l.Waiting() {
 		return nil // the fabric may yet speak for them
 	}

@@ -43,7 +43,8 @@ func (l *Lookup) gatherTarget(group Group) *gathering {
 		g.addGUID(t.GUID)
 	case wire.ValidName(t.Name):
 		n := g.cache.Local
-		if g.askable = true; t.Name != n.Name {
+		g.askable = true
+		if t.Name != n.Name {
 			n = g.cache.Index.Named(t.Name)
 			g.count(2, n != nil)
 		}
@@ -93,7 +94,8 @@ func (g *gathering) addIP(ip netip.Addr) {
 	}
 	g.askable, g.ips = true, append(g.ips, ip)
 	holder := cmp.Or(g.cache.OwnHolder(ip, self.AnyPartition), g.cache.Index.Holder(ip, link.Partition))
-	if g.count(1, holder != nil); holder == nil {
+	g.count(1, holder != nil)
+	if holder == nil {
 		g.missing = append(g.missing, ip)
 		g.lookup.Lease.DependOn(view.IPSubject(ip))
 		return
@@ -157,13 +159,15 @@ func (g *gathering) add(ep *neigh.Endpoint) {
 	case ep.Listed && g.owner != ep.Node, slices.Contains(g.members, ep):
 		return
 	}
-	if ep.Node.MarkUsed(); !slices.Contains(g.members, ep) {
+	ep.Node.MarkUsed()
+	if !slices.Contains(g.members, ep) {
 		g.members = append(g.members, ep)
 	}
 }
 
 func (g *gathering) addListed(n *neigh.Node) {
-	if g.owner = n; n != nil {
+	g.owner = n
+	if n != nil {
 		for ep := range n.Listed(g.partition) {
 			g.add(ep)
 		}

@@ -151,7 +151,7 @@ func (l *Lookup) Find() (a Answer, err error) {
 		served, l.trouble = nil, nil // ARP has no IP to ask for, so the files stand while our link is down
 	}
 	a.GUID, a.Name = g.identity(served)
-	filed := l.filed(g, served)
+	filed := l.staticEndpoints(g, served)
 
 	var until mono.Time
 	a.Endpoints, until = choose.Rank(append(served, filed...), l.Core.Scope(a.GUID, l.Target))

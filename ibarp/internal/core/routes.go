@@ -32,7 +32,8 @@ func (l *Lookup) demand(patience time.Duration) paths.Demand {
 func (l *Lookup) route(from *self.Link, to paths.Peer, d paths.Demand) (Route, error) {
 	v := l.Core.Table(from).Route(l.Core.Now, to, d)
 	l.Lease.EndBy(v.GoodUntil)
-	if l.Lease.DependOn(view.Subject(to.GID.GUID())); to.LID == 0 {
+	l.Lease.DependOn(view.Subject(to.GID.GUID()))
+	if to.LID == 0 {
 		l.Lease.DependOn(movedLIDs)
 	}
 	if v.Wait != nil && l.mayWaitFor(v.Wait) && l.waitFor(Awaited{Fetch: v.Wait}, v.WaitUntil) {
@@ -66,8 +67,10 @@ func (l *Lookup) addPaths(a *Answer, err error) error {
 		case wanted && c.Via != nil && c.Kind != neigh.Static && (l.Routes || l.LIDs && c.Kind != neigh.Aware):
 			route, failed = l.route(c.Via, l.Core.Peer(c.Endpoint, c.Via), l.demand(patience))
 		}
-		if a.LIDs = append(a.LIDs, c.LID); failed == nil {
-			if a.Routes = append(a.Routes, route); c.Kind != neigh.Aware && !route.Stale {
+		a.LIDs = append(a.LIDs, c.LID)
+		if failed == nil {
+			a.Routes = append(a.Routes, route)
+			if c.Kind != neigh.Aware && !route.Stale {
 				a.LIDs[len(a.LIDs)-1] = route.DLID
 			}
 		} else if !isAbsence(failed) {

@@ -93,7 +93,8 @@ func (c *Core) PathAnswered(f *paths.Fetch, answer hw.Path, err error) (*self.Li
 			c.Cache.PathAnswered(c.Now, l, f.Dest.GID, answer.DLID, news.Moved && l == from)
 		}
 	}
-	if c.Board.Change(view.Subject(ep.Port())); news.Moved || news.Mismatch || news.SpokeAgain {
+	c.Board.Change(view.Subject(ep.Port()))
+	if news.Moved || news.Mismatch || news.SpokeAgain {
 		c.Board.ChangeAll()
 	}
 	return from, news

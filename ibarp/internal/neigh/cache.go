@@ -53,16 +53,16 @@ func New(local *self.Node, pending Pending) *Cache {
 // Changes is what has happened to the cache, and what it needs to have asked.
 type Changes struct {
 	// Altered has the GUID of each node and port that lookups would now see
-	// differently, and Held each IP that has found a holder.
+	// differently, and Bound each IP that has found a holder.
 	Altered []hw.GUID
-	Held    []netip.Addr
+	Bound   []netip.Addr
 
 	Needs []Need
 	// Answered ends questions, and Advanced has those of which a part is answered.
 	Answered, Advanced []Question
-	// Prolonged questions must outlast a node's check. Hopeful ones are worth asking
-	// again, even if they have just gone unanswered.
-	Prolonged, Hopeful []Question
+	// Prolonged questions must outlast a node's check. Those WorthAsking may be asked
+	// again at once, even if they have just gone unanswered.
+	Prolonged, WorthAsking []Question
 
 	// Advertised has the endpoints whose LID a record has given, and Gone those
 	// that have died, or were the last on their port.
@@ -154,7 +154,8 @@ func (c *Cache) DescribeSelf() {
 	for _, l := range c.self.Links {
 		ep := &Endpoint{Node: c.Local, GID: l.Addr.GID, QPN: l.Addr.QPN, Partition: l.Partition, IPs: l.Advertised.IPs}
 		ep.describe(&l.Advertised)
-		if ep.contacts = []contact{{link: l.Serial, heard: true}}; !l.Up() {
+		ep.contacts = []contact{{link: l.Serial, heard: true}}
+		if !l.Up() {
 			c.transition(ep, reportedDown)
 		}
 		c.Local.Endpoints = append(c.Local.Endpoints, ep)
@@ -203,7 +204,7 @@ func (c *Cache) Holder(gid hw.GID, partition hw.PKey) (holder *Endpoint) {
 func (c *Cache) Reserve(now mono.Time, gid hw.GID, partition hw.PKey) *Endpoint {
 	holder := c.Holder(gid, partition)
 	if holder == nil {
-		holder = c.Index.add(c.Index.node(gid.GUID()), hw.Addr{GID: gid}, partition)
+		holder = c.Index.add(c.Index.ensureNode(gid.GUID()), hw.Addr{GID: gid}, partition)
 		holder.Kind, holder.Heard = Static, now
 	}
 	holder.Node.MarkUsed()

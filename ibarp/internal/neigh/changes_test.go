@@ -114,7 +114,7 @@ func (s *sight) spoiledBy(changes *Changes, now *sight) string {
 		}
 	}
 	kept := s.guids != nil || s.ip.IsValid() // the miss of a name is not
-	listed := slices.Contains(changes.Held, s.ip) || slices.ContainsFunc(s.guids, func(g hw.GUID) bool { return slices.Contains(changes.Altered, g) })
+	listed := slices.Contains(changes.Bound, s.ip) || slices.ContainsFunc(s.guids, func(g hw.GUID) bool { return slices.Contains(changes.Altered, g) })
 	if kept && !listed && !slices.EqualFunc(s.seen, now.seen, seenEndpoint.stillIs) {
 		return fmt.Sprintf("%+v has become %+v, and Changes does not say so", s.seen, now.seen)
 	}
@@ -147,7 +147,7 @@ func TestRepeatedPacketAltersNothing(t *testing.T) {
 	for name, packet := range map[string]step{"record": two.speaks, "ARP": arp(0x10, 1)} {
 		r := newRig()
 		r.do(packet)
-		if r.do(packet); len(r.last.Altered)+len(r.last.Held)+len(r.last.Events) > 0 {
+		if r.do(packet); len(r.last.Altered)+len(r.last.Bound)+len(r.last.Events) > 0 {
 			t.Errorf("%s: %+v", name, r.last)
 		}
 	}

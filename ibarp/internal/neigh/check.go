@@ -94,7 +94,8 @@ func (c *Cache) Identify(ep *Endpoint) Need {
 func (c *Cache) CheckNode(ep *Endpoint) Need {
 	need := Need{Question: IsAlive(ep.Node.GUID, ep.Partition), Reason: CheckNode}
 	for sibling := range ep.Node.Listed(ep.Partition) {
-		if c.transition(sibling, asked); ep.Node.unicastOnly {
+		c.transition(sibling, asked)
+		if ep.Node.unicastOnly {
 			need.Only = c.unicast(need.Only, sibling)
 		}
 	}
@@ -149,7 +150,8 @@ func (c *Cache) unheard(check *Need) (endpoints []*Endpoint) {
 // foundNode ends the questions that an aware node's message answers.
 func (c *Cache) foundNode(n *Node, partition hw.PKey) {
 	alive := IsAlive(n.GUID, partition)
-	if c.changes.Hopeful = append(c.changes.Hopeful, alive); c.pending.Len() == 0 {
+	c.changes.WorthAsking = append(c.changes.WorthAsking, alive)
+	if c.pending.Len() == 0 {
 		return
 	}
 	if check := c.pending.Open(alive); check != nil && len(c.unheard(check)) > 0 {
@@ -173,7 +175,8 @@ func (c *Cache) foundNode(n *Node, partition hw.PKey) {
 // found ends a question, if it is open. Whoever asked who has something has a use for the node.
 func (c *Cache) found(q Question, n *Node) {
 	if c.pending.Open(q) != nil {
-		if c.changes.Answered = append(c.changes.Answered, q); q.about == Find {
+		c.changes.Answered = append(c.changes.Answered, q)
+		if q.about == Find {
 			n.MarkUsed()
 		}
 	}
@@ -181,7 +184,8 @@ func (c *Cache) found(q Question, n *Node) {
 
 // Unanswered draws the consequences of a question that was put in every way that it could be.
 func (c *Cache) Unanswered(now mono.Time, need *Need) {
-	switch c.now = now; {
+	c.now = now
+	switch {
 	case need.Reason == CheckNode:
 		c.nodeIsSilent(need)
 	case c.self.Links.CanAsk(need.Target.IP, need.Partition):

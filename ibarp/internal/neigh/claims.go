@@ -102,7 +102,8 @@ func (cs *claims) moveIP(ip netip.Addr, from, to *Endpoint) {
 	index := &cs.cache.Index
 	index.release(from, ip)
 	index.hold(to, ip)
-	if from.Node.rereadRecord(from.Partition); from.Node.used {
+	from.Node.rereadRecord(from.Partition)
+	if from.Node.used {
 		to.Node.MarkUsed()
 	}
 	cs.cache.narrate(changed, to.Node, ip.String()+" moved from "+from.Addr().String())
@@ -243,7 +244,7 @@ func (cs *claims) decide(disputed claim) {
 		} else if c.Index.Holder(again.Target.IP, again.Partition) == holder {
 			c.transition(holder, doubted) // so that lookups wait for the rival
 		}
-		c.changes.Hopeful = append(c.changes.Hopeful, again)
+		c.changes.WorthAsking = append(c.changes.WorthAsking, again)
 		c.need(Need{Question: again, Reason: Find})
 	}
 }

@@ -116,7 +116,7 @@ func (x *Index) hold(ep *Endpoint, ip netip.Addr) {
 	ep.IPs = append(ep.IPs, ip)
 	x.bind(ep, ip, 0)
 	x.alter(ep)
-	x.changes.Held = append(x.changes.Held, ip)
+	x.changes.Bound = append(x.changes.Bound, ip)
 }
 
 func (x *Index) release(ep *Endpoint, ip netip.Addr) {
@@ -137,8 +137,8 @@ func (x *Index) releaseAll(ep *Endpoint) {
 	x.alter(ep)
 }
 
-// node returns the node with this GUID. One that it adds must be given an endpoint.
-func (x *Index) node(guid hw.GUID) *Node {
+// ensureNode returns the node with this GUID. One that it adds must be given an endpoint.
+func (x *Index) ensureNode(guid hw.GUID) *Node {
 	n := x.level2[guid]
 	if n == nil {
 		n = &Node{GUID: guid}
@@ -152,7 +152,8 @@ func (x *Index) node(guid hw.GUID) *Node {
 // setName gives a node a name that no other has, or none.
 func (x *Index) setName(n *Node, name string) {
 	delete(x.names, n.Name)
-	if n.Name = name; name != "" {
+	n.Name = name
+	if name != "" {
 		x.names[name] = n
 	}
 	x.changes.Altered = append(x.changes.Altered, n.GUID)

@@ -72,7 +72,7 @@ func (m *model) change(c *Index, r *rand.Rand) {
 	switch op := r.IntN(12); {
 	case want == nil:
 		*m = append(*m, &modelEndpoint{guid: d.guid, name: m.nameOf(d.guid), addr: d.addr, partition: d.partition})
-		c.add(c.node(d.guid), d.addr, d.partition).Listed = true
+		c.add(c.ensureNode(d.guid), d.addr, d.partition).Listed = true
 	case op < 5 && m.find(d.isHolder) == nil:
 		want.ips = append(want.ips, d.ip)
 		c.hold(got, d.ip)
@@ -84,7 +84,7 @@ func (m *model) change(c *Index, r *rand.Rand) {
 		c.releaseAll(got)
 	case op == 7 && want.guid != d.guid:
 		want.guid, want.name = d.guid, m.nameOf(d.guid)
-		c.move(got, c.node(d.guid))
+		c.move(got, c.ensureNode(d.guid))
 	case op == 8 && m.find(d.isNamed) == nil:
 		for _, ep := range *m {
 			if ep.guid == want.guid {

@@ -165,7 +165,8 @@ func (ep *Endpoint) describe(advertised *wire.Endpoint) {
 	if advertised.Up {
 		ep.LID, ep.MTU, ep.Rate = advertised.LID, advertised.MTU, advertised.Rate
 	}
-	if ep.services = nil; len(advertised.Services) > 0 {
+	ep.services = nil
+	if len(advertised.Services) > 0 {
 		services := slices.Clip(slices.Clone(advertised.Services))
 		ep.services = &services
 	}

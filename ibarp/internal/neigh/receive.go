@@ -65,14 +65,15 @@ func (c *Cache) Receive(now mono.Time, a Arrival) Drop {
 	var holder *Endpoint
 	sender := c.Index.Endpoint(a.Sender, a.Link.Partition)
 	if kind != Aware {
-		if guid = a.Sender.GID.GUID(); sender != nil {
+		guid = a.Sender.GID.GUID()
+		if sender != nil {
 			guid = sender.Node.GUID
 		}
 		holder = c.Index.Holder(a.SenderIP, a.Link.Partition)
 	}
 
 	// 5. Level 2 has the node, or gets it.
-	n := c.Index.node(guid)
+	n := c.Index.ensureNode(guid)
 
 	// 6. Bind the node to the sender's address and IP, and to the link that heard it.
 	if kind == Aware {
@@ -153,7 +154,8 @@ func (c *Cache) hearAwareKernel(sender, holder *Endpoint, kind Kind, a Arrival) 
 		c.changes.Answered = append(c.changes.Answered, awaited.Question)
 	case holder == sender && !sender.Live(), holder == nil && awaited != nil:
 		// The record is out of date.
-		if c.transition(sender, doubted); sender.Node.used || awaited != nil {
+		c.transition(sender, doubted)
+		if sender.Node.used || awaited != nil {
 			c.check(sender)
 		}
 	case contradicts && holder.Kind == Aware && holder.Node == sender.Node:
@@ -170,7 +172,7 @@ func (c *Cache) confirmIP(ep *Endpoint, ip netip.Addr) {
 	c.transition(ep, confirmed)
 	c.Index.bind(ep, ip, c.now)
 	q := WhoHas(ip, ep.Partition)
-	c.changes.Hopeful = append(c.changes.Hopeful, q)
+	c.changes.WorthAsking = append(c.changes.WorthAsking, q)
 	if need := c.pending.Open(q); need != nil && need.Reason.invitesEngines() {
 		if ep.Invited == 0 {
 			c.agenda.At(c.now.Add(secondInvitation), func() {

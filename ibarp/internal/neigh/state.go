@@ -77,7 +77,7 @@ func (c *Cache) transition(ep *Endpoint, why evidence) {
 		ep.HeldUntil = c.now.Add(self.HoldDown)
 		c.narrateEndpoint(restored, ep)
 		for _, ip := range ep.IPs {
-			c.changes.Hopeful = append(c.changes.Hopeful, WhoHas(ip, ep.Partition))
+			c.changes.WorthAsking = append(c.changes.WorthAsking, WhoHas(ip, ep.Partition))
 		}
 	case wasLive && !ep.Live() && everHeard:
 		c.narrateEndpoint(withdrawn, ep)

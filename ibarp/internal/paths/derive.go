@@ -62,7 +62,8 @@ func (t *Table) known(now mono.Time, to Peer) (path, *template) {
 	}
 	if _, counted := t.users[to.Dest]; !counted {
 		t.users[to.Dest] = struct{}{}
-		if like.users++; bits.OnesCount(like.users) == 1 && bits.TrailingZeros(like.users)%2 == 0 {
+		like.users++
+		if bits.OnesCount(like.users) == 1 && bits.TrailingZeros(like.users)%2 == 0 {
 			t.fetch(now, to)
 		}
 	}

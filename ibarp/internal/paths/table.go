@@ -248,14 +248,16 @@ func (t *Table) Answered(now mono.Time, f *Fetch, peer Peer, p hw.Path, err erro
 		return news
 	}
 	delete(t.fetches, f.Dest)
-	if news.Refused = errors.Is(err, hw.ErrNoPath); err != nil && !news.Refused {
+	news.Refused = errors.Is(err, hw.ErrNoPath)
+	if err != nil && !news.Refused {
 		if t.failure == nil {
 			t.failingSince, news.FellSilent = f.started, errors.Is(err, hw.ErrSASilent)
 		}
 		t.failure, t.retryAt = err, now.Add(mono.Jitter(backoff))
 		return news
 	}
-	if news.SpokeAgain = errors.Is(t.failure, hw.ErrSASilent); news.SpokeAgain {
+	news.SpokeAgain = errors.Is(t.failure, hw.ErrSASilent)
+	if news.SpokeAgain {
 		t.Doubt(t.failingSince) // an SA that was away may be a new one
 	}
 	t.failure, t.failingSince, t.retryAt = nil, 0, 0
@@ -264,7 +266,8 @@ func (t *Table) Answered(now mono.Time, f *Fetch, peer Peer, p hw.Path, err erro
 	if !news.Refused {
 		answer.dlid, answer.traits = p.DLID, traits{p.SLID, p.PKey, p.MTU, p.Rate, p.FlowLabel, p.SL, p.Lifetime, p.TrafficClass, p.HopLimit}
 		expected := cmp.Or(peer.LID, t.paths[f.Dest].dlid, p.DLID)
-		if news.Moved = expected != p.DLID; news.Moved {
+		news.Moved = expected != p.DLID
+		if news.Moved {
 			t.Doubt(f.started) // nobody told us, so we may have missed more
 		} else if peer.Derivable {
 			news.Mismatch = !t.verify(peer, answer)

@@ -155,7 +155,7 @@ func (p *Prober) ForgetMisses() { p.misses, p.olderMisses = map[neigh.Question]m
 
 // Follow acts on what has happened to the cache.
 func (p *Prober) Follow(now mono.Time, changes *neigh.Changes) {
-	for _, q := range changes.Hopeful {
+	for _, q := range changes.WorthAsking {
 		delete(p.misses, q)
 		delete(p.olderMisses, q)
 	}
@@ -200,7 +200,8 @@ func (p *Prober) Ask(now mono.Time, need neigh.Need) *Inquiry {
 		return &Inquiry{Finished: true, Err: ErrBusy}
 	}
 	q.budget.open++
-	if p.inquiries[q.Question] = q; q.headStart {
+	p.inquiries[q.Question] = q
+	if q.headStart {
 		p.enqueue(q, quietHeadStart)
 	} else {
 		p.step(q)
@@ -262,10 +263,12 @@ func (p *Prober) pay(q *Inquiry) bool {
 }
 
 func (p *Prober) giveUp(q *Inquiry) {
-	if p.finish(q, nil); len(p.misses) >= maxMisses {
+	p.finish(q, nil)
+	if len(p.misses) >= maxMisses {
 		p.misses, p.olderMisses = map[neigh.Question]mono.Time{}, p.misses
 	}
-	if p.misses[q.Question] = p.now; q.standard || q.Reason == neigh.CheckNode {
+	p.misses[q.Question] = p.now
+	if q.standard || q.Reason == neigh.CheckNode {
 		p.work.Unanswered = append(p.work.Unanswered, &q.Need)
 	}
 }

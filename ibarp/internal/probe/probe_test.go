@@ -181,7 +181,7 @@ func TestMissIsRememberedForASecondOrUntilThereIsHope(t *testing.T) {
 	}{{1879, nil, false}, {1881, nil, true}, {900, []neigh.Question{need.Question}, true}} {
 		r := newRig()
 		r.Ask(r.at(0), need)
-		if r.Follow(r.at(tt.ms), &neigh.Changes{Hopeful: tt.hopeful, Needs: []neigh.Need{need}}); (r.Open(need.Question) != nil) != tt.asks {
+		if r.Follow(r.at(tt.ms), &neigh.Changes{WorthAsking: tt.hopeful, Needs: []neigh.Need{need}}); (r.Open(need.Question) != nil) != tt.asks {
 			t.Errorf("got the opposite of %+v", tt)
 		}
 	}

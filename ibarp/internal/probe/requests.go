@@ -43,7 +43,12 @@ type meter struct {
 	since             mono.Time
 }
 
-func (m *meter) add(now mono.Time, events int) (recent int) {
+func (m *meter) add(now mono.Time) {
+	m.recent(now)
+	m.current++
+}
+
+func (m *meter) recent(now mono.Time) int {
 	const window = 200 * time.Millisecond
 	switch age := now.Sub(m.since); {
 	case age >= 2*window:
@@ -51,16 +56,15 @@ func (m *meter) add(now mono.Time, events int) (recent int) {
 	case age >= window:
 		*m = meter{previous: m.current, since: m.since.Add(window)}
 	}
-	m.current += events
 	return m.current + m.previous
 }
 
 func (p *Prober) groupIsCrowded() bool {
-	return p.requests.othersRequests.add(p.now, 0) >= crowdedRequests
+	return p.requests.othersRequests.recent(p.now) >= crowdedRequests
 }
 
 func (p *Prober) groupIsBusy() bool {
-	return p.groupIsCrowded() || p.requests.othersMessages.add(p.now, 0) >= busyMessages || len(p.inquiries) >= busyInquiries
+	return p.groupIsCrowded() || p.requests.othersMessages.recent(p.now) >= busyMessages || len(p.inquiries) >= busyInquiries
 }
 
 func (p *Prober) nextRequest() mono.Time {
@@ -79,7 +83,8 @@ func (p *Prober) nextRequest() mono.Time {
 // enqueue puts an inquiry's question in the next extended request. If pause is
 // not zero, its next step follows that long after.
 func (p *Prober) enqueue(q *Inquiry, pause time.Duration) {
-	if q.pause = pause; !q.queued {
+	q.pause = pause
+	if !q.queued {
 		q.queued, q.budget.queue = true, append(q.budget.queue, q)
 	}
 	p.scheduleRequest()
@@ -93,7 +98,8 @@ func (p *Prober) scheduleRequest() {
 }
 
 func (p *Prober) asked(q *Inquiry) {
-	if q.queued = false; q.pause != 0 {
+	q.queued = false
+	if q.pause != 0 {
 		p.stepAfter(q, q.pause)
 	}
 }
@@ -102,7 +108,8 @@ func (p *Prober) asked(q *Inquiry) {
 func (p *Prober) sendRequest() {
 	r := &p.requests
 	defer p.scheduleRequest()
-	if r.scheduled = false; p.now < p.nextRequest() {
+	r.scheduled = false
+	if p.now < p.nextRequest() {
 		return
 	}
 	room := hw.MaxARPLen
@@ -110,7 +117,8 @@ func (p *Prober) sendRequest() {
 		room = min(room, a.Room)
 	}
 	batch, room := p.dequeue(&p.checks, nil, room)
-	if batch, _ = p.dequeue(&p.searches, batch, room); len(batch) == 0 {
+	batch, _ = p.dequeue(&p.searches, batch, room)
+	if len(batch) == 0 {
 		return
 	}
 	p.serial++
@@ -130,7 +138,7 @@ func (p *Prober) sendRequest() {
 
 // dequeue adds a budget's waiting inquiries to a batch while there is room.
 func (p *Prober) dequeue(from *budget, batch []*Inquiry, room int) ([]*Inquiry, int) {
-	for ; len(from.queue) > 0; from.queue[0], from.queue = nil, from.queue[1:] {
+	for len(from.queue) > 0 {
 		switch q := from.queue[0]; {
 		case q.Finished || !q.queued:
 		case q.pause != 0 && p.now.Sub(q.Since) >= Deadline:
@@ -141,6 +149,7 @@ func (p *Prober) dequeue(from *budget, batch []*Inquiry, room int) ([]*Inquiry, 
 			batch, room = append(batch, q), room-q.Target.Size()
 			p.asked(q)
 		}
+		from.queue[0], from.queue = nil, from.queue[1:]
 	}
 	return batch, room
 }
@@ -150,12 +159,14 @@ func (p *Prober) Hear(now mono.Time, a neigh.Arrival) {
 	p.now = now
 	toGroup, forUs := a.Delivery != hw.Unicast, false
 	if toGroup {
-		if p.requests.othersMessages.add(now, 1); a.Kind == wire.Request {
-			p.requests.othersRequests.add(now, 1)
+		p.requests.othersMessages.add(now)
+		if a.Kind == wire.Request {
+			p.requests.othersRequests.add(now)
 		}
 	}
 	for _, q := range a.Questions {
-		if forUs = forUs || p.self.IsAskedFor(q, a.Link.Partition); toGroup && p.requests.scheduled {
+		forUs = forUs || p.self.IsAskedFor(q, a.Link.Partition)
+		if toGroup && p.requests.scheduled {
 			p.overhear(q, a.Link.Partition)
 		}
 	}

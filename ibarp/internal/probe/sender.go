@@ -75,11 +75,13 @@ func (s *sender) Release(l *self.Link) { delete(s.debts, l) }
 func (s *sender) reply(to neigh.Arrival, crowded bool) {
 	l, d, id := to.Link, s.debtOf(to.Link), requestID{to.Record.Incarnation, to.Serial}
 	repeated := id == d.lastRequest
-	if d.lastRequest = id; repeated || d.reply {
+	d.lastRequest = id
+	if repeated || d.reply {
 		return
 	}
 	last, owedSince := d.repliedAt, s.now
-	if d.reply = true; crowded {
+	d.reply = true
+	if crowded {
 		last = d.spokeAt // the asker has probably yet to read the record in our own last request
 	}
 	s.agenda.At(last.Add(replyGap), func() {
@@ -145,7 +147,8 @@ func (s *sender) askDirectly(q *Inquiry) {
 }
 
 func (s *sender) broadcast(l *self.Link, m wire.Message) {
-	if m.Sender = l.Addr; s.Mark {
+	m.Sender = l.Addr
+	if s.Mark {
 		m.Sender.Flags |= hw.FlagAware
 	}
 	s.send(l, l.Broadcast, m)
@@ -167,7 +170,8 @@ func (s *sender) sendRecord(l *self.Link, to hw.Addr, kind wire.Kind, questions 
 	m.Parts, m.Questions = uint8(len(parts)), questions
 	for i, part := range parts {
 		m.Part, m.Record = uint8(i), part
-		if s.send(l, to, m); kind == wire.Request {
+		s.send(l, to, m)
+		if kind == wire.Request {
 			m.Kind, m.Questions = wire.Reply, nil
 		}
 	}

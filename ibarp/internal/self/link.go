@@ -192,7 +192,8 @@ func (n *Node) update(now mono.Time, l *Link, iface hw.Interface) {
 		}
 	}
 	slices.SortFunc(l.subnets, netip.Prefix.Compare)
-	if l.subnets = slices.Compact(l.subnets); !slices.Equal(l.subnets, old.subnets) {
+	l.subnets = slices.Compact(l.subnets)
+	if !slices.Equal(l.subnets, old.subnets) {
 		n.note(Readdressed, l)
 	}
 	if old.Port.LID != l.Port.LID || old.Port.SMLID != l.Port.SMLID || old.Port.LMC != l.Port.LMC {

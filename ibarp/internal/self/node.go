@@ -93,7 +93,8 @@ func (n *Node) Usable() error {
 // Configure sets the node's name, and its GUID unless that is zero. Another GUID
 // makes it another node.
 func (n *Node) Configure(name string, guid hw.GUID) []Change {
-	if n.Name = ""; wire.ValidName(name) {
+	n.Name = ""
+	if wire.ValidName(name) {
 		n.Name = name
 	}
 	if guid != n.configuredGUID {
@@ -167,14 +168,16 @@ func (n *Node) chooseGUID() {
 // advert returns the Advert of a link's partition, a new one if the record has changed.
 func (n *Node) advert(record *wire.Record, l *Link) *Advert {
 	if old := n.Adverts[l.Partition]; old != nil {
-		if record.Sequence = old.record.Sequence; reflect.DeepEqual(record, &old.record) {
+		record.Sequence = old.record.Sequence
+		if reflect.DeepEqual(record, &old.record) {
 			return old
 		}
 	}
 	n.Sequence++
 	record.Sequence = n.Sequence
 	parts, whole := record.Split()
-	if n.note(NewRecord, l); !whole {
+	n.note(NewRecord, l)
+	if !whole {
 		n.note(TooLarge, l)
 	}
 	return &Advert{record: *record, Parts: parts, Room: parts[0].Room()}
