@@ -148,7 +148,7 @@ func (l *Lookup) seek(g *gathering, serving bool) {
 	wanted := wire.ValidName(l.Target.Name) || l.Target.GUID != 0 && len(g.members) == 0
 	switch online := g.links.CanSend(self.AnyPartition); {
 	case l.Waiting() || g.owner == g.cache.Local:
-	case g.fromFiles() && !g.askable:
+	case g.fromFiles() && !g.askable && len(g.members) == 0:
 		l.seekPorts(g)
 	case !wanted || g.fromFiles():
 	case !online:

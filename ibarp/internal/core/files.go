@@ -90,9 +90,6 @@ func (l *Lookup) seekPorts(g *gathering) {
 
 // staticEndpoints returns the endpoints that only the files know, as the SA corrects them.
 func (l *Lookup) staticEndpoints(g *gathering, served []*neigh.Endpoint) (filed []*neigh.Endpoint) {
-	if l.Waiting() {
-		return nil // the fabric may yet speak for them
-	}
 	whole := l.LIDs || l.Routes
 	withoutIP := whole && !g.silentIPsExplainPorts(served)
 	for _, ep := range g.group.Endpoints {

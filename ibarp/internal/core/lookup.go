@@ -151,13 +151,16 @@ func (l *Lookup) Find() (a Answer, err error) {
 		served, l.trouble = nil, nil // ARP has no IP to ask for, so the files stand while our link is down
 	}
 	a.GUID, a.Name = g.identity(served)
-	filed := l.staticEndpoints(g, served)
+	var filed []*neigh.Endpoint
+	if !l.Waiting() && (reached || l.trouble == nil) { // or the fabric may yet speak for them
+		filed = l.staticEndpoints(g, served)
+	}
 
 	var until mono.Time
 	a.Endpoints, until = choose.Rank(append(served, filed...), l.Core.Scope(a.GUID, l.Target))
 	l.Lease.EndBy(until)
 	switch {
-	case reached, len(filed) > 0 && !g.askable:
+	case reached:
 	case l.trouble != nil:
 		err = l.trouble
 	case len(g.members)+len(filed) > 0:
