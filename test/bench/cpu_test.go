@@ -34,7 +34,7 @@ func BenchmarkWarmA(b *testing.B) {
 }
 
 // BenchmarkWarmTXT holds answers of two address records against the file plugin
-// with the same records. The target is 0.6.
+// with the same records. The target is 0.55.
 func BenchmarkWarmTXT(b *testing.B) {
 	names := hostNames(clusterSize, *legacy)
 	ours := startIbarp(b, clusterSize, 1)
@@ -51,7 +51,11 @@ func BenchmarkWarmTXT(b *testing.B) {
 // The target is 1.15. It asks for aware hosts alone: the rate limit would make
 // minutes of the first check of so many legacy ones.
 func BenchmarkTenfold(b *testing.B) {
-	load := func(hosts int) *load { return startIbarp(b, hosts, 1).load(hostNames(hosts, false), "TXT") }
+	load := func(hosts int) *load {
+		s, names := startIbarp(b, hosts, 1), hostNames(hosts, false)
+		s.warm(names, dns.TypeTXT, 2)
+		return s.load(names, "TXT")
+	}
 	compareCPU(b, load(10*clusterSize), load(clusterSize))
 }
 

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/miekg/dns"
 )
 
 const (
@@ -29,7 +31,9 @@ const (
 // the same query rate. The target is 2.
 func BenchmarkLatencyUnderLoad(b *testing.B) {
 	s := startIbarp(b, clusterSize, runtime.NumCPU())
-	warm := s.load(hostNames(clusterSize, false), "TXT")
+	names := hostNames(clusterSize, false)
+	s.warm(names, dns.TypeTXT, 2)
+	warm := s.load(names, "TXT")
 	s.ask("collect")
 	s.profile()
 
