@@ -78,8 +78,9 @@ func (r Reason) invitesEngines() bool { return r == Find || r == CheckAfresh || 
 
 func (c *Cache) need(n Need) { c.changes.Needs = append(c.changes.Needs, n) }
 
-func (c *Cache) unicast(to []Unicast, ep *Endpoint) []Unicast {
-	if l := ep.LinkTo(c.self.Links); l != nil {
+// appendUnicast adds the endpoint, if a link reaches it.
+func (ep *Endpoint) appendUnicast(to []Unicast, links self.Links) []Unicast {
+	if l := ep.LinkTo(links); l != nil {
 		return append(to, Unicast{l, ep.Addr()})
 	}
 	return to
@@ -87,7 +88,7 @@ func (c *Cache) unicast(to []Unicast, ep *Endpoint) []Unicast {
 
 // Identify returns the Need that asks a flagged endpoint for its node record.
 func (c *Cache) Identify(ep *Endpoint) Need {
-	return Need{Question: whose(ep), Reason: Identify, Only: c.unicast([]Unicast{}, ep)}
+	return Need{Question: whose(ep), Reason: Identify, Only: ep.appendUnicast([]Unicast{}, c.self.Links)}
 }
 
 // CheckNode returns the Need that checks an aware endpoint and its siblings.
@@ -96,7 +97,7 @@ func (c *Cache) CheckNode(ep *Endpoint) Need {
 	for sibling := range ep.Node.Listed(ep.Partition) {
 		c.transition(sibling, asked)
 		if ep.Node.unicastOnly {
-			need.Only = c.unicast(need.Only, sibling)
+			need.Only = sibling.appendUnicast(need.Only, c.self.Links)
 		}
 	}
 	return need
@@ -136,8 +137,8 @@ func (c *Cache) check(ep *Endpoint) {
 }
 
 // unheard returns the endpoints that a node's check still waits for.
-func (c *Cache) unheard(check *Need) (endpoints []*Endpoint) {
-	if n := c.Index.Node(check.Target.GUID); n != nil {
+func (x *Index) unheard(check *Need) (endpoints []*Endpoint) {
+	if n := x.Node(check.Target.GUID); n != nil {
 		for ep := range n.Listed(check.Partition) {
 			if ep.Kind == Aware && ep.Heard < check.Since {
 				endpoints = append(endpoints, ep)
@@ -154,7 +155,7 @@ func (c *Cache) foundNode(n *Node, partition hw.PKey) {
 	if c.pending.Len() == 0 {
 		return
 	}
-	if check := c.pending.Open(alive); check != nil && len(c.unheard(check)) > 0 {
+	if check := c.pending.Open(alive); check != nil && len(c.Index.unheard(check)) > 0 {
 		c.changes.Advanced = append(c.changes.Advanced, alive)
 	} else {
 		c.found(alive, n)
@@ -195,7 +196,7 @@ func (c *Cache) Unanswered(now mono.Time, need *Need) {
 
 // nodeIsSilent turns to standard ARP for the endpoints that ignored a node's check.
 func (c *Cache) nodeIsSilent(check *Need) {
-	n, unheard := c.Index.Node(check.Target.GUID), c.unheard(check)
+	n, unheard := c.Index.Node(check.Target.GUID), c.Index.unheard(check)
 	if len(unheard) == 0 || !n.Askable(check.Partition, c.self.Links) {
 		return
 	}
