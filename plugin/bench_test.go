@@ -60,3 +60,14 @@ func BenchmarkServeDNS(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkServeDNSAfterAChange works each answer out again, from the cache.
+func BenchmarkServeDNSAfterAChange(b *testing.B) {
+	h, request := simulatedHandler(b), new(dns.Msg).SetQuestion(defaultZone.Host("node02"), dns.TypeTXT)
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := h.resolve(b.Context(), defaultZone, request.Question[0].Name, newReply(request)); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
