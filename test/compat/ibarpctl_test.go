@@ -4,7 +4,12 @@ package compat
 
 import (
 	"encoding/json"
+	"fmt"
+	"maps"
+	"net"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -100,8 +105,8 @@ func TestReleasesIbarpctlIsToldAllThatItWas(t *testing.T) {
 	wantKept(t, "status.engine.guid", filledKeys(release), filledKeys(today))
 }
 
-// appendKeys appends the path of each value that is not zero. Which messages are
-// counted, and which ages round to zero, is a matter of timing.
+// appendKeys appends the path of each value that is not zero. Which counters have
+// moved is a matter of timing.
 func appendKeys(keys []string, path string, value any) []string {
 	switch value := value.(type) {
 	case map[string]any:
@@ -114,11 +119,48 @@ func appendKeys(keys []string, path string, value any) []string {
 		}
 	case nil:
 	default:
-		if zero := value == "" || value == 0.0 || value == false; !zero && !timing.MatchString(path) {
+		if zero := value == "" || value == 0.0 || value == false; !zero && !strings.Contains(path, ".counters.") {
 			keys = append(keys, path)
 		}
 	}
 	return keys
 }
 
-var timing = regexp.MustCompile(`\.counters\.(messages|drops|pending)|seconds$`)
+// The tool would print the keys that it knows, so this reads the socket.
+func TestReleasesCountersKeepTheirKeys(t *testing.T) {
+	counterKeys := func(v version) []string {
+		conn, err := net.Dial("unix", filepath.Join(v.serve(t, simulation()).folder, socket))
+		check(t, err)
+		defer conn.Close()
+		_, err = fmt.Fprintln(conn, `{"v":1,"op":"status"}`)
+		check(t, err)
+		var reply struct {
+			Status struct {
+				Engine struct{ Counters map[string]json.RawMessage }
+			}
+		}
+		check(t, json.NewDecoder(conn).Decode(&reply))
+		counters := reply.Status.Engine.Counters
+		var level map[string]json.RawMessage
+		check(t, json.Unmarshal(counters["level1"], &level))
+		return slices.AppendSeq(slices.Collect(maps.Keys(counters)), maps.Keys(level))
+	}
+	wantKept(t, "misses", counterKeys(release), counterKeys(today))
+}
+
+func TestReleasesCommandsAndFlagsRemain(t *testing.T) {
+	printed := func(v version, pattern string, arguments ...string) []string {
+		p := start(t, t.TempDir(), v.program("ibarpctl"), arguments...)
+		p.wait()
+		return strings.Fields(strings.Join(regexp.MustCompile(pattern).FindAllString(p.output.String(), -1), " "))
+	}
+	usage := func(v version) (lines []string) {
+		for _, command := range printed(v, `(?m)^[a-z]+$`, "__completeNoDesc", "") {
+			for _, option := range printed(v, `(?m)^ +(-\w, )?--[-\w]+`, command, "--help") {
+				lines = append(lines, command+" "+option)
+			}
+		}
+		return lines
+	}
+	wantKept(t, "publish --qkey", usage(release), usage(today))
+}

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(folder)
 	today = version(folder)
 	release = version(prepare("./release"))
-	prepare("go", "build", "-ldflags", "-s -w", "-o", today.program("coredns"), "../../cmd/coredns")
+	prepare("go", "build", "-ldflags", "-s -w", "-o", filepath.Join(folder, "bin")+"/", "../../cmd/...")
 	m.Run()
 }
 
