@@ -120,7 +120,7 @@ func warm(t *testing.T, a, b *rig.Host) {
 	t.Helper()
 	rig.Eventually(t, func() error {
 		a.Rping(b, b.IB[0].IP)
-		if a.Metric("kernel_path", "answered") == 0 {
+		if a.Metric(`_kernel_paths_total{result="answered"}`) == 0 {
 			return errors.New("the daemon has answered no path query")
 		}
 		return nil
