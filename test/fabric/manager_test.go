@@ -126,8 +126,11 @@ func TestManyLookupsShareOneSAQueryForEachPath(t *testing.T) {
 		})
 	}
 	lookups.Wait()
-	if n := p.sm.PathQueries(p.a) - before; n < 1 || n > len(p.b.Ports) {
-		t.Errorf("%d lookups of 2 paths cost %d SA queries", clients, n)
+
+	// The SA's log cannot tell a query from its repeat, which is sent when an answer is 300 ms late.
+	n, repeats := p.sm.PathQueries(p.a)-before, int(p.a.Metric("sa_retries_total"))
+	if n < 1 || n-repeats > len(p.b.Ports) {
+		t.Errorf("%d lookups of 2 paths cost %d SA queries, of which %d were repeats", clients, n, repeats)
 	}
 }
 
