@@ -98,9 +98,14 @@ func TestVerifyFindsAMovedLID(t *testing.T) {
 		t.Fatalf("after the move from %s to 66: status %d, %+v", old, status, r)
 	}
 
-	// An SM that has not had the ports register again knows of no group's members,
-	// and may stop forwarding the broadcasts that a fresh lookup needs.
-	p.sm.MoveLIDs(map[rig.Port]int{link.Port: 66})
 	a.Run("ibarpctl", "flush")
+	if r, status := ibarpctl[report](t, a, "verify"); status != 0 {
+		t.Fatalf("after the flush: status %d, %+v", status, r)
+	}
+
+	// No lookup can be required of this fabric. The quiet SM does not know that a is in the
+	// broadcast group, and the next join of any group makes it erase that group from the switch.
+	// Broadcasts then reach nobody, the kernel's included, until the ports register again.
+	p.sm.MoveLIDs(map[rig.Port]int{link.Port: 66})
 	a.AwaitTXT(link.Target(), link.Record("legacy"))
 }
