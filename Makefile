@@ -9,6 +9,12 @@ PACKAGES ?= ./...
 # The race detector needs a C compiler.
 RACE ?= $(if $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)"),-race)
 
+# A race build shares nothing with any other, so a first `make test` is mostly compiling.
+# docs/testing.md explains these flags. Of several -gcflags, a package gets the last that matches.
+QUICK = -vet off -toolexec 'env GOGC=400' -p $$(($$(getconf _NPROCESSORS_ONLN) + 2)) \
+	-gcflags 'all=-dwarf=false -l' -gcflags std=-dwarf=false -gcflags ./...=-dwarf=false \
+	-gcflags 'crypto/...=-dwarf=false -l' -gcflags 'net/http/...=-dwarf=false -l'
+
 .PHONY: build run test test-compat test-fabric lint fuzz soak bench bench-fabric dist clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
@@ -18,7 +24,7 @@ run: build ## Serve a simulated fabric as ib.internal on 127.0.0.1:1053
 	bin/coredns -conf Corefile.example
 
 test: ## Run every test that needs no InfiniBand
-	$(GO) test $(RACE) ./...
+	$(GO) test $(if $(RACE),$(RACE) $(QUICK)) ./...
 
 test-compat: ## Check the API, Corefiles, ibarpctl and metrics of the release against this checkout
 	test/compat/apidiff
