@@ -110,7 +110,7 @@ func TestSlowUpstreamIsNotABusyEngine(t *testing.T) {
 }
 
 func TestTooSmallACacheDoesNotFloodTheSA(t *testing.T) {
-	const hosts, queriesEach = 7, 12 // two ports, each asked for from two of ours, thrice
+	const hosts, queriesEach = 7, 8 // two ports, each asked for from two of ours, twice
 	for _, capacity := range []int{1, 10} {
 		inWorld(t, ibarp.Config{Capacity: capacity}, func(w *world) {
 			var files []string

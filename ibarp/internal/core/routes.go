@@ -30,26 +30,33 @@ func (l *Lookup) demand(patience time.Duration) paths.Demand {
 
 // route returns the path from a link to a peer. It fails also if it has made the lookup wait.
 func (l *Lookup) route(from *self.Link, to paths.Peer, d paths.Demand) (Route, error) {
-	v := l.Core.Table(from).Route(l.Core.Now, to, d)
+	table := l.Core.Table(from)
+	d.Spent = l.hasSpent(table, to.Dest)
+	v := table.Route(l.Core.Now, to, d)
 	l.Lease.EndBy(v.GoodUntil)
 	l.Lease.DependOn(view.Subject(to.GID.GUID()))
 	if to.LID == 0 {
 		l.Lease.DependOn(movedLIDs)
 	}
-	if v.Wait != nil && l.mayWaitFor(v.Wait) && l.waitFor(Awaited{Fetch: v.Wait}, v.WaitUntil) {
+	if v.Wait != nil && !slices.Contains(l.fetches, v.Wait) {
+		l.fetches = append(l.fetches, v.Wait)
+	}
+	if v.Wait != nil && l.waitFor(Awaited{Fetch: v.Wait}, v.WaitUntil) {
 		v.Err = hw.ErrSASilent
 	}
 	return Route{v.Route, from}, v.Err
 }
 
-// mayWaitFor allows two queries for one path. If the cache cannot hold on to their
-// answers, as when it is too small, more would only flood the SA.
-func (l *Lookup) mayWaitFor(f *paths.Fetch) bool {
-	if !slices.Contains(l.fetches, f) {
-		l.fetches = append(l.fetches, f)
+// hasSpent allows a lookup two queries for one path. If the cache cannot hold on to
+// their answers, as when it is too small, more would only flood the SA.
+func (l *Lookup) hasSpent(t *paths.Table, to paths.Dest) bool {
+	queries := 0
+	for _, f := range l.fetches {
+		if f.Table == t && f.Dest == to {
+			queries++
+		}
 	}
-	others := func(other *paths.Fetch) bool { return other.Query != f.Query }
-	return len(slices.DeleteFunc(slices.Clone(l.fetches), others)) <= 2
+	return queries >= 2
 }
 
 // addPaths completes an answer that has no error with the routes, or just the LIDs, that the query wants.

@@ -158,6 +158,8 @@ type Demand struct {
 	// Patience bounds the wait if there is no stale path to fall back on.
 	Patience time.Duration
 	Recheck  bool
+	// Spent is set if the lookup may start no more queries for this path.
+	Spent bool
 }
 
 // A Verdict is a Route or an error, for a lookup that cannot wait for a better one.
@@ -187,7 +189,10 @@ func (t *Table) Route(now mono.Time, to Peer, d Demand) (v Verdict) {
 		return v
 	}
 
-	fetch := t.renew(now, to, template)
+	fetch := t.fetches[to.Dest]
+	if !d.Spent {
+		fetch = t.renew(now, to, template)
+	}
 	if trusted && now.Sub(known.confirmed) < d.MaxAge && t.failure == nil {
 		return v
 	}
