@@ -50,7 +50,7 @@ type Engine struct {
 func New(host hw.Host, cfg Config) *Engine {
 	e := &Engine{
 		host: host, core: core.New(), views: view.NewTable[viewKey, *nodeView](),
-		started: make(chan struct{}), awake: make(chan struct{}, 1),
+		started: make(chan struct{}), awake: make(chan struct{}, 1), alarm: mono.Never,
 		waiters: map[core.Awaited]chan struct{}{}, fetches: map[*paths.Fetch]context.CancelFunc{},
 		reporter: reporter{
 			stats: newStats(), watchers: map[*watcher]struct{}{},
@@ -73,12 +73,16 @@ func (e *Engine) lock() {
 func (e *Engine) unlock() {
 	e.dispatch()
 	if len(e.outbox) > 0 || e.core.Due() < e.alarm {
-		select {
-		case e.awake <- struct{}{}:
-		default:
-		}
+		e.wake()
 	}
 	e.mu.Unlock()
+}
+
+func (e *Engine) wake() {
+	select {
+	case e.awake <- struct{}{}:
+	default:
+	}
 }
 
 func (e *Engine) dispatch() {
@@ -107,7 +111,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.workers.Go(func() { failed <- e.host.Watch(e.life, observer{e}) })
 	defer e.stop()
 
-	timer := time.NewTimer(0)
+	timer := time.AfterFunc(time.Hour, e.wake)
 	defer timer.Stop()
 	for {
 		select {
@@ -116,13 +120,13 @@ func (e *Engine) Run(ctx context.Context) error {
 		case err := <-failed:
 			return fmt.Errorf("watching the interfaces: %w", err)
 		case <-e.awake:
-		case <-timer.C:
 		}
 		e.lock()
 		e.core.Tick()
 		e.dispatch()
-		e.alarm = e.core.Due()
-		if e.alarm != mono.Never {
+		if e.alarm = e.core.Due(); e.alarm <= e.core.Now {
+			e.wake()
+		} else if e.alarm != mono.Never {
 			timer.Reset(e.alarm.Sub(e.core.Now))
 		}
 		e.unlockAndSend()

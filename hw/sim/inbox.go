@@ -70,7 +70,7 @@ func (b *inbox) insert(r report) {
 
 // serve hands each report to the observer when it is due, until ctx ends.
 func (b *inbox) serve(ctx context.Context, o hw.Observer) {
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	var scratch []byte
 	for ctx.Err() == nil {
