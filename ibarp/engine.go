@@ -33,6 +33,9 @@ type Engine struct {
 	endLife context.CancelFunc
 	workers sync.WaitGroup
 
+	// turnstile is passed on the way to mu by each lookup that has waited.
+	turnstile sync.Mutex
+
 	// mu guards the rest. It is never held while sending, logging or waiting.
 	mu      sync.Mutex
 	core    *core.Core

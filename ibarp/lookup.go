@@ -116,8 +116,7 @@ func (e *Engine) repeat(ctx context.Context, l *core.Lookup, deadline time.Time,
 	if !deadline.IsZero() {
 		l.Deadline = mono.Now().Add(min(time.Until(deadline), time.Hour))
 	}
-	for {
-		e.lock()
+	for e.lock(); ; e.lockAfterWaiting() {
 		err := l.Begin()
 		if e.stopped {
 			err = ErrStopped
@@ -144,6 +143,14 @@ func (e *Engine) repeat(ctx context.Context, l *core.Lookup, deadline time.Time,
 		case <-advanced:
 		}
 	}
+}
+
+// lockAfterWaiting lets one woken lookup at a time compete for the lock. Hundreds
+// can wake together, and a new lookup would otherwise queue behind them all.
+func (e *Engine) lockAfterWaiting() {
+	e.turnstile.Lock()
+	defer e.turnstile.Unlock()
+	e.lock()
 }
 
 // release lets the lookups that wait for something look again.
