@@ -37,19 +37,26 @@ func BenchmarkLatencyUnderLoad(b *testing.B) {
 	s.ask("collect")
 	s.profile()
 
-	var quiet, busy, ratios []float64
+	var quiet, busy, uncollected, ratios []float64
 	var total storm
 	for round := range max(1, *rounds/3) {
 		before := warm.latencies()
 		stop := s.startStorm(round)
 		time.Sleep(floodLead)
+		collections := s.ask("collections")
 		during := warm.latencies()
 		total.add(stop())
+		if s.ask("collections") == collections {
+			uncollected = append(uncollected, during...)
+		}
 
 		quiet, busy = append(quiet, before...), append(busy, during...)
 		ratios = append(ratios, quantile(during, 0.99)/quantile(before, 0.99))
 	}
 	b.Logf("median latency: %.0f µs quiet, %.0f µs busy", quantile(quiet, 0.5), quantile(busy, 0.5))
+	if len(uncollected) > 0 {
+		b.Logf("p99 of the %d busy queries in rounds with no garbage collection: %.0f µs", len(uncollected), quantile(uncollected, 0.99))
+	}
 	b.Logf("lost: %d of %d quiet, %d of %d busy", countLost(quiet), len(quiet), countLost(busy), len(busy))
 	b.Logf("while busy: %.0f updates and %.0f misses a second", total.updates/total.seconds, total.misses/total.seconds)
 	b.ReportMetric(quantile(quiet, 0.99), "quiet-p99-µs")
