@@ -36,7 +36,7 @@ func (s *search) configuredHost(ctx context.Context, name string, listed *invent
 	if len(host.Ports) == 0 && !s.usable(host.IPs) {
 		return nil, nil
 	}
-	return &host, nil
+	return new(host), nil // a copy, so that a name with no host allocates none
 }
 
 // addUpstream joins upstream's addresses for a name with what the files know of them.

@@ -59,7 +59,11 @@ func (b *Board) Change(s Subject) {
 }
 
 // ChangeAll ends every lease.
-func (b *Board) ChangeAll() { b.everything.Store(serial.Add(1)) }
+func (b *Board) ChangeAll() {
+	now := serial.Add(1)
+	b.everything.Store(now)
+	b.anything.Store(now)
+}
 
 // Hits returns the hits that kept answers have stood for, in cache level 1 or 2.
 func (b *Board) Hits(level int) uint64 { return uint64(b.hits[level-1].Value()) }
@@ -133,13 +137,13 @@ func (l *Lease) Holds() bool {
 	if l == nil {
 		return false
 	}
-	if b := l.board; b != nil {
+	if b := l.board; b != nil && b.anything.Load() > l.begun {
 		for _, s := range l.slots[:l.used] {
 			if b.slots[s].Load() > l.begun {
 				return false
 			}
 		}
-		if b.everything.Load() > l.begun || l.wide && b.anything.Load() > l.begun {
+		if l.wide || b.everything.Load() > l.begun {
 			return false
 		}
 	}

@@ -30,8 +30,9 @@ type gathering struct {
 	askable bool
 }
 
-func (l *Lookup) gatherTarget(group Group) *gathering {
-	g := &gathering{lookup: l, cache: l.Core.Cache, links: l.Core.Self.Links, group: group}
+// start begins afresh with the target's own endpoints.
+func (g *gathering) start(l *Lookup, group Group) {
+	*g = gathering{lookup: l, cache: l.Core.Cache, links: l.Core.Self.Links, group: group}
 	switch t := l.Target; {
 	case t.IP.IsValid():
 		if link := g.links.For(t.IP); link != nil {
@@ -50,12 +51,11 @@ func (l *Lookup) gatherTarget(group Group) *gathering {
 		}
 		g.addListed(n)
 	}
-	return g
 }
 
 // gather starts from the target, and adds what its group brings in.
-func (l *Lookup) gather() *gathering {
-	g := l.gatherTarget(l.Group)
+func (g *gathering) gather(l *Lookup) {
+	g.start(l, l.Group)
 	found, joined := slices.Clone(g.members), false
 	if l.GroupOf != nil && len(g.group.IPs)+len(g.group.Ports) == 0 {
 		g.group, joined = g.findGroup()
@@ -70,9 +70,8 @@ func (l *Lookup) gather() *gathering {
 		g.members = slices.DeleteFunc(slices.Clone(g.members), g.isStranger)
 	}
 	if joined && !slices.ContainsFunc(found, func(ep *neigh.Endpoint) bool { return slices.Contains(g.members, ep) }) {
-		return l.gatherTarget(Group{}) // it only shares a port with that host
+		g.start(l, Group{}) // it only shares a port with that host
 	}
-	return g
 }
 
 // count notes a hit or a miss, once for each lookup.

@@ -138,7 +138,8 @@ func (c *Core) Scope(node hw.GUID, target wire.Question) choose.Scope {
 
 // Find makes a pass for the Query.
 func (l *Lookup) Find() (a Answer, err error) {
-	g := l.gather()
+	g := new(gathering)
+	g.gather(l)
 	var served []*neigh.Endpoint
 	reached := false
 	for _, ep := range g.members {

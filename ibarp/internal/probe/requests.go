@@ -124,7 +124,7 @@ func (p *Prober) sendRequest() {
 	p.serial++
 	r.sentAt, r.last, r.crowdedGap = p.now, batch[0], mono.Jitter(crowdedGap)
 	for l := range p.self.Links.Working(self.AnyPartition) {
-		var questions []wire.Question
+		questions := make([]wire.Question, 0, len(batch))
 		for _, q := range batch {
 			if l.In(q.Partition) {
 				questions = append(questions, q.Target)
