@@ -16,6 +16,8 @@ type PortConfig struct {
 	MTU  hw.MTU  // 4096 by default
 	Rate hw.Rate // 100 Gb/s by default
 	LMC  uint8
+	// Virtual makes it a virtual function's, whose paths have a hop limit.
+	Virtual bool
 }
 
 const (
@@ -42,6 +44,7 @@ type Port struct {
 	state      hw.PortState
 	blackHole  bool
 	noExtended bool
+	virtual    bool
 }
 
 // AddPort gives the host an active port, a full member of the default partition.
@@ -59,6 +62,7 @@ func (h *Host) AddPort(r *Rail, cfg PortConfig) *Port {
 		mtu:     cmp.Or(cfg.MTU, defaultMTU),
 		adapter: uint16(len(h.ports)),
 		lmc:     cfg.LMC,
+		virtual: cfg.Virtual,
 		state:   hw.PortActive,
 	}
 	f.ports++
@@ -131,7 +135,7 @@ func (p *Port) gid() hw.GID { return hw.NewGID(p.rail.prefix, p.guid) }
 func (p *Port) snapshot() hw.Port {
 	return hw.Port{
 		ID: p.id(), State: p.state, LID: p.lid, LMC: p.lmc, MTU: p.mtu, Rate: p.rate,
-		SMLID: p.rail.smLID, Reregistrations: p.rail.restarts,
+		SMLID: p.rail.smLID, Reregistrations: p.rail.restarts, Virtual: p.virtual,
 	}
 }
 

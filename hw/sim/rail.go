@@ -18,6 +18,9 @@ type Rail struct {
 	saSilent bool
 	saDelay  time.Duration
 	queries  int
+	// saTurn is the SA's time for one query, and saFreeAt when it will have served all so far.
+	saTurn   time.Duration
+	saFreeAt time.Time
 }
 
 // AddRail adds a subnet with a GID prefix, or hw.DefaultPrefix for zero. Rails
@@ -44,6 +47,17 @@ func (r *Rail) DelaySA(d time.Duration) {
 	r.fabric.mu.Lock()
 	defer r.fabric.mu.Unlock()
 	r.saDelay = d
+}
+
+// LimitSA makes the SA serve so many queries a second, in order, and drop those that
+// find it 10 s behind, as OpenSM does. Zero means no limit.
+func (r *Rail) LimitSA(perSecond int) {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	r.saTurn = 0
+	if perSecond > 0 {
+		r.saTurn = time.Second / time.Duration(perSecond)
+	}
 }
 
 // Queries returns the number of datagrams that have reached the SA, answered or not.

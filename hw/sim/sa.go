@@ -13,6 +13,12 @@ import (
 // lifetime is what OpenSM gives a path by default.
 const lifetime = 18
 
+// virtualHopLimit is that of a path with a virtual function at either end.
+const virtualHopLimit = 2
+
+// maxBacklog is how far behind OpenSM's SA can be before it drops queries.
+const maxBacklog = 10 * time.Second
+
 // QueryPath implements hw.SA. Conditions apply to its datagrams too.
 func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
 	client := h.clientOf(q.Port)
@@ -82,8 +88,27 @@ func (r *Rail) serve(asker *Port, request mad.Request) (_ mad.Response, due time
 	if path, found := pathBetween(r.portAt(request.SGID), r.portAt(request.DGID), request.PKey); found {
 		response.Status, response.Path = mad.StatusOK, path
 	}
-	due, ok = r.fabric.roundTrip()
-	return response, due.Add(r.saDelay), ok && !r.saSilent
+	due, ok = r.askSA(time.Now())
+	return response, due, ok
+}
+
+// askSA returns when the answer to a query that leaves at a given time arrives, if it does.
+func (r *Rail) askSA(leaves time.Time) (due time.Time, ok bool) {
+	there, copies := r.fabric.arrivals(leaves)
+	if copies == 0 {
+		return due, false
+	}
+	served := there[0]
+	if r.saTurn > 0 {
+		backlog := max(0, r.saFreeAt.Sub(served))
+		if backlog >= maxBacklog || r.saSilent {
+			return due, false
+		}
+		served = served.Add(backlog + r.saTurn)
+		r.saFreeAt = served
+	}
+	back, copies := r.fabric.arrivals(served)
+	return back[0].Add(r.saDelay), copies > 0 && !r.saSilent
 }
 
 // PathTo returns the path that the SA would give now, without counting as a query.
@@ -97,8 +122,12 @@ func pathBetween(from, to *Port, pkey hw.PKey) (hw.Path, bool) {
 	if from == nil || to == nil || !from.active() || !to.active() || !from.shares(to, pkey) {
 		return hw.Path{}, false
 	}
-	return hw.Path{
+	path := hw.Path{
 		SGID: from.gid(), DGID: to.gid(), SLID: from.lid, DLID: to.lid, PKey: pkey.Partition(),
 		MTU: min(from.mtu, to.mtu), Rate: min(from.rate, to.rate), SL: to.sl, Lifetime: lifetime,
-	}, true
+	}
+	if from.virtual || to.virtual {
+		path.HopLimit = virtualHopLimit
+	}
+	return path, true
 }
