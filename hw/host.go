@@ -54,7 +54,8 @@ type Neighbours interface {
 // An SA is the subnet administrator, as reached from a host's ports.
 type SA interface {
 	// QueryPath blocks until the SA answers, its retries run out or ctx ends. Its
-	// errors wrap ErrNoPath, ErrSASilent, ErrNoSAAccess or the context's.
+	// errors wrap ErrNoPath, ErrSASilent, ErrNoSAAccess or the context's. A caller
+	// that can wait for an SA that is seconds behind says so with a deadline.
 	QueryPath(ctx context.Context, q PathQuery) (Path, error)
 }
 

@@ -110,7 +110,7 @@ func (u *umad) send(to saRoute, datagram []byte) error {
 	b := make([]byte, umadHeaderLen, umadHeaderLen+len(datagram))
 	binary.NativeEndian.PutUint32(b[offUMADAgent:], u.agent)
 	// The kernel passes an answer on only until this time is up. Retrying is the client's job.
-	binary.NativeEndian.PutUint32(b[offUMADTimeout:], uint32(sa.Patience.Milliseconds()))
+	binary.NativeEndian.PutUint32(b[offUMADTimeout:], uint32(sa.Lifetime.Milliseconds()))
 	binary.BigEndian.PutUint32(b[offUMADQPN:], saQPN)
 	binary.BigEndian.PutUint32(b[offUMADQKey:], saQKey)
 	binary.BigEndian.PutUint16(b[offUMADLID:], uint16(to.lid))

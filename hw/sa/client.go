@@ -13,8 +13,11 @@ import (
 const (
 	// DefaultMaxInFlight keeps an SA busy without letting one port crowd others out.
 	DefaultMaxInFlight = 32
-	// Patience is the longest that a query takes, its wait for a turn included.
+	// Patience is how long a caller with no deadline waits, for its turn and the answer together.
 	Patience = 1700 * time.Millisecond
+	// Lifetime is how long a query stays open once it is sent. OpenSM serves its
+	// queue until that is so far behind.
+	Lifetime = 10 * time.Second
 )
 
 // A Transport carries management datagrams (MADs) from one port to its SA. Its
@@ -27,7 +30,8 @@ type Transport interface {
 
 // Config tunes a Client. The zero value is right for a real fabric.
 type Config struct {
-	// MaxInFlight caps the queries that await an answer. Zero means DefaultMaxInFlight.
+	// MaxInFlight caps the queries that await an answer, which are fewer while the SA
+	// is slow. Zero means DefaultMaxInFlight.
 	MaxInFlight int
 	// Seed, unless zero, makes the jitter of retries repeatable.
 	Seed uint64
@@ -47,14 +51,19 @@ type Stats struct {
 // another rail. Its methods may be called from many goroutines.
 type Client struct {
 	transport Transport
-	turns     chan struct{} // holds one token for each query in flight
+	awake     chan struct{}
 
 	mu      sync.Mutex
 	flights map[hw.PathQuery]*flight
-	pending map[mad.TID]*flight
-	lastTID mad.TID
-	random  *rand.Rand
-	stats   Stats
+	// A flight is queued for its turn, and then sent. Both lists are oldest first,
+	// and hold on to those that have landed until run next looks.
+	queued, sent []*flight
+	running      bool
+	pending      map[mad.TID]attempt
+	lastTID      mad.TID
+	pace         pace
+	random       *rand.Rand
+	stats        Stats
 }
 
 // NewClient returns a client that sends through t. It needs no closing.
@@ -67,9 +76,10 @@ func NewClient(t Transport, cfg Config) *Client {
 	}
 	return &Client{
 		transport: t,
-		turns:     make(chan struct{}, cfg.MaxInFlight),
+		awake:     make(chan struct{}, 1),
 		flights:   make(map[hw.PathQuery]*flight),
-		pending:   make(map[mad.TID]*flight),
+		pending:   make(map[mad.TID]attempt),
+		pace:      pace{window: cfg.MaxInFlight, widest: cfg.MaxInFlight},
 		random:    rand.New(rand.NewPCG(cfg.Seed, 0)),
 	}
 }
@@ -79,16 +89,22 @@ func (c *Client) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error)
 	if err := ctx.Err(); err != nil {
 		return hw.Path{}, err
 	}
-	f := c.join(ctx, q)
+	patient := ctx
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		patient, cancel = context.WithTimeout(ctx, Patience)
+		defer cancel()
+	}
+	f := c.join(patient, q)
 	select {
 	case <-f.done:
-	case <-ctx.Done():
-		c.leave(f)
+	case <-patient.Done():
 	}
+	o := c.leave(f, ctx.Err() == nil)
 	if err := ctx.Err(); err != nil {
 		return hw.Path{}, err
 	}
-	return f.path, f.err
+	return o.path, o.err
 }
 
 // Deliver takes a MAD from the SA, without blocking and without keeping it. It
@@ -98,17 +114,18 @@ func (c *Client) Deliver(datagram []byte) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch f := c.pending[response.TID]; {
+	switch a, ok := c.pending[response.TID]; {
 	case err != nil:
 		c.stats.Malformed++
-	case f == nil:
+	case !ok:
 		c.stats.Late++
-	case response.Status == mad.StatusBusy || response.Status == mad.StatusNoResources:
-		// The next retry is the backoff that such an SA asks for.
-	case response.Status == mad.StatusOK && !answers(response.Path, f.query):
+	case response.Status == mad.StatusOK && !answers(response.Path, a.query):
 		c.stats.Malformed++
+	case response.Status == mad.StatusBusy || response.Status == mad.StatusNoResources:
+		c.pace.answered(response.TID, a.sentAt, true) // the next retry is the backoff that such an SA asks for
 	default:
-		c.land(f, outcomeOf(response))
+		c.pace.answered(response.TID, a.sentAt, false)
+		c.land(a.flight, outcomeOf(response))
 	}
 }
 

@@ -234,3 +234,67 @@ func TestAbandonedQueryIsNeverJoined(t *testing.T) {
 		d.expectStats(sa.Stats{Sent: 2, Late: 1})
 	})
 }
+
+// patiently gives a query the time to outlive Patience.
+func patiently(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func TestQueryStaysOpenForItsLifetime(t *testing.T) {
+	atDesk(t, sa.Config{MaxInFlight: 1}, func(t *testing.T, d *desk) {
+		late, unanswered, queued := d.ask(patiently(t), 1), d.ask(patiently(t), 2), d.ask(patiently(t), 3)
+		time.Sleep(sa.Lifetime - time.Millisecond)
+		d.Deliver(answer(d.sent()[0], 9).Encode())
+		late(9, nil)
+		start := time.Now()
+		unanswered(0, hw.ErrSASilent)
+		queued(0, hw.ErrSASilent)
+		if took := time.Since(start); took != sa.Lifetime {
+			t.Errorf("the others gave up %v after the first turn", took)
+		}
+	})
+}
+
+func TestOnlyTheOldestIsRepeatedUntilAnAnswerShowsLoss(t *testing.T) {
+	atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
+		var expects []func(hw.LID, error)
+		for peer := range 10 {
+			expects = append(expects, d.ask(t.Context(), peer+1))
+		}
+		time.Sleep(400 * time.Millisecond)
+		d.expectStats(sa.Stats{Sent: 11, Retries: 1})
+		d.Deliver(answer(d.sent()[10], 9).Encode())
+		d.expectStats(sa.Stats{Sent: 20, Retries: 10})
+		for _, request := range d.sent()[11:] {
+			d.Deliver(answer(request, 9).Encode())
+		}
+		for _, expect := range expects {
+			expect(9, nil)
+		}
+	})
+}
+
+func TestWindowFollowsTheRoundTrip(t *testing.T) {
+	atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
+		ctx, cancel := context.WithCancel(patiently(t))
+		defer cancel()
+		for peer := range 200 {
+			d.ask(ctx, peer+1)
+		}
+		var windows []int
+		answered := 0
+		for _, ms := range []time.Duration{200, 200, 200, 200, 1, 1, 1, 1} {
+			open := d.sent()[answered:]
+			time.Sleep(ms * time.Millisecond)
+			for _, request := range open {
+				d.Deliver(answer(request, 9).Encode())
+			}
+			windows, answered = append(windows, len(open)), answered+len(open)
+		}
+		if want := []int{32, 16, 8, 4, 4, 8, 16, 32}; !slices.Equal(windows, want) {
+			t.Errorf("in flight: %d, want %d", windows, want)
+		}
+	})
+}

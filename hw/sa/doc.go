@@ -1,6 +1,7 @@
 // Package sa asks a subnet administrator (SA) for paths. A [Client] merges equal
-// queries, caps those in flight and retries the unanswered. It leaves the moving
-// of datagrams to a [Transport], and has no goroutine while nobody is asking.
+// queries, sends as many at a time as the SA keeps up with, and repeats those that are
+// lost. It leaves the moving of datagrams
+// to a [Transport], and has no goroutine while nobody is asking.
 //
 // It is kept importable for compatibility and tests: new programs should not build on it.
 package sa

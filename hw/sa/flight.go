@@ -11,12 +11,6 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/internal/mad"
 )
 
-const (
-	maxAttempts  = 3
-	firstTimeout = 300 * time.Millisecond // doubles with each attempt
-	jitterShare  = 0.25                   // each way
-)
-
 // A flight is one query, shared by all who wait for it.
 type flight struct {
 	query hw.PathQuery
@@ -26,7 +20,17 @@ type flight struct {
 	// Guarded by Client.mu.
 	waiters []context.Context
 	tids    []mad.TID
-	landed  bool
+	// expiry is set by the first attempt, and the rest by the last.
+	expiry, sentAt time.Time
+	jitter         float64
+	sendErr        error
+	landed         bool
+}
+
+// An attempt is one request of a flight.
+type attempt struct {
+	*flight
+	sentAt time.Time
 }
 
 type outcome struct {
@@ -64,16 +68,29 @@ func (c *Client) join(ctx context.Context, q hw.PathQuery) *flight {
 	}
 	f := &flight{query: q, done: make(chan struct{}), waiters: []context.Context{ctx}}
 	c.flights[q] = f
-	go c.fly(f)
+	c.queued = append(c.queued, f)
+	if c.wake(); !c.running {
+		c.running = true
+		go c.run()
+	}
 	return f
 }
 
-func (c *Client) leave(f *flight) {
+// leave returns a flight's outcome, or silence if it has none yet. timely is false
+// if the caller has been cancelled.
+func (c *Client) leave(f *flight, timely bool) outcome {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if f.landed && !errors.Is(f.err, context.Canceled) {
+		return f.outcome
+	}
+	if timely {
+		c.stats.Timeouts++
+	}
 	if f.abandoned() {
 		c.land(f, outcome{err: context.Canceled})
 	}
+	return f.silence()
 }
 
 // land ends a flight, unless it has ended already. The caller holds c.mu.
@@ -87,79 +104,15 @@ func (c *Client) land(f *flight, o outcome) {
 		delete(c.pending, tid)
 	}
 	close(f.done)
+	c.wake()
 }
 
-// fly waits for a turn, and then sends until the flight lands or its time is up.
-func (c *Client) fly(f *flight) {
-	deadline := time.NewTimer(Patience)
-	defer deadline.Stop()
-	select {
-	case c.turns <- struct{}{}:
-		defer func() { <-c.turns }()
-	case <-deadline.C:
-		c.fail(f, fmt.Errorf("%w: %d earlier queries are still waiting", hw.ErrSASilent, cap(c.turns)))
-		return
-	case <-f.done:
-		return
+func (f *flight) silence() outcome {
+	switch {
+	case f.sendErr != nil:
+		return outcome{err: fmt.Errorf("%w: %w", hw.ErrSASilent, f.sendErr)}
+	case len(f.tids) == 0:
+		return outcome{err: fmt.Errorf("%w: earlier queries are still waiting", hw.ErrSASilent)}
 	}
-
-	for {
-		retry, sendErr := c.attempt(f)
-		if errors.Is(sendErr, hw.ErrNoSAAccess) {
-			c.fail(f, sendErr)
-			return
-		}
-		select {
-		case <-retry:
-		case <-deadline.C:
-			c.fail(f, silence(sendErr))
-			return
-		case <-f.done:
-			return
-		}
-	}
-}
-
-// attempt sends one request, and says when to send the next, if ever.
-func (c *Client) attempt(f *flight) (retry <-chan time.Time, err error) {
-	c.mu.Lock()
-	if f.landed {
-		c.mu.Unlock()
-		return nil, nil
-	}
-	// The kernel refuses a TID that is still awaited, so each attempt has its
-	// own. An answer to any of them will do.
-	c.lastTID++
-	request := mad.Request{TID: c.lastTID, SGID: f.query.SGID, DGID: f.query.DGID, PKey: f.query.PKey}
-	c.pending[request.TID] = f
-	f.tids = append(f.tids, request.TID)
-	c.stats.Sent++
-	if len(f.tids) > 1 {
-		c.stats.Retries++
-	}
-	if len(f.tids) < maxAttempts {
-		retry = time.After(c.jitter(firstTimeout << (len(f.tids) - 1)))
-	}
-	c.mu.Unlock()
-	return retry, c.transport.Send(request.Encode())
-}
-
-func (c *Client) jitter(d time.Duration) time.Duration {
-	return time.Duration(float64(d) * (1 + jitterShare*(2*c.random.Float64()-1)))
-}
-
-func (c *Client) fail(f *flight, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !f.landed && errors.Is(err, hw.ErrSASilent) {
-		c.stats.Timeouts++
-	}
-	c.land(f, outcome{err: err})
-}
-
-func silence(sendErr error) error {
-	if sendErr == nil {
-		return hw.ErrSASilent
-	}
-	return fmt.Errorf("%w: %w", hw.ErrSASilent, sendErr)
+	return outcome{err: hw.ErrSASilent}
 }
