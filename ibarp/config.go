@@ -24,6 +24,9 @@ const (
 	PathsDerive
 	// PathsOff never asks the SA.
 	PathsOff
+	// PathsAuto is PathsSA while the SA keeps up. It is PathsDerive while the SA is
+	// slow, if its answers for alike peers have all agreed.
+	PathsAuto
 )
 
 // A Config sets up an Engine. The zero value works, for a node without a name.

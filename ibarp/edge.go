@@ -8,6 +8,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 )
@@ -15,6 +16,8 @@ import (
 // The released types are made here, field by field, so that those inside are free to change.
 
 var kinds = [...]Kind{neigh.Legacy: Legacy, neigh.Aware: Aware, neigh.Unidentified: Unidentified, neigh.Static: Static}
+
+var derivingModes = map[PathMode]paths.Mode{PathsDerive: paths.Always, PathsAuto: paths.WhenSlow}
 
 func (t Target) toCore() wire.Question { return wire.Question{Name: t.Name, IP: t.IP, GUID: t.GUID} }
 
@@ -64,7 +67,7 @@ func endpointOf(ep *neigh.Endpoint, via *self.Link, links self.Links) Endpoint {
 }
 
 func routeOf(r core.Route) Route {
-	return Route{Path: r.Path, Port: r.From.Port.ID, Via: r.From.Name, Stale: r.Stale}
+	return Route{Path: r.Path, Port: r.From.Port.ID, Via: r.From.Name, Stale: r.Stale, Derived: r.Derived}
 }
 
 // Affinity is the score by which an asker ranks a node's ports: the highest wins.

@@ -168,9 +168,10 @@ func (e *Engine) unlockAndSend() {
 	}
 }
 
-// fetch puts a query to the SA, on a goroutine of its own.
+// fetch puts a query to the SA, on a goroutine of its own. It outlasts the lookups that want it.
 func (e *Engine) fetch(f *paths.Fetch) {
-	ctx, cancel := context.WithCancel(e.life)
+	const withItsWaitForATurn = 30 * time.Second
+	ctx, cancel := context.WithTimeout(e.life, withItsWaitForATurn)
 	e.fetches[f] = cancel
 	e.workers.Go(func() {
 		defer cancel()
@@ -179,10 +180,12 @@ func (e *Engine) fetch(f *paths.Fetch) {
 		defer e.unlock()
 		delete(e.fetches, f)
 		e.release(core.Awaited{Fetch: f})
-		if ctx.Err() == nil {
-			from, news := e.core.PathAnswered(f, answer, err)
-			e.reporter.reportSA(from, news, slog.String("dgid", f.Dest.GID.String()))
+		if ctx.Err() != nil {
+			f.Table.Drop(f, false)
+			return
 		}
+		from, news := e.core.PathAnswered(f, answer, err)
+		e.reporter.reportSA(from, news, slog.String("dgid", f.Dest.GID.String()))
 	})
 }
 
@@ -231,7 +234,7 @@ func (e *Engine) Reconfigure(cfg Config) {
 	e.cfg, e.reporter.logger = cfg, e.reporter.logQueue.Logger(cfg.Log.Handler())
 	e.core.Configure(core.Config{
 		Name: cfg.Name, GUID: cfg.GUID, Refresh: cfg.Refresh, Capacity: cfg.Capacity,
-		Mark: cfg.Mark, Derive: cfg.Paths == PathsDerive, NoPaths: cfg.Paths == PathsOff,
+		Mark: cfg.Mark, Derive: derivingModes[cfg.Paths], NoPaths: cfg.Paths == PathsOff,
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
 // Status describes this node.
@@ -23,8 +24,10 @@ type InterfaceStatus struct {
 	hw.Interface
 	// HeardExtended counts packets on the extended group, those of this host's other ports included.
 	HeardExtended uint64
-	// Deriving is set while PathsDerive holds for this interface.
+	// Deriving is set while paths from this interface are derived.
 	Deriving bool
+	// SARoundTrip is the time that its port's path queries have lately taken, or zero before the first.
+	SARoundTrip time.Duration
 }
 
 // Status returns this node's identity and interfaces.
@@ -33,7 +36,10 @@ func (e *Engine) Status() Status {
 	defer e.mu.Unlock()
 	status := Status{GUID: e.core.Self.GUID, Config: e.cfg}
 	for _, l := range e.core.Self.Links {
-		status.Interfaces = append(status.Interfaces, InterfaceStatus{l.Interface, l.HeardExtended, e.core.Table(l).Deriving()})
+		table := e.core.Table(l)
+		status.Interfaces = append(status.Interfaces, InterfaceStatus{
+			Interface: l.Interface, HeardExtended: l.HeardExtended, Deriving: table.Deriving(mono.Now()), SARoundTrip: table.RoundTrip,
+		})
 	}
 	return status
 }

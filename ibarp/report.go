@@ -99,7 +99,7 @@ func (r *reporter) reportSA(from *self.Link, news paths.News, dgid slog.Attr) {
 		r.log(slog.LevelInfo, "the SA answers again", slog.String("interface", from.Name))
 	}
 	if news.Mismatch {
-		r.log(slog.LevelWarn, "paths on this fabric differ by more than their LID, so this interface now asks the SA for each",
+		r.log(slog.LevelWarn, "paths on this fabric differ by more than their LID, so this interface asks the SA for each until they agree again",
 			slog.String("interface", from.Name), dgid)
 	}
 }

@@ -66,7 +66,7 @@ func (h *handler) answerPaths(ctx context.Context, q *query) error {
 		return nil
 	}
 	for i, route := range routes {
-		path := record.Path{Path: route.Path, Port: route.Port, Pref: uint16(i), Stale: route.Stale}
+		path := record.Path{Path: route.Path, Port: route.Port, Pref: uint16(i), Stale: route.Stale, Derived: route.Derived}
 		q.add(path.AppendTXT(nil))
 	}
 	return err

@@ -21,6 +21,10 @@ const (
 	defaultTTL             = 5
 )
 
+func newInstance(c *caddy.Controller) *instance {
+	return &instance{controller: c, stated: map[string]line{}, shared: daemon.Config{Engine: ibarp.Config{Paths: ibarp.PathsAuto}}}
+}
+
 // A line is one line of the directive.
 type line struct {
 	// place is FILE:LINE.

@@ -17,7 +17,7 @@ import (
 // parseBlocks parses each directive as that of a server block for the root zone.
 // A semicolon stands for a line break.
 func parseBlocks(directives ...string) (*instance, error) {
-	in := &instance{stated: map[string]line{}}
+	in := newInstance(nil)
 	for _, directive := range directives {
 		c := caddy.NewTestController("dns", strings.ReplaceAll(directive, ";", "\n"))
 		c.ServerBlockKeys = []string{"dns://.:53"}
@@ -48,6 +48,7 @@ func TestSharedOptions(t *testing.T) {
 		"name Node-7":              {Engine: ibarp.Config{Name: "node-7"}},
 		"guid 0002:c903:0008:a25b": {Engine: ibarp.Config{GUID: 0x0002c9030008a25b}},
 		"inventory b ./a":          {Inventory: []string{"b", "a"}},
+		"paths auto":               {},
 		"paths sa":                 {},
 		"paths derive":             {Engine: ibarp.Config{Paths: ibarp.PathsDerive}},
 		"paths off":                {Engine: ibarp.Config{Paths: ibarp.PathsOff}},
@@ -56,6 +57,9 @@ func TestSharedOptions(t *testing.T) {
 		"control /run//ibarp.sock": {Control: "/run/ibarp.sock"},
 		"kernel_paths":             {KernelPaths: true},
 	} {
+		if want.Engine.Paths == ibarp.PathsSA && lines != "paths sa" {
+			want.Engine.Paths = ibarp.PathsAuto
+		}
 		directive := "ibarp {;" + lines + ";}"
 		for _, blocks := range [][]string{{directive}, {directive, directive}, {"ibarp", directive}, {directive, "ibarp"}} {
 			in, err := parseBlocks(blocks...)
@@ -120,7 +124,7 @@ func TestWrongLines(t *testing.T) {
 		"upstream 10.0.0.1":            `2 - upstream: "10.0.0.1" is not a domain name`,
 		"upstream ib.internal":         "2 - upstream: ib.internal. lies inside ibarp's own zone",
 		"upstream x.IB.internal.":      "2 - upstream: x.ib.internal. lies inside ibarp's own zone",
-		"paths on":                     `2 - paths: "on" is not sa, derive or off`,
+		"paths on":                     `2 - paths: "on" is not auto, sa, derive or off`,
 		"answer first":                 `2 - answer: "first" is not best or all`,
 		"refresh 30":                   `2 - refresh: "30" is not a duration`,
 		"refresh -1s":                  `2 - refresh: "-1s" is not a duration`,

@@ -49,6 +49,8 @@ var (
 	saDrops    = counter("sa_drops_total", "Datagrams from the subnet administrator that were discarded, by reason.", "reason")
 
 	portUp            = gauge("port_up", "Whether a local interface can carry traffic.", "interface", "device", "port")
+	portDeriving      = gauge("port_deriving", "Whether the paths from a local interface are being derived.", "interface", "device", "port")
+	saRoundTrip       = gauge("sa_round_trip_seconds", "The time that a local interface's path queries have lately taken.", "interface", "device", "port")
 	publishedServices = gauge("published_services", "Services that this node publishes.")
 	kernelPaths       = counter("kernel_paths_total", "The kernel's path queries: answered, or why declined.", "result")
 
@@ -137,7 +139,10 @@ func (s scrape) traffic(stats *ibarp.Stats, hardware *linux.Host) {
 func (s scrape) status(status ibarp.Status) {
 	s.put(cacheCapacity, float64(status.Config.Capacity))
 	for _, i := range status.Interfaces {
-		s.flag(portUp, i.Up(), i.Name, i.Port.ID.Device, strconv.Itoa(int(i.Port.ID.Number)))
+		labels := []string{i.Name, i.Port.ID.Device, strconv.Itoa(int(i.Port.ID.Number))}
+		s.flag(portUp, i.Up(), labels...)
+		s.flag(portDeriving, i.Deriving, labels...)
+		s.put(saRoundTrip, i.SARoundTrip.Seconds(), labels...)
 	}
 }
 

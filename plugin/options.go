@@ -46,7 +46,7 @@ var options = map[string]option{
 	"name":         {"NAME", 1, 1, true, settings.setName},
 	"guid":         {"GUID", 1, 1, true, settings.setGUID},
 	"inventory":    {"FILE...", 1, many, true, settings.setInventory},
-	"paths":        {"sa|derive|off", 1, 1, true, settings.setPaths},
+	"paths":        {"auto|sa|derive|off", 1, 1, true, settings.setPaths},
 	"refresh":      {"DURATION", 1, 1, true, settings.setRefresh},
 	"capacity":     {"NODES", 1, 1, true, settings.setCapacity},
 	"mark":         {"", 0, 0, true, settings.setMark},
@@ -125,10 +125,10 @@ func (s settings) setInventory(files []string) error {
 }
 
 func (s settings) setPaths(args []string) error {
-	modes := map[string]ibarp.PathMode{"sa": ibarp.PathsSA, "derive": ibarp.PathsDerive, "off": ibarp.PathsOff}
+	modes := map[string]ibarp.PathMode{"auto": ibarp.PathsAuto, "sa": ibarp.PathsSA, "derive": ibarp.PathsDerive, "off": ibarp.PathsOff}
 	mode, ok := modes[args[0]]
 	if !ok {
-		return fmt.Errorf("%q is not sa, derive or off", args[0])
+		return fmt.Errorf("%q is not auto, sa, derive or off", args[0])
 	}
 	s.shared.Engine.Paths = mode
 	return nil

@@ -57,7 +57,7 @@ func instanceOf(c *caddy.Controller) *instance {
 	if in, ok := c.Get(instanceKey{}).(*instance); ok {
 		return in
 	}
-	in := &instance{controller: c, stated: map[string]line{}}
+	in := newInstance(c)
 	c.Set(instanceKey{}, in)
 	c.OnStartup(in.start)
 	c.OnShutdown(in.stop)

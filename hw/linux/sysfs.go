@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -89,7 +90,18 @@ func (t tree) port(id hw.PortID) (hw.Port, error) {
 	gbps, _, _ := strings.Cut(t.text(dir, "rate"), " ")
 	rate, _ := hw.ParseRate(gbps)
 	// ACTIVE_DEFER, the state after ACTIVE, is an active port riding out a link error.
-	return hw.Port{ID: id, State: min(state, hw.PortActive), LID: lid, LMC: lmc, Rate: rate, SMLID: smLID}, nil
+	return hw.Port{ID: id, State: min(state, hw.PortActive), LID: lid, LMC: lmc, Rate: rate, SMLID: smLID, Virtual: t.isVirtual(id.Device)}, nil
+}
+
+// isVirtual reports whether a device is a virtual function. A guest has no link to the
+// physical one, and goes by the PCI IDs that the mlx4 and mlx5 drivers take for virtual.
+func (t tree) isVirtual(device string) bool {
+	if _, err := fs.Stat(t, path.Join(devicesDir, device, "device", "physfn")); err == nil {
+		return true
+	}
+	const mellanox = "0x15b3"
+	virtualIDs := []string{"0x1002", "0x1004", "0x1012", "0x1014", "0x1016", "0x1018", "0x101a", "0x101c", "0x101e", "0xa2d3"}
+	return t.text(devicesDir, device, "device", "vendor") == mellanox && slices.Contains(virtualIDs, t.text(devicesDir, device, "device", "device"))
 }
 
 // findPort finds the port that has a GUID. Unlike an interface's dev_port, this

@@ -43,15 +43,19 @@ const (
 // everyPair has each host visit every other, beginning with the next one up, and
 // returns how many visits failed and how long they all took.
 func everyPair(hosts []*host, spread time.Duration, visit func(from, to *host) bool) (failed int64, took time.Duration) {
+	return everyPairBy(lookupsAtOnce, hosts, spread, visit)
+}
+
+func everyPairBy(atOnce int, hosts []*host, spread time.Duration, visit func(from, to *host) bool) (failed int64, took time.Duration) {
 	random, start := rand.New(rand.NewPCG(1, 1)), time.Now()
 	var failures atomic.Int64
 	var group sync.WaitGroup
 	for n, from := range hosts {
 		launch := time.Duration(random.Int64N(int64(spread)))
-		for worker := range lookupsAtOnce {
+		for worker := range atOnce {
 			group.Go(func() {
 				time.Sleep(launch)
-				for step := 1 + worker; step < len(hosts); step += lookupsAtOnce {
+				for step := 1 + worker; step < len(hosts); step += atOnce {
 					if !visit(from, hosts[(n+step)%len(hosts)]) {
 						failures.Add(1)
 					}

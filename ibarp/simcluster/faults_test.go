@@ -51,7 +51,7 @@ type fault func(w *world, h *host, rail int) string
 var announcedFaults = []fault{pullSpareCable, plugCable, flap, moveLID, restartSM, restartEngine, moveIP, kernelChatter}
 
 var allFaults = append([]fault{
-	pullCable, plugCable, toggleBlackHole, silenceSA, failOverSM, stopEngine, killEngine, powerOff, reboot, reboot,
+	pullCable, plugCable, toggleBlackHole, silenceSA, slowSA, failOverSM, stopEngine, killEngine, powerOff, reboot, reboot,
 }, announcedFaults...)
 
 func pullCable(_ *world, h *host, rail int) string {
@@ -115,6 +115,12 @@ func silenceSA(w *world, _ *host, rail int) string {
 	return fmt.Sprint("SA silent ", silent)
 }
 
+func slowSA(w *world, _ *host, rail int) string {
+	perSecond := []int{0, 1, 5}[w.random.IntN(3)]
+	w.rails[rail].LimitSA(perSecond)
+	return fmt.Sprint("SA limited to ", perSecond)
+}
+
 func stopEngine(_ *world, h *host, _ int) string {
 	h.stop()
 	return "engine stopped"
@@ -130,7 +136,7 @@ func restartEngine(w *world, h *host, rail int) string {
 		w.confusedUntil = time.Now().Add(announcing)
 	}
 	how := []fault{stopEngine, killEngine}[w.random.IntN(2)](w, h, rail)
-	cfg := ibarp.Config{Paths: ibarp.PathMode(w.random.IntN(2)), Mark: w.random.IntN(4) == 0}
+	cfg := ibarp.Config{Paths: []ibarp.PathMode{ibarp.PathsSA, ibarp.PathsDerive, ibarp.PathsAuto}[w.random.IntN(3)], Mark: w.random.IntN(4) == 0}
 	h.start(cfg)
 	return fmt.Sprintf("%s, then started with paths %d, mark %v", how, cfg.Paths, cfg.Mark)
 }

@@ -349,6 +349,6 @@ func (h *host) isTrue(route ibarp.Route, to *sim.Interface) bool {
 	return slices.ContainsFunc(h.Interfaces(), func(from *sim.Interface) bool {
 		state := from.State()
 		path, ok := from.Port().PathTo(to.Port(), to.State().PKey)
-		return ok && route == ibarp.Route{Path: path, Port: state.Port.ID, Via: state.Name}
+		return ok && route == ibarp.Route{Path: path, Port: state.Port.ID, Via: state.Name, Derived: route.Derived}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/hw/sa"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 )
 
@@ -75,6 +76,7 @@ func TestAStalePathIsServedForTwoMinutesAtMostAndLendsNoLID(t *testing.T) {
 		if routes, err := a.routes(target); !errors.Is(err, hw.ErrSASilent) {
 			t.Errorf("got %+v, %v; want the SA's silence", routes, err)
 		}
+		pass(sa.Lifetime)
 		l.expectSilence()
 	})
 }

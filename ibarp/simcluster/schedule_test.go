@@ -96,8 +96,10 @@ func (w *world) runAnything() {
 	w.lookups.Wait()
 
 	w.SetConditions(sim.Conditions{Delay: linkDelay})
-	w.rails[0].SilenceSA(false)
-	w.rails[1].SilenceSA(false)
+	for _, rail := range w.rails {
+		rail.SilenceSA(false)
+		rail.LimitSA(0)
+	}
 	w.note("calm")
 	// A record that is new to an asker is believed, black holes and all, until it is checked.
 	for _, w.believing = range []bool{true, false} {

@@ -80,6 +80,7 @@ type Path struct {
 	Device       string  `json:"dev"`
 	Port         uint8   `json:"port"`
 	Stale        bool    `json:"stale"`
+	Derived      bool    `json:"derived,omitzero"`
 }
 
 // PathOf flattens a path record.
@@ -87,7 +88,7 @@ func PathOf(p record.Path) Path {
 	return Path{
 		SGID: p.SGID, DGID: p.DGID, SLID: p.SLID, DLID: p.DLID, PKey: p.PKey, SL: p.SL, MTU: p.MTU, Rate: p.Rate,
 		Lifetime: p.Lifetime, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel, HopLimit: p.HopLimit,
-		Device: p.Port.Device, Port: p.Port.Number, Stale: p.Stale,
+		Device: p.Port.Device, Port: p.Port.Number, Stale: p.Stale, Derived: p.Derived,
 	}
 }
 

@@ -50,11 +50,12 @@ type Interface struct {
 	Rate     hw.Rate        `json:"rate_mbps,omitzero"`
 	Prefixes []netip.Prefix `json:"ips,omitempty"`
 	// AnswersForSiblings is set where arp_ignore is 0.
-	AnswersForSiblings bool   `json:"answers_for_siblings"`
-	StandardGroup      hw.GID `json:"standard_group"`
-	ExtendedGroup      hw.GID `json:"extended_group"`
-	HeardExtended      uint64 `json:"heard_extended"`
-	Deriving           bool   `json:"deriving"`
+	AnswersForSiblings bool    `json:"answers_for_siblings"`
+	StandardGroup      hw.GID  `json:"standard_group"`
+	ExtendedGroup      hw.GID  `json:"extended_group"`
+	HeardExtended      uint64  `json:"heard_extended"`
+	Deriving           bool    `json:"deriving"`
+	SARoundTrip        Seconds `json:"sa_round_trip_seconds,omitzero"`
 }
 
 // InterfaceOf fills in all that a host knows of an interface without an engine.

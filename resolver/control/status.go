@@ -7,7 +7,7 @@ import (
 	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
 )
 
-var pathModes = map[ibarp.PathMode]string{ibarp.PathsSA: "sa", ibarp.PathsDerive: "derive", ibarp.PathsOff: "off"}
+var pathModes = map[ibarp.PathMode]string{ibarp.PathsAuto: "auto", ibarp.PathsSA: "sa", ibarp.PathsDerive: "derive", ibarp.PathsOff: "off"}
 
 func (b Backend) status(uptime time.Duration) *api.Status {
 	status := &api.Status{
@@ -33,7 +33,7 @@ func engineStatus(engine *ibarp.Engine) *api.Engine {
 	}
 	for _, local := range status.Interfaces {
 		i := api.InterfaceOf(&local.Interface)
-		i.HeardExtended, i.Deriving = local.HeardExtended, local.Deriving
+		i.HeardExtended, i.Deriving, i.SARoundTrip = local.HeardExtended, local.Deriving, api.SecondsOf(local.SARoundTrip)
 		e.Interfaces = append(e.Interfaces, i)
 	}
 	return e

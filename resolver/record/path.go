@@ -14,6 +14,8 @@ type Path struct {
 	Pref uint16
 	// Stale is set if the subnet administrator has not confirmed it lately.
 	Stale bool
+	// Derived is set if it is the subnet administrator's path to a like endpoint, with this one's LID.
+	Derived bool
 }
 
 // AppendTXT appends the record's text, which is at most [MaxTXTLen] bytes for
@@ -43,7 +45,11 @@ func (p *Path) AppendTXT(b []byte) []byte {
 	b = appendNumber(b, "flow", p.FlowLabel)
 	b = appendNumber(b, "hop", p.HopLimit)
 	b = appendName(b, "dev", p.Port.Device, limit-len(b)-len(tail))
-	return append(b, tail...)
+	b = append(b, tail...)
+	if derived := " derived=1"; p.Derived && len(b)+len(derived) <= limit {
+		b = append(b, derived...)
+	}
+	return b
 }
 
 func (p Path) String() string { return string(p.AppendTXT(nil)) }
@@ -94,6 +100,8 @@ func (p *Path) set(key, value string) (err error) {
 		p.Pref, err = parseNumber[uint16](value)
 	case "stale":
 		p.Stale = value != "0"
+	case "derived":
+		p.Derived = value != "0"
 	}
 	return err
 }

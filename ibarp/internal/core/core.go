@@ -33,11 +33,12 @@ type Core struct {
 
 // A Config is the engine's options.
 type Config struct {
-	Name                  string
-	GUID                  hw.GUID
-	Refresh               time.Duration
-	Capacity              int
-	Mark, Derive, NoPaths bool
+	Name          string
+	GUID          hw.GUID
+	Refresh       time.Duration
+	Capacity      int
+	Derive        paths.Mode
+	Mark, NoPaths bool
 }
 
 // Work is what the Core wants done, or made known.

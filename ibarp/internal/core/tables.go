@@ -34,7 +34,7 @@ func (c *Core) dropUnusedTables() {
 	c.tables = slices.DeleteFunc(c.tables, func(t *paths.Table) bool {
 		unused := !slices.ContainsFunc(c.Self.Links, func(l *self.Link) bool { return startsAt(t, l) })
 		if unused {
-			t.Reset(false)
+			t.Reset(paths.Never)
 		}
 		return unused
 	})
@@ -44,12 +44,13 @@ func destOf(ep *neigh.Endpoint) paths.Dest { return paths.Dest{GID: ep.GID, Part
 
 // Peer describes an endpoint to the Table of a link.
 func (c *Core) Peer(ep *neigh.Endpoint, from *self.Link) paths.Peer {
-	peer := paths.Peer{Dest: destOf(ep), PKey: from.PKey}
+	peer := paths.Peer{Dest: destOf(ep), PKey: from.PKey, LMC: max(ep.LMC, from.Port.LMC)}
 	if ep.Kind == neigh.Aware && ep.Node != c.Cache.Local {
 		// A prefix shows that two ports are connected only if no other rail has it too.
 		contact := ep.Contact(from)
 		ambiguous := slices.ContainsFunc(c.Self.Links, func(l *self.Link) bool { return l != from && ep.Contact(l).Covers })
-		peer.LID, peer.MTU, peer.Rate, peer.Derivable = ep.LID, ep.MTU, ep.Rate, contact.Heard || contact.Covers && !ambiguous
+		peer.LID, peer.MTU, peer.Rate, peer.Virtual = ep.LID, ep.MTU, ep.Rate, ep.Virtual
+		peer.Derivable = (contact.Heard || contact.Covers && !ambiguous) && !c.Cache.SharesLID(ep, from)
 	}
 	return peer
 }
@@ -58,7 +59,7 @@ func (c *Core) Peer(ep *neigh.Endpoint, from *self.Link) paths.Peer {
 func (c *Core) followInPaths(changes *neigh.Changes) {
 	for _, a := range changes.Advertised {
 		for _, l := range c.Self.Links {
-			if l.Partition == a.Partition && c.Table(l).Learn(c.Now, destOf(a.Endpoint), a.LID, a.Moved && a.Contact(l).OnLink(), a.WasDead) {
+			if l.Partition == a.Partition && c.Table(l).Learn(c.Now, paths.Peer{Dest: destOf(a.Endpoint), LID: a.LID, LMC: max(a.LMC, l.Port.LMC)}, a.Moved && a.Contact(l).OnLink(), a.WasDead) {
 				c.Board.Change(movedLIDs)
 			}
 		}
@@ -80,13 +81,16 @@ func (c *Core) PathAnswered(f *paths.Fetch, answer hw.Path, err error) (*self.Li
 	asked := func(l *self.Link) bool { return startsAt(f.Table, l) && l.Partition == f.Dest.Partition }
 	i := slices.IndexFunc(c.Self.Links, asked)
 	if ep == nil || i < 0 {
-		f.Table.Cancel(f.Dest)
+		f.Table.Drop(f, true)
 		return nil, paths.News{}
 	}
 	from := c.Self.Links[i]
-	news := f.Table.Answered(c.Now, f, c.Peer(ep, from), answer, err)
+	peer := c.Peer(ep, from)
+	news := f.Table.Answered(c.Now, f, peer, answer, err)
 	if news.Refused {
 		answer.DLID = 0
+	} else if peer.Has(answer.DLID) {
+		answer.DLID = peer.LID
 	}
 	for _, l := range c.Self.Links {
 		if news.Stored && asked(l) {

@@ -152,7 +152,7 @@ func (c *Cache) Prune(n *Node) {
 func (c *Cache) DescribeSelf() {
 	c.Local = &Node{GUID: c.self.GUID, Name: c.self.Name}
 	for _, l := range c.self.Links {
-		ep := &Endpoint{Node: c.Local, GID: l.Addr.GID, QPN: l.Addr.QPN, Partition: l.Partition, IPs: l.Advertised.IPs}
+		ep := &Endpoint{Node: c.Local, GID: l.Addr.GID, QPN: l.Addr.QPN, Partition: l.Partition, LID: l.Advertised.LID, IPs: l.Advertised.IPs}
 		ep.describe(&l.Advertised)
 		ep.contacts = []contact{{link: l.Serial, heard: true}}
 		if !l.Up() {

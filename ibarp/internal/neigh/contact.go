@@ -55,6 +55,17 @@ func (ep *Endpoint) CutOff(links self.Links) bool {
 	return ep.LinkTo(links) == nil && slices.ContainsFunc(links, func(l *self.Link) bool { return ep.Contact(l).OnLink() })
 }
 
+// SharesLID reports whether another port that a link reaches has the endpoint's LID, as
+// virtual functions may. Only the SA knows what then tells them apart.
+func (c *Cache) SharesLID(ep *Endpoint, l *self.Link) bool {
+	for other := range c.Index.WithLID(ep.LID) {
+		if other.Port() != ep.Port() && other.Live() && other.Contact(l).Reaches() {
+			return true
+		}
+	}
+	return ep.LID == l.Port.LID
+}
+
 // Through returns a file's endpoint as the SA has corrected it, by a path from l.
 func (ep *Endpoint) Through(l *self.Link, p hw.Path) *Endpoint {
 	routed := *ep
@@ -87,7 +98,7 @@ func (c *Cache) PathAnswered(now mono.Time, from *self.Link, gid hw.GID, lid hw.
 			c.setContact(ep, contact{from.Serial, known.Heard, false})
 		}
 		if lid != 0 && ep.Kind == Aware && ep.LID != lid {
-			ep.LID = lid
+			c.Index.setLID(ep, lid)
 			ep.Node.rereadRecord(ep.Partition)
 			c.Index.alter(ep)
 			c.check(ep)

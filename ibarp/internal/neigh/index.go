@@ -9,14 +9,16 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// An Index is the two levels, and two more ways into the second. Its methods keep
-// all four in step, note what they alter, and decide nothing.
+// An Index is the two levels, and three more ways into the second. Its methods keep
+// all five in step, note what they alter, and decide nothing.
 type Index struct {
 	level1 map[ipKey]binding
 	level2 map[hw.GUID]*Node
 	names  map[string]*Node
 	// ports leads to the first endpoint on each port, and that to the next.
-	ports     map[hw.GUID]*Endpoint
+	ports map[hw.GUID]*Endpoint
+	// lids does the same for the LIDs that are advertised, which separate rails repeat.
+	lids      map[hw.LID]*Endpoint
 	endpoints int
 	// Nodes join unused, and eviction moves those that were looked up to used.
 	unused, used queue
@@ -40,6 +42,7 @@ type binding struct {
 func (x *Index) init(changes *Changes) {
 	x.level1, x.level2 = map[ipKey]binding{}, map[hw.GUID]*Node{}
 	x.names, x.ports, x.changes = map[string]*Node{}, map[hw.GUID]*Endpoint{}, changes
+	x.lids = map[hw.LID]*Endpoint{}
 	x.unused.init()
 	x.used.init()
 }
@@ -92,6 +95,45 @@ func (x *Index) Endpoint(addr hw.Addr, partition hw.PKey) *Endpoint {
 		}
 	}
 	return nil
+}
+
+// WithLID yields the endpoints that advertise a LID.
+func (x *Index) WithLID(lid hw.LID) func(yield func(*Endpoint) bool) {
+	return func(yield func(*Endpoint) bool) {
+		for ep := x.lids[lid]; ep != nil && yield(ep); {
+			ep = ep.nextWithLID
+		}
+	}
+}
+
+// setLID gives an endpoint a LID, or none.
+func (x *Index) setLID(ep *Endpoint, lid hw.LID) {
+	if ep.LID == lid {
+		return
+	}
+	switch first := x.lids[ep.LID]; {
+	case first == ep && ep.nextWithLID == nil:
+		delete(x.lids, ep.LID)
+	case first == ep:
+		x.lids[ep.LID] = ep.nextWithLID
+	default:
+		for before := range x.WithLID(ep.LID) {
+			if before.nextWithLID == ep {
+				before.nextWithLID = ep.nextWithLID
+				break
+			}
+		}
+	}
+	ep.LID, ep.nextWithLID = lid, nil
+	// So many share a LID only by mistake, and the few that are found tell as much as all.
+	const most = 64
+	holders := 0
+	for range x.WithLID(lid) {
+		holders++
+	}
+	if lid != 0 && holders < most {
+		ep.nextWithLID, x.lids[lid] = x.lids[lid], ep
+	}
 }
 
 // alter notes that lookups would see an endpoint differently.
@@ -190,6 +232,7 @@ func (x *Index) removeNode(n *Node) {
 
 func (x *Index) remove(ep *Endpoint) {
 	x.releaseAll(ep)
+	x.setLID(ep, 0)
 	switch first := x.ports[ep.Port()]; {
 	case first != ep:
 		for first.nextOnPort != ep {

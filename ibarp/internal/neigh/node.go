@@ -114,8 +114,8 @@ func (k Kind) String() string { return [...]string{"legacy", "aware", "unidentif
 // An Endpoint is one IPoIB interface of a node, whether it was heard or read from a file.
 type Endpoint struct {
 	// Node is nil outside the cache.
-	Node       *Node
-	nextOnPort *Endpoint
+	Node                    *Node
+	nextOnPort, nextWithLID *Endpoint
 	// Answers share IPs and services, so elements are never overwritten.
 	IPs      []netip.Addr
 	services *[]wire.Service // nil on most endpoints, which are smaller for it
@@ -135,6 +135,8 @@ type Endpoint struct {
 	Partition hw.PKey
 	LID       hw.LID
 	MTU       hw.MTU
+	LMC       uint8
+	Virtual   bool
 	Kind      Kind
 	Listed    bool
 	state     State
@@ -159,11 +161,11 @@ func (ep *Endpoint) Services() []wire.Service {
 	return *ep.services
 }
 
-// describe takes over what a record says of the endpoint, but for its IPs and state.
+// describe takes over what a record says of the endpoint, but for its LID, IPs and state.
 func (ep *Endpoint) describe(advertised *wire.Endpoint) {
-	ep.Kind, ep.Listed = Aware, true
+	ep.Kind, ep.Listed, ep.Virtual = Aware, true, advertised.Virtual
 	if advertised.Up {
-		ep.LID, ep.MTU, ep.Rate = advertised.LID, advertised.MTU, advertised.Rate
+		ep.LMC, ep.MTU, ep.Rate = advertised.LMC, advertised.MTU, advertised.Rate
 	}
 	ep.services = nil
 	if len(advertised.Services) > 0 {

@@ -74,7 +74,8 @@ func (c *Cache) demote(n *Node, partition hw.PKey) {
 	n.records = slices.DeleteFunc(n.records, func(r heldRecord) bool { return partition == self.AnyPartition || r.partition == partition })
 	for ep := range n.Listed(partition) {
 		c.transition(ep, doubted)
-		ep.Kind, ep.LID, ep.services, ep.Invited = Legacy, 0, nil, 0
+		ep.Kind, ep.services, ep.Invited = Legacy, nil, 0
+		c.Index.setLID(ep, 0)
 		c.Index.unconfirm(ep)
 	}
 }
@@ -151,6 +152,7 @@ func (c *Cache) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
 		c.transition(ep, reportedDown)
 		return
 	}
+	c.Index.setLID(ep, advertised.LID)
 	c.changes.Advertised = append(c.changes.Advertised, news)
 	for i := range ep.contacts {
 		ep.contacts[i].refused = ep.contacts[i].refused && !news.Moved && !news.WasDead

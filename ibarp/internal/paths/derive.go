@@ -2,17 +2,44 @@ package paths
 
 import (
 	"math/bits"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
+// A Mode says when paths are derived.
+type Mode uint8
+
+// The modes.
+const (
+	Never Mode = iota
+	Always
+	WhenSlow
+)
+
+const (
+	slowRoundTrip = 200 * time.Millisecond
+	// slowMemory outlasts a job's start. The SA is quick again as soon as all hosts
+	// derive, and would be slow again if they then stopped.
+	slowMemory = 30 * time.Second
+
+	// How many peers' answers must have agreed: before deriving of our own accord,
+	// and before going back to it when told to derive.
+	ownQuorum, resumingQuorum = 32, 4
+	// dissentGap is the least time between queries for a peer whose answer differed.
+	dissentGap = 5 * time.Second
+	// maxTemplates is needed because peers choose what they advertise.
+	maxTemplates = 256
+)
+
 // A derivation copies one answer of the SA for peers that are alike.
 type derivation struct {
-	wanted bool
-	// mismatched is set for good once the SA has contradicted a template.
-	mismatched bool
-	templates  map[likeness]*template
+	mode      Mode
+	slowUntil mono.Time
+	templates map[likeness]*template
+	// contradicted is set once any two answers have differed.
+	contradicted bool
 	// users holds the peers that some template has counted.
 	users map[Dest]struct{}
 }
@@ -22,27 +49,74 @@ type likeness struct {
 	partition hw.PKey
 	mtu       hw.MTU
 	rate      hw.Rate
+	virtual   bool
 }
+
+func (p Peer) likeness() likeness { return likeness{p.Partition, p.MTU, p.Rate, p.Virtual} }
 
 // A template is the SA's latest answer for any peer of one likeness.
 type template struct {
 	path
+	source Peer
+	// agreed counts the peers whose answers have been the same since a time.
+	agreed int
+	since  mono.Time
+	// dissenter is a peer whose answer differed, until it is asked again and agrees.
+	dissenter  *Peer
+	askAgainAt mono.Time
 	// fetch is the last query that was made to renew it.
 	fetch *Fetch
 	users uint
 }
 
-// Deriving reports whether paths are being derived.
-func (d *derivation) Deriving() bool { return d.wanted && !d.mismatched }
+// reset remembers only that the fabric is uneven.
+func (d *derivation) reset(mode Mode) {
+	d.mode, d.users = mode, map[Dest]struct{}{}
+	for _, like := range d.templates {
+		*like = template{dissenter: like.dissenter}
+	}
+}
 
-func (d *derivation) template(to Peer) *template {
-	like := likeness{to.Partition, to.MTU, to.Rate}
-	if d.templates[like] == nil {
-		// Peers choose what they advertise, so they must not be able to grow this.
-		const maxTemplates = 256
-		if d.templates == nil || len(d.templates) >= maxTemplates {
-			d.templates = map[likeness]*template{}
+// endAgreement has every template start again from the next answer.
+func (d *derivation) endAgreement() { d.reset(d.mode) }
+
+func (d *derivation) wanted(now mono.Time) bool {
+	return d.mode == Always || d.mode == WhenSlow && now < d.slowUntil
+}
+
+func (d *derivation) quorum() int {
+	switch {
+	case d.mode == WhenSlow:
+		return ownQuorum
+	case d.contradicted:
+		return resumingQuorum
+	}
+	return 0
+}
+
+// Deriving reports whether paths are being derived.
+func (d *derivation) Deriving(now mono.Time) bool {
+	agreed := 0
+	for _, like := range d.templates {
+		agreed = max(agreed, like.agreed)
+	}
+	return d.wanted(now) && !d.uneven() && agreed >= d.quorum()
+}
+
+// uneven goes by all likenesses, since a policy that parts some peers may part any.
+func (d *derivation) uneven() bool {
+	for _, like := range d.templates {
+		if like.dissenter != nil {
+			return true
 		}
+	}
+	return false
+}
+
+// template returns nil if there are too many.
+func (d *derivation) template(to Peer) *template {
+	like := to.likeness()
+	if d.templates[like] == nil && len(d.templates) < maxTemplates {
 		d.templates[like] = new(template)
 	}
 	return d.templates[like]
@@ -53,11 +127,25 @@ func (d *derivation) template(to Peer) *template {
 // 1st, 4th, 16th user and so on, which keeps its load logarithmic.
 func (t *Table) known(now mono.Time, to Peer) (path, *template) {
 	own, asked := t.paths[to.Dest]
-	if refused := asked && own.dlid == 0; refused || !to.Derivable || !t.Deriving() {
+	if f := t.fetches[to.Dest]; f != nil && now.Sub(f.started) >= Patience {
+		t.slowUntil = now.Add(slowMemory)
+	}
+	if refused := asked && own.dlid == 0; refused || !to.Derivable || !t.wanted(now) {
 		return own, nil
 	}
 	like := t.template(to)
-	if like.confirmed <= own.confirmed {
+	switch {
+	case t.uneven():
+		t.askDissenters(now)
+		return own, nil
+	case like == nil || asked && like.confirmed != 0 && own.traits != like.traits:
+		return own, nil
+	case like.agreed < t.quorum():
+		if asked || t.fetches[to.Dest] != nil || !t.quorumIsOnItsWay(like, to) {
+			return own, nil
+		}
+		return own, like
+	case like.confirmed <= own.confirmed:
 		return own, like
 	}
 	if _, counted := t.users[to.Dest]; !counted {
@@ -68,6 +156,33 @@ func (t *Table) known(now mono.Time, to Peer) (path, *template) {
 		}
 	}
 	return path{like.confirmed, to.LID, like.traits}, like
+}
+
+// quorumIsOnItsWay reports whether enough alike peers are being asked for. If so, the
+// template's next users wait for the last of them, and add no query to the SA's queue.
+func (t *Table) quorumIsOnItsWay(like *template, to Peer) bool {
+	expected := like.agreed
+	for _, f := range t.fetches {
+		if f.peer.Derivable && f.peer.likeness() == to.likeness() {
+			if expected++; like.fetch == nil || t.fetches[like.fetch.Dest] != like.fetch || f.started > like.fetch.started {
+				like.fetch = f
+			}
+		}
+		if expected >= t.quorum() {
+			return true
+		}
+	}
+	return false
+}
+
+// askDissenters tells a fabric that is uneven from one that has changed all over.
+func (t *Table) askDissenters(now mono.Time) {
+	for _, like := range t.templates {
+		if like.dissenter != nil && now >= like.askAgainAt {
+			like.askAgainAt = now.Add(dissentGap)
+			t.fetch(now, *like.dissenter)
+		}
+	}
 }
 
 // renew asks for a path. All the users of a template, which may be nil, share one query.
@@ -81,15 +196,47 @@ func (t *Table) renew(now mono.Time, to Peer, like *template) *Fetch {
 	return like.fetch
 }
 
-// verify holds an answer against its template, and makes it the template if it is newer.
-func (d *derivation) verify(to Peer, answer path) (agrees bool) {
-	if !d.Deriving() {
-		return true
-	}
+// verify holds a peer's answer against its template, and makes it the template if it
+// is newer. It reports whether paths that have been derived are now in question.
+func (d *derivation) verify(to Peer, answer, previous path) (mismatch bool) {
 	like := d.template(to)
-	d.mismatched = like.confirmed != 0 && like.traits != answer.traits
-	if answer.confirmed > like.confirmed {
-		like.path = answer
+	if d.dismiss(to.Dest, like); like == nil || d.mode == Never {
+		return false
 	}
-	return !d.mismatched
+	other, newer := like.source, answer.confirmed > like.confirmed
+	switch {
+	case like.confirmed == 0:
+		like.agreed, like.since = 1, answer.confirmed
+	case like.traits != answer.traits:
+		mismatch = !d.uneven() && (d.mode == Always || len(d.users) > 0)
+		if !newer {
+			other = to
+		}
+		if like.dissenter == nil || like.source.Dest != to.Dest {
+			like.dissenter = &other
+		}
+		like.agreed, like.since, like.users = 1, max(answer.confirmed, like.confirmed), 0
+		d.contradicted = true
+		clear(d.users)
+	case other.Dest != to.Dest:
+		if like.dissenter != nil && (like.dissenter.Dest == to.Dest || like.dissenter.Dest == other.Dest) {
+			like.dissenter = nil
+		}
+		if previous.confirmed < like.since {
+			like.agreed++
+		}
+	}
+	if newer {
+		like.path, like.source = answer, to
+	}
+	return mismatch
+}
+
+// dismiss ends a peer's dissent from each template but its own, which may be nil.
+func (d *derivation) dismiss(peer Dest, own *template) {
+	for _, like := range d.templates {
+		if like != own && like.dissenter != nil && like.dissenter.Dest == peer {
+			like.dissenter = nil
+		}
+	}
 }

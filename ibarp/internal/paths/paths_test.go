@@ -22,9 +22,9 @@ type rig struct {
 	now  mono.Time
 }
 
-func newRig(derive bool) *rig {
+func newRig(mode Mode) *rig {
 	r := &rig{now: mono.Time(time.Hour)}
-	r.Table = New(hw.PortID{Device: "mlx5_0", Number: 1}, hw.NewGID(hw.DefaultPrefix, 0x100), derive, &r.work)
+	r.Table = New(hw.PortID{Device: "mlx5_0", Number: 1}, hw.NewGID(hw.DefaultPrefix, 0x100), mode, &r.work)
 	return r
 }
 
@@ -38,6 +38,8 @@ func aware(port hw.GUID) Peer {
 	peer.LID, peer.MTU, peer.Rate, peer.Derivable = hw.LID(port), 4096, 100*hw.Gbps, true
 	return peer
 }
+
+func at(peer Peer, lid hw.LID) Peer { peer.LID = lid; return peer }
 
 func (r *rig) pass(d time.Duration) mono.Time { r.now = r.now.Add(d + 1); return r.now }
 
@@ -79,7 +81,7 @@ func TestRoute(t *testing.T) {
 	old, announcing := legacy(5), aware(5)
 	fail := func(err error) func(*rig) { return func(r *rig) { r.answer(legacy(6), hw.Path{}, err) } }
 	refuse := func(r *rig) { r.answer(old, hw.Path{}, hw.ErrNoPath) }
-	otherMoves := func(r *rig) { r.Learn(r.pass(0), aware(6).Dest, 7, true, false) }
+	otherMoves := func(r *rig) { r.Learn(r.pass(0), at(aware(6), 7), true, false) }
 	for name, tt := range map[string]struct {
 		peer  Peer
 		event func(*rig)
@@ -91,16 +93,17 @@ func TestRoute(t *testing.T) {
 		"expired":                      {old, nil, 2 * refresh, doubted},
 		"long unused":                  {old, nil, time.Hour, unknown},
 		"an SM restart":                {announcing, func(r *rig) { r.Doubt(r.pass(0)); r.Doubt(1) }, 0, doubted},
-		"a new local LID":              {old, func(r *rig) { r.Reset(false) }, 0, unknown},
+		"a new local LID":              {old, func(r *rig) { r.Reset(Never) }, 0, unknown},
 		"forgotten":                    {old, func(r *rig) { r.Forget(old.Dest) }, 0, unknown},
-		"it advertises the same LID":   {announcing, func(r *rig) { r.Learn(r.pass(0), old.Dest, 5, false, true) }, 0, fresh},
-		"it advertises another":        {announcing, func(r *rig) { r.Learn(r.pass(0), old.Dest, 6, false, false) }, 0, unknown},
+		"it advertises the same LID":   {announcing, func(r *rig) { r.Learn(r.pass(0), at(old, 5), false, true) }, 0, fresh},
+		"it advertises another":        {announcing, func(r *rig) { r.Learn(r.pass(0), at(old, 6), false, false) }, 0, unknown},
 		"legacy, and a peer moves":     {old, otherMoves, 0, doubted},
 		"aware, and a peer moves":      {announcing, otherMoves, 0, fresh},
 		"the SA shows an untold move":  {old, func(r *rig) { r.answer(aware(6), hw.Path{DLID: 7}, nil) }, 0, doubted},
+		"aware, and an untold move":    {announcing, func(r *rig) { r.answer(aware(6), hw.Path{DLID: 7}, nil) }, 0, fresh},
 		"refused":                      {old, refuse, 999 * ms, "no path"},
 		"refused a second ago":         {old, refuse, time.Second, unknown},
-		"refused, and then it is back": {old, func(r *rig) { refuse(r); r.Learn(r.pass(0), old.Dest, 5, false, true) }, 0, unknown},
+		"refused, and then it is back": {old, func(r *rig) { refuse(r); r.Learn(r.pass(0), at(old, 5), false, true) }, 0, unknown},
 		"another is refused":           {old, fail(hw.ErrNoPath), 0, fresh},
 		"fresh, and the SA is silent":  {old, fail(hw.ErrSASilent), 0, fresh},
 		"due, and the SA is silent":    {old, fail(hw.ErrSASilent), refresh, doubted},
@@ -110,7 +113,7 @@ func TestRoute(t *testing.T) {
 		"no access":                    {old, func(r *rig) { r.Forget(old.Dest); fail(hw.ErrNoSAAccess)(r) }, 0, "no access"},
 		"the SA is back from silence":  {old, func(r *rig) { fail(hw.ErrSASilent)(r); r.pass(1500 * ms); fail(hw.ErrNoPath)(r) }, 0, doubted},
 	} {
-		r := newRig(false)
+		r := newRig(Never)
 		if r.answer(tt.peer, hw.Path{DLID: 5}, nil); tt.event != nil {
 			tt.event(r)
 		}
@@ -122,7 +125,7 @@ func TestRoute(t *testing.T) {
 }
 
 func TestLookupsShareAQueryAndGetItsWholeAnswer(t *testing.T) {
-	r, to := newRig(false), legacy(5)
+	r, to := newRig(Never), legacy(5)
 	f, asked := r.route(to).Wait, r.now
 	if r.route(to).Wait != f || len(r.work.Start) != 1 || f.Query != (hw.PathQuery{Port: r.Port, SGID: r.SGID, DGID: to.GID, PKey: 0x7fff}) {
 		t.Fatalf("%d queries, the first %+v", len(r.work.Start), f.Query)
@@ -144,11 +147,12 @@ func TestLookupsShareAQueryAndGetItsWholeAnswer(t *testing.T) {
 func TestOvertakenAnswerIsDropped(t *testing.T) {
 	to := aware(5)
 	for name, overtake := range map[string]func(*rig){
-		"Reset":  func(r *rig) { r.Reset(false) },
+		"Reset":  func(r *rig) { r.Reset(Never) },
+		"Doubt":  func(r *rig) { r.Doubt(r.now) },
 		"Cancel": func(r *rig) { r.Cancel(to.Dest) },
-		"Learn":  func(r *rig) { r.Learn(r.now, to.Dest, 6, true, false) },
+		"Learn":  func(r *rig) { r.Learn(r.now, at(to, 6), true, false) },
 	} {
-		r := newRig(false)
+		r := newRig(Never)
 		f := r.route(to).Wait
 		overtake(r)
 		r.route(to)
@@ -160,7 +164,7 @@ func TestOvertakenAnswerIsDropped(t *testing.T) {
 }
 
 func TestNews(t *testing.T) {
-	r := newRig(false)
+	r := newRig(Never)
 	for i, step := range []struct {
 		lid  hw.LID
 		err  error
@@ -181,7 +185,7 @@ func TestNews(t *testing.T) {
 }
 
 func TestDeriving(t *testing.T) {
-	r := newRig(true)
+	r := newRig(Always)
 	r.answer(aware(1000), hw.Path{DLID: 1000, SL: 3}, nil)
 	for user := hw.GUID(1); user <= 100; user++ {
 		if v := r.route(aware(user)); v.Err != nil || v.Wait != nil || v.DLID != hw.LID(user) || v.DGID.GUID() != user || v.SL != 3 {
@@ -221,18 +225,70 @@ func TestDeriving(t *testing.T) {
 		t.Errorf("another SL gives %+v", news)
 	}
 	expect("after a mismatch", aware(3), "silent, asks, waits 2s")
-	if r.Reset(true); r.Deriving() {
+	if r.Reset(Always); r.Deriving(r.now) {
 		t.Error("a reset resumes deriving after a mismatch")
 	}
 }
 
 func TestLateAnswerLeavesANewerTemplate(t *testing.T) {
-	r := newRig(true)
+	r := newRig(Always)
 	late := r.fetch(r.pass(0), aware(1))
-	r.Doubt(r.pass(0))
+	r.Doubted = r.pass(0)
 	r.answer(aware(2), hw.Path{DLID: 2}, nil)
 	r.Answered(r.pass(0), late, aware(1), hw.Path{DLID: 1}, nil)
 	if v := r.route(aware(3)); v.Err != nil || v.Stale || v.Wait != nil {
 		t.Errorf("got %+v", v)
+	}
+}
+
+func TestSilenceIsNotTheSAsWhileItAnswersOthers(t *testing.T) {
+	r := newRig(Never)
+	lost := r.fetch(r.pass(0), aware(1))
+	r.answer(aware(2), hw.Path{DLID: 2}, nil)
+	news := r.Answered(r.pass(10*time.Second), lost, aware(1), hw.Path{}, hw.ErrSASilent)
+	r.answer(aware(3), hw.Path{DLID: 3}, nil)
+	if got := r.describe(aware(2)); news != (News{}) || got != "lid 2" {
+		t.Errorf("the news is %+v, and another path gets %q", news, got)
+	}
+}
+
+func TestAnyOfAPortsLIDsIsNoMove(t *testing.T) {
+	for _, to := range []Peer{aware(8), legacy(8)} {
+		r := newRig(Never)
+		to.LMC = 1
+		for i, lid := range []hw.LID{9, 8, 9, 10} {
+			if news := r.answer(to, hw.Path{DLID: lid}, nil); news.Moved != (lid == 10) {
+				t.Errorf("advertising %v, answer %d of LID %v gives %+v", to.LID, i, lid, news)
+			}
+		}
+	}
+}
+
+func TestDerivingWhenSlow(t *testing.T) {
+	slowly := func(r *rig, to Peer, sl uint8) {
+		f := r.fetch(r.pass(0), to)
+		r.Answered(r.pass(time.Second), f, to, hw.Path{DLID: to.LID, SL: sl}, nil)
+	}
+	for name, tt := range map[string]struct {
+		answer  func(r *rig, n hw.GUID)
+		answers hw.GUID
+		after   time.Duration
+		derives bool
+	}{
+		"quick":             {func(r *rig, n hw.GUID) { r.answer(aware(n), hw.Path{DLID: hw.LID(n)}, nil) }, 100, 0, false},
+		"slow":              {func(r *rig, n hw.GUID) { slowly(r, aware(n), 0) }, ownQuorum, 0, true},
+		"slow a while ago":  {func(r *rig, n hw.GUID) { slowly(r, aware(n), 0) }, ownQuorum, slowMemory, false},
+		"too few":           {func(r *rig, n hw.GUID) { slowly(r, aware(n), 0) }, ownQuorum - 1, 0, false},
+		"two peers, often":  {func(r *rig, n hw.GUID) { slowly(r, aware(1+n%2), 0) }, 100, 0, false},
+		"one odd, long ago": {func(r *rig, n hw.GUID) { slowly(r, aware(n), map[hw.GUID]uint8{2: 3}[n]) }, 100, 0, false},
+	} {
+		r := newRig(WhenSlow)
+		for n := range tt.answers {
+			tt.answer(r, n+1)
+		}
+		r.pass(tt.after)
+		if v := r.route(aware(500)); v.Derived != tt.derives || r.Deriving(r.now) != tt.derives {
+			t.Errorf("%s: got %+v", name, v)
+		}
 	}
 }

@@ -4,7 +4,6 @@ package paths
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"time"
 
@@ -14,12 +13,9 @@ import (
 
 const (
 	// Patience is how long a lookup waits for a path that it can do without.
-	Patience = 500 * time.Millisecond
-	// backoff is about how long the SA is left alone after a failure.
-	backoff       = time.Second
+	Patience      = 500 * time.Millisecond
 	refusalMemory = time.Second
 	staleLimit    = 2 * time.Minute
-	maxFetches    = 16384
 )
 
 // A Table holds the paths from one local port.
@@ -38,6 +34,9 @@ type Table struct {
 	// failure is the last query's error, and failingSince the start of the first such query.
 	failure               error
 	failingSince, retryAt mono.Time
+	answeredAt            mono.Time
+	// RoundTrip is the time that queries have lately taken, their wait for a turn included.
+	RoundTrip time.Duration
 	derivation
 }
 
@@ -52,13 +51,21 @@ type Peer struct {
 	Dest
 	// PKey is the local interface's, membership bit and all.
 	PKey hw.PKey
-	// LID, MTU and Rate are what its node advertises. LID is zero if there is no such node.
-	LID  hw.LID
-	MTU  hw.MTU
-	Rate hw.Rate
-	// Derivable is set if its LID is recent, and it is known to be on this port's subnet.
+	// These are what its node advertises. LID is zero if there is no such node.
+	LID     hw.LID
+	MTU     hw.MTU
+	Rate    hw.Rate
+	Virtual bool
+	LMC     uint8
+	// Derivable is set if its LID is recent and its own, and it is known to be on this port's subnet.
 	Derivable bool
 }
+
+// Has reports whether a LID is one of those that the peer advertises.
+func (p Peer) Has(lid hw.LID) bool { return p.LID != 0 && lid >= p.LID && (lid-p.LID)>>p.LMC == 0 }
+
+// isSame reports whether two LIDs lead to the peer equally.
+func (p Peer) isSame(a, b hw.LID) bool { return a>>p.LMC == b>>p.LMC }
 
 // A path is an answer of the SA, less the GIDs.
 type path struct {
@@ -87,19 +94,18 @@ func (t *Table) expand(p path, to Dest) hw.Path {
 }
 
 // New returns an empty Table, which lists in work the queries that it wants.
-func New(port hw.PortID, sgid hw.GID, derive bool, work *Work) *Table {
+func New(port hw.PortID, sgid hw.GID, mode Mode, work *Work) *Table {
 	t := &Table{Port: port, SGID: sgid, fetches: map[Dest]*Fetch{}, work: work}
-	t.Reset(derive)
+	t.templates = map[likeness]*template{}
+	t.Reset(mode)
 	return t
 }
 
-// Reset deletes every path, and sets whether to derive them.
-func (t *Table) Reset(derive bool) {
-	for dest := range t.fetches {
-		t.Cancel(dest)
-	}
+// Reset deletes every path, and sets when to derive them.
+func (t *Table) Reset(mode Mode) {
+	t.cancelAll()
 	t.paths, t.failure, t.failingSince, t.retryAt = map[Dest]path{}, nil, 0, 0
-	t.derivation = derivation{wanted: derive, mismatched: t.mismatched, users: map[Dest]struct{}{}}
+	t.derivation.reset(mode)
 }
 
 // Leave deletes the paths of a partition.
@@ -114,19 +120,22 @@ func (t *Table) Forget(to Dest) {
 	delete(t.users, to)
 }
 
-// Doubt notes a sign that the SM has restarted.
-func (t *Table) Doubt(since mono.Time) { t.Doubted = max(t.Doubted, since) }
+// Doubt notes that the SM may have restarted, and so lost the queries in flight.
+func (t *Table) Doubt(now mono.Time) {
+	t.cancelAll()
+	t.Doubted, t.retryAt = max(t.Doubted, now), 0
+}
 
 // Learn takes the LID that a port's node advertises, deletes a path that leads
 // elsewhere, and reports whether the LID has moved. The caller may know that it has.
-func (t *Table) Learn(now mono.Time, to Dest, lid hw.LID, moved, wasDead bool) bool {
-	if p, ok := t.paths[to]; ok && p.dlid != lid && (p.dlid != 0 || moved || wasDead) {
+func (t *Table) Learn(now mono.Time, to Peer, moved, wasDead bool) bool {
+	if p, ok := t.paths[to.Dest]; ok && !to.Has(p.dlid) && (p.dlid != 0 || moved || wasDead) {
 		moved = moved || p.dlid != 0
-		delete(t.paths, to)
+		delete(t.paths, to.Dest)
 	}
 	if moved {
 		t.lidMoved = now
-		t.Cancel(to)
+		t.Cancel(to.Dest)
 	}
 	return moved
 }
@@ -137,12 +146,14 @@ type Route struct {
 	Confirmed mono.Time
 	// Stale is set if the SA has not confirmed the path lately.
 	Stale bool
+	// Derived is set if the SA gave it for another peer.
+	Derived bool
 }
 
 // Cached returns the SA's last path to a peer, if there is one, and asks nothing.
 func (t *Table) Cached(now mono.Time, to Peer, maxAge time.Duration) (Route, bool) {
 	p := t.paths[to.Dest]
-	return Route{t.expand(p, to.Dest), p.confirmed, now.Sub(p.confirmed) >= maxAge || t.doubts(p, to)}, p.dlid != 0
+	return Route{Path: t.expand(p, to.Dest), Confirmed: p.confirmed, Stale: now.Sub(p.confirmed) >= maxAge || t.doubts(p, to)}, p.dlid != 0
 }
 
 func (t *Table) doubts(p path, to Peer) bool {
@@ -178,7 +189,7 @@ func (t *Table) Route(now mono.Time, to Peer, d Demand) (v Verdict) {
 	known, template := t.known(now, to)
 	exists := known.dlid != 0
 	trusted := exists && !t.doubts(known, to) && !d.Recheck
-	v.Route = Route{Path: t.expand(known, to.Dest), Confirmed: known.confirmed}
+	v.Route = Route{Path: t.expand(known, to.Dest), Confirmed: known.confirmed, Derived: known != t.paths[to.Dest]}
 	switch {
 	case trusted:
 		v.GoodUntil = known.confirmed.Add(d.Refresh)
@@ -203,81 +214,9 @@ func (t *Table) Route(now mono.Time, to Peer, d Demand) (v Verdict) {
 	}
 	if fetch != nil {
 		v.Wait, v.WaitUntil = fetch, fetch.started.Add(d.Patience)
+		if d.Patience > Patience && t.failure == nil { // the SA may only be slow, and there is no other answer
+			v.WaitUntil = d.Began.Add(d.Patience)
+		}
 	}
 	return v
-}
-
-// A Fetch is a query in flight.
-type Fetch struct {
-	Table   *Table
-	Query   hw.PathQuery
-	Dest    Dest
-	started mono.Time
-}
-
-// Work lists the queries to put to the SA, and those whose answer is no longer wanted.
-type Work struct{ Start, Cancel []*Fetch }
-
-// fetch returns the query for a path, starting it if need be, or nil while the SA
-// is being left alone.
-func (t *Table) fetch(now mono.Time, to Peer) *Fetch {
-	if t.fetches[to.Dest] == nil && now >= t.retryAt && len(t.fetches) < maxFetches {
-		t.fetches[to.Dest] = &Fetch{t, hw.PathQuery{Port: t.Port, SGID: t.SGID, DGID: to.GID, PKey: to.PKey}, to.Dest, now}
-		t.work.Start = append(t.work.Start, t.fetches[to.Dest])
-	}
-	return t.fetches[to.Dest]
-}
-
-// Cancel gives up the query for a path, if there is one.
-func (t *Table) Cancel(to Dest) {
-	if f := t.fetches[to]; f != nil {
-		delete(t.fetches, to)
-		t.work.Cancel = append(t.work.Cancel, f)
-	}
-}
-
-// News is what an answer of the SA has shown.
-type News struct {
-	// Stored is false if the query failed, or a change has overtaken it.
-	Stored, Refused bool
-	// Moved is set if the LID is not the one that we knew.
-	Moved bool
-	// Mismatch is set if the answer has put an end to deriving.
-	Mismatch               bool
-	FellSilent, SpokeAgain bool
-}
-
-// Answered takes the outcome of a Fetch. peer is its Dest as that is known by now.
-func (t *Table) Answered(now mono.Time, f *Fetch, peer Peer, p hw.Path, err error) (news News) {
-	if t.fetches[f.Dest] != f {
-		return news
-	}
-	delete(t.fetches, f.Dest)
-	news.Refused = errors.Is(err, hw.ErrNoPath)
-	if err != nil && !news.Refused {
-		if t.failure == nil {
-			t.failingSince, news.FellSilent = f.started, errors.Is(err, hw.ErrSASilent)
-		}
-		t.failure, t.retryAt = err, now.Add(mono.Jitter(backoff))
-		return news
-	}
-	news.SpokeAgain = errors.Is(t.failure, hw.ErrSASilent)
-	if news.SpokeAgain {
-		t.Doubt(t.failingSince) // an SA that was away may be a new one
-	}
-	t.failure, t.failingSince, t.retryAt = nil, 0, 0
-
-	answer := path{confirmed: f.started}
-	if !news.Refused {
-		answer.dlid, answer.traits = p.DLID, traits{p.SLID, p.PKey, p.MTU, p.Rate, p.FlowLabel, p.SL, p.Lifetime, p.TrafficClass, p.HopLimit}
-		expected := cmp.Or(peer.LID, t.paths[f.Dest].dlid, p.DLID)
-		news.Moved = expected != p.DLID
-		if news.Moved {
-			t.Doubt(f.started) // nobody told us, so we may have missed more
-		} else if peer.Derivable {
-			news.Mismatch = !t.verify(peer, answer)
-		}
-	}
-	t.paths[f.Dest], news.Stored = answer, true
-	return news
 }

@@ -75,7 +75,7 @@ func (l *Link) SourceIPv4(target netip.Addr) (source netip.Addr) {
 }
 
 func (l *Link) advertise(services []wire.Service) {
-	a := wire.Endpoint{Addr: l.Addr, Up: l.Up(), Services: services}
+	a := wire.Endpoint{Addr: l.Addr, Up: l.Up(), Virtual: l.Port.Virtual, Services: services}
 	if a.Up {
 		a.LID, a.LMC, a.MTU, a.Rate = l.Port.LID, l.Port.LMC, l.Port.MTU, l.Port.Rate
 	}

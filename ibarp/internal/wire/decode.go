@@ -135,6 +135,7 @@ func (r *Record) decodeEndpoint(b []byte) bool {
 		Rate:     hw.Rate(be.Uint32(b[24:])),
 		LMC:      b[28],
 		Up:       b[29]&stateUp != 0,
+		Virtual:  b[29]&stateVirtual != 0,
 		IPs:      e.IPs[:0],
 		Services: e.Services[:0],
 	}

@@ -83,6 +83,9 @@ func (e *Endpoint) append(b []byte) []byte {
 	if e.Up {
 		state = stateUp
 	}
+	if e.Virtual {
+		state |= stateVirtual
+	}
 	b = appendAddr(appendHead(b, fieldEndpoint, endpointLen), e.Addr)
 	b = be.AppendUint16(b, uint16(e.LID))
 	b = be.AppendUint16(b, uint16(e.MTU))

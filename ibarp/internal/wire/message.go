@@ -82,6 +82,7 @@ const (
 	flagAnnouncement = 0x01
 	flagGoodbye      = 0x02
 	stateUp          = 0x01
+	stateVirtual     = 0x02
 )
 
 type fieldType uint8

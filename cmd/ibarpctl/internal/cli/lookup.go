@@ -170,5 +170,5 @@ const pathHeadings = "DGID DLID FROM SLID PKEY SL MTU GBPS LIFE STATE"
 
 func pathCells(first any, p api.Path) []any {
 	from := hw.PortID{Device: p.Device, Number: p.Port}
-	return []any{first, p.DGID, p.DLID, from, p.SLID, p.PKey, p.SL, known(p.MTU), known(p.Rate), p.Lifetime, either(p.Stale, "stale", "fresh")}
+	return []any{first, p.DGID, p.DLID, from, p.SLID, p.PKey, p.SL, known(p.MTU), known(p.Rate), p.Lifetime, either(p.Stale, "stale", either(p.Derived, "derived", "fresh"))}
 }

@@ -62,11 +62,11 @@ func (a *app) printStatus(s api.Status) {
 
 func (a *app) printInterfaces(interfaces []api.Interface) {
 	ports := newTable("INTERFACE PORT STATE GID LID QPN PKEY GBPS SM IP")
-	groups := newTable("INTERFACE STANDARD-GROUP EXTENDED-GROUP HEARD")
+	groups := newTable("INTERFACE STANDARD-GROUP EXTENDED-GROUP HEARD SA-TIME PATHS")
 	for _, i := range interfaces {
 		state := either(i.State == "active" && !i.Carrier, "no-carrier", i.State)
 		ports.add(i.Name, i.PortID(), state, i.GID, known(i.LID), i.QPN, i.PKey, known(i.Rate), known(i.SMLID), commas(i.Prefixes))
-		groups.add(i.Name, i.StandardGroup, i.ExtendedGroup, i.HeardExtended)
+		groups.add(i.Name, i.StandardGroup, i.ExtendedGroup, i.HeardExtended, known(brief(i.SARoundTrip)), either(i.Deriving, "derived", "asked"))
 	}
 	a.out.paragraph()
 	a.out.table(ports)
