@@ -154,7 +154,7 @@ func (c *Cache) DescribeSelf() {
 	for _, l := range c.self.Links {
 		ep := &Endpoint{Node: c.Local, GID: l.Addr.GID, QPN: l.Addr.QPN, Partition: l.Partition, LID: l.Advertised.LID, IPs: l.Advertised.IPs}
 		ep.describe(&l.Advertised)
-		ep.contacts = []contact{{link: l.Serial, heard: true}}
+		ep.contacts.first = contact{link: l.Serial, heard: true}
 		if !l.Up() {
 			c.transition(ep, reportedDown)
 		}

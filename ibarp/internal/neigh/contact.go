@@ -14,6 +14,18 @@ type contact struct {
 	heard, refused bool
 }
 
+// contacts keeps most endpoints small, which only one link has met.
+type contacts struct {
+	first contact
+	rest  *[]contact
+}
+
+func (cs *contacts) all(yield func(*contact) bool) {
+	for i, more := 0, yield(&cs.first); more && cs.rest != nil && i < len(*cs.rest); i++ {
+		more = yield(&(*cs.rest)[i])
+	}
+}
+
 // A Contact is the evidence that a local link reaches an endpoint. LIDs and GID
 // prefixes are none, since separate rails repeat both.
 type Contact struct {
@@ -32,7 +44,7 @@ func (c Contact) Reaches() bool { return c.OnLink() && !c.Refused }
 // Contact is worked out when it is wanted, so that a change to our links costs the cache nothing.
 func (ep *Endpoint) Contact(l *self.Link) Contact {
 	found := Contact{Covers: l.Partition == ep.Partition && slices.ContainsFunc(ep.IPs, l.Covers)}
-	for _, c := range ep.contacts {
+	for c := range ep.contacts.all {
 		if c.link == l.Serial {
 			found.Heard, found.Refused = c.heard, c.refused
 		}
@@ -58,7 +70,7 @@ func (ep *Endpoint) CutOff(links self.Links) bool {
 // SharesLID reports whether another port that a link reaches has the endpoint's LID, as
 // virtual functions may. Only the SA knows what then tells them apart.
 func (c *Cache) SharesLID(ep *Endpoint, l *self.Link) bool {
-	for other := range c.Index.WithLID(ep.LID) {
+	for other := range c.Index.lids.holders(ep.LID) {
 		if other.Port() != ep.Port() && other.Live() && other.Contact(l).Reaches() {
 			return true
 		}
@@ -69,17 +81,29 @@ func (c *Cache) SharesLID(ep *Endpoint, l *self.Link) bool {
 // Through returns a file's endpoint as the SA has corrected it, by a path from l.
 func (ep *Endpoint) Through(l *self.Link, p hw.Path) *Endpoint {
 	routed := *ep
-	routed.GID, routed.LID, routed.contacts = p.DGID, p.DLID, []contact{{link: l.Serial, heard: true}}
+	routed.GID, routed.LID, routed.contacts = p.DGID, p.DLID, contacts{first: contact{link: l.Serial, heard: true}}
 	return &routed
 }
 
+// setContact replaces what its link knew, or else what one knew that is gone.
 func (c *Cache) setContact(ep *Endpoint, next contact) {
-	if slices.Contains(ep.contacts, next) {
-		return
+	var place *contact
+	for old := range ep.contacts.all {
+		if *old == next {
+			return
+		}
+		if old.link == next.link || place == nil && !slices.ContainsFunc(c.self.Links, func(l *self.Link) bool { return l.Serial == old.link }) {
+			place = old
+		}
 	}
-	ep.contacts = append(slices.DeleteFunc(ep.contacts, func(old contact) bool {
-		return old.link == next.link || !slices.ContainsFunc(c.self.Links, func(l *self.Link) bool { return l.Serial == old.link })
-	}), next)
+	switch {
+	case place != nil:
+		*place = next
+	case ep.contacts.rest == nil:
+		ep.contacts.rest = &[]contact{next}
+	default:
+		*ep.contacts.rest = append(*ep.contacts.rest, next)
+	}
 	c.Index.alter(ep)
 }
 
@@ -98,7 +122,7 @@ func (c *Cache) PathAnswered(now mono.Time, from *self.Link, gid hw.GID, lid hw.
 			c.setContact(ep, contact{from.Serial, known.Heard, false})
 		}
 		if lid != 0 && ep.Kind == Aware && ep.LID != lid {
-			c.Index.setLID(ep, lid)
+			c.Index.lids.set(ep, lid)
 			ep.Node.rereadRecord(ep.Partition)
 			c.Index.alter(ep)
 			c.check(ep)

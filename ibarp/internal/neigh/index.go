@@ -12,13 +12,14 @@ import (
 // An Index is the two levels, and three more ways into the second. Its methods keep
 // all five in step, note what they alter, and decide nothing.
 type Index struct {
-	level1 map[ipKey]binding
-	level2 map[hw.GUID]*Node
-	names  map[string]*Node
+	level1 map[ipKey]hw.GUID
+	// confirmed dates the IPs of legacy holders, which vouch for one at a time.
+	confirmed map[ipKey]mono.Time
+	level2    map[hw.GUID]*Node
+	names     map[string]*Node
 	// ports leads to the first endpoint on each port, and that to the next.
-	ports map[hw.GUID]*Endpoint
-	// lids does the same for the LIDs that are advertised, which separate rails repeat.
-	lids      map[hw.LID]*Endpoint
+	ports     map[hw.GUID]*Endpoint
+	lids      lidIndex
 	endpoints int
 	// Nodes join unused, and eviction moves those that were looked up to used.
 	unused, used queue
@@ -32,17 +33,10 @@ type ipKey struct {
 
 func keyOf(ip netip.Addr, partition hw.PKey) ipKey { return ipKey{ip.As16(), partition} }
 
-// A binding is an entry of level 1.
-type binding struct {
-	guid hw.GUID
-	// confirmed is for legacy holders, which vouch for one IP at a time.
-	confirmed mono.Time
-}
-
 func (x *Index) init(changes *Changes) {
-	x.level1, x.level2 = map[ipKey]binding{}, map[hw.GUID]*Node{}
+	x.level1, x.level2 = map[ipKey]hw.GUID{}, map[hw.GUID]*Node{}
 	x.names, x.ports, x.changes = map[string]*Node{}, map[hw.GUID]*Endpoint{}, changes
-	x.lids = map[hw.LID]*Endpoint{}
+	x.confirmed = map[ipKey]mono.Time{}
 	x.unused.init()
 	x.used.init()
 }
@@ -63,8 +57,8 @@ func (x *Index) Named(name string) *Node { return x.names[name] }
 
 // Holder returns the endpoint that holds an IP, or nil.
 func (x *Index) Holder(ip netip.Addr, partition hw.PKey) *Endpoint {
-	if b, ok := x.level1[keyOf(ip, partition)]; ok {
-		for _, ep := range x.level2[b.guid].Endpoints {
+	if guid, ok := x.level1[keyOf(ip, partition)]; ok {
+		for _, ep := range x.level2[guid].Endpoints {
 			if ep.Partition == partition && slices.Contains(ep.IPs, ip) {
 				return ep
 			}
@@ -75,7 +69,7 @@ func (x *Index) Holder(ip netip.Addr, partition hw.PKey) *Endpoint {
 
 // Confirmed returns when a legacy endpoint last showed that it holds an IP, or does not answer for it.
 func (x *Index) Confirmed(ip netip.Addr, partition hw.PKey) mono.Time {
-	return x.level1[keyOf(ip, partition)].confirmed
+	return x.confirmed[keyOf(ip, partition)]
 }
 
 // OnPort yields the endpoints on a port, whichever nodes they belong to.
@@ -97,45 +91,6 @@ func (x *Index) Endpoint(addr hw.Addr, partition hw.PKey) *Endpoint {
 	return nil
 }
 
-// WithLID yields the endpoints that advertise a LID.
-func (x *Index) WithLID(lid hw.LID) func(yield func(*Endpoint) bool) {
-	return func(yield func(*Endpoint) bool) {
-		for ep := x.lids[lid]; ep != nil && yield(ep); {
-			ep = ep.nextWithLID
-		}
-	}
-}
-
-// setLID gives an endpoint a LID, or none.
-func (x *Index) setLID(ep *Endpoint, lid hw.LID) {
-	if ep.LID == lid {
-		return
-	}
-	switch first := x.lids[ep.LID]; {
-	case first == ep && ep.nextWithLID == nil:
-		delete(x.lids, ep.LID)
-	case first == ep:
-		x.lids[ep.LID] = ep.nextWithLID
-	default:
-		for before := range x.WithLID(ep.LID) {
-			if before.nextWithLID == ep {
-				before.nextWithLID = ep.nextWithLID
-				break
-			}
-		}
-	}
-	ep.LID, ep.nextWithLID = lid, nil
-	// So many share a LID only by mistake, and the few that are found tell as much as all.
-	const most = 64
-	holders := 0
-	for range x.WithLID(lid) {
-		holders++
-	}
-	if lid != 0 && holders < most {
-		ep.nextWithLID, x.lids[lid] = x.lids[lid], ep
-	}
-}
-
 // alter notes that lookups would see an endpoint differently.
 func (x *Index) alter(ep *Endpoint) {
 	x.changes.Altered = append(x.changes.Altered, ep.Node.GUID, ep.Port())
@@ -143,7 +98,16 @@ func (x *Index) alter(ep *Endpoint) {
 
 // bind dates an IP that the endpoint holds.
 func (x *Index) bind(ep *Endpoint, ip netip.Addr, confirmed mono.Time) {
-	x.level1[keyOf(ip, ep.Partition)] = binding{ep.Node.GUID, confirmed}
+	key := keyOf(ip, ep.Partition)
+	x.level1[key] = ep.Node.GUID
+	if delete(x.confirmed, key); confirmed != 0 {
+		x.confirmed[key] = confirmed
+	}
+}
+
+func (x *Index) unbind(ep *Endpoint, ip netip.Addr) {
+	delete(x.level1, keyOf(ip, ep.Partition))
+	delete(x.confirmed, keyOf(ip, ep.Partition))
 }
 
 func (x *Index) unconfirm(ep *Endpoint) {
@@ -167,13 +131,13 @@ func (x *Index) release(ep *Endpoint, ip netip.Addr) {
 	} else {
 		ep.IPs = slices.Concat(ep.IPs[:i], ep.IPs[i+1:])
 	}
-	delete(x.level1, keyOf(ip, ep.Partition))
+	x.unbind(ep, ip)
 	x.alter(ep)
 }
 
 func (x *Index) releaseAll(ep *Endpoint) {
 	for _, ip := range ep.IPs {
-		delete(x.level1, keyOf(ip, ep.Partition))
+		x.unbind(ep, ip)
 	}
 	ep.IPs = ep.IPs[len(ep.IPs):]
 	x.alter(ep)
@@ -203,7 +167,7 @@ func (x *Index) setName(n *Node, name string) {
 
 func (x *Index) add(n *Node, addr hw.Addr, partition hw.PKey) *Endpoint {
 	ep := &Endpoint{Node: n, GID: addr.GID, QPN: addr.QPN, Partition: partition, nextOnPort: x.ports[addr.GID.GUID()]}
-	ep.IPs, ep.contacts = ep.firstIP[:0], ep.firstContact[:0]
+	ep.IPs = ep.firstIP[:0]
 	x.ports[ep.Port()] = ep
 	n.Endpoints = append(n.Endpoints, ep)
 	x.endpoints++
@@ -232,7 +196,7 @@ func (x *Index) removeNode(n *Node) {
 
 func (x *Index) remove(ep *Endpoint) {
 	x.releaseAll(ep)
-	x.setLID(ep, 0)
+	x.lids.set(ep, 0)
 	switch first := x.ports[ep.Port()]; {
 	case first != ep:
 		for first.nextOnPort != ep {

@@ -119,10 +119,9 @@ type Endpoint struct {
 	// Answers share IPs and services, so elements are never overwritten.
 	IPs      []netip.Addr
 	services *[]wire.Service // nil on most endpoints, which are smaller for it
-	contacts []contact
-	// These back IPs and contacts while there is one of each.
-	firstIP      [1]netip.Addr
-	firstContact [1]contact
+	contacts contacts
+	// firstIP backs IPs while there is one.
+	firstIP [1]netip.Addr
 
 	// Heard is when its state was last established, by an answer or by silence.
 	Heard, HeldUntil mono.Time

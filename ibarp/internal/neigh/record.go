@@ -75,7 +75,7 @@ func (c *Cache) demote(n *Node, partition hw.PKey) {
 	for ep := range n.Listed(partition) {
 		c.transition(ep, doubted)
 		ep.Kind, ep.services, ep.Invited = Legacy, nil, 0
-		c.Index.setLID(ep, 0)
+		c.Index.lids.set(ep, 0)
 		c.Index.unconfirm(ep)
 	}
 }
@@ -152,10 +152,10 @@ func (c *Cache) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
 		c.transition(ep, reportedDown)
 		return
 	}
-	c.Index.setLID(ep, advertised.LID)
+	c.Index.lids.set(ep, advertised.LID)
 	c.changes.Advertised = append(c.changes.Advertised, news)
-	for i := range ep.contacts {
-		ep.contacts[i].refused = ep.contacts[i].refused && !news.Moved && !news.WasDead
+	for known := range ep.contacts.all {
+		known.refused = known.refused && !news.Moved && !news.WasDead
 	}
 	// One that ignored our own check while its engine answered stays Unreachable until we hear it.
 	if !wasAware || ep.state == Down {

@@ -126,7 +126,8 @@ func (d *derivation) template(to Peer) *template {
 // template that can renew it. The zero path is none. The SA verifies a template's
 // 1st, 4th, 16th user and so on, which keeps its load logarithmic.
 func (t *Table) known(now mono.Time, to Peer) (path, *template) {
-	own, asked := t.paths[to.Dest]
+	own := t.paths.get(to.Dest)
+	asked := own.confirmed != 0
 	if f := t.fetches[to.Dest]; f != nil && now.Sub(f.started) >= Patience {
 		t.slowUntil = now.Add(slowMemory)
 	}

@@ -91,8 +91,8 @@ func (t *Table) Answered(now mono.Time, f *Fetch, peer Peer, p hw.Path, err erro
 
 	answer := path{confirmed: f.started}
 	if !news.Refused {
-		answer.dlid, answer.traits = p.DLID, traits{p.SLID, p.PKey, p.MTU, p.Rate, p.FlowLabel, p.SL, p.Lifetime, p.TrafficClass, p.HopLimit}
-		news.Moved = !peer.Has(p.DLID) && (peer.LID != 0 || !peer.isSame(cmp.Or(t.paths[f.Dest].dlid, p.DLID), p.DLID))
+		answer.dlid, answer.traits = p.DLID, traitsOf(p)
+		news.Moved = !peer.Has(p.DLID) && (peer.LID != 0 || !peer.isSame(cmp.Or(t.paths.get(f.Dest).dlid, p.DLID), p.DLID))
 	}
 	switch {
 	case news.Moved:
@@ -101,9 +101,10 @@ func (t *Table) Answered(now mono.Time, f *Fetch, peer Peer, p hw.Path, err erro
 	case news.Refused || !peer.Derivable:
 		t.dismiss(f.Dest, nil)
 	default:
-		news.Mismatch = t.verify(peer, answer, t.paths[f.Dest])
+		news.Mismatch = t.verify(peer, answer, t.paths.get(f.Dest))
 	}
-	t.paths[f.Dest], news.Stored = answer, true
+	t.paths.put(f.Dest, answer)
+	news.Stored = true
 	return news
 }
 

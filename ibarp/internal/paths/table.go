@@ -28,7 +28,7 @@ type Table struct {
 	// own, since one LID seldom moves alone.
 	lidMoved mono.Time
 
-	paths   map[Dest]path
+	paths   store
 	fetches map[Dest]*Fetch
 	work    *Work
 	// failure is the last query's error, and failingSince the start of the first such query.
@@ -67,32 +67,6 @@ func (p Peer) Has(lid hw.LID) bool { return p.LID != 0 && lid >= p.LID && (lid-p
 // isSame reports whether two LIDs lead to the peer equally.
 func (p Peer) isSame(a, b hw.LID) bool { return a>>p.LMC == b>>p.LMC }
 
-// A path is an answer of the SA, less the GIDs.
-type path struct {
-	// confirmed is when the question was put: the answer is no older than that.
-	confirmed mono.Time
-	// dlid is zero for "no records".
-	dlid hw.LID
-	traits
-}
-
-// traits is what the paths to alike peers have in common.
-type traits struct {
-	slid                                 hw.LID
-	pkey                                 hw.PKey
-	mtu                                  hw.MTU
-	rate                                 hw.Rate
-	flowLabel                            uint32
-	sl, lifetime, trafficClass, hopLimit uint8
-}
-
-func (t *Table) expand(p path, to Dest) hw.Path {
-	return hw.Path{
-		SGID: t.SGID, DGID: to.GID, SLID: p.slid, DLID: p.dlid, PKey: p.pkey, MTU: p.mtu, Rate: p.rate,
-		FlowLabel: p.flowLabel, SL: p.sl, Lifetime: p.lifetime, TrafficClass: p.trafficClass, HopLimit: p.hopLimit,
-	}
-}
-
 // New returns an empty Table, which lists in work the queries that it wants.
 func New(port hw.PortID, sgid hw.GID, mode Mode, work *Work) *Table {
 	t := &Table{Port: port, SGID: sgid, fetches: map[Dest]*Fetch{}, work: work}
@@ -104,19 +78,19 @@ func New(port hw.PortID, sgid hw.GID, mode Mode, work *Work) *Table {
 // Reset deletes every path, and sets when to derive them.
 func (t *Table) Reset(mode Mode) {
 	t.cancelAll()
-	t.paths, t.failure, t.failingSince, t.retryAt = map[Dest]path{}, nil, 0, 0
+	t.paths, t.failure, t.failingSince, t.retryAt = store{}, nil, 0, 0
 	t.derivation.reset(mode)
 }
 
 // Leave deletes the paths of a partition.
 func (t *Table) Leave(partition hw.PKey) {
-	maps.DeleteFunc(t.paths, func(to Dest, _ path) bool { return to.Partition == partition })
+	maps.DeleteFunc(t.paths, func(in subnet, _ map[hw.GUID]path) bool { return in.partition == partition })
 	maps.DeleteFunc(t.templates, func(like likeness, _ *template) bool { return like.partition == partition })
 }
 
 // Forget deletes one path. A query for it goes on, or its lookups would only ask again.
 func (t *Table) Forget(to Dest) {
-	delete(t.paths, to)
+	t.paths.delete(to)
 	delete(t.users, to)
 }
 
@@ -129,9 +103,9 @@ func (t *Table) Doubt(now mono.Time) {
 // Learn takes the LID that a port's node advertises, deletes a path that leads
 // elsewhere, and reports whether the LID has moved. The caller may know that it has.
 func (t *Table) Learn(now mono.Time, to Peer, moved, wasDead bool) bool {
-	if p, ok := t.paths[to.Dest]; ok && !to.Has(p.dlid) && (p.dlid != 0 || moved || wasDead) {
+	if p := t.paths.get(to.Dest); p.confirmed != 0 && !to.Has(p.dlid) && (p.dlid != 0 || moved || wasDead) {
 		moved = moved || p.dlid != 0
-		delete(t.paths, to.Dest)
+		t.paths.delete(to.Dest)
 	}
 	if moved {
 		t.lidMoved = now
@@ -152,7 +126,7 @@ type Route struct {
 
 // Cached returns the SA's last path to a peer, if there is one, and asks nothing.
 func (t *Table) Cached(now mono.Time, to Peer, maxAge time.Duration) (Route, bool) {
-	p := t.paths[to.Dest]
+	p := t.paths.get(to.Dest)
 	return Route{Path: t.expand(p, to.Dest), Confirmed: p.confirmed, Stale: now.Sub(p.confirmed) >= maxAge || t.doubts(p, to)}, p.dlid != 0
 }
 
@@ -189,7 +163,7 @@ func (t *Table) Route(now mono.Time, to Peer, d Demand) (v Verdict) {
 	known, template := t.known(now, to)
 	exists := known.dlid != 0
 	trusted := exists && !t.doubts(known, to) && !d.Recheck
-	v.Route = Route{Path: t.expand(known, to.Dest), Confirmed: known.confirmed, Derived: known != t.paths[to.Dest]}
+	v.Route = Route{Path: t.expand(known, to.Dest), Confirmed: known.confirmed, Derived: known != t.paths.get(to.Dest)}
 	switch {
 	case trusted:
 		v.GoodUntil = known.confirmed.Add(d.Refresh)
