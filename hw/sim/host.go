@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -14,12 +15,13 @@ import (
 
 // A Host is one network namespace, with a kernel.
 type Host struct {
-	fabric     *Fabric
-	interfaces []*Interface
-	inbox      *inbox  // nil unless it is watched
-	ports      []*Port // its own, not those that it only has interfaces on
-	lastID     hw.InterfaceID
-	crashed    bool
+	fabric       *Fabric
+	interfaces   []*Interface
+	inbox        *inbox  // nil unless it is watched
+	ports        []*Port // its own, not those that it only has interfaces on
+	lastID       hw.InterfaceID
+	crashed      bool
+	stalledUntil time.Time
 }
 
 var _ hw.Host = (*Host)(nil)
@@ -54,6 +56,15 @@ func (h *Host) Crash() {
 	defer h.fabric.mu.Unlock()
 	h.crashed = true
 	h.detach()
+}
+
+// Stall stops the process that watches the host for a while, as a signal would. What
+// it sends meanwhile is lost, and so are the packets for it: the worst that a full
+// socket can do. The kernel goes on.
+func (h *Host) Stall(d time.Duration) {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	h.stalledUntil = time.Now().Add(d)
 }
 
 // Watch implements hw.Watcher, and calls the observer from its own goroutine
@@ -120,6 +131,9 @@ func (h *Host) Send(from hw.InterfaceID, to hw.Addr, arp []byte) error {
 		return fmt.Errorf("an ARP packet of %d bytes is over the limit of %d", len(arp), hw.MaxARPLen)
 	}
 	i, crashed, err := h.sender(from)
+	if err == nil && len(arp) > i.mtu {
+		return fmt.Errorf("sending %d bytes: %w", len(arp), syscall.EMSGSIZE)
+	}
 	if err == nil && !crashed {
 		i.Send(to, arp)
 	}
@@ -143,7 +157,7 @@ func (h *Host) sender(id hw.InterfaceID) (_ *Interface, crashed bool, _ error) {
 	defer h.fabric.mu.Unlock()
 	for _, i := range h.interfaces {
 		if i.id == id {
-			return i, h.crashed, nil
+			return i, h.crashed || time.Now().Before(h.stalledUntil), nil
 		}
 	}
 	return nil, false, fmt.Errorf("the simulated host has no interface %d", id)

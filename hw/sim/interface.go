@@ -24,6 +24,8 @@ type InterfaceConfig struct {
 	Child bool
 	// AnswersForSiblings stands for arp_ignore=0, which is Linux's default but not ours.
 	AnswersForSiblings bool
+	// MTU is the largest packet that it sends: hw.MaxARPLen by default.
+	MTU int
 }
 
 const firstQPN hw.QPN = 0x48
@@ -35,6 +37,7 @@ type Interface struct {
 	name               string
 	prefixes           []netip.Prefix
 	id                 hw.InterfaceID
+	mtu                int
 	qpn                hw.QPN
 	pkey               hw.PKey // in the full member's form
 	flags              hw.Flags
@@ -55,6 +58,7 @@ func (h *Host) AddInterface(p *Port, cfg InterfaceConfig) *Interface {
 		port:               p,
 		name:               cfg.Name,
 		id:                 h.lastID + 1,
+		mtu:                cmp.Or(cfg.MTU, hw.MaxARPLen),
 		qpn:                cmp.Or(cfg.QPN, p.freeQPN()),
 		pkey:               pkey.Partition(),
 		flags:              hw.FlagConnected,
@@ -190,11 +194,11 @@ func (i *Interface) carrier() bool {
 	return !i.down && !i.removed && i.port.state == hw.PortActive && i.port.membership(i.pkey) != 0
 }
 
-func (i *Interface) carries() bool { return i.carrier() && i.port.carries() }
+func (i *Interface) carries() bool { return i.carrier() && i.port.carries() && !i.port.rejoining() }
 
 // reaches reports whether a packet from this interface can arrive at another.
 func (i *Interface) reaches(other *Interface) bool {
-	return i.pkey == other.pkey && i.port.shares(other.port, i.pkey) && i.carries() && other.carries()
+	return i.pkey == other.pkey && i.port.shares(other.port, i.pkey) && i.carries() && other.carries() && !other.port.deaf
 }
 
 func (i *Interface) snapshot() hw.Interface {

@@ -103,7 +103,7 @@ func (i *Interface) solicit(ip netip.Addr) {
 	defer f.mu.Unlock()
 	f.counts.Solicitations++
 	for _, holder := range f.holders[keyOf(ip)] {
-		if holder.host == i.host || !i.reaches(holder) {
+		if holder.host == i.host || !i.reaches(holder) || !holder.reaches(i) {
 			continue
 		}
 		if due, ok := f.roundTrip(); ok && i.host.inbox != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sa"
@@ -34,6 +35,7 @@ type Port struct {
 	interfaces []*Interface // of any host
 	pkeys      []hw.PKey    // replaced, never changed in place
 	client     *sa.Client   // nil until the first query
+	rejoinTime time.Duration
 	guid       hw.GUID
 	rate       hw.Rate
 	lid        hw.LID
@@ -44,6 +46,7 @@ type Port struct {
 	state      hw.PortState
 	blackHole  bool
 	noExtended bool
+	deaf       bool
 	virtual    bool
 }
 
@@ -111,6 +114,17 @@ func (p *Port) SetPKeys(table ...hw.PKey) { p.change(func() { p.pkeys = slices.C
 // SetBlackHole makes the port lose all traffic, both ways, while its hosts and
 // the SA still take it for active.
 func (p *Port) SetBlackHole(on bool) { p.change(func() { p.blackHole = on }) }
+
+// SetDeaf makes the port receive nothing, while it goes on sending. No host is told.
+func (p *Port) SetDeaf(on bool) { p.change(func() { p.deaf = on }) }
+
+// SetRejoinTime sets how long the port's interfaces take to rejoin their groups after
+// an SM restart. Meanwhile they keep their carrier, and carry nothing.
+func (p *Port) SetRejoinTime(d time.Duration) { p.change(func() { p.rejoinTime = d }) }
+
+func (p *Port) rejoining() bool {
+	return p.rejoinTime > 0 && time.Since(p.rail.restartedAt) < p.rejoinTime
+}
 
 // BlockExtendedGroup keeps the port out of every group but the broadcast ones,
 // both ways, as an SM does that refuses the join. No host is told.

@@ -9,15 +9,18 @@ import (
 
 // A Rail is one subnet, with its own SM and SA. No packet crosses between rails.
 type Rail struct {
-	fabric   *Fabric
-	prefix   uint64
-	ports    map[hw.GUID]*Port
-	lastLID  hw.LID
-	smLID    hw.LID
-	restarts uint32
-	saSilent bool
-	saDelay  time.Duration
-	queries  int
+	fabric      *Fabric
+	prefix      uint64
+	ports       map[hw.GUID]*Port
+	lastLID     hw.LID
+	smLID       hw.LID
+	restarts    uint32
+	restartedAt time.Time
+	// kernelPaths has when each kernel gets its path from one port to another, or is nil if none needs one.
+	kernelPaths map[[2]*Port]time.Time
+	saSilent    bool
+	saDelay     time.Duration
+	queries     int
 	// saTurn is the SA's time for one query, and saFreeAt when it will have served all so far.
 	saTurn   time.Duration
 	saFreeAt time.Time
@@ -30,10 +33,28 @@ func (f *Fabric) AddRail(prefix uint64) *Rail {
 }
 
 // RestartSM asks every port to register again. LIDs stay, unless Port.SetLID moves them.
-func (r *Rail) RestartSM() { r.change(func() { r.restarts++ }) }
+func (r *Rail) RestartSM() { r.change(r.reregister) }
 
 // FailOverSM hands the rail to an SM at another LID.
-func (r *Rail) FailOverSM(to hw.LID) { r.change(func() { r.smLID, r.restarts = to, r.restarts+1 }) }
+func (r *Rail) FailOverSM(to hw.LID) {
+	r.change(func() {
+		r.smLID = to
+		r.reregister()
+	})
+}
+
+func (r *Rail) reregister() {
+	r.restarts, r.restartedAt = r.restarts+1, time.Now()
+	clear(r.kernelPaths)
+}
+
+// RequirePaths makes each kernel hold unicast, its ARP replies included, until the SA
+// has given it a path to that port, as IPoIB does. An SM restart takes those paths away.
+func (r *Rail) RequirePaths() {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	r.kernelPaths = map[[2]*Port]time.Time{}
+}
 
 // SilenceSA makes the SA ignore queries, or answer them again. No host is told.
 func (r *Rail) SilenceSA(silent bool) {

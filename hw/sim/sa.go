@@ -89,7 +89,7 @@ func (r *Rail) serve(asker *Port, request mad.Request) (_ mad.Response, due time
 		response.Status, response.Path = mad.StatusOK, path
 	}
 	due, ok = r.askSA(time.Now())
-	return response, due, ok
+	return response, due, ok && !asker.deaf
 }
 
 // askSA returns when the answer to a query that leaves at a given time arrives, if it does.
@@ -109,6 +109,19 @@ func (r *Rail) askSA(leaves time.Time) (due time.Time, ok bool) {
 	}
 	back, copies := r.fabric.arrivals(served)
 	return back[0].Add(r.saDelay), copies > 0 && !r.saSilent
+}
+
+// awaitPath returns when a unicast that is ready at a given time leaves, if it does.
+func (r *Rail) awaitPath(from, to *Port, ready time.Time) (leaves time.Time, ok bool) {
+	if r.kernelPaths == nil {
+		return ready, true
+	}
+	if leaves, ok = r.kernelPaths[[2]*Port{from, to}]; !ok {
+		if leaves, ok = r.askSA(ready); ok {
+			r.kernelPaths[[2]*Port{from, to}] = leaves
+		}
+	}
+	return ready.Add(max(0, leaves.Sub(ready))), ok
 }
 
 // PathTo returns the path that the SA would give now, without counting as a query.

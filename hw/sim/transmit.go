@@ -114,8 +114,11 @@ func (f *Fabric) carry(fl *flight) (answers []flight) {
 	}
 
 	if fl.Delivery == hw.Unicast {
-		if to := fl.From.port.rail.interfaceAt(fl.To); to != nil {
-			deliver(to)
+		rail, resolved := fl.From.port.rail, false
+		if to := rail.interfaceAt(fl.To); to != nil {
+			if fl.leaves, resolved = rail.awaitPath(fl.From.port, to.port, fl.leaves); resolved {
+				deliver(to)
+			}
 		}
 		return answers
 	}
@@ -152,7 +155,7 @@ func (f *Fabric) address(frame *Frame) {
 
 func (f *Fabric) enqueue(to *Interface, arrival time.Time, by hw.Delivery, arp []byte) {
 	switch box := to.host.inbox; {
-	case box == nil:
+	case box == nil, arrival.Before(to.host.stalledUntil):
 	case box.offer(arrival, hw.Packet{Interface: to.id, Delivery: by, ARP: arp}, &f.conditions):
 		f.counts.Queued++
 	default:
