@@ -3,6 +3,8 @@ package linux
 import (
 	"encoding/binary"
 	"errors"
+	"os"
+	"sync"
 
 	"github.com/mdlayher/socket"
 	"golang.org/x/sys/unix"
@@ -25,6 +27,10 @@ const (
 type arpSocket struct {
 	rawSocket
 	id hw.InterfaceID
+	// unicast is apart, since IPoIB holds on to the packets for a port that has no path.
+	// They stay charged to their socket, and in the end it takes no more.
+	mu      sync.Mutex
+	unicast *rawSocket
 }
 
 func openARP(id hw.InterfaceID, group hw.Addr) (*arpSocket, error) {
@@ -73,7 +79,41 @@ func (s *arpSocket) send(to hw.Addr, arp []byte) error {
 	*(*[hw.AddrLen]byte)(frame) = to.Bytes()
 	binary.BigEndian.PutUint16(frame[hw.AddrLen:], unix.ETH_P_ARP)
 	copy(frame[frameHeaderLen:], arp)
-	return s.sendTo(frame, arpEndpoint(s.id))
+	if to.IsMulticast() {
+		return s.sendTo(frame, arpEndpoint(s.id))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unicast != nil {
+		if err := s.unicast.sendTo(frame, arpEndpoint(s.id)); !errors.Is(err, unix.EAGAIN) {
+			return err
+		}
+	}
+	select {
+	case <-s.closed:
+		return os.ErrClosed
+	default:
+	}
+	fresh, err := openRaw(unix.AF_PACKET, 0, func(*socket.Conn) error { return nil })
+	if err != nil {
+		return err
+	}
+	s.replaceUnicast(&fresh)
+	return fresh.sendTo(frame, arpEndpoint(s.id))
+}
+
+func (s *arpSocket) replaceUnicast(with *rawSocket) {
+	if s.unicast != nil {
+		s.unicast.close()
+	}
+	s.unicast = with
+}
+
+func (s *arpSocket) close() {
+	s.rawSocket.close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.replaceUnicast(nil)
 }
 
 // read delivers packets until the socket is closed.
