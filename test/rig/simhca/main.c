@@ -53,6 +53,24 @@ static int set_cable(const char *value, const struct kernel_param *param)
 module_param_call(cable, set_cable, NULL, NULL, 0200);
 MODULE_PARM_DESC(cable, "\"HCA PORT SWITCH\" plugs a port into switch 1 or 2; 0 pulls it");
 
+static int set_reregister(const char *value, const struct kernel_param *param)
+{
+	unsigned int hca, port;
+	unsigned long flags;
+
+	if (sscanf(value, "%u %u", &hca, &port) != 2 || port < 1 || port > SIM_HCA_PORTS)
+		return -EINVAL;
+	if (hca >= SIM_MAX_HCAS || !hca_nodes[hca].ibdev)
+		return -ENODEV;
+
+	spin_lock_irqsave(&sim_lock, flags);
+	sim_port_event(&hca_nodes[hca].ports[port], IB_EVENT_CLIENT_REREGISTER);
+	spin_unlock_irqrestore(&sim_lock, flags);
+	return 0;
+}
+module_param_call(reregister, set_reregister, NULL, NULL, 0200);
+MODULE_PARM_DESC(reregister, "\"HCA PORT\" has a port register again, as a new SM would");
+
 static int set_present(const char *value, const struct kernel_param *param)
 {
 	unsigned int hca, present;
