@@ -36,7 +36,7 @@ type Config struct {
 	// GUID is this node's IPoIB GUID. Zero takes its lowest port GUID.
 	GUID  hw.GUID
 	Paths PathMode
-	// Refresh is how long an endpoint or a path is used without a check.
+	// Refresh is the longest that an endpoint or a path is used without a check.
 	Refresh time.Duration
 	// Capacity is the most nodes that the cache holds.
 	Capacity int

@@ -53,7 +53,7 @@ func (n *Node) fill(a *core.Answer, links self.Links) {
 
 func endpointOf(ep *neigh.Endpoint, via *self.Link, links self.Links) Endpoint {
 	e := Endpoint{
-		GID: ep.GID, QPN: ep.QPN, LID: ep.LID, PKey: ep.Partition, Rate: ep.Rate, Kind: kinds[ep.Kind],
+		GID: ep.GID, QPN: ep.QPN, LID: ep.LID, PKey: ep.Partition, Rate: ep.Rate, Kind: kinds[ep.ServedAs()],
 		IPs: slices.Clip(ep.IPs), Services: ep.Services(),
 	}
 	if via != nil {

@@ -162,7 +162,7 @@ func (e *Engine) unlockAndSend() {
 		}
 		if err != nil { // a lost packet is no news: whoever needs an answer asks again
 			e.mu.Lock()
-			e.reporter.dropped(dropSendFailed)
+			e.reporter.sendFailed(err)
 			e.mu.Unlock()
 		}
 	}

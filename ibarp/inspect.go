@@ -9,7 +9,6 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
-	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
 // Status describes this node.
@@ -17,6 +16,8 @@ type Status struct {
 	GUID       hw.GUID
 	Config     Config
 	Interfaces []InterfaceStatus
+	// AwareWindow and LegacyWindow are how long a peer is now served after it has answered.
+	AwareWindow, LegacyWindow time.Duration
 }
 
 // InterfaceStatus describes one of this node's interfaces.
@@ -26,19 +27,23 @@ type InterfaceStatus struct {
 	HeardExtended uint64
 	// Deriving is set while paths from this interface are derived.
 	Deriving bool
+	// Rejoining is set while ports may be out of their groups after an SM restart.
+	Rejoining bool
 	// SARoundTrip is the time that its port's path queries have lately taken, or zero before the first.
 	SARoundTrip time.Duration
 }
 
 // Status returns this node's identity and interfaces.
 func (e *Engine) Status() Status {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	status := Status{GUID: e.core.Self.GUID, Config: e.cfg}
+	e.lock()
+	defer e.unlock()
+	now, cache := e.core.Now, e.core.Cache
+	status := Status{GUID: e.core.Self.GUID, Config: e.cfg, AwareWindow: cache.Window(now, neigh.Aware), LegacyWindow: cache.Window(now, neigh.Legacy)}
 	for _, l := range e.core.Self.Links {
 		table := e.core.Table(l)
 		status.Interfaces = append(status.Interfaces, InterfaceStatus{
-			Interface: l.Interface, HeardExtended: l.HeardExtended, Deriving: table.Deriving(mono.Now()), SARoundTrip: table.RoundTrip,
+			Interface: l.Interface, HeardExtended: l.HeardExtended, Rejoining: l.Rejoining(now),
+			Deriving: table.Deriving(now), SARoundTrip: table.RoundTrip,
 		})
 	}
 	return status
@@ -85,6 +90,7 @@ func (e *Engine) Entries(t Target) []Entry {
 }
 
 func entryOf(c *core.Core, ep *neigh.Endpoint) EndpointEntry {
+	c.Cache.Age(c.Now, ep)
 	via := choose.Via(ep, c.Scope(0, wire.Question{}))
 	entry := EndpointEntry{Endpoint: endpointOf(ep, via, c.Self.Links), Live: ep.Live(), Age: c.Now.Sub(ep.Heard)}
 	for _, l := range c.Self.Links {

@@ -2,7 +2,9 @@ package ibarp
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -38,6 +40,12 @@ func (r *reporter) log(level slog.Level, text string, attrs ...slog.Attr) {
 }
 
 func (r *reporter) dropped(why neigh.Drop) { r.stats.Drops[string(why)]++ }
+
+func (r *reporter) sendFailed(err error) {
+	if r.dropped(dropSendFailed); errors.Is(err, syscall.EMSGSIZE) {
+		r.log(slog.LevelError, "an interface's MTU is too small for ibarp's messages", slog.Int("min_mtu", wire.MaxSent), slog.String("error", err.Error()))
+	}
+}
 
 func (r *reporter) report(work *core.Work, local *self.Node) {
 	r.stats.Evictions += uint64(work.Evictions)

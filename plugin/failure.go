@@ -24,6 +24,7 @@ var causes = []cause{
 	{ibarp.ErrNoGUID, "no_guid", dns.ExtendedErrorCodeNotReady},
 	{ibarp.ErrStopped, "stopped", dns.ExtendedErrorCodeNotReady},
 	{ibarp.ErrLinkDown, "link_down", dns.ExtendedErrorCodeNetworkError},
+	{ibarp.ErrRejoining, "rejoining", dns.ExtendedErrorCodeNetworkError},
 	{ibarp.ErrBusy, "busy", dns.ExtendedErrorCodeOther},
 	{hw.ErrSASilent, "sa_silent", dns.ExtendedErrorCodeNoReachableAuthority},
 	{hw.ErrNoSAAccess, "no_sa_access", dns.ExtendedErrorCodeNotSupported},

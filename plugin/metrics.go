@@ -36,6 +36,8 @@ var (
 	cacheEntries   = gauge("cache_entries", "IPs in level 1 and nodes in level 2.", "level")
 	cacheCapacity  = gauge("cache_capacity", "The most nodes that the cache holds.")
 	cacheEndpoints = gauge("cache_endpoints", "Endpoints in the cache.")
+	peerEndpoints  = gauge("peer_endpoints", "Endpoints in the cache, by state.", "state")
+	window         = gauge("window_seconds", "How long a peer is served after it has answered, by kind.", "kind")
 	cacheEvictions = counter("cache_evictions_total", "Nodes dropped to make room.")
 	pendingLookups = gauge("pending_lookups", "Questions that wait for the fabric.")
 
@@ -49,6 +51,7 @@ var (
 	saDrops    = counter("sa_drops_total", "Datagrams from the subnet administrator that were discarded, by reason.", "reason")
 
 	portUp            = gauge("port_up", "Whether a local interface can carry traffic.", "interface", "device", "port")
+	portRejoining     = gauge("port_rejoining", "Whether a local interface's subnet may be rejoining its groups.", "interface", "device", "port")
 	portDeriving      = gauge("port_deriving", "Whether the paths from a local interface are being derived.", "interface", "device", "port")
 	saRoundTrip       = gauge("sa_round_trip_seconds", "The time that a local interface's path queries have lately taken.", "interface", "device", "port")
 	publishedServices = gauge("published_services", "Services that this node publishes.")
@@ -109,6 +112,7 @@ func (s scrape) cache(stats *ibarp.Stats) {
 		s.put(cacheEntries, float64(l.Entries), level)
 	}
 	s.put(cacheEndpoints, float64(stats.Endpoints))
+	s.each(peerEndpoints, stats.EndpointStates)
 	s.put(cacheEvictions, float64(stats.Evictions))
 	s.put(pendingLookups, float64(stats.Pending))
 	s.put(publishedServices, float64(stats.Services))
@@ -138,9 +142,12 @@ func (s scrape) traffic(stats *ibarp.Stats, hardware *linux.Host) {
 
 func (s scrape) status(status ibarp.Status) {
 	s.put(cacheCapacity, float64(status.Config.Capacity))
+	s.put(window, status.AwareWindow.Seconds(), "aware")
+	s.put(window, status.LegacyWindow.Seconds(), "legacy")
 	for _, i := range status.Interfaces {
 		labels := []string{i.Name, i.Port.ID.Device, strconv.Itoa(int(i.Port.ID.Number))}
 		s.flag(portUp, i.Up(), labels...)
+		s.flag(portRejoining, i.Rejoining, labels...)
 		s.flag(portDeriving, i.Deriving, labels...)
 		s.put(saRoundTrip, i.SARoundTrip.Seconds(), labels...)
 	}

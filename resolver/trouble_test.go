@@ -126,7 +126,7 @@ func TestTooSmallACacheDoesNotFloodTheSA(t *testing.T) {
 				asking.Go(func() { wantError(w.T, r, fmt.Sprint("h", n), nil) })
 			}
 			asking.Wait()
-			if queries := w.rails[0].Queries() + w.rails[1].Queries(); queries > hosts*queriesEach {
+			if queries := w.rails[0].Queries() + w.rails[1].Queries(); queries > hosts*queriesEach+len(w.rails) { // and one to see how each SA stands
 				w.Errorf("capacity %d: %d queries", capacity, queries)
 			}
 			time.Sleep(time.Second)

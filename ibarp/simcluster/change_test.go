@@ -176,14 +176,17 @@ func TestAnOldEntryIsServedWhileItIsChecked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inLab(t, func(t *testing.T, l *lab) {
 				a, b := l.pair()
+				a.find(byName(b))
 				c.fault(b)
-				pass(refresh * 5 / 4)
+				pass(window - promptly)
 				start := time.Now()
 				a.expect(byName(b), ibarp.Aware, b.ib...)
 				if waited := time.Since(start); waited > 0 {
 					t.Errorf("the lookup waited %v", waited)
 				}
-				pass(checkTime)
+				if pass(checkTime); c.kind == ibarp.Legacy {
+					pass(lingering)
+				}
 				a.expect(byName(b), c.kind, b.ib[:c.left]...)
 			})
 		})
@@ -208,10 +211,11 @@ func TestAFreshEntryCostsNothing(t *testing.T) {
 		a, b := l.pair()
 		c := l.legacy()
 		a.find(byIP(c.ip(0)))
-		pass(checkTime)
+		a.find(byName(b))
+		pass(promptly)
 		before, queries := l.Counts().Sent(), l.queries()
-		for range refresh / 2 / time.Second {
-			pass(time.Second)
+		for range 5 {
+			pass(promptly)
 			a.expect(byName(b), ibarp.Aware, b.ib...)
 			a.expect(byIP(c.ip(0)), ibarp.Legacy, c.ib[0])
 		}

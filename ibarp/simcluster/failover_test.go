@@ -177,6 +177,8 @@ func TestOneUpdateRedirectsAllOfANodesIPs(t *testing.T) {
 		pass(announcing)
 		expectAllAt := func(want *sim.Interface) {
 			t.Helper()
+			a.find(byName(b)) // one check serves them all
+			pass(promptly)
 			before := l.Counts().Sent()
 			for _, ip := range ips {
 				if got := a.best(byIP(ip)); got != gidOf(want) {

@@ -51,7 +51,7 @@ type fault func(w *world, h *host, rail int) string
 var announcedFaults = []fault{pullSpareCable, plugCable, flap, moveLID, restartSM, restartEngine, moveIP, kernelChatter}
 
 var allFaults = append([]fault{
-	pullCable, plugCable, toggleBlackHole, silenceSA, slowSA, failOverSM, stopEngine, killEngine, powerOff, reboot, reboot,
+	pullCable, plugCable, toggleBlackHole, toggleDeaf, stall, slowRejoin, silenceSA, slowSA, failOverSM, stopEngine, killEngine, powerOff, reboot, reboot,
 }, announcedFaults...)
 
 func pullCable(_ *world, h *host, rail int) string {
@@ -86,7 +86,30 @@ func toggleBlackHole(w *world, h *host, rail int) string {
 	port := h.port(rail)
 	w.blackHoles[port] = !w.blackHoles[port]
 	port.SetBlackHole(w.blackHoles[port])
+	port.SetDeaf(false)
 	return fmt.Sprint("black hole ", w.blackHoles[port])
+}
+
+// toggleDeaf counts as a black hole, since such a port is of as little use.
+func toggleDeaf(w *world, h *host, rail int) string {
+	port := h.port(rail)
+	w.blackHoles[port] = !w.blackHoles[port]
+	port.SetBlackHole(false)
+	port.SetDeaf(w.blackHoles[port])
+	return fmt.Sprint("deaf ", w.blackHoles[port])
+}
+
+func stall(w *world, h *host, _ int) string {
+	d := w.upTo(5 * time.Second)
+	h.Stall(d)
+	return fmt.Sprint("stalled for ", d)
+}
+
+func slowRejoin(w *world, h *host, rail int) string {
+	for _, each := range w.hosts {
+		each.port(rail).SetRejoinTime(w.upTo(17 * time.Second))
+	}
+	return "ports slow to rejoin, " + restartSM(w, h, rail)
 }
 
 // moveLID swaps with a random host, so that the old LID leads to the wrong one.
@@ -219,7 +242,7 @@ func (w *world) wasTrueLately(e ibarp.Endpoint) bool {
 	defer w.mu.Unlock()
 	lately := func(f fact) bool {
 		ended, ok := w.ended[f]
-		return ok && (ended.IsZero() || time.Since(ended) <= expiry+deadline)
+		return ok && (ended.IsZero() || time.Since(ended) <= expiry+lingering+deadline)
 	}
 	return lately(fact{gid: e.GID, qpn: e.QPN}) && (e.LID == 0 || lately(fact{gid: e.GID, lid: e.LID}))
 }

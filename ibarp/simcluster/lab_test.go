@@ -30,6 +30,11 @@ const (
 	// announcing covers every repeat of an announcement.
 	announcing = 4 * time.Second
 	holdDown   = 5 * time.Second
+	// window is how long a peer is served after its last answer, while few are in use.
+	window = 3 * time.Second
+	// lingering is how long a silent engine's record is served, and rejoining how long an SM restart excuses silence.
+	lingering = 10 * time.Second
+	rejoining = 30 * time.Second
 	// expiry is the age past which nothing is served without a check.
 	expiry = 2*refresh + time.Millisecond
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ibarp/coredns-ibarp/hw/sa"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 )
@@ -41,7 +42,7 @@ func TestFaultSchedules(t *testing.T) {
 				} else {
 					w.runAnything()
 				}
-				pass(announcing + deadline)
+				pass(rejoining + announcing + sa.Lifetime) // for the last announcement, and the last query
 				w.expectSilence()
 			})
 		})
@@ -87,6 +88,9 @@ func (w *world) runAnything() {
 	}
 	w.SetConditions(conditions)
 	w.note("%+v", conditions)
+	for _, rail := range w.rails {
+		rail.RequirePaths()
+	}
 	for _, h := range w.hosts[:worldHosts-1] {
 		h.start(ibarp.Config{})
 	}
@@ -101,6 +105,7 @@ func (w *world) runAnything() {
 		rail.LimitSA(0)
 	}
 	w.note("calm")
+	pass(rejoining)
 	// A record that is new to an asker is believed, black holes and all, until it is checked.
 	for _, w.believing = range []bool{true, false} {
 		pass(expiry + deadline)
@@ -189,6 +194,8 @@ func (w *world) verify(asker, peer *host, target ibarp.Target) error {
 	switch {
 	case err != nil && len(required) > 0:
 		return err
+	case (w.blackHoles[asker.port(0)] || w.blackHoles[asker.port(1)]) && err != nil:
+		return nil // an asker that hears neither its groups nor the SA cannot deny anyone
 	case err != nil && !errors.Is(err, ibarp.ErrNotFound) && !errors.Is(err, ibarp.ErrLinkDown):
 		return err
 	case err != nil:

@@ -24,13 +24,15 @@ type Engine struct {
 	Name string  `json:"name"`
 	GUID hw.GUID `json:"guid,omitzero"`
 	// NotReady says why it cannot answer, if it cannot.
-	NotReady   string      `json:"not_ready,omitempty"`
-	Paths      string      `json:"paths"`
-	Refresh    Seconds     `json:"refresh_seconds"`
-	Capacity   int         `json:"capacity"`
-	Mark       bool        `json:"mark"`
-	Interfaces []Interface `json:"interfaces"`
-	Counters   Counters    `json:"counters"`
+	NotReady     string      `json:"not_ready,omitempty"`
+	Paths        string      `json:"paths"`
+	Refresh      Seconds     `json:"refresh_seconds"`
+	Capacity     int         `json:"capacity"`
+	Mark         bool        `json:"mark"`
+	AwareWindow  Seconds     `json:"aware_window_seconds"`
+	LegacyWindow Seconds     `json:"legacy_window_seconds"`
+	Interfaces   []Interface `json:"interfaces"`
+	Counters     Counters    `json:"counters"`
 }
 
 // An Interface is a local IPoIB interface, with its port.
@@ -55,6 +57,7 @@ type Interface struct {
 	ExtendedGroup      hw.GID  `json:"extended_group"`
 	HeardExtended      uint64  `json:"heard_extended"`
 	Deriving           bool    `json:"deriving"`
+	Rejoining          bool    `json:"rejoining"`
 	SARoundTrip        Seconds `json:"sa_round_trip_seconds,omitzero"`
 }
 
@@ -74,12 +77,13 @@ func (i *Interface) PortID() hw.PortID { return hw.PortID{Device: i.Device, Numb
 
 // Counters are an engine's totals since it started.
 type Counters struct {
-	Level1    Level  `json:"level1"`
-	Level2    Level  `json:"level2"`
-	Endpoints int    `json:"endpoints"`
-	Evictions uint64 `json:"evictions"`
-	Pending   int    `json:"pending"`
-	Services  int    `json:"services"`
+	Level1         Level             `json:"level1"`
+	Level2         Level             `json:"level2"`
+	Endpoints      int               `json:"endpoints"`
+	EndpointStates map[string]uint64 `json:"endpoint_states"`
+	Evictions      uint64            `json:"evictions"`
+	Pending        int               `json:"pending"`
+	Services       int               `json:"services"`
 	// Messages is keyed by group and direction, such as "extended in", and then by kind.
 	Messages    map[string]map[string]uint64 `json:"messages"`
 	Drops       map[string]uint64            `json:"drops"`

@@ -26,6 +26,7 @@ func engineStatus(engine *ibarp.Engine) *api.Engine {
 	e := &api.Engine{
 		Name: cfg.Name, GUID: status.GUID,
 		Paths: pathModes[cfg.Paths], Refresh: api.SecondsOf(cfg.Refresh), Capacity: cfg.Capacity, Mark: cfg.Mark,
+		AwareWindow: api.SecondsOf(status.AwareWindow), LegacyWindow: api.SecondsOf(status.LegacyWindow),
 		Interfaces: []api.Interface{}, Counters: counters(engine.Stats()),
 	}
 	if err := engine.Ready(); err != nil {
@@ -34,6 +35,7 @@ func engineStatus(engine *ibarp.Engine) *api.Engine {
 	for _, local := range status.Interfaces {
 		i := api.InterfaceOf(&local.Interface)
 		i.HeardExtended, i.Deriving, i.SARoundTrip = local.HeardExtended, local.Deriving, api.SecondsOf(local.SARoundTrip)
+		i.Rejoining = local.Rejoining
 		e.Interfaces = append(e.Interfaces, i)
 	}
 	return e
@@ -42,7 +44,7 @@ func engineStatus(engine *ibarp.Engine) *api.Engine {
 func counters(stats ibarp.Stats) api.Counters {
 	c := api.Counters{
 		Level1: api.Level(stats.Level1), Level2: api.Level(stats.Level2),
-		Endpoints: stats.Endpoints, Evictions: stats.Evictions, Pending: stats.Pending, Services: stats.Services,
+		Endpoints: stats.Endpoints, EndpointStates: stats.EndpointStates, Evictions: stats.Evictions, Pending: stats.Pending, Services: stats.Services,
 		Messages: map[string]map[string]uint64{}, Drops: stats.Drops, Conflicts: stats.Conflicts, PathQueries: stats.PathQueries,
 	}
 	for class, count := range stats.Messages {

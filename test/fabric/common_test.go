@@ -15,7 +15,7 @@ const (
 	shortRefresh = "refresh 2s"
 )
 
-// With this refresh no check happens during a test, so only an announcement can change an answer.
+// With this refresh no path is asked for again during a test, and peers are checked by the window alone.
 const noRefresh = "refresh 1h"
 
 // A pair is the usual layout: a daemon on host a, which is asked about host b.

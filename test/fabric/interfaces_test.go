@@ -142,11 +142,11 @@ func TestIPv6(t *testing.T) {
 }
 
 func TestNodeRecordInSeveralParts(t *testing.T) {
-	const addresses = 600 // 2,400 bytes, where a message holds 2,044
+	const addresses = 600 // 2,400 bytes, where a message holds 1,020
 	f, _ := rig.Start(t)
 	a, b := f.Host("a"), f.Host("b")
 	a.IP("addr add 10.8.255.1/16 dev ib0")
-	var commands []string
+	commands := []string{"link set ib0 mtu 1500", "link set ib1 mtu 1500"}
 	for i := range addresses {
 		commands = append(commands, fmt.Sprintf("addr add 10.8.%d.%d/16 dev ib0", i/200, 1+i%200))
 	}

@@ -1,11 +1,13 @@
 package core
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
@@ -20,30 +22,41 @@ const (
 	fresh freshness = iota
 	// due is served while it is checked.
 	due
+	// overdue waits for its check, but is served if that cannot tell.
+	overdue
 	// expired is served only after a check.
 	expired
 )
 
 // freshness judges what was settled at t about an endpoint, and ends the lease when that is due.
-func (l *Lookup) freshness(ep *neigh.Endpoint, via *self.Link, t mono.Time, trusted bool) freshness {
-	// Up to an eighth comes off, differently for each pair of nodes, so that one
-	// asker's check comes first and serves all the others.
-	refresh := l.Core.config.Refresh
+// A dead one is only due once in refresh.
+func (l *Lookup) freshness(ep *neigh.Endpoint, via *self.Link, t mono.Time) freshness {
+	if !ep.Live() {
+		return l.freshnessIn(l.Core.config.Refresh, ep, via, t)
+	}
+	return l.freshnessIn(l.Core.Cache.Window(l.Core.Now, ep.Kind), ep, via, t)
+}
+
+func (l *Lookup) freshnessIn(window time.Duration, ep *neigh.Endpoint, via *self.Link, t mono.Time) freshness {
+	// A check starts early enough to fail within the window. Up to an eighth more comes off,
+	// differently for each pair of nodes, so that one asker's check serves all the others.
 	const steps, goldenRatio = 64, 0x9e3779b97f4a7c15
 	step := uint64(ep.Node.GUID^l.Core.Self.GUID) * goldenRatio / (1 << 64 / steps)
-	early := refresh / 8 / steps * time.Duration(step)
-	dueAt, expiry := t.Add(refresh-early), t.Add(2*refresh)
-	if !trusted || l.Recheck || via != nil && t < via.UpSince {
-		dueAt, expiry = 0, 0
-	}
-	l.Lease.EndBy(dueAt)
-	switch {
-	case t >= l.began || l.Core.Now < dueAt:
-		return fresh
-	case l.Core.Now < expiry:
+	early := min(window/3, probe.MissTime) + window/8/steps*time.Duration(step)
+	switch now := l.Core.Now; {
+	case t >= l.began:
+	case l.Recheck || via != nil && t < via.UpSince || now.Sub(t) >= 2*l.Core.config.Refresh:
+		l.Lease.Void()
+		return expired
+	case now.Sub(t) >= window:
+		l.Lease.Void()
+		return overdue
+	case now.Sub(t) >= window-early:
+		l.Lease.Void()
 		return due
 	}
-	return expired
+	l.Lease.EndBy(t.Add(window - early))
+	return fresh
 }
 
 // confirm starts the checks that a member is due, and reports whether to serve it.
@@ -54,7 +67,7 @@ func (l *Lookup) confirm(ep *neigh.Endpoint, via *self.Link, g *gathering) bool 
 		}
 		return ep.Live()
 	}
-	g.cache.Age(l.Core.Now, ep)
+	l.Lease.EndBy(g.cache.Age(l.Core.Now, ep))
 	if via == nil && ep.Live() && ep.CutOff(g.links) {
 		l.trouble = self.ErrLinkDown
 	}
@@ -65,10 +78,15 @@ func (l *Lookup) confirm(ep *neigh.Endpoint, via *self.Link, g *gathering) bool 
 }
 
 func (l *Lookup) confirmAware(ep *neigh.Endpoint, via *self.Link, g *gathering) bool {
-	state := l.freshness(ep, via, ep.Heard, true)
+	state := l.freshness(ep, via, ep.Heard)
 	switch {
 	case ep.InDoubt():
 		state = expired
+	case via != nil && ep.Live() && ep.Heard < l.began && isGuess(ep, via, g.links):
+		// Its node spoke by another port. Only a check shows which of our links reaches this one.
+		if l.Lease.Void(); l.Core.Now.Sub(ep.Heard) >= repliesSpread {
+			state = max(state, overdue)
+		}
 	case state == fresh && via != nil && ep.Heard < l.Core.Table(via).Doubted:
 		// The SM may have moved its LID, and we may have missed its announcement.
 		l.Lease.Void()
@@ -77,14 +95,24 @@ func (l *Lookup) confirmAware(ep *neigh.Endpoint, via *self.Link, g *gathering) 
 		}
 	}
 	if state != fresh && ep.Node.Askable(ep.Partition, g.links) {
-		if q := l.ask(g.cache.CheckNode(ep)); state == expired && ep.Live() {
+		if q := l.ask(g.cache.CheckNode(ep)); state >= overdue && ep.Live() {
 			l.await(q)
 			for _, ip := range g.checkedIPs(ep) { // the check goes on the standard way
 				l.await(l.Core.Prober.Inquiry(neigh.WhoHas(ip, ep.Partition)))
 			}
+		} else if state == expired && ep.State() == neigh.Unreachable && q != nil && !q.Finished && !q.Recalled {
+			l.waitFor(Awaited{Inquiry: q}, q.Since.Add(2*repliesSpread)) // it may long have been back
 		}
 	}
 	return ep.Live() && state != expired
+}
+
+// repliesSpread covers the replies of all a node's ports to one request.
+const repliesSpread = 10 * time.Millisecond
+
+// isGuess reports whether a link was chosen by a prefix that another has too.
+func isGuess(ep *neigh.Endpoint, via *self.Link, links self.Links) bool {
+	return !ep.Contact(via).Heard && slices.ContainsFunc(links, func(l *self.Link) bool { return l != via && ep.Contact(l).Covers })
 }
 
 // confirmLegacy goes by each IP, since a legacy endpoint vouches for one at a time.
@@ -94,12 +122,16 @@ func (l *Lookup) confirmLegacy(ep *neigh.Endpoint, via *self.Link, g *gathering)
 	}
 	ips, servable := g.checkedIPs(ep), ep.Live() && via != nil
 	if len(ips) == 0 {
-		return servable && !ep.InDoubt() && l.freshness(ep, via, ep.Heard, true) != expired
+		return servable && !ep.InDoubt() && l.freshness(ep, via, ep.Heard) != expired
 	}
 	// If only its kernel has been overheard, that says nothing of an engine.
 	trusted := ep.Invited != 0 || ep.Listed || !ep.Live()
 	ipFreshness := func(ip netip.Addr) freshness {
-		return l.freshness(ep, via, g.cache.Index.Confirmed(ip, ep.Partition), trusted)
+		confirmed := g.cache.Index.Confirmed(ip, ep.Partition)
+		if !trusted && confirmed < l.began {
+			confirmed = 0
+		}
+		return l.freshness(ep, via, confirmed)
 	}
 	worst := fresh
 	for _, ip := range ips {
@@ -112,7 +144,7 @@ func (l *Lookup) confirmLegacy(ep *neigh.Endpoint, via *self.Link, g *gathering)
 			continue
 		}
 		// A dead endpoint is worth the wait only if it has the target, which may have moved.
-		if q := l.ask(g.cache.CheckIP(l.Core.Now, ep, ip)); state == expired && (ep.Live() || ip == l.Target.IP) {
+		if q := l.ask(g.cache.CheckIP(l.Core.Now, ep, ip)); state >= overdue && (ep.Live() || ip == l.Target.IP) {
 			l.await(q)
 		}
 	}
@@ -166,13 +198,14 @@ func (l *Lookup) seekIP(ip netip.Addr, serving bool) {
 		l.trouble = self.ErrLinkDown // though an aware holder can still answer over another rail
 	}
 	need := neigh.Need{Question: neigh.WhoHas(ip, link.Partition)}
-	switch missed := l.Core.Prober.Missed(need.Question); {
+	switch missed, excuse := l.Core.Prober.Missed(need.Question); {
 	case !l.Core.Self.Links.CanSend(link.Partition):
 	case missed >= l.began:
 		l.Lease.Void()
+		l.trouble = cmp.Or(excuse, l.trouble)
 	case !serving || missed == 0 && link.Up():
 		l.await(l.ask(need))
-	case l.Core.Now.Sub(missed) >= l.Core.config.Refresh:
+	case excuse != nil || l.Core.Now.Sub(missed) >= l.Core.config.Refresh:
 		l.ask(need)
 	default:
 		l.Lease.EndBy(missed.Add(l.Core.config.Refresh))

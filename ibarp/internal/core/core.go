@@ -84,7 +84,7 @@ func (c *Core) settle() {
 			c.Board.Change(view.IPSubject(ip))
 		}
 		for _, q := range changes.WorthAsking {
-			if q.Target.IP.IsValid() && c.Prober.Missed(q) != 0 {
+			if missed, _ := c.Prober.Missed(q); q.Target.IP.IsValid() && missed != 0 {
 				c.Board.Change(view.IPSubject(q.Target.IP))
 			}
 		}
@@ -95,6 +95,7 @@ func (c *Core) settle() {
 		w.Packets, w.Advanced = append(w.Packets, asking.Packets...), append(w.Advanced, asking.Advanced...)
 		w.Conflicts, w.Events = append(w.Conflicts, changes.Conflicts...), append(w.Events, changes.Events...)
 		w.Evictions += changes.Evictions
+		c.trySA(asking.Doubtful)
 		for _, need := range asking.Unanswered {
 			c.Cache.Unanswered(c.Now, need)
 		}
@@ -108,6 +109,7 @@ func (c *Core) Due() mono.Time { return min(c.Cache.Due(), c.Prober.Due()) }
 // Tick stops after a batch of the work that is due, so that lookups get a turn in between.
 func (c *Core) Tick() {
 	const batch = 64
+	c.judgeSA()
 	for n := 0; n < batch && c.Due() <= c.Now; n++ {
 		if c.Prober.Due() <= c.Cache.Due() {
 			c.Prober.Tick(c.Now)
@@ -131,7 +133,10 @@ func (c *Core) Receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) neigh
 		return DropNotReady
 	}
 	a.Link.Count(by)
-	if c.Self.Links.Own(a.Sender) {
+	if own := c.Self.Links.With(a.Sender); own != nil {
+		if by == hw.Multicast {
+			c.Prober.Echo(c.Now, own, a.Link)
+		}
 		return DropOwn
 	}
 	if a.Identified() {
@@ -144,6 +149,7 @@ func (c *Core) Receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) neigh
 func (c *Core) Configure(cfg Config) {
 	old := c.config
 	c.config, c.Cache.Refresh, c.Cache.Capacity, c.Prober.Mark = cfg, cfg.Refresh, cfg.Capacity, cfg.Mark
+	c.Prober.Refresh = cfg.Refresh
 	if cfg.GUID != old.GUID {
 		c.Prober.Goodbye()
 	}
@@ -160,15 +166,17 @@ func (c *Core) Configure(cfg Config) {
 // left a partition, so that each node should be pruned.
 func (c *Core) Apply(changes []self.Change) (leftPartition bool) {
 	c.Cache.DescribeSelf()
+	_, c.Prober.Peers, _ = c.Cache.Index.Size()
 	c.Board.ChangeAll()
 	for _, change := range changes {
 		switch l := change.Link; change.Kind {
 		case self.LinkUp:
 			c.Prober.ForgetMisses()
-			fallthrough
-		case self.Reregistered:
 			c.Table(l).Doubt(c.Now)
 			c.Prober.Announce(c.Now, l.Partition)
+		case self.Reregistered:
+			c.Table(l).Doubt(c.Now)
+			c.Prober.Reannounce(c.Now, l)
 		case self.LinkGone:
 			c.Prober.ForgetMisses()
 			c.Prober.Release(l)

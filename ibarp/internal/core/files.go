@@ -79,9 +79,10 @@ func (g *gathering) hasOutlivedFiles(served []*neigh.Endpoint) bool {
 func (l *Lookup) seekPorts(g *gathering) {
 	for _, port := range g.group.Ports {
 		question := neigh.Question{Target: wire.Question{GUID: port}}
-		if rested := l.Core.Prober.Missed(question).Add(portRest); l.Core.Now < rested {
+		missed, excuse := l.Core.Prober.Missed(question)
+		if rested := missed.Add(portRest); excuse == nil && l.Core.Now < rested {
 			l.Lease.EndBy(rested)
-		} else if q := l.ask(neigh.Need{Question: question}); q != nil && !q.Finished {
+		} else if q := l.ask(neigh.Need{Question: question}); q != nil && !q.Finished && !q.Recalled {
 			g.count(2, false)
 			l.waitFor(Awaited{Inquiry: q}, q.Since.Add(portWait))
 		}

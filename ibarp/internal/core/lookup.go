@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 
@@ -88,7 +89,7 @@ func (l *Lookup) Begin() error {
 	if l.began == 0 {
 		l.began, l.Deadline = l.Core.Now, min(l.Deadline, l.Core.Now.Add(probe.Deadline))
 	}
-	if q := l.Wait.On.Inquiry; q != nil && q.Err != nil {
+	if q := l.Wait.On.Inquiry; q != nil && q.Err != nil && !q.Excused {
 		l.failure = q.Err
 	}
 	l.Wait, l.trouble = Wait{}, l.failure
@@ -114,6 +115,7 @@ func (l *Lookup) waitFor(on Awaited, until mono.Time) bool {
 // ask has a question asked. An answer that calls for that is not one to keep.
 func (l *Lookup) ask(need neigh.Need) *probe.Inquiry {
 	l.Lease.Void()
+	need.Insist = l.Recheck
 	return l.Core.Prober.Ask(l.Core.Now, need)
 }
 
@@ -121,8 +123,8 @@ func (l *Lookup) ask(need neigh.Need) *probe.Inquiry {
 func (l *Lookup) await(q *probe.Inquiry) {
 	switch {
 	case q == nil:
-	case q.Finished:
-		l.trouble = q.Err
+	case q.Finished || q.Recalled:
+		l.trouble = cmp.Or(q.Err, l.trouble)
 	case l.waitFor(Awaited{Inquiry: q}, mono.Never) || l.failure != nil:
 	case l.Deadline.Sub(l.began) < probe.MissTime:
 		l.trouble = errDeadline

@@ -8,7 +8,6 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/internal/view"
 )
@@ -16,6 +15,9 @@ import (
 // unannouncedPathAge is how long the kernel is given the path to a port whose
 // node would not tell us of a new LID.
 const unannouncedPathAge = 5 * time.Second
+
+// routePatience leaves a lookup the time to check what has grown old while it waited.
+const routePatience = 1700 * time.Millisecond
 
 // A Route is a path, and the link that it starts from.
 type Route struct {
@@ -63,7 +65,7 @@ func (l *Lookup) hasSpent(t *paths.Table, to paths.Dest) bool {
 func (l *Lookup) addPaths(a *Answer, err error) error {
 	patience, wanted := paths.Patience, err == nil && !l.Core.config.NoPaths
 	if l.Routes {
-		patience = probe.Deadline
+		patience = routePatience
 	}
 	var failure error
 	for _, c := range a.Endpoints {
@@ -157,7 +159,7 @@ func (l *Lookup) KernelRoute(q hw.PathQuery) (Route, error) {
 		case ep.Kind != neigh.Aware:
 		case !ep.Live():
 			return Route{}, hw.ErrNoPath
-		case ep.Node == c.Cache.Local, !ep.InDoubt() && l.freshness(ep, from, ep.Heard, true) == fresh:
+		case ep.Node == c.Cache.Local, !ep.InDoubt() && l.freshnessIn(c.config.Refresh, ep, from, ep.Heard) == fresh:
 			age, announced = c.config.Refresh, true
 		case ep.Node.Askable(ep.Partition, c.Self.Links):
 			l.ask(c.Cache.CheckNode(ep))

@@ -74,6 +74,23 @@ func (c *Core) followInPaths(changes *neigh.Changes) {
 	}
 }
 
+// trySA finds out how the SA of each link stands.
+func (c *Core) trySA(links []*self.Link) {
+	for _, l := range links {
+		if !c.config.NoPaths && l.Up() {
+			c.Table(l).Try(c.Now, l.PKey)
+		}
+	}
+}
+
+// judgeSA tells each link how its SA stands. Under NoPaths, it is taken to be well.
+func (c *Core) judgeSA() {
+	for _, l := range c.Self.Links {
+		unheard, behind := c.Table(l).Standing(c.Now)
+		l.SA = self.SAStanding{Unheard: unheard && !c.config.NoPaths, Behind: behind}
+	}
+}
+
 // PathAnswered takes the outcome of a query of the SA. It returns the link that
 // asked, unless the answer is no longer wanted.
 func (c *Core) PathAnswered(f *paths.Fetch, answer hw.Path, err error) (*self.Link, paths.News) {
@@ -93,6 +110,9 @@ func (c *Core) PathAnswered(f *paths.Fetch, answer hw.Path, err error) (*self.Li
 		answer.DLID = peer.LID
 	}
 	for _, l := range c.Self.Links {
+		if news.SpokeAgain && startsAt(f.Table, l) {
+			l.SMReturned(news.SilentUntil)
+		}
 		if news.Stored && asked(l) {
 			c.Cache.PathAnswered(c.Now, l, f.Dest.GID, answer.DLID, news.Moved && l == from)
 		}

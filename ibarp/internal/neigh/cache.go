@@ -26,13 +26,14 @@ type Cache struct {
 	// Narrate is set while someone wants Events.
 	Narrate bool
 
-	now     mono.Time
-	self    *self.Node
-	pending Pending
-	claims  claims
-	parts   assembler
-	agenda  mono.Agenda
-	changes Changes
+	now           mono.Time
+	self          *self.Node
+	pending       Pending
+	claims        claims
+	parts         assembler
+	agenda        mono.Agenda
+	changes       Changes
+	aware, legacy census
 }
 
 // Pending tells which questions are being asked.
@@ -45,6 +46,7 @@ type Pending interface {
 // New returns an empty Cache for a node.
 func New(local *self.Node, pending Pending) *Cache {
 	c := &Cache{Local: new(Node), self: local, pending: pending, parts: assembler{}}
+	c.aware, c.legacy = census{perNode: windowPerAware}, census{perNode: windowPerLegacy, stamp: 1} // even stamps and odd
 	c.Index.init(&c.changes)
 	c.claims = claims{cache: c, contests: map[claim]*contest{}}
 	return c
@@ -206,6 +208,7 @@ func (c *Cache) Reserve(now mono.Time, gid hw.GID, partition hw.PKey) *Endpoint 
 	if holder == nil {
 		holder = c.Index.add(c.Index.ensureNode(gid.GUID()), hw.Addr{GID: gid}, partition)
 		holder.Kind, holder.Heard = Static, now
+		c.transition(holder, doubted)
 	}
 	holder.Node.MarkUsed()
 	return holder

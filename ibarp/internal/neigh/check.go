@@ -2,6 +2,7 @@ package neigh
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -19,6 +20,8 @@ const (
 	// secondInvitation follows a kernel's first answer, since a first packet to a
 	// group is often lost, and the host may be aware after all.
 	secondInvitation = 150 * time.Millisecond
+	// forgetAfter is how long a dead node is asked for in vain before it is dropped.
+	forgetAfter = time.Hour
 )
 
 // A Question is something that only the fabric can tell.
@@ -49,8 +52,14 @@ type Need struct {
 	Reason Reason
 	// Only, if set, has the endpoints to ask, since they may not hear a group.
 	Only []Unicast
-	// Since is when the asking began.
-	Since mono.Time
+	// Holder, if set, had the IP. It is asked by unicast before all are.
+	Holder *Unicast
+	// SparesSA is set if an answer by standard ARP would not have to wait for the SA.
+	SparesSA bool
+	// Insist asks even for what has gone unanswered time and again.
+	Insist bool
+	// Since is when the asking began, and SilentSince when it first went unanswered.
+	Since, SilentSince mono.Time
 }
 
 // A Unicast is an endpoint, and the link that reaches it.
@@ -86,6 +95,19 @@ func (ep *Endpoint) appendUnicast(to []Unicast, links self.Links) []Unicast {
 	return to
 }
 
+// askFor returns the Need that checks by standard ARP whether an endpoint holds an IP.
+func (c *Cache) askFor(ep *Endpoint, ip netip.Addr, reason Reason) Need {
+	need := Need{Question: WhoHas(ip, ep.Partition), Reason: reason}
+	if l := ep.LinkTo(c.self.Links); l != nil {
+		// A kernel keeps its path to us from its first reply. An engine's silence speaks for itself.
+		need.SparesSA = reason == CheckKernel || reason == CheckDemoted || ep.Invited != 0 && ep.Heard > l.JoinedAt
+		if ep.Live() && l.Covers(ip) {
+			need.Holder = &Unicast{l, ep.Addr()}
+		}
+	}
+	return need
+}
+
 // Identify returns the Need that asks a flagged endpoint for its node record.
 func (c *Cache) Identify(ep *Endpoint) Need {
 	return Need{Question: whose(ep), Reason: Identify, Only: ep.appendUnicast([]Unicast{}, c.self.Links)}
@@ -105,14 +127,22 @@ func (c *Cache) CheckNode(ep *Endpoint) Need {
 
 // CheckIP returns the Need that checks whether a legacy endpoint still holds an IP.
 func (c *Cache) CheckIP(now mono.Time, ep *Endpoint, ip netip.Addr) Need {
+	c.now = now
 	c.transition(ep, asked)
-	if ep.Live() && now.Sub(ep.Invited) < 2*c.Refresh {
-		return Need{Question: WhoHas(ip, ep.Partition), Reason: CheckIP}
+	inviteGap := 2 * c.Refresh
+	if ep.Listed && now < ep.Node.lingersUntil.Add(inviteGap) {
+		inviteGap = Together // a stalled engine may come back without a word
+	}
+	if ep.Live() {
+		c.count(ep)
+	}
+	if ep.Live() && now.Sub(ep.Invited) < inviteGap {
+		return c.askFor(ep, ip, CheckIP)
 	}
 	if ep.Listed && ep.Node.unicastOnly {
 		c.need(c.Identify(ep))
 	}
-	return Need{Question: WhoHas(ip, ep.Partition), Reason: CheckAfresh}
+	return c.askFor(ep, ip, CheckAfresh)
 }
 
 // CheckedIPs returns the IPs by which an endpoint is checked the standard way.
@@ -136,11 +166,14 @@ func (c *Cache) check(ep *Endpoint) {
 	}
 }
 
-// unheard returns the endpoints that a node's check still waits for.
-func (x *Index) unheard(check *Need) (endpoints []*Endpoint) {
-	if n := x.Node(check.Target.GUID); n != nil {
+// unheard returns the endpoints that a node's check still waits for. One that is
+// dead beside a live one is waited for only once in Refresh.
+func (c *Cache) unheard(check *Need) (endpoints []*Endpoint) {
+	if n := c.Index.Node(check.Target.GUID); n != nil {
+		lives := n.Find(check.Partition, (*Endpoint).Live) != nil
 		for ep := range n.Listed(check.Partition) {
-			if ep.Kind == Aware && ep.Heard < check.Since {
+			rests := lives && !ep.Live() && !check.Insist && check.Since.Sub(ep.Heard) < c.Refresh/2
+			if ep.Kind == Aware && ep.Heard < check.Since && !rests {
 				endpoints = append(endpoints, ep)
 			}
 		}
@@ -155,7 +188,7 @@ func (c *Cache) foundNode(n *Node, partition hw.PKey) {
 	if c.pending.Len() == 0 {
 		return
 	}
-	if check := c.pending.Open(alive); check != nil && len(c.Index.unheard(check)) > 0 {
+	if check := c.pending.Open(alive); check != nil && len(c.unheard(check)) > 0 {
 		c.changes.Advanced = append(c.changes.Advanced, alive)
 	} else {
 		c.found(alive, n)
@@ -196,14 +229,23 @@ func (c *Cache) Unanswered(now mono.Time, need *Need) {
 
 // nodeIsSilent turns to standard ARP for the endpoints that ignored a node's check.
 func (c *Cache) nodeIsSilent(check *Need) {
-	n, unheard := c.Index.Node(check.Target.GUID), c.Index.unheard(check)
+	n, unheard := c.Index.Node(check.Target.GUID), c.unheard(check)
+	awaited := len(unheard)
+	unheard = slices.DeleteFunc(unheard, func(ep *Endpoint) bool {
+		l := ep.LinkTo(c.self.Links)
+		return l != nil && !l.CouldHear(check.Since)
+	})
 	if len(unheard) == 0 || !n.Askable(check.Partition, c.self.Links) {
 		return
 	}
 	reason, engineLives := CheckKernel, true
 	if n.Find(check.Partition, func(ep *Endpoint) bool { return ep.Kind == Aware && ep.liveSince(check.Since) }) == nil {
+		isServed := func(ep *Endpoint) bool { return ep.liveSince(c.now.Add(-2 * c.Refresh)) }
+		if len(unheard) < awaited && !slices.ContainsFunc(unheard, (*Endpoint).Live) && n.Find(check.Partition, isServed) != nil {
+			return // its only live ports are where we could not have heard them
+		}
 		reason, engineLives = CheckDemoted, false
-		c.demote(n, check.Partition)
+		c.demote(n, check.Partition, true)
 		c.narrate(changed, n, "its engine does not answer")
 		c.claims.decide(claimTo(GUID, wire.Question{GUID: n.GUID}))
 		c.claims.decide(claimTo(Name, wire.Question{Name: n.Name}))
@@ -223,7 +265,7 @@ func (c *Cache) nodeIsSilent(check *Need) {
 		}
 		c.transition(ep, asked)
 		for _, ip := range ips {
-			c.need(Need{Question: WhoHas(ip, ep.Partition), Reason: reason})
+			c.need(c.askFor(ep, ip, reason))
 		}
 	}
 }
@@ -244,6 +286,10 @@ func (c *Cache) ipIsSilent(need *Need) {
 	default:
 		c.transition(ep, ignored)
 		c.Index.bind(ep, ip, c.now)
+		c.dropRecord(ep)
+		if need.SilentSince != 0 && c.now.Sub(need.SilentSince) >= forgetAfter && !slices.ContainsFunc(ep.Node.Endpoints, (*Endpoint).Live) {
+			c.Forget(ep.Node, "dead for an hour")
+		}
 	}
 	c.claims.decide(disputed)
 }

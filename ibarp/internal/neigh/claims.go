@@ -81,7 +81,7 @@ func (cs *claims) ip(ip netip.Addr, holder, claimant *Endpoint, a Arrival) bool 
 		return false // a record lists it twice
 	case longQuiet && claimant.Kind == Aware && holder.GID == claimant.GID:
 		// The port has rebooted since. A contest would leave it without the IP for a second.
-	case longQuiet && a.Extended && !holder.Node.used:
+	case longQuiet && a.Extended && (!holder.Node.used || holder.InDoubt()):
 		// It yields to a record, or all aware nodes would broadcast for it at once.
 	case holder.Live() && cs.canCheck(holder, ip):
 		cs.contest(disputed, holder, a)
@@ -194,7 +194,9 @@ func (cs *claims) contest(disputed claim, holder *Endpoint, a Arrival) {
 
 func (cs *claims) askHolder(disputed claim, holder *Endpoint) {
 	if c := cs.cache; disputed.what == IP && holder.Kind != Aware {
-		c.need(c.CheckIP(c.now, holder, disputed.Target.IP))
+		need := c.CheckIP(c.now, holder, disputed.Target.IP)
+		need.Holder = nil // the rival must hear it too
+		c.need(need)
 	} else {
 		c.check(holder)
 	}
@@ -235,7 +237,8 @@ func (cs *claims) decide(disputed claim) {
 			}
 		})
 	case cs.stillHolds(disputed, holder, 0):
-		delete(cs.contests, disputed) // it could not be asked
+		delete(cs.contests, disputed) // it could not be asked, or heard
+		c.transition(holder, doubted)
 	default:
 		delete(cs.contests, disputed)
 		again := disputed.Question

@@ -21,6 +21,8 @@ type Index struct {
 	ports     map[hw.GUID]*Endpoint
 	lids      lidIndex
 	endpoints int
+	// States counts the endpoints in each.
+	States [Down + 1]int
 	// Nodes join unused, and eviction moves those that were looked up to used.
 	unused, used queue
 	changes      *Changes
@@ -171,6 +173,7 @@ func (x *Index) add(n *Node, addr hw.Addr, partition hw.PKey) *Endpoint {
 	x.ports[ep.Port()] = ep
 	n.Endpoints = append(n.Endpoints, ep)
 	x.endpoints++
+	x.States[ep.state]++
 	x.alter(ep)
 	return ep
 }
@@ -211,6 +214,7 @@ func (x *Index) remove(ep *Endpoint) {
 	x.detach(ep)
 	ep.nextOnPort = nil // so that a stray pointer to it keeps nothing else alive
 	x.endpoints--
+	x.States[ep.state]--
 	for other := range x.OnPort(ep.Port()) {
 		if other.GID == ep.GID && other.Partition == ep.Partition {
 			return

@@ -26,8 +26,12 @@ type Node struct {
 	retired      wire.Incarnation
 	retiredUntil mono.Time
 	records      []heldRecord
+	// lingersUntil is when the record of an engine that has fallen silent stops being served.
+	lingersUntil mono.Time
 
 	older, newer *Node
+	// counted is the stamp of the last census that counted it.
+	counted uint16
 	// used is set for good by the first lookup, and recent until eviction next passes by.
 	used, recent bool
 	// unicastOnly is set while its extended messages have come by unicast alone.
@@ -150,6 +154,14 @@ func (ep *Endpoint) Addr() hw.Addr { return hw.Addr{GID: ep.GID, QPN: ep.QPN} }
 // In reports whether the endpoint is in a partition, which may be self.AnyPartition.
 func (ep *Endpoint) In(partition hw.PKey) bool {
 	return partition == self.AnyPartition || partition == ep.Partition
+}
+
+// ServedAs returns the endpoint's Kind, which is still Aware while its record lingers.
+func (ep *Endpoint) ServedAs() Kind {
+	if ep.Listed && ep.LID != 0 {
+		return Aware
+	}
+	return ep.Kind
 }
 
 // Services returns what the endpoint's node publishes on it.

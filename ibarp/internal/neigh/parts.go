@@ -54,6 +54,7 @@ func (records assembler) assemble(a Arrival) (*wire.Record, Drop) {
 	if p.parts[a.Part] == nil {
 		p.parts[a.Part] = new(wire.Record)
 		p.parts[a.Part].Join(&a.Record) // a copy, as the message is reused
+		p.items += len(a.Record.DownPorts)
 		for _, ep := range a.Record.Endpoints {
 			p.items += 1 + len(ep.IPs) + len(ep.Services)
 		}

@@ -19,6 +19,9 @@ type Arrival struct {
 // Identified reports whether the sender is aware and gives its GUID.
 func (a Arrival) Identified() bool { return a.Sender.Flags&hw.FlagAware != 0 && a.GUID != 0 }
 
+// isAnswer reports whether the sender has shown that it receives, which its own requests do not.
+func (a Arrival) isAnswer() bool { return !a.Unprompted && (a.Extended || a.Kind == wire.Reply) }
+
 // A Drop says why a packet was discarded, as the metrics do. Empty means that it was not.
 type Drop string
 
@@ -95,12 +98,41 @@ func (c *Cache) bindAware(n *Node, sender *Endpoint, news *wire.Record, a Arriva
 		switch {
 		case ep.state == Down:
 			c.transition(ep, reportedDown)
-		case ep == sender, ep.LinkTo(c.self.Links) == nil:
+		case ep == sender && a.isAnswer():
+			c.transition(ep, confirmed)
+			if a.Kind != wire.Announcement {
+				c.count(ep)
+			}
+		case ep == sender && ep.state == Unreachable:
+			c.makeDue(ep)
+		case ep.LinkTo(c.self.Links) == nil:
 			// We take the node's word for the endpoints that we could not hear ourselves.
 			c.transition(ep, confirmed)
 		}
 	}
 	c.foundNode(n, a.Link.Partition)
+	c.overhear(a)
+}
+
+// overhear counts another node's invitation as ours, since an engine would answer it to all.
+func (c *Cache) overhear(a Arrival) {
+	for _, q := range a.Questions {
+		if a.Delivery != hw.Multicast || !q.IP.IsValid() {
+			continue
+		}
+		if ep := c.Index.Holder(q.IP, a.Link.Partition); ep != nil && ep.Kind == Legacy && ep.Invited != 0 && ep.Contact(a.Link).Heard {
+			ep.Invited = c.now
+		}
+	}
+}
+
+// makeDue has the next lookup check a dead endpoint that has given a sign of life.
+func (c *Cache) makeDue(ep *Endpoint) {
+	ep.Heard = min(ep.Heard, c.now.Add(-c.Refresh))
+	c.Index.unconfirm(ep)
+	for _, ip := range ep.IPs {
+		c.changes.WorthAsking = append(c.changes.WorthAsking, WhoHas(ip, ep.Partition))
+	}
 }
 
 // bindStandard learns from a packet that has no node record.
@@ -128,7 +160,12 @@ func (c *Cache) bindStandard(n *Node, sender, holder *Endpoint, kind Kind, a Arr
 	if len(sender.IPs) == 0 {
 		c.transition(sender, confirmed)
 	}
-	if a.SenderIP.IsValid() && (holder == sender || c.claims.ip(a.SenderIP, holder, sender, a)) {
+	switch {
+	case holder == sender && !a.isAnswer() && c.claims.contests[claim{IP, WhoHas(a.SenderIP, sender.Partition)}] == nil:
+		if !sender.Live() {
+			c.makeDue(sender)
+		}
+	case a.SenderIP.IsValid() && (holder == sender || c.claims.ip(a.SenderIP, holder, sender, a)):
 		c.confirmIP(sender, a.SenderIP)
 	}
 	if isNew {
@@ -149,7 +186,7 @@ func (c *Cache) hearAwareKernel(sender, holder *Endpoint, kind Kind, a Arrival) 
 		// This is the only way in which such a node can say that it has changed.
 		c.transition(sender, doubted)
 		c.check(sender)
-	case holder == sender && awaited != nil && awaited.Reason == CheckKernel:
+	case holder == sender && awaited != nil && awaited.Reason == CheckKernel && a.isAnswer():
 		c.transition(sender, confirmed)
 		c.changes.Answered = append(c.changes.Answered, awaited.Question)
 	case holder == sender && !sender.Live(), holder == nil && awaited != nil:

@@ -15,6 +15,9 @@ import (
 // if a late packet of its predecessor has displaced it.
 const retirement = 2500 * time.Millisecond
 
+// lingering is how long a silent engine's record is still served, since it may only be stalled.
+const lingering = 10 * time.Second
+
 // A verdict says whether an extended message goes on to be learned from.
 type verdict struct {
 	proceed bool
@@ -65,19 +68,30 @@ func (c *Cache) vetRecord(a Arrival) verdict {
 // retire ends a node's incarnation. Its ports may well go on working.
 func (c *Cache) retire(n *Node) {
 	n.retired, n.retiredUntil = n.incarnation, c.now.Add(retirement)
-	c.demote(n, self.AnyPartition)
+	c.demote(n, self.AnyPartition, false)
 }
 
 // demote makes a node's endpoints legacy ones that have yet to answer. They stay
-// siblings under its name and GUID.
-func (c *Cache) demote(n *Node, partition hw.PKey) {
+// siblings under its name and GUID. If it may be stalled, a recent record lingers.
+func (c *Cache) demote(n *Node, partition hw.PKey, mayBeStalled bool) {
 	n.records = slices.DeleteFunc(n.records, func(r heldRecord) bool { return partition == self.AnyPartition || r.partition == partition })
 	for ep := range n.Listed(partition) {
 		c.transition(ep, doubted)
-		ep.Kind, ep.services, ep.Invited = Legacy, nil, 0
-		c.Index.lids.set(ep, 0)
+		ep.Kind, ep.Invited = Legacy, 0
+		if mayBeStalled && ep.liveSince(c.now.Add(-2*c.Refresh)) {
+			n.lingersUntil = c.now.Add(lingering)
+		} else {
+			c.dropRecord(ep)
+		}
 		c.Index.unconfirm(ep)
 	}
+}
+
+// dropRecord takes from a demoted endpoint what only its engine could vouch for.
+func (c *Cache) dropRecord(ep *Endpoint) {
+	ep.services = nil
+	c.Index.lids.set(ep, 0)
+	c.Index.alter(ep)
 }
 
 // applyRecord replaces what a node lists in one partition.
@@ -86,7 +100,8 @@ func (c *Cache) applyRecord(n *Node, record *wire.Record, sender *Endpoint, a Ar
 	if n.HasListed() {
 		event = changed
 	}
-	if n.incarnation != record.Incarnation {
+	newLife := n.incarnation != record.Incarnation
+	if newLife {
 		if n.incarnation != 0 {
 			c.retire(n)
 		}
@@ -96,7 +111,7 @@ func (c *Cache) applyRecord(n *Node, record *wire.Record, sender *Endpoint, a Ar
 	isNews := held == nil || held.sequence != record.Sequence
 	n.unicastOnly = n.unicastOnly || held == nil
 
-	endpoints, whole := c.adoptEndpoints(n, record, sender, a)
+	endpoints, whole := c.adoptEndpoints(n, record, sender, newLife, a)
 	for _, ep := range slices.Collect(n.Listed(partition)) {
 		if !slices.Contains(endpoints, ep) {
 			c.narrateEndpoint(withdrawn, ep)
@@ -105,6 +120,7 @@ func (c *Cache) applyRecord(n *Node, record *wire.Record, sender *Endpoint, a Ar
 	}
 	whole = c.adoptIPs(endpoints, record, a) && whole
 	whole = c.claims.name(n, record.Name, a) && whole
+	c.applyDownPorts(n, record, partition)
 
 	n.records = append(slices.DeleteFunc(n.records, func(r heldRecord) bool { return r.partition == partition }),
 		heldRecord{record.Sequence, partition, whole})
@@ -115,9 +131,19 @@ func (c *Cache) applyRecord(n *Node, record *wire.Record, sender *Endpoint, a Ar
 	}
 }
 
+// applyDownPorts takes a record's word on the ports that cannot speak in their own partitions.
+func (c *Cache) applyDownPorts(n *Node, record *wire.Record, heardIn hw.PKey) {
+	for ep := range n.Listed(self.AnyPartition) {
+		held := n.record(ep.Partition)
+		if ep.Partition != heardIn && slices.Contains(record.DownPorts, ep.Port()) && (held == nil || held.sequence < record.Sequence) {
+			c.transition(ep, reportedDown)
+		}
+	}
+}
+
 // adoptEndpoints returns the node's endpoint for each in the record, or nil where
 // it cannot have it.
-func (c *Cache) adoptEndpoints(n *Node, record *wire.Record, sender *Endpoint, a Arrival) (endpoints []*Endpoint, whole bool) {
+func (c *Cache) adoptEndpoints(n *Node, record *wire.Record, sender *Endpoint, newLife bool, a Arrival) (endpoints []*Endpoint, whole bool) {
 	var formerSelf *Node // the same host, under the GUID that it had before
 	if sender != nil {
 		formerSelf = sender.Node
@@ -138,14 +164,14 @@ func (c *Cache) adoptEndpoints(n *Node, record *wire.Record, sender *Endpoint, a
 			ep.Node.rereadRecord(ep.Partition)
 			c.Index.move(ep, n)
 		}
-		c.updateEndpoint(ep, advertised)
+		c.updateEndpoint(ep, advertised, newLife)
 		endpoints[i] = ep
 	}
 	return endpoints, whole
 }
 
-func (c *Cache) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
-	wasAware, news := ep.Kind == Aware, Advertisement{ep, ep.LID != 0 && ep.LID != advertised.LID, !ep.Live()}
+func (c *Cache) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint, newLife bool) {
+	isNew, news := newLife || !ep.Listed, Advertisement{ep, ep.LID != 0 && ep.LID != advertised.LID, !ep.Live()}
 	ep.describe(advertised)
 	c.Index.alter(ep)
 	if !advertised.Up {
@@ -157,9 +183,11 @@ func (c *Cache) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
 	for known := range ep.contacts.all {
 		known.refused = known.refused && !news.Moved && !news.WasDead
 	}
-	// One that ignored our own check while its engine answered stays Unreachable until we hear it.
-	if !wasAware || ep.state == Down {
+	// An endpoint that has just appeared is taken at its word, once. From then on it has to answer.
+	if isNew || ep.state == Down {
 		c.transition(ep, confirmed)
+	} else if ep.state == Unreachable {
+		c.makeDue(ep)
 	}
 }
 

@@ -19,6 +19,8 @@ var (
 
 const oneHeld, twoHeld = "a0=a(10 aware [.1])", "a0=a(10 aware [.1], 20 aware [.2])"
 
+func (e engine) unprompted() engine { e.Unprompted = true; return e }
+
 func TestEveryStateByEveryEvidence(t *testing.T) {
 	for old, row := range map[State][]State{
 		Reachable:   {confirmed: Reachable, doubted: Stale, asked: Reachable, ignored: Unreachable, reportedDown: Down},
@@ -99,7 +101,8 @@ func TestChecks(t *testing.T) {
 		{"a port on another rail is vouched for", []step{node(0xa0, "a", up(0x10, 1), up(0x20)).speaks, check(1), node(0xa0, "a", up(0x10, 1), up(0x20)).speaks}, "a0=a(10 aware [.1], 20 aware [])"},
 		{"the engine is silent", mute, "a0=a(10 legacy [.1] probe, 20 legacy [.2] probe) ask:demoted:.1 ask:demoted:.2"},
 		{"and so is one kernel", then(mute, arp(0x10, 1), silence), "a0=a(10 legacy [.1], 20 legacy [.2] unreachable)"},
-		{"the engine is back", then(mute, silence, two.speaks), twoHeld},
+		{"the engine is back", then(mute, silence, two.speaks, two.from(portAddr(0x20)).speaks), twoHeld},
+		{"but only sends", then(mute, silence, two.unprompted().speaks), "a0=a(10 aware [.1] unreachable, 20 aware [.2] unreachable)"},
 		{"a legacy host is silent", []step{arp(0x10, 1), check(1), silence}, "10=(10 legacy [.1] unreachable)"},
 		{"for one of its IPs", []step{arp(0x10, 1), arp(0x10, 2), wait(refresh), check(1), arp(0x10, 2), silence}, "10=(10 legacy [.2])"},
 		{"for all of them", []step{arp(0x10, 1), arp(0x10, 2), wait(refresh), check(1), silence}, "10=(10 legacy [.1 .2] unreachable)"},

@@ -37,6 +37,10 @@ const (
 	reportedDown
 )
 
+func (s State) String() string {
+	return [...]string{"reachable", "stale", "probe", "unreachable", "down"}[s]
+}
+
 // State returns the endpoint's state.
 func (ep *Endpoint) State() State { return ep.state }
 
@@ -69,7 +73,9 @@ func (c *Cache) transition(ep *Endpoint, why evidence) {
 	if ep.Kind != Aware && (back || why == doubted && old != Stale && old != Probe) {
 		c.Index.unconfirm(ep)
 	}
-	if ep.state != old {
+	if ep.state != old && ep.Node != c.Local {
+		c.Index.States[old]--
+		c.Index.States[ep.state]++
 		c.Index.alter(ep)
 	}
 	switch {
@@ -87,7 +93,8 @@ func (c *Cache) transition(ep *Endpoint, why evidence) {
 
 // Age makes an endpoint Stale once it has not been heard for twice Refresh. Nothing
 // runs while nobody looks up, so this happens when someone does.
-func (c *Cache) Age(now mono.Time, ep *Endpoint) {
+// It returns when the endpoint's record stops lingering.
+func (c *Cache) Age(now mono.Time, ep *Endpoint) (until mono.Time) {
 	c.now = now
 	if ep.state == Reachable && now.Sub(ep.Heard) >= 2*c.Refresh {
 		c.transition(ep, doubted)
@@ -96,4 +103,11 @@ func (c *Cache) Age(now mono.Time, ep *Endpoint) {
 		ep.Kind = Legacy
 		c.Index.alter(ep)
 	}
+	if ep.ServedAs() != ep.Kind {
+		if now < ep.Node.lingersUntil {
+			return ep.Node.lingersUntil
+		}
+		c.dropRecord(ep)
+	}
+	return mono.Never
 }

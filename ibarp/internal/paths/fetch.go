@@ -13,6 +13,8 @@ const (
 	// backoff is about how long the SA is left alone after a failure.
 	backoff    = time.Second
 	maxFetches = 16384
+	// queryLifetime is how long a host waits for the SA.
+	queryLifetime = 10 * time.Second
 )
 
 // A Fetch is a query in flight.
@@ -70,6 +72,8 @@ type News struct {
 	// Mismatch is set if the answer has put an end to deriving.
 	Mismatch               bool
 	FellSilent, SpokeAgain bool
+	// SilentUntil is how long an SA that speaks again is known to have been away.
+	SilentUntil mono.Time
 }
 
 // Answered takes the outcome of a Fetch. peer is its Dest as that is known by now.
@@ -85,6 +89,7 @@ func (t *Table) Answered(now mono.Time, f *Fetch, peer Peer, p hw.Path, err erro
 	news.SpokeAgain = errors.Is(t.failure, hw.ErrSASilent)
 	if news.SpokeAgain {
 		t.Doubted = max(t.Doubted, t.failingSince) // an SA that was away may be a new one
+		news.SilentUntil = min(now, t.retryAt.Add(queryLifetime))
 	}
 	t.failure, t.failingSince, t.retryAt = nil, 0, 0
 	t.measure(now, now.Sub(f.started))
@@ -121,7 +126,7 @@ func (t *Table) failed(now mono.Time, f *Fetch, err error) (news News) {
 }
 
 func (t *Table) measure(now mono.Time, took time.Duration) {
-	t.answeredAt = now
+	t.answeredAt, t.lastTook = now, took
 	t.RoundTrip = cmp.Or(t.RoundTrip, took)
 	t.RoundTrip += (took - t.RoundTrip) / 8
 	if t.RoundTrip >= slowRoundTrip {

@@ -178,7 +178,11 @@ func TestNews(t *testing.T) {
 		{0, fmt.Errorf("mlx5_0: %w", hw.ErrNoPath), News{Stored: true, Refused: true}},
 	} {
 		r.pass(2 * time.Second)
-		if got := r.answer(legacy(5), hw.Path{DLID: step.lid}, step.err); got != step.want {
+		got := r.answer(legacy(5), hw.Path{DLID: step.lid}, step.err)
+		if step.want.SpokeAgain {
+			step.want.SilentUntil = r.now
+		}
+		if got != step.want {
 			t.Errorf("step %d: got %+v, want %+v", i, got, step.want)
 		}
 	}

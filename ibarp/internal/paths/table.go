@@ -30,11 +30,14 @@ type Table struct {
 
 	paths   store
 	fetches map[Dest]*Fetch
-	work    *Work
+	// trial is the last query that was made only to see how the SA stands.
+	trial *Fetch
+	work  *Work
 	// failure is the last query's error, and failingSince the start of the first such query.
 	failure               error
 	failingSince, retryAt mono.Time
 	answeredAt            mono.Time
+	lastTook              time.Duration
 	// RoundTrip is the time that queries have lately taken, their wait for a turn included.
 	RoundTrip time.Duration
 	derivation

@@ -5,10 +5,12 @@ package probe
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
@@ -18,9 +20,7 @@ const (
 	// Deadline bounds a lookup, and an inquiry that the budgets hold back.
 	Deadline = 2 * time.Second
 	// MissTime covers all the tries of a question that nothing holds back.
-	MissTime   = time.Second
-	missMemory = time.Second
-	maxMisses  = 16384
+	MissTime = time.Second
 
 	// Searches have these budgets, and checks have them again, so that a flood of
 	// absent names cannot keep cached ones from being checked. The rate is of
@@ -28,6 +28,8 @@ const (
 	maxInquiries = 8192
 	requestRate  = 250
 	requestBurst = 256
+	// holderRate is of unicast checks, which trouble no other host.
+	holderRate = 500
 
 	// The extended group's head start over the standard one.
 	quietHeadStart = 10 * time.Millisecond
@@ -35,8 +37,12 @@ const (
 	retryPause     = 100 * time.Millisecond
 )
 
-// ErrBusy ends an inquiry that the budgets have no room for.
-var ErrBusy = errors.New("too many lookups are waiting for the fabric")
+// Why an inquiry can end with nothing found out.
+var (
+	ErrBusy      = errors.New("too many lookups are waiting for the fabric")
+	ErrRejoining = errors.New("ports may be out of their groups until the SM has taken them back")
+	errSABehind  = fmt.Errorf("%w in time for a peer's kernel to reply", hw.ErrSASilent)
+)
 
 // A plan is how a question is asked.
 type plan struct {
@@ -50,6 +56,8 @@ type plan struct {
 var (
 	fullPauses  = []time.Duration{retryPause, 200 * time.Millisecond, 250 * time.Millisecond, 330 * time.Millisecond}
 	shortPauses = fullPauses[:3]
+	// holderPauses has more tries in the same time, as checks are frequent and a false death is costly.
+	holderPauses = []time.Duration{50 * time.Millisecond, retryPause, retryPause, 150 * time.Millisecond, 200 * time.Millisecond, 280 * time.Millisecond}
 
 	plans = [...]plan{
 		neigh.Find:         {extended: true, standard: true, headStart: true, pauses: fullPauses},
@@ -68,8 +76,12 @@ var (
 type Inquiry struct {
 	neigh.Need
 	Finished bool
-	// Err says why it was given up before it had its tries.
+	// Err says why it has found nothing out.
 	Err error
+	// Excused is set if it had its tries, and Err is why we could not have heard an answer.
+	Excused bool
+	// Recalled is set if the last miss stands meanwhile, with its Err, so that nobody need wait.
+	Recalled bool
 
 	plan
 	budget             *budget
@@ -95,6 +107,8 @@ type Work struct {
 	Advanced []*Inquiry
 	// Unanswered has those whose silence says something.
 	Unanswered []*neigh.Need
+	// Doubtful has the links on which silence would say something only if their SA is well.
+	Doubtful []*self.Link
 }
 
 // A Prober speaks for one node.
@@ -102,9 +116,9 @@ type Prober struct {
 	sender
 	inquiries        map[neigh.Question]*Inquiry
 	searches, checks budget
-	// misses holds when questions went unanswered. When it is full it becomes olderMisses.
-	misses, olderMisses map[neigh.Question]mono.Time
-	requests            requests
+	holders          *rate.Limiter
+	misses
+	requests requests
 }
 
 // New returns a Prober with nothing to do.
@@ -112,7 +126,8 @@ func New(local *self.Node) *Prober {
 	return &Prober{
 		sender:    sender{self: local, debts: map[*self.Link]*debt{}},
 		inquiries: map[neigh.Question]*Inquiry{},
-		misses:    map[neigh.Question]mono.Time{},
+		misses:    misses{recent: map[neigh.Question]miss{}},
+		holders:   rate.NewLimiter(holderRate, holderRate),
 		searches:  budget{limiter: rate.NewLimiter(requestRate, requestBurst)},
 		checks:    budget{limiter: rate.NewLimiter(requestRate, requestBurst)},
 	}
@@ -147,19 +162,13 @@ func (p *Prober) Open(q neigh.Question) *neigh.Need {
 	return nil
 }
 
-// Missed returns when a question last went unanswered, or zero.
-func (p *Prober) Missed(q neigh.Question) mono.Time { return max(p.misses[q], p.olderMisses[q]) }
-
-// ForgetMisses lets every question be asked again at once.
-func (p *Prober) ForgetMisses() { p.misses, p.olderMisses = map[neigh.Question]mono.Time{}, nil }
-
 // Follow acts on what has happened to the cache.
 func (p *Prober) Follow(now mono.Time, changes *neigh.Changes) {
 	for _, q := range changes.WorthAsking {
-		delete(p.misses, q)
-		delete(p.olderMisses, q)
+		p.forget(q)
 	}
 	for _, q := range changes.Answered {
+		p.forget(q)
 		p.finish(p.inquiries[q], nil)
 	}
 	for _, q := range changes.Advanced {
@@ -179,6 +188,7 @@ func (p *Prober) Follow(now mono.Time, changes *neigh.Changes) {
 // none. It returns nil if the question has just gone unanswered.
 func (p *Prober) Ask(now mono.Time, need neigh.Need) *Inquiry {
 	if running := p.inquiries[need.Question]; running != nil {
+		running.Recalled = running.Recalled && !need.Insist
 		return running
 	}
 	p.now, need.Since = now, now
@@ -193,11 +203,23 @@ func (p *Prober) Ask(now mono.Time, need neigh.Need) *Inquiry {
 		p.enqueue(q, 0) // once, and nobody waits
 		return nil
 	}
-	switch {
-	case now.Sub(p.Missed(q.Question)) < missMemory:
+	last := p.last(q.Question)
+	if need.Insist {
+		last.rest = firstRest
+	}
+	switch rested := now.Sub(last.at) - last.rest; {
+	case last.at != 0 && rested < 0 && last.err == nil:
 		return nil
+	case last.at != 0 && rested < 0:
+		return &Inquiry{Finished: true, Err: last.err}
 	case q.budget.open >= maxInquiries:
 		return &Inquiry{Finished: true, Err: ErrBusy}
+	case rested < recallTime && last.rest > firstRest:
+		q.Recalled, q.pauses = true, fullPauses[len(fullPauses)-1:]
+	case rested < recallTime && last.err != nil && need.Reason != neigh.Find && p.excuse(q) != nil:
+		q.Recalled, q.Err = true, last.err
+	case need.Holder != nil && len(q.pauses) == len(fullPauses):
+		q.pauses = holderPauses
 	}
 	q.budget.open++
 	p.inquiries[q.Question] = q
@@ -211,11 +233,14 @@ func (p *Prober) Ask(now mono.Time, need neigh.Need) *Inquiry {
 
 // step makes an inquiry's next try.
 func (p *Prober) step(q *Inquiry) {
+	if !q.Finished && len(q.pauses) > 0 {
+		p.doubtSilence(q)
+	}
 	switch {
 	case q.Finished:
 	case !p.self.Links.CanSend(q.Partition):
 		p.finish(q, self.ErrLinkDown)
-	case q.headStart && p.groupIsBusy() && p.now.Sub(q.Since) < busyHeadStart:
+	case q.headStart && q.Holder == nil && !q.Recalled && p.groupIsBusy() && p.now.Sub(q.Since) < busyHeadStart:
 		q.pauses = shortPauses
 		p.enqueue(q, retryPause)
 	case len(q.pauses) == 0:
@@ -230,6 +255,12 @@ func (p *Prober) step(q *Inquiry) {
 		q.headStart = false
 		p.stepAfter(q, q.nextPause())
 	}
+}
+
+// asksHolder reports whether the next try is by unicast. The last is for all to hear,
+// in case the IP has moved or its holder has a new address.
+func (q *Inquiry) asksHolder() bool {
+	return q.Holder != nil && q.Holder.From.Up() && q.Target.IP.Is4() && len(q.pauses) > 1
 }
 
 func (q *Inquiry) nextPause() (pause time.Duration) {
@@ -248,7 +279,11 @@ func (p *Prober) pay(q *Inquiry) bool {
 		q.prepaid = false
 		return true
 	}
-	turn := q.budget.limiter.ReserveN(p.now.Std(), 1)
+	limiter := q.budget.limiter
+	if q.asksHolder() {
+		limiter = p.holders
+	}
+	turn := limiter.ReserveN(p.now.Std(), 1)
 	switch wait := turn.DelayFrom(p.now.Std()); {
 	case wait == 0:
 		return true
@@ -260,17 +295,6 @@ func (p *Prober) pay(q *Inquiry) bool {
 		p.stepAfter(q, wait)
 	}
 	return false
-}
-
-func (p *Prober) giveUp(q *Inquiry) {
-	p.finish(q, nil)
-	if len(p.misses) >= maxMisses {
-		p.misses, p.olderMisses = map[neigh.Question]mono.Time{}, p.misses
-	}
-	p.misses[q.Question] = p.now
-	if q.standard || q.Reason == neigh.CheckNode {
-		p.work.Unanswered = append(p.work.Unanswered, &q.Need)
-	}
 }
 
 func (p *Prober) finish(q *Inquiry, err error) {

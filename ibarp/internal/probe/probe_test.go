@@ -44,6 +44,8 @@ func (r *rig) label(p Packet) string {
 	switch m := p.Message; {
 	case p.Solicit.IsValid():
 		return "solicit"
+	case p.To == peer && !m.Extended:
+		return "unicast-arp"
 	case p.To == peer:
 		return "unicast-" + m.Kind.String()
 	case p.To == r.link.Broadcast && !m.Extended:
@@ -62,7 +64,7 @@ func (r *rig) at(ms int) mono.Time {
 			r.trace, r.packets = append(r.trace, r.label(p)+when), append(r.packets, p)
 		}
 		for _, q := range work.Advanced {
-			r.trace = append(r.trace, map[error]string{nil: "end", ErrBusy: "busy", self.ErrLinkDown: "down"}[q.Err]+when)
+			r.trace = append(r.trace, map[error]string{nil: "end", ErrBusy: "busy", ErrRejoining: "rejoining", errSABehind: "sa", self.ErrLinkDown: "down"}[q.Err]+when)
 		}
 		for range work.Unanswered {
 			r.trace = append(r.trace, "silence")
@@ -78,7 +80,7 @@ func (r *rig) at(ms int) mono.Time {
 func (r *rig) result() string { r.at(10000); return strings.Join(r.trace, " ") }
 
 func (r *rig) hear(ms int, by hw.Delivery, serial int, questions ...wire.Question) {
-	m := &wire.Message{Sender: peer, Extended: true, Serial: uint16(serial), Questions: questions, Record: wire.Record{Incarnation: 1}}
+	m := &wire.Message{Sender: peer, Extended: true, GUID: hw.GUID(serial), Serial: uint16(serial), Questions: questions, Record: wire.Record{Incarnation: 1}}
 	r.Hear(r.at(ms), neigh.Arrival{Message: m, Link: r.link, Delivery: by})
 }
 
@@ -97,6 +99,8 @@ func TestTries(t *testing.T) {
 	v6 := neigh.Need{Question: neigh.WhoHas(netip.MustParseAddr("fd00::2"), hw.DefaultPKey), Reason: neigh.CheckIP}
 	unicast := alive
 	unicast.Only = []neigh.Unicast{{From: newRig().link, To: peer}}
+	held := check
+	held.Holder = &unicast.Only[0]
 	answer := func(ms int) func(*rig) {
 		return func(r *rig) { r.Follow(r.at(ms), &neigh.Changes{Answered: []neigh.Question{ip.Question}}) }
 	}
@@ -105,21 +109,25 @@ func TestTries(t *testing.T) {
 		then func(*rig)
 		want string
 	}{
-		"a name":             {name, nil, nameMiss},
-		"an unknown IP":      {ip, nil, "ext@0 arp@10 arp@110 ext@110 arp@310 ext@310 arp@560 ext@560 end@890 silence"},
-		"a legacy IP":        {check, nil, "arp@0 arp@100 arp@300 arp@550 end@880 silence"},
-		"a legacy IPv6":      {v6, nil, "solicit@0 solicit@100 solicit@300 solicit@550 end@880 silence"},
-		"an aware node":      {alive, nil, "ext@0 ext@100 ext@220 end@350 silence"},
-		"one off the group":  {unicast, nil, "unicast-request@0 unicast-request@100 unicast-request@220 end@350 silence"},
-		"its kernel":         {forIP(1, neigh.CheckKernel), nil, "arp@0 arp@100 arp@300 end@550 silence"},
-		"an invitation":      {forIP(1, neigh.Invite), nil, "ext@0"},
-		"an engine answers":  {ip, answer(5), "ext@0 end@5"},
-		"a kernel answers":   {ip, answer(15), "ext@0 arp@10 end@15"},
-		"a second lookup":    {name, func(r *rig) { r.Ask(r.at(50), name) }, nameMiss},
-		"our link goes down": {check, func(r *rig) { r.at(50); r.link.Carrier = false }, "arp@0 down@100"},
+		"a name":                 {name, nil, nameMiss},
+		"an unknown IP":          {ip, nil, "ext@0 arp@10 arp@110 ext@110 arp@310 ext@310 arp@560 ext@560 end@890 silence"},
+		"a legacy IP":            {check, nil, "arp@0 arp@100 arp@300 arp@550 end@880 silence"},
+		"its known holder":       {held, nil, "unicast-arp@0 unicast-arp@50 unicast-arp@150 unicast-arp@250 unicast-arp@400 arp@600 end@880 silence"},
+		"while ports rejoin":     {check, func(r *rig) { r.link.RejoiningUntil = r.at(1) }, "arp@0 arp@100 arp@300 arp@550 rejoining@880"},
+		"while the SA is behind": {check, func(r *rig) { r.link.SA.Behind = true }, "arp@0 arp@100 arp@300 arp@550 sa@880"},
+		"a name then":            {name, func(r *rig) { r.link.SA.Behind = true }, nameMiss},
+		"a legacy IPv6":          {v6, nil, "solicit@0 solicit@100 solicit@300 solicit@550 end@880 silence"},
+		"an aware node":          {alive, nil, "ext@0 ext@100 ext@220 end@350 silence"},
+		"one off the group":      {unicast, nil, "unicast-request@0 unicast-request@100 unicast-request@220 end@350 silence"},
+		"its kernel":             {forIP(1, neigh.CheckKernel), nil, "arp@0 arp@100 arp@300 end@550 silence"},
+		"an invitation":          {forIP(1, neigh.Invite), nil, "ext@0"},
+		"an engine answers":      {ip, answer(5), "ext@0 end@5"},
+		"a kernel answers":       {ip, answer(15), "ext@0 arp@10 end@15"},
+		"a second lookup":        {name, func(r *rig) { r.Ask(r.at(50), name) }, nameMiss},
+		"our link goes down":     {check, func(r *rig) { r.at(50); r.link.Carrier = false }, "arp@0 down@100"},
 		"a busy group": {ip, func(r *rig) {
 			for i := range 64 {
-				r.Hear(r.at(1), neigh.Arrival{Message: &wire.Message{Kind: wire.Reply, Serial: uint16(i)}, Link: r.link, Delivery: hw.Multicast})
+				r.Hear(r.at(1), neigh.Arrival{Message: &wire.Message{Kind: wire.Reply, GUID: hw.GUID(i)}, Link: r.link, Delivery: hw.Multicast})
 			}
 			answer(350)(r)
 		}, "ext@0 ext@10 ext@110 ext@210 arp@310 end@350"},
@@ -141,16 +149,16 @@ func TestTries(t *testing.T) {
 
 func TestGapBetweenExtendedRequests(t *testing.T) {
 	for _, tt := range []struct {
-		answered       bool
-		othersRequests int
-		least, most    int
-	}{{true, 0, 1, 1}, {false, 0, 10, 10}, {true, 24, 50, 150}} {
+		answered     bool
+		askers, each int
+		least, most  int
+	}{{true, 0, 0, 1, 1}, {false, 0, 0, 10, 10}, {true, 32, 1, 50, 150}, {true, 2, 100, 1, 1}} {
 		r, first := newRig(), forName("n0")
 		if r.Ask(r.at(0), first); tt.answered {
 			r.Follow(r.at(0), &neigh.Changes{Answered: []neigh.Question{first.Question}})
 		}
-		for range tt.othersRequests {
-			r.hear(0, hw.Multicast, 0)
+		for n := range tt.askers * tt.each {
+			r.hear(0, hw.Multicast, n%tt.askers)
 		}
 		r.Ask(r.at(0), forName("n1"))
 		r.at(tt.least - 1)
@@ -187,6 +195,24 @@ func TestMissIsRememberedForASecondOrUntilThereIsHope(t *testing.T) {
 	}
 }
 
+func TestRepeatedMissesAreAskedForOnceAndEverLessOften(t *testing.T) {
+	r, need := newRig(), forName("n1")
+	r.Refresh = 30 * time.Second
+	var waits []int
+	for second := range 170 {
+		if q := r.Ask(r.at(1000*second), need); q != nil && !q.Recalled {
+			waits = append(waits, second)
+		}
+	}
+	const want = "ext@6000 end@6330 ext@16000 end@16330 ext@44000 end@44330 ext@102000 end@102330 ext@160000 end@160330"
+	if got := strings.Join(r.trace[10:], " "); got != want || fmt.Sprint(waits) != "[0 2]" {
+		t.Errorf("lookups wait at %v, and then: %s", waits, got)
+	}
+	if need.Insist = true; r.Ask(r.clock, need) == nil {
+		t.Error("a recheck is answered from memory")
+	}
+}
+
 func TestFloodOfNamesSharesRequestsAndLeavesRoomForChecks(t *testing.T) {
 	r, now := newRig(), start
 	for i := range 8193 {
@@ -198,7 +224,7 @@ func TestFloodOfNamesSharesRequestsAndLeavesRoomForChecks(t *testing.T) {
 	if r.at(60); strings.Join(r.trace, " ") != "ext@0 ext@25 ext@50" {
 		t.Fatalf("sent %v, want a request every 25 ms", r.trace)
 	}
-	if m := r.packets[0].Message; m.Questions[0].GUID != 0x20 || len(m.Questions) < 200 || len(m.Append(nil)) > hw.MaxARPLen {
+	if m := r.packets[0].Message; m.Questions[0].GUID != 0x20 || len(m.Questions) < 90 || len(m.Append(nil)) > wire.MaxSent {
 		t.Errorf("the first has %d questions in %d bytes, and starts with %v, not the check", len(m.Questions), len(m.Append(nil)), m.Questions[0])
 	}
 	if r.at(3000); r.Len() != 0 || r.Ask(r.clock, forName("next")).Err != nil {
@@ -213,7 +239,7 @@ func TestBroadcastsKeepToTheirBudgets(t *testing.T) {
 		r.Ask(start, forIP(i, neigh.Find))
 		last = r.Ask(start, forIP(1000+i, neigh.CheckIP))
 	}
-	if r.at(1000); !errors.Is(last.Err, ErrBusy) || r.Missed(last.Question) != 0 {
+	if r.at(1000); !errors.Is(last.Err, ErrBusy) || r.last(last.Question).at != 0 {
 		t.Errorf("a check that has no turn within 2 s ends with %v, or counts as a miss", last.Err)
 	}
 	sent := map[bool]int{}

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -20,9 +21,9 @@ const (
 
 // What makes the extended group crowded with askers, or just busy.
 const (
-	crowdedRequests = 24
-	busyMessages    = 64
-	busyInquiries   = 64
+	crowdedAskers = 32
+	busySpeakers  = 64
+	busyInquiries = 64
 )
 
 // requests paces this node's extended requests.
@@ -33,38 +34,40 @@ type requests struct {
 	last *Inquiry
 	// crowdedGap is jittered anew after each request, so that askers fall out of step.
 	crowdedGap time.Duration
-	// What other nodes have lately sent to the group.
-	othersRequests, othersMessages meter
+	// The other nodes that have lately sent to the group. One that asks much is no crowd.
+	askers, speakers meter
 }
 
-// A meter counts recent events, over one to two windows.
+// A meter counts the nodes in this window or the last, up to busySpeakers.
 type meter struct {
-	current, previous int
-	since             mono.Time
+	current  []hw.GUID
+	previous int
+	since    mono.Time
 }
 
-func (m *meter) add(now mono.Time) {
-	m.recent(now)
-	m.current++
+func (m *meter) add(now mono.Time, node hw.GUID) {
+	if m.recent(now); len(m.current) < busySpeakers && !slices.Contains(m.current, node) {
+		m.current = append(m.current, node)
+	}
 }
 
 func (m *meter) recent(now mono.Time) int {
 	const window = 200 * time.Millisecond
 	switch age := now.Sub(m.since); {
 	case age >= 2*window:
-		*m = meter{since: now}
+		*m = meter{m.current[:0], 0, now}
 	case age >= window:
-		*m = meter{previous: m.current, since: m.since.Add(window)}
+		*m = meter{m.current[:0], len(m.current), m.since.Add(window)}
 	}
-	return m.current + m.previous
+	return max(len(m.current), m.previous)
 }
 
 func (p *Prober) groupIsCrowded() bool {
-	return p.requests.othersRequests.recent(p.now) >= crowdedRequests
+	return p.requests.askers.recent(p.now) >= crowdedAskers
 }
 
 func (p *Prober) groupIsBusy() bool {
-	return p.groupIsCrowded() || p.requests.othersMessages.recent(p.now) >= busyMessages || len(p.inquiries) >= busyInquiries
+	return p.groupIsCrowded() || p.requests.speakers.recent(p.now) >= busySpeakers || len(p.inquiries) >= busyInquiries
 }
 
 func (p *Prober) nextRequest() mono.Time {
@@ -104,7 +107,7 @@ func (p *Prober) asked(q *Inquiry) {
 	}
 }
 
-// sendRequest asks as many waiting questions as fit one message, on every link.
+// sendRequest asks as many waiting questions as fit one message, on every subnet.
 func (p *Prober) sendRequest() {
 	r := &p.requests
 	defer p.scheduleRequest()
@@ -112,7 +115,7 @@ func (p *Prober) sendRequest() {
 	if p.now < p.nextRequest() {
 		return
 	}
-	room := hw.MaxARPLen
+	room := wire.MaxSent
 	for _, a := range p.self.Adverts {
 		room = min(room, a.Room)
 	}
@@ -123,6 +126,7 @@ func (p *Prober) sendRequest() {
 	}
 	p.serial++
 	r.sentAt, r.last, r.crowdedGap = p.now, batch[0], mono.Jitter(crowdedGap)
+	lastTry := slices.ContainsFunc(batch, func(q *Inquiry) bool { return q.pause != 0 && len(q.pauses) == 0 })
 	for l := range p.self.Links.Working(self.AnyPartition) {
 		questions := make([]wire.Question, 0, len(batch))
 		for _, q := range batch {
@@ -130,7 +134,7 @@ func (p *Prober) sendRequest() {
 				questions = append(questions, q.Target)
 			}
 		}
-		if len(questions) > 0 {
+		if len(questions) > 0 && (lastTry || !p.isSpokenFor(l)) {
 			p.multicast(l, wire.Request, questions)
 		}
 	}
@@ -159,9 +163,9 @@ func (p *Prober) Hear(now mono.Time, a neigh.Arrival) {
 	p.now = now
 	toGroup, forUs := a.Delivery != hw.Unicast, false
 	if toGroup {
-		p.requests.othersMessages.add(now)
+		p.requests.speakers.add(now, a.GUID)
 		if a.Kind == wire.Request {
-			p.requests.othersRequests.add(now)
+			p.requests.askers.add(now, a.GUID)
 		}
 	}
 	for _, q := range a.Questions {
@@ -174,7 +178,7 @@ func (p *Prober) Hear(now mono.Time, a neigh.Arrival) {
 	case forUs && toGroup:
 		p.reply(a, p.groupIsCrowded())
 	case forUs && p.checks.limiter.AllowN(now.Std(), 1):
-		p.sendRecord(a.Link, hw.Addr{GID: a.Sender.GID, QPN: a.Sender.QPN}, wire.Reply, nil)
+		p.sendRecord(a.Link, hw.Addr{GID: a.Sender.GID, QPN: a.Sender.QPN}, wire.Reply, nil, true)
 	}
 }
 

@@ -11,17 +11,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-const (
-	replyGap = 100 * time.Millisecond
-	// announcementGap merges a burst of changes.
-	announcementGap = 20 * time.Millisecond
-	// markedRound is the announcement that is also broadcast under Mark: a late one,
-	// so that only the peers that cannot hear the extended group have to act on it.
-	markedRound = 2
-)
-
-// announcementPauses outlast the time that a port takes to rejoin its groups.
-var announcementPauses = []time.Duration{150 * time.Millisecond, 450 * time.Millisecond, 900 * time.Millisecond, 1500 * time.Millisecond}
+const replyGap = 100 * time.Millisecond
 
 // A Packet is a message to send, or else a neighbour solicitation.
 type Packet struct {
@@ -35,6 +25,8 @@ type Packet struct {
 type sender struct {
 	// Mark flags standard requests as coming from an aware node.
 	Mark bool
+	// Peers is about how many nodes there are.
+	Peers int
 
 	now    mono.Time
 	self   *self.Node
@@ -54,6 +46,10 @@ type debt struct {
 	lastRequest requestID
 	// series counts series of announcements. A new one ends the one before.
 	series int
+	// startedAt is when the last series began, and changedAt when the last did that had news.
+	startedAt, changedAt mono.Time
+	// echoes has the links of our own that have heard this one.
+	echoes map[*self.Link]echo
 }
 
 type requestID struct {
@@ -63,13 +59,18 @@ type requestID struct {
 
 func (s *sender) debtOf(l *self.Link) *debt {
 	if s.debts[l] == nil {
-		s.debts[l] = new(debt)
+		s.debts[l] = &debt{echoes: map[*self.Link]echo{}}
 	}
 	return s.debts[l]
 }
 
 // Release lets go of a link that is gone.
-func (s *sender) Release(l *self.Link) { delete(s.debts, l) }
+func (s *sender) Release(l *self.Link) {
+	delete(s.debts, l)
+	for _, d := range s.debts {
+		delete(d.echoes, l)
+	}
+}
 
 // reply multicasts our record, now or as soon as its turn comes.
 func (s *sender) reply(to neigh.Arrival, crowded bool) {
@@ -92,32 +93,6 @@ func (s *sender) reply(to neigh.Arrival, crowded bool) {
 	})
 }
 
-// Announce starts a series of announcements on each link of a partition.
-func (s *sender) Announce(now mono.Time, partition hw.PKey) {
-	s.now = now
-	for l := range s.self.Links.Working(partition) {
-		d := s.debtOf(l)
-		d.series++
-		s.announceAt(max(now, d.announcedAt.Add(announcementGap)), l, d.series, 0)
-	}
-}
-
-func (s *sender) announceAt(due mono.Time, l *self.Link, series, round int) {
-	s.agenda.At(due, func() {
-		if !l.Up() || s.debtOf(l).series != series {
-			return
-		}
-		s.debtOf(l).announcedAt = s.now
-		s.multicast(l, wire.Announcement, nil)
-		if ip := l.SourceIPv4(netip.Addr{}); s.Mark && round == markedRound && ip.IsValid() {
-			s.broadcast(l, wire.Message{Kind: wire.Announcement, SenderIP: ip})
-		}
-		if round < len(announcementPauses) {
-			s.announceAt(s.now.Add(announcementPauses[round]), l, series, round+1)
-		}
-	})
-}
-
 // Goodbye says it twice, as there will be no chance to repeat it later.
 func (s *sender) Goodbye() {
 	for round := 0; round < 2 && s.self.Usable() == nil; round++ {
@@ -133,7 +108,11 @@ func (s *sender) Goodbye() {
 // or as a kernel would, on each link that covers the IP.
 func (s *sender) askDirectly(q *Inquiry) {
 	for _, u := range q.Only {
-		s.sendRecord(u.From, u.To, wire.Request, []wire.Question{{GUID: u.To.GID.GUID()}})
+		s.sendRecord(u.From, u.To, wire.Request, []wire.Question{{GUID: u.To.GID.GUID()}}, false)
+	}
+	if q.asksHolder() {
+		s.sendStandard(q.Holder.From, q.Holder.To, whoHas(q.Holder.From, q.Target.IP))
+		return
 	}
 	for l := range s.self.Links.Working(q.Partition) {
 		switch ip := q.Target.IP; {
@@ -141,33 +120,38 @@ func (s *sender) askDirectly(q *Inquiry) {
 		case ip.Is6():
 			s.work.Packets = append(s.work.Packets, Packet{From: l.ID, Solicit: ip})
 		default:
-			s.broadcast(l, wire.Message{Kind: wire.Request, SenderIP: l.SourceIPv4(ip), Questions: []wire.Question{{IP: ip}}})
+			s.sendStandard(l, l.Broadcast, whoHas(l, ip))
 		}
 	}
 }
 
-func (s *sender) broadcast(l *self.Link, m wire.Message) {
+func whoHas(from *self.Link, ip netip.Addr) wire.Message {
+	return wire.Message{Kind: wire.Request, SenderIP: from.SourceIPv4(ip), Questions: []wire.Question{{IP: ip}}}
+}
+
+func (s *sender) sendStandard(l *self.Link, to hw.Addr, m wire.Message) {
 	m.Sender = l.Addr
 	if s.Mark {
 		m.Sender.Flags |= hw.FlagAware
 	}
-	s.send(l, l.Broadcast, m)
+	s.send(l, to, m)
 }
 
 // multicast sends our record to the extended group, which settles any reply that we owe.
 func (s *sender) multicast(l *self.Link, kind wire.Kind, questions []wire.Question) {
 	d := s.debtOf(l)
+	s.sendRecord(l, hw.ExtendedGroup(l.Broadcast), kind, questions, d.reply)
 	d.spokeAt, d.reply = s.now, false
-	s.sendRecord(l, hw.ExtendedGroup(l.Broadcast), kind, questions)
+	d.awaitEchoes(s.now)
 }
 
 // sendRecord sends each part of our record. The first carries the questions.
-func (s *sender) sendRecord(l *self.Link, to hw.Addr, kind wire.Kind, questions []wire.Question) {
+func (s *sender) sendRecord(l *self.Link, to hw.Addr, kind wire.Kind, questions []wire.Question, answers bool) {
 	if !l.Up() || s.self.Usable() != nil {
 		return
 	}
 	parts, m := s.self.Adverts[l.Partition].Parts, s.extended(l, kind)
-	m.Parts, m.Questions = uint8(len(parts)), questions
+	m.Parts, m.Questions, m.Unprompted = uint8(len(parts)), questions, !answers
 	for i, part := range parts {
 		m.Part, m.Record = uint8(i), part
 		s.send(l, to, m)

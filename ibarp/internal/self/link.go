@@ -29,8 +29,7 @@ type Link struct {
 	Advertised wire.Endpoint
 	// UpSince is when it last came up: announcements before that were missed.
 	UpSince, HeldUntil mono.Time
-	// HeardExtended counts packets on the extended group.
-	HeardExtended uint64
+	Hearing
 	// subnets is Prefixes without host bits, and so without repeats.
 	subnets []netip.Prefix
 }
@@ -38,13 +37,6 @@ type Link struct {
 // In reports whether the link is in a partition, which may be AnyPartition.
 func (l *Link) In(partition hw.PKey) bool {
 	return partition == AnyPartition || partition == l.Partition
-}
-
-// Count notes a packet that the link has heard.
-func (l *Link) Count(by hw.Delivery) {
-	if by == hw.Multicast {
-		l.HeardExtended++
-	}
 }
 
 // Covers reports whether ip is on-link.
@@ -146,10 +138,13 @@ func (ls Links) CanSend(partition hw.PKey) bool {
 // CanAsk reports whether standard ARP can reach an IP.
 func (ls Links) CanAsk(ip netip.Addr, partition hw.PKey) bool { return ls.asker(ip, partition) != nil }
 
-// Own reports whether a hardware address is one of ours.
-func (ls Links) Own(addr hw.Addr) bool {
-	return ls.find(func(l *Link) bool { return l.Addr.Same(addr) }) != nil
+// With returns the link that has a hardware address, or nil.
+func (ls Links) With(addr hw.Addr) *Link {
+	return ls.find(func(l *Link) bool { return l.Addr.Same(addr) })
 }
+
+// Own reports whether a hardware address is one of ours.
+func (ls Links) Own(addr hw.Addr) bool { return ls.With(addr) != nil }
 
 // SetInterfaces takes the host's report of all its interfaces.
 func (n *Node) SetInterfaces(now mono.Time, interfaces []hw.Interface) []Change {
@@ -202,6 +197,7 @@ func (n *Node) update(now mono.Time, l *Link, iface hw.Interface) {
 	if old.Port.Reregistrations != l.Port.Reregistrations {
 		n.note(Reregistered, l)
 	}
+	l.Hearing.follow(now, &old, l)
 	switch {
 	case l.Up() && !old.Up():
 		if l.UpSince != 0 {

@@ -141,6 +141,15 @@ func (n *Node) describe() (changes []Change) {
 		}
 		records[l.Partition].Endpoints = append(records[l.Partition].Endpoints, l.Advertised)
 	}
+	for _, l := range n.Links {
+		port := l.Addr.GID.GUID()
+		works := slices.ContainsFunc(n.Links, func(other *Link) bool { return other.Up() && other.Addr.GID.GUID() == port })
+		for partition, record := range records {
+			if !works && partition != l.Partition && !slices.Contains(record.DownPorts, port) {
+				record.DownPorts = append(record.DownPorts, port)
+			}
+		}
+	}
 	adverts := map[hw.PKey]*Advert{}
 	for _, l := range n.Links {
 		if adverts[l.Partition] == nil {

@@ -93,6 +93,11 @@ func (m *Message) decodeField(t fieldType, value []byte) bool {
 	case fieldIPv4s, fieldIPv6s, fieldService:
 		n := len(m.Record.Endpoints)
 		return n > 0 && m.Record.Endpoints[n-1].decodeField(t, value)
+	case fieldDownPorts:
+		for ; len(value) >= guidLen; value = value[guidLen:] {
+			m.Record.DownPorts = append(m.Record.DownPorts, hw.GUID(be.Uint64(value)))
+		}
+		return len(value) == 0
 	case fieldAskIPv4s:
 		return m.decodeQuestions(value, ipv4Len)
 	case fieldAskIPv6s:
@@ -112,6 +117,7 @@ func (m *Message) decodeHeader(b []byte) bool {
 	m.Record.Incarnation = Incarnation(be.Uint64(b))
 	m.Record.Sequence = Sequence(be.Uint32(b[8:]))
 	m.Serial, m.Part, m.Parts = be.Uint16(b[12:]), b[14], b[15]
+	m.Unprompted = b[16]&flagUnprompted != 0
 	switch flags := b[16]; {
 	case flags&flagGoodbye != 0:
 		m.Kind = Goodbye

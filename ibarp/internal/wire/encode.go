@@ -10,7 +10,7 @@ import (
 
 var be = binary.BigEndian
 
-// Append appends the packet. It stays within hw.MaxARPLen if the record comes
+// Append appends the packet. It stays within MaxSent if the record comes
 // from Split and the questions fit Room.
 func (m *Message) Append(b []byte) []byte {
 	targetIP, questions := m.target()
@@ -61,6 +61,9 @@ func (m *Message) appendHeader(b []byte) []byte {
 		flags = flagGoodbye
 	case Request, Reply:
 	}
+	if m.Unprompted {
+		flags |= flagUnprompted
+	}
 	b = appendHead(b, fieldHeader, headerLen)
 	b = be.AppendUint64(b, uint64(m.Record.Incarnation))
 	b = be.AppendUint32(b, uint32(m.Record.Sequence))
@@ -72,6 +75,8 @@ func (r *Record) append(b []byte) []byte {
 	if r.Name != "" {
 		b = append(appendHead(b, fieldName, len(r.Name)), r.Name...)
 	}
+	b = appendList(b, fieldDownPorts, r.DownPorts, func(hw.GUID) bool { return true },
+		func(b []byte, port hw.GUID) []byte { return be.AppendUint64(b, uint64(port)) })
 	for i := range r.Endpoints {
 		b = r.Endpoints[i].append(b)
 	}
@@ -115,7 +120,7 @@ func appendQuestions(b []byte, questions []Question) []byte {
 }
 
 // appendList appends one field with the items that belong in it, if any do.
-func appendList[T netip.Addr | Question](b []byte, t fieldType, items []T, belongs func(T) bool, add func([]byte, T) []byte) []byte {
+func appendList[T netip.Addr | hw.GUID | Question](b []byte, t fieldType, items []T, belongs func(T) bool, add func([]byte, T) []byte) []byte {
 	if !slices.ContainsFunc(items, belongs) {
 		return b
 	}

@@ -48,6 +48,8 @@ type Message struct {
 	// Extended is set for a message that has the fields below.
 	Extended bool
 	GUID     hw.GUID
+	// Unprompted is set if the sender owed no answer, so that it need not be receiving. The release never sets it.
+	Unprompted bool
 	// Serial is the same in the copies of a request that a node sends from several ports.
 	Serial uint16
 	// Record is part number Part, from 0, of Parts.
@@ -81,6 +83,7 @@ const (
 
 	flagAnnouncement = 0x01
 	flagGoodbye      = 0x02
+	flagUnprompted   = 0x04
 	stateUp          = 0x01
 	stateVirtual     = 0x02
 )
@@ -88,16 +91,17 @@ const (
 type fieldType uint8
 
 const (
-	fieldHeader   fieldType = 1
-	fieldName     fieldType = 2
-	fieldEndpoint fieldType = 3
-	fieldIPv4s    fieldType = 4
-	fieldIPv6s    fieldType = 5
-	fieldService  fieldType = 6
-	fieldAskIPv4s fieldType = 16
-	fieldAskIPv6s fieldType = 17
-	fieldAskGUIDs fieldType = 18
-	fieldAskNames fieldType = 19
+	fieldHeader    fieldType = 1
+	fieldName      fieldType = 2
+	fieldEndpoint  fieldType = 3
+	fieldIPv4s     fieldType = 4
+	fieldIPv6s     fieldType = 5
+	fieldService   fieldType = 6
+	fieldDownPorts fieldType = 7
+	fieldAskIPv4s  fieldType = 16
+	fieldAskIPv6s  fieldType = 17
+	fieldAskGUIDs  fieldType = 18
+	fieldAskNames  fieldType = 19
 )
 
 // UsableIP reports whether an IP can be a peer's address in an answer.

@@ -1,6 +1,7 @@
 package wire
 
-import "github.com/ibarp/coredns-ibarp/hw"
+// MaxSent is the largest message that we send. It fits the smallest MTU in use, 1,024.
+const MaxSent = 1020
 
 // Limits of one record, whatever its parts.
 const (
@@ -8,12 +9,12 @@ const (
 	MaxIPs       = 4096
 	MaxServices  = 64 // on each endpoint
 	maxParts     = 255
+	maxDownPorts = 32
 )
 
 const (
-	// partBudget leaves every part some room for questions, so that a record
-	// splits the same way in each message.
-	partBudget = 1600
+	// questionRoom is kept free in the first part, so that a record splits the same way in each message.
+	questionRoom = 256
 	// endpointCost counts the heads of both IP lists.
 	endpointCost = 3*fieldHeadLen + endpointLen
 	// overhead counts the heads of the header and of all four question lists.
@@ -26,6 +27,10 @@ const (
 func (r *Record) Split() (parts []Record, whole bool) {
 	s := splitter{record: r}
 	s.startPart()
+	s.left -= questionRoom
+	if down := r.DownPorts[:min(len(r.DownPorts), maxDownPorts)]; len(down) > 0 {
+		s.parts[0].DownPorts, s.left = down, s.left-fieldHeadLen-len(down)*guidLen
+	}
 	whole = len(r.Endpoints) <= MaxEndpoints
 	ipsLeft := MaxIPs
 	for _, e := range r.Endpoints[:min(len(r.Endpoints), MaxEndpoints)] {
@@ -54,9 +59,9 @@ type splitter struct {
 
 func (s *splitter) startPart() {
 	part := *s.record
-	part.Endpoints = nil
+	part.Endpoints, part.DownPorts = nil, nil
 	s.parts = append(s.parts, part)
-	s.left = partBudget - fieldHeadLen - len(part.Name)
+	s.left = MaxSent - overhead - fieldHeadLen - len(part.Name)
 }
 
 func (s *splitter) startEndpoint(e Endpoint) {
@@ -81,7 +86,7 @@ func (s *splitter) reserve(e Endpoint, size int) *Endpoint {
 }
 
 // Room returns how many bytes of questions fit in a message beside this part.
-func (r *Record) Room() int { return hw.MaxARPLen - overhead - len(r.append(nil)) }
+func (r *Record) Room() int { return MaxSent - overhead - len(r.append(nil)) }
 
 // Size returns the bytes that a question takes.
 func (q Question) Size() int {
@@ -97,6 +102,7 @@ func (q Question) Size() int {
 // Join adds a copy of the next part to r. It reports false if r then passes a limit.
 func (r *Record) Join(part *Record) bool {
 	r.Incarnation, r.Sequence, r.Name = part.Incarnation, part.Sequence, part.Name
+	r.DownPorts = append(r.DownPorts, part.DownPorts...)
 	for _, e := range part.Endpoints {
 		ips, services := e.IPs, e.Services
 		if n := len(r.Endpoints); n == 0 || !r.Endpoints[n-1].Addr.Same(e.Addr) {
@@ -118,5 +124,5 @@ func (r *Record) withinLimits() bool {
 		}
 		ips += len(r.Endpoints[i].IPs)
 	}
-	return len(r.Endpoints) <= MaxEndpoints && ips <= MaxIPs
+	return len(r.Endpoints) <= MaxEndpoints && len(r.DownPorts) <= MaxEndpoints && ips <= MaxIPs
 }

@@ -53,6 +53,9 @@ func (a *app) printStatus(s api.Status) {
 	summary.add("Fabric", either(e.NotReady == "", "ready", "NOT READY: "+e.NotReady)+either(s.Simulated, " (simulated)", ""))
 	summary.add("Options", fmt.Sprintf("paths %s, refresh %v, capacity %d%s%s",
 		e.Paths, e.Refresh.Duration(), e.Capacity, either(e.Mark, ", mark", ""), either(s.KernelPaths, ", kernel_paths", "")))
+	if e.AwareWindow > 0 { // the release has none
+		summary.add("Window", fmt.Sprintf("%v for aware peers, %v for legacy ones", brief(e.AwareWindow), brief(e.LegacyWindow)))
+	}
 	a.out.table(summary)
 	if len(e.Interfaces) > 0 {
 		a.printInterfaces(e.Interfaces)
@@ -64,7 +67,7 @@ func (a *app) printInterfaces(interfaces []api.Interface) {
 	ports := newTable("INTERFACE PORT STATE GID LID QPN PKEY GBPS SM IP")
 	groups := newTable("INTERFACE STANDARD-GROUP EXTENDED-GROUP HEARD SA-TIME PATHS")
 	for _, i := range interfaces {
-		state := either(i.State == "active" && !i.Carrier, "no-carrier", i.State)
+		state := either(i.State == "active" && !i.Carrier, "no-carrier", either(i.Rejoining && i.Up, "rejoining", i.State))
 		ports.add(i.Name, i.PortID(), state, i.GID, known(i.LID), i.QPN, i.PKey, known(i.Rate), known(i.SMLID), commas(i.Prefixes))
 		groups.add(i.Name, i.StandardGroup, i.ExtendedGroup, i.HeardExtended, known(brief(i.SARoundTrip)), either(i.Deriving, "derived", "asked"))
 	}
@@ -79,6 +82,7 @@ func (a *app) printCounters(c api.Counters) {
 	t.add("Level 1", fmt.Sprintf("%s; hits %d, misses %d", counted(c.Level1.Entries, "IP"), c.Level1.Hits, c.Level1.Misses))
 	t.add("Level 2", fmt.Sprintf("%s with %s; hits %d, misses %d, evictions %d",
 		counted(c.Level2.Entries, "node"), counted(c.Endpoints, "endpoint"), c.Level2.Hits, c.Level2.Misses, c.Evictions))
+	t.add("Endpoints", tally(c.EndpointStates))
 	t.add("Waiting", counted(c.Pending, "question"))
 	t.add("Published", counted(c.Services, "service"))
 	for _, flow := range slices.Sorted(maps.Keys(c.Messages)) {

@@ -94,6 +94,9 @@ func (p Port) PlugInto(switchNumber int) {
 	writeFile(p.t, parameters+"cable", fmt.Sprint(p.hca, p.Number, switchNumber))
 }
 
+// Reregister has the port leave its groups and join them again, as a new SM would.
+func (p Port) Reregister() { writeFile(p.t, parameters+"reregister", fmt.Sprint(p.hca, p.Number)) }
+
 // Sysfs reads one of the port's files.
 func (p Port) Sysfs(name string) string {
 	return readFile(p.t, fmt.Sprintf("/sys/class/infiniband/%s/ports/%d/%s", p.Device(), p.Number, name))

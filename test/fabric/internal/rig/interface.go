@@ -32,9 +32,15 @@ func (h *Host) Configure(name string, port Port, prefix string) *Interface {
 // Child makes a child of ib0 in a partition.
 func (h *Host) Child(name, pkey, prefix string) *Interface {
 	h.t.Helper()
-	h.IP("link add link ib0 name " + name + " type ipoib pkey " + pkey)
+	return h.ChildOf(h.IB[0], name, pkey, prefix)
+}
+
+// ChildOf makes one of another interface.
+func (h *Host) ChildOf(parent *Interface, name, pkey, prefix string) *Interface {
+	h.t.Helper()
+	h.IP("link add link " + parent.Name + " name " + name + " type ipoib pkey " + pkey)
 	h.t.Cleanup(func() { h.start("ip", "link", "delete", name).Wait() }) // the test may have deleted it
-	return h.Configure(name, h.Ports[0], prefix)
+	return h.Configure(name, parent.Port, prefix)
 }
 
 // HasCarrier reports whether the kernel holds the link to be working.

@@ -1,0 +1,67 @@
+package self
+
+import (
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+// RejoinTime is how long ports may take to rejoin their groups after an SM restart.
+// Each keeps its carrier meanwhile, and discards every packet.
+const RejoinTime = 30 * time.Second
+
+// Hearing says when a link could have heard an answer. At other times, silence is no evidence.
+type Hearing struct {
+	// HeardExtended counts packets on the extended group.
+	HeardExtended uint64
+	// JoinedAt is when it last had to join its groups, and Joined is set once it has heard one since.
+	JoinedAt mono.Time
+	Joined   bool
+	// RejoiningUntil is when its subnet should be whole again.
+	RejoiningUntil mono.Time
+	SA             SAStanding
+}
+
+// An SAStanding is how a link's SA has been answering.
+type SAStanding struct {
+	// Unheard is set if it has not since JoinedAt, and Behind while it is slow or silent.
+	Unheard, Behind bool
+}
+
+// Count notes a packet that the link has heard.
+func (h *Hearing) Count(by hw.Delivery) {
+	if by == hw.Multicast {
+		h.HeardExtended++
+		h.Joined = true
+	}
+}
+
+// SMReturned notes that the SA, without which no port can join, was silent until t.
+func (h *Hearing) SMReturned(t mono.Time) {
+	if !h.Joined {
+		h.RejoiningUntil = max(h.RejoiningUntil, t.Add(RejoinTime))
+	}
+}
+
+func (h *Hearing) follow(now mono.Time, old, l *Link) {
+	active := l.Port.State == hw.PortActive
+	// A pulled cable cancels the memberships too, but leaves the rest of the subnet alone.
+	restarted := active && old.Port.State == hw.PortActive && old.Port.Reregistrations != l.Port.Reregistrations
+	newSM := active && old.Port.SMLID != l.Port.SMLID
+	firstSM := active && l.UpSince == 0 && (old.Port.State == hw.PortInit || old.Port.State == hw.PortArmed)
+	if restarted || newSM || firstSM {
+		h.RejoiningUntil = now.Add(RejoinTime)
+	}
+	if restarted || newSM || l.Up() && !old.Up() {
+		h.JoinedAt, h.Joined = now, false
+	}
+}
+
+// Rejoining reports whether ports of the link's subnet, ours perhaps, may be out of their groups.
+func (h *Hearing) Rejoining(now mono.Time) bool { return now < h.RejoiningUntil }
+
+// CouldHear reports whether an answer to what was asked at t would have come.
+func (h *Hearing) CouldHear(t mono.Time) bool {
+	return t >= h.JoinedAt && !h.Rejoining(t) && (h.Joined || !h.SA.Unheard)
+}
