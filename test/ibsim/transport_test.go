@@ -46,6 +46,8 @@ type transport struct {
 	conn   *net.UnixConn
 	smLID  uint16
 	client atomic.Pointer[sa.Client]
+	// crowd, if set, has clients that share the port. A byte of the TID tells them apart.
+	crowd atomic.Pointer[[]*member]
 }
 
 func attach(b *testing.B, simulator, host string) *transport {
@@ -115,8 +117,12 @@ func (t *transport) Send(mad []byte) error {
 func (t *transport) read() {
 	var p packet
 	for binary.Read(t.conn, binary.BigEndian, &p) == nil {
-		if p.Status == 0 {
-			t.client.Load().Deliver(p.MAD[:min(p.Len, uint64(len(p.MAD)))])
+		switch mad, crowd := p.MAD[:min(p.Len, uint64(len(p.MAD)))], t.crowd.Load(); {
+		case p.Status != 0:
+		case crowd != nil:
+			(*crowd)[mad[offMember]].deliver(mad)
+		default:
+			t.client.Load().Deliver(mad)
 		}
 	}
 }
