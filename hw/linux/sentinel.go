@@ -12,6 +12,8 @@ import (
 const (
 	firstRejoinDelay = 500 * time.Millisecond // lets IPoIB rejoin first
 	maxRejoinDelay   = 30 * time.Second
+	// rejoinTime is how long after an alarm the delay stays short, so that a second restart is not missed.
+	rejoinTime = time.Minute
 )
 
 // A sentinel notices when an SM asks a port to register again, which neither
@@ -36,13 +38,16 @@ func sentinelFor(iface *hw.Interface) sentinel {
 // run calls alarm for each cancelled membership, until ctx ends. It calls blind
 // when it has failed for a while to get one.
 func (s sentinel) run(ctx context.Context, alarm func(), blind func(error)) {
+	var alarmed time.Time
 	for delay := firstRejoinDelay; ; delay = min(2*delay, maxRejoinDelay) {
 		switch err := s.holdUntilCancelled(ctx); {
 		case ctx.Err() != nil:
 			return
 		case err == nil:
 			alarm()
-			delay = firstRejoinDelay
+			alarmed, delay = time.Now(), firstRejoinDelay
+		case time.Since(alarmed) < rejoinTime:
+			delay = time.Second
 		case delay == maxRejoinDelay:
 			blind(err)
 		}

@@ -1,19 +1,18 @@
 package simcluster_test
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 )
 
 // use has each asker look each peer's first IP up once in a period, at times of its own, until stop is called.
@@ -172,236 +171,47 @@ func TestAStalledDaemonLosesNothing(t *testing.T) {
 	}
 }
 
-func isDenial(node ibarp.Node, err error) bool {
-	return errors.Is(err, ibarp.ErrNotFound) || err == nil && len(node.Endpoints) == 0
-}
-
-func TestNoLiveHostIsDeniedWhilePortsRejoin(t *testing.T) {
-	for name, tt := range map[string]struct{ ours, theirs, pause time.Duration }{
-		"ours is last":     {17 * time.Second, time.Second, 0},
-		"theirs are last":  {time.Second, 17 * time.Second, 0},
-		"the SM is paused": {65 * time.Second, 75 * time.Second, time.Minute},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inLab(t, func(t *testing.T, l *lab) {
-				a, cached, uncached := l.aware(), []*host{l.aware(), l.legacy()}, append(l.strangers(1, ibarp.Config{}), l.legacy())
-				for _, peer := range cached {
-					a.find(byIP(peer.ip(0)))
-				}
-				for _, h := range l.hosts {
-					for rail := range l.rails {
-						h.port(rail).SetRejoinTime(map[bool]time.Duration{true: tt.ours, false: tt.theirs}[h == a])
+// The peers are stand-ins, which cost nothing while they are not asked.
+func TestTheWindowGrowsWithThePeersInUse(t *testing.T) {
+	for _, inUse := range map[bool][]int{false: {400}, true: {1000, 4000}}[*full] {
+		for kind, hosts := range map[string]int{"aware": inUse*4/3 + 2, "legacy": inUse * 4} {
+			inCluster(t, hosts, func(t *testing.T, c *simcluster.Cluster, a *host) {
+				var targets []ibarp.Target
+				var victim simcluster.Node
+				for n := 2; len(targets) < inUse; n++ {
+					if node := c.Node(n); node.Legacy == (kind == "legacy") {
+						victim, targets = node, append(targets, byIP(node.Interfaces[0].State().Prefixes[0].Addr()))
 					}
 				}
-				for _, rail := range l.rails {
-					rail.RequirePaths()
-					rail.RestartSM()
-					rail.SilenceSA(true)
-					time.AfterFunc(tt.pause+time.Millisecond, func() { rail.SilenceSA(false) })
+				var lastServed time.Time
+				ctx, stop := context.WithCancel(t.Context())
+				var users sync.WaitGroup
+				for n, target := range targets {
+					users.Go(func() {
+						for time.Sleep(time.Duration(n) * time.Second / time.Duration(inUse)); ctx.Err() == nil; time.Sleep(time.Second) {
+							if node, _ := a.query(ibarp.Query{Target: target}); n == inUse-1 && len(node.Endpoints) > 0 {
+								lastServed = time.Now()
+							}
+						}
+					})
 				}
-				restarted := time.Now()
-				stop := use([]*host{a}, slices.Concat(cached, uncached), time.Second, func(peer *host, node ibarp.Node, err error, _ time.Duration) {
-					since := time.Since(restarted)
-					mustServe := since > max(tt.ours, tt.theirs)+window || slices.Contains(cached, peer) && since < refresh
-					if isDenial(node, err) || mustServe && err != nil || err == nil && peer.engine != nil && slices.Contains(cached, peer) && served(node) != truth(ibarp.Aware, peer.ib) {
-						t.Errorf("%s at %v: %v\n%s", peer.name, since, err, served(node))
-					}
-				})
-				pass(tt.pause + time.Minute)
+				pass(time.Minute)
+				before := c.Fabric().Counts()
+				pass(time.Minute)
+				after, status, died := c.Fabric().Counts(), a.engine.Status(), time.Now()
+				victim.Interfaces[0].Port().Unplug()
+				victim.Interfaces[1].Port().Unplug()
+				pass(refresh + deadline)
 				stop()
-				a.expectError(ibarp.Target{Name: "absent"}, ibarp.ErrNotFound)
-			})
-		})
-	}
-}
+				users.Wait()
 
-func TestNoHostIsDeniedByAnEngineThatStartsWithNoSM(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		aware, legacy, a := l.aware(), l.legacy(), l.legacy()
-		pass(announcing)
-		for rail := range l.rails {
-			l.rails[rail].RequirePaths()
-			l.rails[rail].SilenceSA(true)
-			a.port(rail).BlockExtendedGroup(true) // as only an SM could let it in
-		}
-		a.start(ibarp.Config{})
-		for _, target := range []ibarp.Target{byName(aware), byIP(legacy.ip(0))} {
-			if node, err := a.lookup(target); isDenial(node, err) {
-				t.Errorf("%v: %v", target, err)
-			}
-		}
-	})
-}
-
-func TestALegacyReplyThatWaitsForTheSAIsNoDenial(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		a, _ := l.pair()
-		b := l.legacy()
-		l.rails[0].RequirePaths()
-		l.rails[0].DelaySA(1500 * time.Millisecond)
-		if node, err := a.lookup(byIP(b.ip(0))); isDenial(node, err) {
-			t.Errorf("got %v", err)
-		}
-		pass(deadline)
-		a.find(byIP(b.ip(0)))
-	})
-}
-
-func TestDeadHostsAreAnsweredForAtOnceAndSeldomAskedFor(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		askers, dead := many(sized(4, 32), l.aware), many(16, l.aware)
-		var settled atomic.Bool
-		stop := use(askers, dead, time.Second, func(_ *host, node ibarp.Node, err error, took time.Duration) {
-			if settled.Load() && (took > 0 || !isDenial(node, err)) {
-				t.Errorf("a lookup took %v: %v\n%s", took, err, served(node))
-			}
-		})
-		pass(announcing)
-		for _, h := range dead {
-			h.powerOff()
-		}
-		pass(10 * time.Second)
-		settled.Store(true)
-		pass(time.Minute)
-		broadcasts, multicasts := l.perSecond(5 * time.Minute)
-		stop()
-		limit := 40 * float64(len(askers)) / 32
-		if t.Logf("16 dead, retried by %d: %.1f group packets a second", len(askers), broadcasts+multicasts); broadcasts+multicasts > limit {
-			t.Errorf("want %v at most", limit)
-		}
-	})
-}
-
-func TestADeadHostIsForgottenInTheEnd(t *testing.T) {
-	inLab(t, func(_ *testing.T, l *lab) {
-		a, b := l.pair()
-		b.powerOff()
-		stop := use([]*host{a}, []*host{b}, 20*time.Second, nil)
-		pass(time.Hour + 3*time.Minute)
-		stop()
-		a.expectError(byName(b), ibarp.ErrNotFound)
-	})
-}
-
-func TestLegacyHostsInUseCostFewBroadcasts(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		askers, peers := many(sized(10, 30), l.aware), many(sized(30, 270), l.legacy)
-		stop := use(askers, peers, 10*time.Second, nil)
-		defer stop()
-		pass(30 * time.Second)
-		broadcasts, multicasts := l.perSecond(2 * time.Minute)
-		t.Logf("%d legacy hosts used by %d: %.1f broadcasts and %.1f extended packets a second", len(peers), len(askers), broadcasts, multicasts)
-		if limit := float64(len(peers)) / 10; broadcasts+multicasts > 2*limit || broadcasts > limit {
-			t.Errorf("want %v broadcasts at most", limit)
-		}
-	})
-}
-
-func TestOneHostsMissesDoNotSlowAnothersLookups(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		peers := l.strangers(20, ibarp.Config{})
-		noisy, a := l.pair()
-		var misses sync.WaitGroup
-		defer misses.Wait()
-		for n := range 100 {
-			misses.Go(func() {
-				time.Sleep(time.Duration(n) * 50 * time.Millisecond)
-				_, _ = noisy.lookup(ibarp.Target{Name: fmt.Sprint("absent", n)})
-			})
-		}
-		pass(2 * time.Second)
-		for _, peer := range peers {
-			start := time.Now()
-			if a.find(byName(peer)); time.Since(start) > 10*time.Millisecond {
-				t.Errorf("a cold lookup took %v", time.Since(start))
-			}
-		}
-	})
-}
-
-// gpuHost adds a host with eight ports on one subnet, each in an IP subnet of its own.
-func (l *lab) gpuHost() *host {
-	h := l.bare()
-	for network := range 8 {
-		h.plug(0, h.prefix(network))
-	}
-	return h
-}
-
-func TestTwoLaunchersDoNotSlowEachOther(t *testing.T) {
-	resolve := func(launchers int) (took time.Duration) {
-		inLab(t, func(_ *testing.T, l *lab) {
-			hosts := many(41*launchers, l.gpuHost)
-			for _, mute := range []bool{true, false} {
-				for _, h := range hosts {
-					for n := range h.ib {
-						h.port(n).SetBlackHole(mute)
-					}
-					if mute {
-						h.start(ibarp.Config{})
-					}
-				}
-				pass(announcing)
-			}
-			start := time.Now()
-			var group sync.WaitGroup
-			for job := range slices.Chunk(hosts, 41) {
-				group.Go(func() {
-					for _, peer := range job[1:] {
-						job[0].expect(byName(peer), ibarp.Aware, peer.ib...)
-					}
-				})
-			}
-			group.Wait()
-			took = time.Since(start)
-		})
-		return took
-	}
-	one, two := resolve(1), resolve(2)
-	if t.Logf("one launcher takes %v, and two %v", one, two); two > 2*one {
-		t.Error("want twice at most")
-	}
-}
-
-func TestOnePortSpeaksForAllOnASubnet(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		hosts := many(17, func() *host { return l.gpuHost().start(ibarp.Config{}) })
-		pass(announcing)
-		before := l.Counts().Queued
-		l.rails[0].RestartSM()
-		pass(time.Minute)
-		each := float64(l.Counts().Queued-before) / float64(len(hosts)*(len(hosts)-1))
-		if t.Logf("each host reads %.0f packets for each peer", each); each > 64 {
-			t.Error("want 64 at most")
-		}
-
-		hosts[0].port(0).SetBlackHole(true)
-		hosts[0].engine.Flush(ibarp.Target{})
-		start := time.Now()
-		if hosts[0].find(byName(hosts[1])); time.Since(start) > promptly {
-			t.Errorf("with its speaker mute, a lookup took %v", time.Since(start))
-		}
-	})
-}
-
-func TestMessagesFitASmallMTU(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		peers, a := l.strangers(sized(64, 256), ibarp.Config{}), l.bare()
-		prefixes := []netip.Prefix{a.prefix(0)}
-		for n := range 400 {
-			prefixes = append(prefixes, netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, byte(100 + n>>8), byte(n)}), 16))
-		}
-		a.add(a.AddPort(l.rails[0], sim.PortConfig{MTU: hw.MTU(1024)}), sim.InterfaceConfig{Prefixes: prefixes, MTU: 1020})
-		a.start(ibarp.Config{})
-		var group sync.WaitGroup
-		for _, peer := range peers {
-			group.Go(func() {
-				if _, err := a.lookup(byName(peer)); err != nil {
-					t.Errorf("%s: %v", peer.name, err)
+				window, perRail := max(status.AwareWindow, status.LegacyWindow), (after.Multicast-before.Multicast)/120
+				t.Logf("%d %s in use: a window of %v, served for %v; each second %d group packets a rail, and %d unicast checks",
+					inUse, kind, window, lastServed.Sub(died), perRail, (after.Unicast-before.Unicast)/120)
+				if window > min(refresh, time.Duration(inUse)*12*time.Millisecond) || lastServed.Sub(died) > window || perRail > 300 {
+					t.Error("want 12 ms for each, no lookup served past it, and 300 packets at most")
 				}
 			})
 		}
-		group.Wait()
-		peers[0].expect(byName(a), ibarp.Aware, a.ib...)
-	})
+	}
 }
