@@ -192,6 +192,27 @@ func TestVirtualFunctionsWaitForTheirGUIDs(t *testing.T) {
 	same(t, "served", m.served(nil, ipoib(0, 0xb), ipoib(1, 0xa), ipoib(2, 0xc)), "ib0@vf1/1 ib1@vf0/1 ib2@vf1/1")
 }
 
+func TestVirtualFunctionsAreToldFromAdapters(t *testing.T) {
+	for name, tt := range map[string]struct {
+		files   []string
+		virtual bool
+	}{
+		"on its host":           {[]string{"physfn/vendor", "0x8086"}, true},
+		"in a guest":            {[]string{"vendor", "0x15b3", "device", "0x101c"}, true},
+		"an adapter":            {[]string{"vendor", "0x15b3", "device", "0x101b"}, false},
+		"another vendor's 101c": {[]string{"vendor", "0x1077", "device", "0x101c"}, false},
+	} {
+		m := machine{}
+		m.port("hca", 1)
+		for pair := range slices.Chunk(tt.files, 2) {
+			m.set(devicesDir+"/hca/device/"+pair[0], pair[1])
+		}
+		if ports, err := m.tree().ports(); len(ports) != 1 || ports[0].Virtual != tt.virtual {
+			t.Errorf("%s: got %+v, %v", name, ports, err)
+		}
+	}
+}
+
 func TestOnlyActivePortsWithALIDAreUp(t *testing.T) {
 	for change, up := range map[[2]string]bool{
 		{"state", "1: DOWN"}: false, {"state", "2: INIT"}: false, {"state", "3: ARMED"}: false, {"state", "5: ACTIVE_DEFER"}: true,

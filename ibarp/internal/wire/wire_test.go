@@ -57,6 +57,14 @@ var (
 		11 0010 fd000000000000000000000000000005
 		12 0008 0002c90300001111
 		13 0007 066e6f64653036`)
+	announcement = unhex(`
+		0020 0800 1c 04 0002
+		90 000048 fe80000000000000 0002c9030008a25b 0002c9030008a25a  00000000
+		00 000000 0000000000000000 0000000000000000 0000000000000000  00000000
+		01
+		01 0011 1122334455667788 00000007 0000 00 01 05
+		07 0010 0002c9030008a25a 0002c9030008a25c
+		03 001e 80000048fe800000000000000002c9030008a25b 0228 1000 000186a0 00 03`)
 	goodbye = unhex(`
 		0020 0800 1c 04 0002
 		90 000048 fe80000000000000 0002c9030008a25b 0002c9030008a25a  00000000
@@ -84,6 +92,13 @@ func TestGoldenBytes(t *testing.T) {
 				},
 				{Addr: addr(0x80, 0x49, 0x0002c9030008a25a)},
 			}},
+		}},
+		{announcement, Message{
+			Kind: Announcement, Unprompted: true, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
+			Record: Record{
+				Incarnation: 0x1122334455667788, Sequence: 7, DownPorts: []hw.GUID{0x0002c9030008a25a, 0x0002c9030008a25c},
+				Endpoints: []Endpoint{{Addr: addr(0x80, 0x48, 0x0002c9030008a25b), LID: 552, MTU: 4096, Rate: 100 * hw.Gbps, Up: true, Virtual: true}},
+			},
 		}},
 		{goodbye, Message{
 			Kind: Goodbye, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
@@ -135,6 +150,7 @@ func TestBadPacketsAreRefused(t *testing.T) {
 		"name with a newline":      add("02 0002 610a"),
 		"reserved name":            add("02 0002 6970"),
 		"half an IP":               add("04 0002 0a00"),
+		"half a down port":         add("07 0004 0002c903"),
 		"IP before any endpoint":   slices.Concat(goodbye, unhex("04 0004 0a000002")),
 		"live with multicast LID":  add("03 001e 80000050fe800000000000000002c9030008a25b c000 1000 000186a0 00 01"),
 		"service with no address":  add("06 000c 0000 00000000 00000000 6b76"),
@@ -228,7 +244,7 @@ func TestRecordsPastTheLimits(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	for _, seed := range [][]byte{standardRequest, extendedRequest, goodbye} {
+	for _, seed := range [][]byte{standardRequest, extendedRequest, announcement, goodbye} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, packet []byte) {
