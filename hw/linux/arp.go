@@ -3,8 +3,7 @@ package linux
 import (
 	"encoding/binary"
 	"errors"
-	"os"
-	"sync"
+	"sync/atomic"
 
 	"github.com/mdlayher/socket"
 	"golang.org/x/sys/unix"
@@ -29,8 +28,8 @@ type arpSocket struct {
 	id hw.InterfaceID
 	// unicast is apart, since IPoIB holds on to the packets for a port that has no path.
 	// They stay charged to their socket, and in the end it takes no more.
-	mu      sync.Mutex
-	unicast *rawSocket
+	unicast atomic.Pointer[rawSocket]
+	clogged atomic.Bool
 }
 
 func openARP(id hw.InterfaceID, group hw.Addr) (*arpSocket, error) {
@@ -45,7 +44,25 @@ func openARP(id hw.InterfaceID, group hw.Addr) (*arpSocket, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &arpSocket{rawSocket: raw, id: id}, nil
+	s := &arpSocket{rawSocket: raw, id: id}
+	if err := s.renewUnicast(); err != nil {
+		raw.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// renewUnicast is not for senders to call, whose threads may be in another network namespace.
+func (s *arpSocket) renewUnicast() error {
+	fresh, err := openRaw(unix.AF_PACKET, 0, func(*socket.Conn) error { return nil })
+	if err != nil {
+		return err
+	}
+	if old := s.unicast.Swap(&fresh); old != nil {
+		old.close()
+	}
+	s.clogged.Store(false)
+	return nil
 }
 
 func arpEndpoint(id hw.InterfaceID) *unix.SockaddrLinklayer {
@@ -82,38 +99,16 @@ func (s *arpSocket) send(to hw.Addr, arp []byte) error {
 	if to.IsMulticast() {
 		return s.sendTo(frame, arpEndpoint(s.id))
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.unicast != nil {
-		if err := s.unicast.sendTo(frame, arpEndpoint(s.id)); !errors.Is(err, unix.EAGAIN) {
-			return err
-		}
+	err := s.unicast.Load().sendTo(frame, arpEndpoint(s.id))
+	if errors.Is(err, unix.EAGAIN) {
+		s.clogged.Store(true)
 	}
-	select {
-	case <-s.closed:
-		return os.ErrClosed
-	default:
-	}
-	fresh, err := openRaw(unix.AF_PACKET, 0, func(*socket.Conn) error { return nil })
-	if err != nil {
-		return err
-	}
-	s.replaceUnicast(&fresh)
-	return fresh.sendTo(frame, arpEndpoint(s.id))
-}
-
-func (s *arpSocket) replaceUnicast(with *rawSocket) {
-	if s.unicast != nil {
-		s.unicast.close()
-	}
-	s.unicast = with
+	return err
 }
 
 func (s *arpSocket) close() {
 	s.rawSocket.close()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.replaceUnicast(nil)
+	s.unicast.Load().close()
 }
 
 // read delivers packets until the socket is closed.

@@ -32,6 +32,9 @@ func (h *Host) attach(a *attachment, iface *hw.Interface) (*attachment, error) {
 			return nil, err
 		}
 	}
+	if a.arp.clogged.Load() {
+		_ = a.arp.renewUnicast() // or else at the next look
+	}
 	addr := iface.Addr
 	a.addr.Store(&addr)
 	if s := sentinelFor(iface); s != a.sentinel {

@@ -120,7 +120,13 @@ func (h *Host) Send(from hw.InterfaceID, to hw.Addr, arp []byte) error {
 	if len(arp) > hw.MaxARPLen {
 		return fmt.Errorf("an ARP packet of %d bytes exceeds the limit of %d", len(arp), hw.MaxARPLen)
 	}
-	return h.sendOn(from, func(a *attachment) error { return a.arp.send(to, arp) })
+	return h.sendOn(from, func(a *attachment) error {
+		err := a.arp.send(to, arp)
+		if a.arp.clogged.Load() {
+			h.lookAgain()
+		}
+		return err
+	})
 }
 
 // Solicit implements hw.Neighbours.

@@ -3,8 +3,10 @@
 package host
 
 import (
+	"errors"
 	"os"
 	"slices"
+	"syscall"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -188,4 +190,23 @@ func TestCloseReleasesEverything(t *testing.T) {
 	if after := descriptors(); after > before {
 		t.Errorf("%d descriptors are open, and %d were", after, before)
 	}
+}
+
+// IPoIB holds on to the packets for each port to which it has no path.
+func TestUnicastToAbsentPortsBlocksNothingElse(t *testing.T) {
+	fabric, sm := rig.Start(t)
+	a, b := attach(t, fabric.Host("a")), attach(t, fabric.Host("b"))
+	from, to := a.up("ib0"), b.up("ib0")
+	carryAll(a.node, from, b.node, to, "before")
+
+	sm.Pause()
+	defer sm.Resume()
+	var err error
+	for port := hw.GUID(1); err == nil && port <= 2000; port++ {
+		err = a.host.Send(from.ID, hw.Addr{QPN: to.Addr.QPN, GID: hw.NewGID(hw.DefaultPrefix, port)}, labelled("held", 1000))
+	}
+	if !errors.Is(err, syscall.EAGAIN) {
+		t.Fatalf("the socket has not filled up: %v", err)
+	}
+	carryAll(a.node, from, b.node, to, "after")
 }

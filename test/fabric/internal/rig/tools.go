@@ -19,8 +19,13 @@ func (h *Host) Rping(peer *Host, address string) {
 		}
 		return nil
 	})
-	if output := h.Run("rping", "-c", "-a", address, "-C", "2", "-V", "-v"); !strings.Contains(output, "rdma-ping-1:") {
-		h.t.Fatalf("rping from %s to %s moved no data:\n%s", h.Name, address, output)
+	client := h.start("rping", "-c", "-a", address, "-C", "2", "-V", "-v")
+	status, output := client.Wait(), client.Output()
+	// Once it has succeeded, rping closes its event channel under the thread that reads it.
+	// If that thread then runs before the process has ended, it exits with this complaint.
+	racedItsOwnExit := strings.Contains(output, "rdma_get_cm_event: Bad file descriptor") && !strings.Contains(output, "mismatch")
+	if status != 0 && !racedItsOwnExit || !strings.Contains(output, "rdma-ping-1:") {
+		h.t.Fatalf("rping from %s to %s failed, with status %d:\n%s", h.Name, address, status, output)
 	}
 }
 
