@@ -103,6 +103,8 @@ func (r *reporter) reportSA(from *self.Link, news paths.News, dgid slog.Attr) {
 	switch {
 	case news.FellSilent:
 		r.log(slog.LevelWarn, "the SA does not answer; is a subnet manager running?", slog.String("interface", from.Name))
+	case news.Declined != nil:
+		r.log(slog.LevelWarn, news.Declined.Error(), slog.String("interface", from.Name), dgid)
 	case news.SpokeAgain:
 		r.log(slog.LevelInfo, "the SA answers again", slog.String("interface", from.Name))
 	}

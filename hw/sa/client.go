@@ -122,9 +122,9 @@ func (c *Client) Deliver(datagram []byte) {
 	case response.Status == mad.StatusOK && !answers(response.Path, a.query):
 		c.stats.Malformed++
 	case response.Status == mad.StatusBusy || response.Status == mad.StatusNoResources:
-		c.pace.answered(response.TID, a.sentAt, true) // the next retry is the backoff that such an SA asks for
+		c.pace.answered(response.TID, a, true) // the next retry is the backoff that such an SA asks for
 	default:
-		c.pace.answered(response.TID, a.sentAt, false)
+		c.pace.answered(response.TID, a, false)
 		c.land(a.flight, outcomeOf(response))
 	}
 }

@@ -31,6 +31,8 @@ type flight struct {
 type attempt struct {
 	*flight
 	sentAt time.Time
+	// among is how many flights then awaited an answer.
+	among int
 }
 
 type outcome struct {
@@ -45,7 +47,7 @@ func outcomeOf(r mad.Response) outcome {
 	case mad.StatusNoRecords, mad.StatusInvalidGID:
 		return outcome{err: hw.ErrNoPath}
 	}
-	return outcome{err: fmt.Errorf("%w: it refused the query with status %#04x", hw.ErrSASilent, r.Status)}
+	return outcome{err: fmt.Errorf("%w with status %#04x", hw.ErrSADeclined, r.Status)}
 }
 
 // abandoned asks the contexts themselves, as their goroutines may not have woken

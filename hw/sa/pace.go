@@ -28,9 +28,9 @@ type pace struct {
 	heardAt time.Time
 }
 
-func (p *pace) answered(tid mad.TID, sentAt time.Time, busy bool) {
+func (p *pace) answered(tid mad.TID, a attempt, busy bool) {
 	now := time.Now()
-	took := now.Sub(sentAt)
+	took := now.Sub(a.sentAt)
 	if p.heardAt.IsZero() {
 		p.roundTrip, p.spread = took, took/2
 	}
@@ -42,7 +42,7 @@ func (p *pace) answered(tid mad.TID, sentAt time.Time, busy bool) {
 	switch {
 	case took < slowAnswer && !busy:
 		p.window = min(p.window+1, p.widest)
-	case !sentAt.Before(p.narrowedAt): // or it says nothing of the present window
+	case a.among > p.window/2 && !a.sentAt.Before(p.narrowedAt): // or it says nothing of the present window
 		p.window, p.narrowedAt = max(p.window/2, min(narrowest, p.widest)), now
 	}
 }

@@ -94,7 +94,7 @@ func (c *Client) send(f *flight) {
 	c.lastTID++
 	request := mad.Request{TID: c.lastTID, SGID: f.query.SGID, DGID: f.query.DGID, PKey: f.query.PKey}
 	f.tids, f.sentAt, f.jitter = append(f.tids, request.TID), time.Now(), 1+jitterShare*(2*c.random.Float64()-1)
-	c.pending[request.TID] = attempt{f, f.sentAt}
+	c.pending[request.TID] = attempt{f, f.sentAt, len(c.sent)}
 	c.stats.Sent++
 	if len(f.tids) > 1 {
 		c.stats.Retries++

@@ -158,7 +158,7 @@ func TestAStalledDaemonLosesNothing(t *testing.T) {
 			if _, err := b.engine.Publish("", ibarp.Service{Name: "kv", Port: 7000}); err != nil {
 				t.Fatal(err)
 			}
-			pass(refresh - time.Second)
+			pass(announcing + refresh) // so that the next lookup starts a check
 			b.Stall(stall)
 			for start := time.Now(); time.Since(start) < 40*time.Second; pass(250 * time.Millisecond) {
 				node, since := a.find(byName(b)), time.Since(start)
@@ -169,6 +169,23 @@ func TestAStalledDaemonLosesNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+// After so long, only the SA can vouch for its LIDs, so it is legacy until it speaks.
+func TestADaemonThatStallsAfterALongQuietKeepsItsServices(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.pair()
+		if _, err := b.engine.Publish("", ibarp.Service{Name: "kv", Port: 7000}); err != nil {
+			t.Fatal(err)
+		}
+		pass(time.Hour)
+		b.Stall(2500 * time.Millisecond)
+		if node := a.expect(byName(b), ibarp.Legacy, b.ib...); len(node.Endpoints[0].Services) != 1 {
+			t.Errorf("got %+v", node)
+		}
+		pass(window)
+		a.expect(byName(b), ibarp.Aware, b.ib...)
+	})
 }
 
 // The peers are stand-ins, which cost nothing while they are not asked.

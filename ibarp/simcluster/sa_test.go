@@ -110,14 +110,62 @@ func TestASlowSAIsAskedOnceForEachPath(t *testing.T) {
 }
 
 func TestNothingIsDerivedUnaskedUnderAQoSPolicy(t *testing.T) {
-	j := startJob(t, 64, ibarp.PathsAuto, func(l *lab) {
-		for n := 0; n < len(l.hosts); n += 8 {
-			l.hosts[n].port(0).SetSL(3)
-			l.hosts[n].port(1).SetSL(3)
+	size := sized(80, 256)
+	for name, isApart := range map[string]func(n int) bool{
+		"every eighth": func(n int) bool { return n%8 == 0 },
+		"one rack":     func(n int) bool { return n >= size-16 },
+		"one host":     func(n int) bool { return n == 47 },
+	} {
+		j := startJob(t, size, ibarp.PathsAuto, func(l *lab) {
+			for n, h := range l.hosts {
+				if isApart(n) {
+					h.port(0).SetSL(3)
+					h.port(1).SetSL(3)
+				}
+			}
+		})
+		if j.failed+j.wrong+j.derived > 0 {
+			t.Errorf("%s: want every path from the SA", name)
+		}
+	}
+}
+
+func TestPeersThatALookupReachesLastAreSampledToo(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, peers := l.legacy().start(ibarp.Config{Paths: ibarp.PathsAuto}), many(64, l.aware)
+		pass(announcing)
+		for _, peer := range peers[40:] {
+			peer.port(0).SetSL(3)
+		}
+		l.rails[0].DelaySA(300 * time.Millisecond)
+		for _, peer := range peers {
+			a.expectRoutes(byName(peer), peer.ib...)
 		}
 	})
-	if j.failed+j.wrong+j.derived > 0 {
-		t.Error("want every path from the SA")
+}
+
+func TestNothingIsDerivedFromALIDThatWasAdvertisedBeforeAnSMRestart(t *testing.T) {
+	for _, mode := range []ibarp.PathMode{ibarp.PathsAuto, ibarp.PathsDerive} {
+		inLab(t, func(t *testing.T, l *lab) {
+			a, peers := l.legacy().start(ibarp.Config{Paths: mode}), many(40, l.aware)
+			pass(announcing)
+			x, y := peers[38], peers[39]
+			for rail := range l.rails {
+				x.port(rail).SetRejoinTime(25 * time.Second)
+				y.port(rail).SetRejoinTime(25 * time.Second)
+				l.rails[rail].DelaySA(300 * time.Millisecond)
+				l.rails[rail].RestartSM()
+			}
+			xLID, yLID := x.ib[0].State().Port.LID, y.ib[0].State().Port.LID
+			x.port(0).SetLID(yLID)
+			y.port(0).SetLID(xLID)
+			pass(time.Second)
+			for _, peer := range peers[:38] {
+				a.expectRoutes(byName(peer), peer.ib...)
+			}
+			_, _ = a.routes(byName(x)) // which may be spent on checking it
+			a.expectRoutes(byName(x), x.ib...)
+		})
 	}
 }
 
@@ -156,6 +204,16 @@ func TestAnSAThatTakesSecondsStillGivesPaths(t *testing.T) {
 		before := l.queries()
 		if a.expectRoutes(byName(peers[0]), peers[0].ib...); l.queries() > before || a.log.count("SA") > 0 {
 			t.Errorf("slowness was taken for a new SM:\n%s", &a.log)
+		}
+
+		crowd := many(24, l.aware)
+		pass(announcing)
+		for _, peer := range crowd {
+			go func() { _, _ = a.routes(byName(peer)) }()
+		}
+		pass(5 * time.Second)
+		for _, peer := range crowd {
+			a.expectRoutes(byName(peer), peer.ib...)
 		}
 	})
 }

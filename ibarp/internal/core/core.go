@@ -4,6 +4,7 @@
 package core
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -104,11 +105,18 @@ func (c *Core) settle() {
 }
 
 // Due returns when Tick next has work.
-func (c *Core) Due() mono.Time { return min(c.Cache.Due(), c.Prober.Due()) }
+func (c *Core) Due() mono.Time {
+	due := min(c.Cache.Due(), c.Prober.Due())
+	for _, l := range c.Self.Links {
+		due = min(due, cmp.Or(l.TrialAt, due))
+	}
+	return due
+}
 
 // Tick stops after a batch of the work that is due, so that lookups get a turn in between.
 func (c *Core) Tick() {
 	const batch = 64
+	c.awaitSM()
 	c.judgeSA()
 	for n := 0; n < batch && c.Due() <= c.Now; n++ {
 		if c.Prober.Due() <= c.Cache.Due() {
@@ -132,7 +140,7 @@ func (c *Core) Receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) neigh
 	if a.Link == nil || c.Self.Usable() != nil {
 		return DropNotReady
 	}
-	a.Link.Count(by)
+	a.Link.Count(c.Now, by)
 	if own := c.Self.Links.With(a.Sender); own != nil {
 		if by == hw.Multicast {
 			c.Prober.Echo(c.Now, own, a.Link)
@@ -141,6 +149,9 @@ func (c *Core) Receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) neigh
 	}
 	if a.Identified() {
 		c.Prober.Hear(c.Now, a)
+		if a.Uneven && c.Table(a.Link).HeardUneven(c.Now) {
+			c.Board.ChangeAll()
+		}
 	}
 	return c.Cache.Receive(c.Now, a)
 }
@@ -175,6 +186,7 @@ func (c *Core) Apply(changes []self.Change) (leftPartition bool) {
 			c.Table(l).Doubt(c.Now)
 			c.Prober.Announce(c.Now, l.Partition)
 		case self.Reregistered:
+			c.Prober.ForgetMisses()
 			c.Table(l).Doubt(c.Now)
 			c.Prober.Reannounce(c.Now, l)
 		case self.LinkGone:

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -20,8 +21,31 @@ func (c *Core) Table(l *self.Link) *paths.Table {
 	if i := slices.IndexFunc(c.tables, func(t *paths.Table) bool { return startsAt(t, l) }); i >= 0 {
 		return c.tables[i]
 	}
-	c.tables = append(c.tables, paths.New(l.Port.ID, l.Addr.GID, c.config.Derive, &c.work.SA))
-	return c.tables[len(c.tables)-1]
+	t := paths.New(l.Port.ID, l.Addr.GID, c.config.Derive, &c.work.SA)
+	t.Peers, c.tables = c.peersOf(t), append(c.tables, t)
+	return t
+}
+
+// peersOf yields, of a bounded number of nodes, the live ports that a table could derive paths to.
+func (c *Core) peersOf(t *paths.Table) iter.Seq[paths.Peer] {
+	return func(yield func(paths.Peer) bool) {
+		left := 1024
+		for n := range c.Cache.Index.Nodes() {
+			for _, l := range c.Self.Links {
+				for ep := range n.Listed(l.Partition) {
+					if !startsAt(t, l) || !ep.Live() {
+						continue
+					}
+					if peer := c.Peer(ep, l); peer.Derivable && !yield(peer) {
+						return
+					}
+				}
+			}
+			if left--; left == 0 {
+				return
+			}
+		}
+	}
 }
 
 func (c *Core) resetPaths() {
@@ -50,7 +74,7 @@ func (c *Core) Peer(ep *neigh.Endpoint, from *self.Link) paths.Peer {
 		contact := ep.Contact(from)
 		ambiguous := slices.ContainsFunc(c.Self.Links, func(l *self.Link) bool { return l != from && ep.Contact(l).Covers })
 		peer.LID, peer.MTU, peer.Rate, peer.Virtual = ep.LID, ep.MTU, ep.Rate, ep.Virtual
-		peer.Derivable = (contact.Heard || contact.Covers && !ambiguous) && !c.Cache.SharesLID(ep, from)
+		peer.Derivable = (contact.Heard || contact.Covers && !ambiguous) && !c.Cache.SharesLID(ep, from) && ep.Heard >= c.Table(from).Doubted
 	}
 	return peer
 }
@@ -79,6 +103,16 @@ func (c *Core) trySA(links []*self.Link) {
 	for _, l := range links {
 		if !c.config.NoPaths && l.Up() {
 			c.Table(l).Try(c.Now, l.PKey)
+		}
+	}
+}
+
+// awaitSM finds out when a new SM begins its work, on the links that have heard no sign of it.
+func (c *Core) awaitSM() {
+	for _, l := range c.Self.Links {
+		if l.TrialAt != 0 && l.TrialAt <= c.Now {
+			l.Tried(c.Now)
+			c.trySA([]*self.Link{l})
 		}
 	}
 }
@@ -113,9 +147,15 @@ func (c *Core) PathAnswered(f *paths.Fetch, answer hw.Path, err error) (*self.Li
 		if news.SpokeAgain && startsAt(f.Table, l) {
 			l.SMReturned(news.SilentUntil)
 		}
+		if news.Stored && startsAt(f.Table, l) {
+			l.SMWorks(c.Now)
+		}
 		if news.Stored && asked(l) {
 			c.Cache.PathAnswered(c.Now, l, f.Dest.GID, answer.DLID, news.Moved && l == from)
 		}
+	}
+	if news.Uneven {
+		c.Prober.TellUneven(c.Now, from)
 	}
 	c.Board.Change(view.Subject(ep.Port()))
 	if news.Moved || news.Mismatch || news.SpokeAgain {

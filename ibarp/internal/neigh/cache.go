@@ -34,6 +34,8 @@ type Cache struct {
 	agenda        mono.Agenda
 	changes       Changes
 	aware, legacy census
+	// releaseUntil is how long a node of the release counts as present.
+	releaseUntil mono.Time
 }
 
 // Pending tells which questions are being asked.

@@ -99,8 +99,8 @@ func (ep *Endpoint) appendUnicast(to []Unicast, links self.Links) []Unicast {
 func (c *Cache) askFor(ep *Endpoint, ip netip.Addr, reason Reason) Need {
 	need := Need{Question: WhoHas(ip, ep.Partition), Reason: reason}
 	if l := ep.LinkTo(c.self.Links); l != nil {
-		// A kernel keeps its path to us from its first reply. An engine's silence speaks for itself.
-		need.SparesSA = reason == CheckKernel || reason == CheckDemoted || ep.Invited != 0 && ep.Heard > l.JoinedAt
+		// A kernel keeps its path to us from its first reply. A live engine's silence on one port speaks for itself.
+		need.SparesSA = reason == CheckKernel || ep.Invited != 0 && ep.Heard > l.JoinedAt
 		if ep.Live() && l.Covers(ip) {
 			need.Holder = &Unicast{l, ep.Addr()}
 		}
@@ -134,7 +134,7 @@ func (c *Cache) CheckIP(now mono.Time, ep *Endpoint, ip netip.Addr) Need {
 		inviteGap = Together // a stalled engine may come back without a word
 	}
 	if ep.Live() {
-		c.count(ep)
+		c.countLegacy(ep)
 	}
 	if ep.Live() && now.Sub(ep.Invited) < inviteGap {
 		return c.askFor(ep, ip, CheckIP)

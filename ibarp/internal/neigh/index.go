@@ -1,6 +1,7 @@
 package neigh
 
 import (
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
@@ -50,6 +51,9 @@ func (x *Index) Size() (ips, nodes, endpoints int) { return len(x.level1), len(x
 func (x *Index) GUIDs() []hw.GUID {
 	return slices.AppendSeq(make([]hw.GUID, 0, len(x.level2)), maps.Keys(x.level2))
 }
+
+// Nodes yields them all, in a map's order, which is as good as random.
+func (x *Index) Nodes() iter.Seq[*Node] { return maps.Values(x.level2) }
 
 // Node returns the node with this GUID, or nil.
 func (x *Index) Node(guid hw.GUID) *Node { return x.level2[guid] }

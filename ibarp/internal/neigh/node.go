@@ -142,6 +142,7 @@ type Endpoint struct {
 	Virtual   bool
 	Kind      Kind
 	Listed    bool
+	lingers   bool
 	state     State
 }
 
@@ -156,9 +157,9 @@ func (ep *Endpoint) In(partition hw.PKey) bool {
 	return partition == self.AnyPartition || partition == ep.Partition
 }
 
-// ServedAs returns the endpoint's Kind, which is still Aware while its record lingers.
+// ServedAs returns the endpoint's Kind, which is still Aware while a recent record lingers.
 func (ep *Endpoint) ServedAs() Kind {
-	if ep.Listed && ep.LID != 0 {
+	if ep.lingers && ep.LID != 0 {
 		return Aware
 	}
 	return ep.Kind
@@ -174,7 +175,7 @@ func (ep *Endpoint) Services() []wire.Service {
 
 // describe takes over what a record says of the endpoint, but for its LID, IPs and state.
 func (ep *Endpoint) describe(advertised *wire.Endpoint) {
-	ep.Kind, ep.Listed, ep.Virtual = Aware, true, advertised.Virtual
+	ep.Kind, ep.Listed, ep.lingers, ep.Virtual = Aware, true, false, advertised.Virtual
 	if advertised.Up {
 		ep.LMC, ep.MTU, ep.Rate = advertised.LMC, advertised.MTU, advertised.Rate
 	}

@@ -93,6 +93,9 @@ func (c *Cache) bindAware(n *Node, sender *Endpoint, news *wire.Record, a Arriva
 		sender = c.Index.Endpoint(a.Sender, a.Link.Partition)
 	}
 	n.unicastOnly = n.unicastOnly && a.Delivery == hw.Unicast
+	if !a.Windowed {
+		c.releaseUntil = c.now.Add(releaseMemory)
+	}
 	c.setContact(sender, contact{link: a.Link.Serial, heard: true})
 	for ep := range n.Listed(a.Link.Partition) {
 		switch {
@@ -101,7 +104,7 @@ func (c *Cache) bindAware(n *Node, sender *Endpoint, news *wire.Record, a Arriva
 		case ep == sender && a.isAnswer():
 			c.transition(ep, confirmed)
 			if a.Kind != wire.Announcement {
-				c.count(ep)
+				c.countAware(n, a.Link)
 			}
 		case ep == sender && ep.state == Unreachable:
 			c.makeDue(ep)
@@ -130,6 +133,11 @@ func (c *Cache) overhear(a Arrival) {
 func (c *Cache) makeDue(ep *Endpoint) {
 	ep.Heard = min(ep.Heard, c.now.Add(-c.Refresh))
 	c.Index.unconfirm(ep)
+	c.worthAsking(ep)
+}
+
+// worthAsking ends the memory that an endpoint's IPs went unanswered.
+func (c *Cache) worthAsking(ep *Endpoint) {
 	for _, ip := range ep.IPs {
 		c.changes.WorthAsking = append(c.changes.WorthAsking, WhoHas(ip, ep.Partition))
 	}

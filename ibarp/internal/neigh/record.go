@@ -72,16 +72,20 @@ func (c *Cache) retire(n *Node) {
 }
 
 // demote makes a node's endpoints legacy ones that have yet to answer. They stay
-// siblings under its name and GUID. If it may be stalled, a recent record lingers.
+// siblings under its name and GUID. If it may be stalled, its record lingers.
 func (c *Cache) demote(n *Node, partition hw.PKey, mayBeStalled bool) {
 	n.records = slices.DeleteFunc(n.records, func(r heldRecord) bool { return partition == self.AnyPartition || r.partition == partition })
 	for ep := range n.Listed(partition) {
 		c.transition(ep, doubted)
+		hasRecord := ep.Kind == Aware || ep.lingers
 		ep.Kind, ep.Invited = Legacy, 0
-		if mayBeStalled && ep.liveSince(c.now.Add(-2*c.Refresh)) {
-			n.lingersUntil = c.now.Add(lingering)
+		if mayBeStalled && ep.Live() && hasRecord {
+			n.lingersUntil, ep.lingers = c.now.Add(lingering), true
 		} else {
 			c.dropRecord(ep)
+		}
+		if !ep.liveSince(c.now.Add(-2 * c.Refresh)) {
+			c.Index.lids.set(ep, 0) // it may long have moved, so only the services linger
 		}
 		c.Index.unconfirm(ep)
 	}
@@ -89,7 +93,7 @@ func (c *Cache) demote(n *Node, partition hw.PKey, mayBeStalled bool) {
 
 // dropRecord takes from a demoted endpoint what only its engine could vouch for.
 func (c *Cache) dropRecord(ep *Endpoint) {
-	ep.services = nil
+	ep.services, ep.lingers = nil, false
 	c.Index.lids.set(ep, 0)
 	c.Index.alter(ep)
 }
@@ -127,8 +131,10 @@ func (c *Cache) applyRecord(n *Node, record *wire.Record, sender *Endpoint, a Ar
 	for ep := range n.Listed(partition) {
 		if isNews && ep.Live() {
 			c.narrateEndpoint(event, ep)
+			c.worthAsking(ep)
 		}
 	}
+	c.changes.WorthAsking = append(c.changes.WorthAsking, Question{Target: wire.Question{Name: n.Name}}, Question{Target: wire.Question{GUID: n.GUID}})
 }
 
 // applyDownPorts takes a record's word on the ports that cannot speak in their own partitions.

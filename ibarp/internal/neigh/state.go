@@ -82,9 +82,7 @@ func (c *Cache) transition(ep *Endpoint, why evidence) {
 	case back:
 		ep.HeldUntil = c.now.Add(self.HoldDown)
 		c.narrateEndpoint(restored, ep)
-		for _, ip := range ep.IPs {
-			c.changes.WorthAsking = append(c.changes.WorthAsking, WhoHas(ip, ep.Partition))
-		}
+		c.worthAsking(ep)
 	case wasLive && !ep.Live() && everHeard:
 		c.narrateEndpoint(withdrawn, ep)
 		c.changes.Gone = append(c.changes.Gone, ep)
@@ -103,7 +101,7 @@ func (c *Cache) Age(now mono.Time, ep *Endpoint) (until mono.Time) {
 		ep.Kind = Legacy
 		c.Index.alter(ep)
 	}
-	if ep.ServedAs() != ep.Kind {
+	if ep.lingers {
 		if now < ep.Node.lingersUntil {
 			return ep.Node.lingersUntil
 		}

@@ -3,6 +3,7 @@ package neigh
 import (
 	"time"
 
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
@@ -14,6 +15,10 @@ const (
 	windowPerAware = 12 * time.Millisecond
 	// windowPerLegacy does as much for this host's own unicast, with two ports to a host.
 	windowPerLegacy = 6 * time.Millisecond
+	// releaseWeight keeps checks too few for a node of the release to take them for a
+	// crowd, and slow its own lookups. It holds for releaseMemory after one was heard.
+	releaseWeight = 8
+	releaseMemory = 10 * time.Minute
 )
 
 // A census counts the nodes that were checked in this window and the last. Each
@@ -39,23 +44,38 @@ func (s *census) window(now mono.Time, refresh time.Duration) time.Duration {
 	return size()
 }
 
-func (c *Cache) censusOf(kind Kind) *census {
-	if kind == Aware {
-		return &c.aware
-	}
-	return &c.legacy
-}
-
 // Window returns how long an endpoint of a kind is served without waiting for a check.
 func (c *Cache) Window(now mono.Time, kind Kind) time.Duration {
-	return c.censusOf(kind).window(now, c.Refresh)
+	if kind == Aware {
+		return c.aware.window(now, c.Refresh)
+	}
+	return c.legacy.window(now, c.Refresh)
 }
 
-// count notes that an endpoint is being checked, by us or by anyone whose answer we hear.
-func (c *Cache) count(ep *Endpoint) {
-	s := c.censusOf(ep.Kind)
-	if s.window(c.now, c.Refresh); ep.Node.counted != s.stamp {
-		ep.Node.counted = s.stamp
-		s.current++
+// count notes that a node is being checked, and how many nodes' worth of packets that takes.
+func (c *Cache) count(s *census, n *Node, weight int) {
+	if s.window(c.now, c.Refresh); n.counted != s.stamp {
+		n.counted = s.stamp
+		s.current += max(1, weight)
 	}
+}
+
+// countAware takes an answer to anyone's check. Each of the node's ports on the subnet gives one.
+func (c *Cache) countAware(n *Node, on *self.Link) {
+	ports := 0
+	for ep := range n.Listed(on.Partition) {
+		if ep.Live() && ep.Contact(on).Heard {
+			ports++
+		}
+	}
+	weight := max(1, ports/2)
+	if c.now < c.releaseUntil {
+		weight *= releaseWeight
+	}
+	c.count(&c.aware, n, weight)
+}
+
+// countLegacy takes a check of our own, which asks for each IP.
+func (c *Cache) countLegacy(ep *Endpoint) {
+	c.count(&c.legacy, ep.Node, min(len(ep.IPs), maxCheckedIPs))
 }

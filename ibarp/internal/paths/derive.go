@@ -37,7 +37,9 @@ const (
 type derivation struct {
 	mode      Mode
 	slowUntil mono.Time
-	templates map[likeness]*template
+	// toldUntil is how long another node's word holds that paths differ, and retellAt when ours is next due.
+	toldUntil, retellAt mono.Time
+	templates           map[likeness]*template
 	// contradicted is set once any two answers have differed.
 	contradicted bool
 	// users holds the peers that some template has counted.
@@ -66,7 +68,9 @@ type template struct {
 	askAgainAt mono.Time
 	// fetch is the last query that was made to renew it.
 	fetch *Fetch
-	users uint
+	// samples has the queries for peers that were picked at random, once there have been any.
+	samples []*Fetch
+	users   uint
 }
 
 // reset remembers only that the fabric is uneven.
@@ -81,7 +85,7 @@ func (d *derivation) reset(mode Mode) {
 func (d *derivation) endAgreement() { d.reset(d.mode) }
 
 func (d *derivation) wanted(now mono.Time) bool {
-	return d.mode == Always || d.mode == WhenSlow && now < d.slowUntil
+	return d.mode == Always || d.mode == WhenSlow && now < d.slowUntil && now >= d.toldUntil
 }
 
 func (d *derivation) quorum() int {
@@ -145,6 +149,12 @@ func (t *Table) known(now mono.Time, to Peer) (path, *template) {
 		if asked || t.fetches[to.Dest] != nil || !t.quorumIsOnItsWay(like, to) {
 			return own, nil
 		}
+		t.sampling(now, like, to)
+		return own, like
+	case t.sampling(now, like, to):
+		if asked || t.fetches[to.Dest] != nil {
+			return own, nil
+		}
 		return own, like
 	case like.confirmed <= own.confirmed:
 		return own, like
@@ -165,7 +175,7 @@ func (t *Table) quorumIsOnItsWay(like *template, to Peer) bool {
 	expected := like.agreed
 	for _, f := range t.fetches {
 		if f.peer.Derivable && f.peer.likeness() == to.likeness() {
-			if expected++; like.fetch == nil || t.fetches[like.fetch.Dest] != like.fetch || f.started > like.fetch.started {
+			if expected++; !t.isOpen(like.fetch) || f.started > like.fetch.started {
 				like.fetch = f
 			}
 		}
@@ -191,7 +201,7 @@ func (t *Table) renew(now mono.Time, to Peer, like *template) *Fetch {
 	if like == nil {
 		return t.fetch(now, to)
 	}
-	if like.fetch == nil || t.fetches[like.fetch.Dest] != like.fetch {
+	if !t.isOpen(like.fetch) {
 		like.fetch = t.fetch(now, to)
 	}
 	return like.fetch
@@ -217,7 +227,7 @@ func (d *derivation) verify(to Peer, answer, previous path) (mismatch bool) {
 			like.dissenter = &other
 		}
 		like.agreed, like.since, like.users = 1, max(answer.confirmed, like.confirmed), 0
-		d.contradicted = true
+		d.contradicted, like.samples = true, nil
 		clear(d.users)
 	case other.Dest != to.Dest:
 		if like.dissenter != nil && (like.dissenter.Dest == to.Dest || like.dissenter.Dest == other.Dest) {

@@ -32,11 +32,24 @@ type Work struct{ Start, Cancel []*Fetch }
 // fetch returns the query for a path, starting it if need be, or nil while the SA
 // is being left alone.
 func (t *Table) fetch(now mono.Time, to Peer) *Fetch {
-	if t.fetches[to.Dest] == nil && now >= t.retryAt && len(t.fetches) < maxFetches {
+	if t.fetches[to.Dest] == nil && now >= t.retryAt && len(t.fetches) < maxFetches && t.declinedWith(now, to.Dest) == nil {
 		t.fetches[to.Dest] = &Fetch{t, hw.PathQuery{Port: t.Port, SGID: t.SGID, DGID: to.GID, PKey: to.PKey}, to.Dest, to, now}
 		t.work.Start = append(t.work.Start, t.fetches[to.Dest])
 	}
+	if !t.isOpen(t.trial) {
+		t.trial = t.fetches[to.Dest]
+	}
 	return t.fetches[to.Dest]
+}
+
+func (t *Table) isOpen(f *Fetch) bool { return f != nil && t.fetches[f.Dest] == f }
+
+// declinedWith returns the error with which the SA has just declined a query for a path, or nil.
+func (t *Table) declinedWith(now mono.Time, to Dest) error {
+	if now >= t.declinedUntil {
+		return nil
+	}
+	return t.declined[to]
 }
 
 // Cancel gives up the query for a path, if there is one.
@@ -70,7 +83,11 @@ type News struct {
 	// Moved is set if the LID is not the one that we knew.
 	Moved bool
 	// Mismatch is set if the answer has put an end to deriving.
-	Mismatch               bool
+	Mismatch bool
+	// Uneven is set if the subnet should hear that paths differ.
+	Uneven bool
+	// Declined is why the SA has given neither this path nor "no records".
+	Declined               error
 	FellSilent, SpokeAgain bool
 	// SilentUntil is how long an SA that speaks again is known to have been away.
 	SilentUntil mono.Time
@@ -109,12 +126,19 @@ func (t *Table) Answered(now mono.Time, f *Fetch, peer Peer, p hw.Path, err erro
 		news.Mismatch = t.verify(peer, answer, t.paths.get(f.Dest))
 	}
 	t.paths.put(f.Dest, answer)
-	news.Stored = true
+	news.Stored, news.Uneven = true, t.shouldTell(now)
 	return news
 }
 
 // failed blames the SA only if it has answered nothing else meanwhile.
 func (t *Table) failed(now mono.Time, f *Fetch, err error) (news News) {
+	if errors.Is(err, hw.ErrSADeclined) {
+		if now >= t.declinedUntil {
+			t.declined, t.declinedUntil = map[Dest]error{}, now.Add(refusalMemory)
+		}
+		t.declined[f.Dest] = err
+		return News{Declined: err}
+	}
 	if errors.Is(err, hw.ErrSASilent) && t.answeredAt > f.started {
 		return news
 	}

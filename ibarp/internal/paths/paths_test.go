@@ -296,3 +296,19 @@ func TestDerivingWhenSlow(t *testing.T) {
 		}
 	}
 }
+
+func TestADeclinedQueryConcernsOnePath(t *testing.T) {
+	r := newRig(Never)
+	if news := r.answer(aware(1), hw.Path{}, hw.ErrSADeclined); news.FellSilent || news.Declined == nil {
+		t.Errorf("got %+v", news)
+	}
+	if v := r.route(aware(1)); !errors.Is(v.Err, hw.ErrSADeclined) || v.Wait != nil {
+		t.Errorf("just after: %+v", v)
+	}
+	if news := r.answer(aware(2), hw.Path{DLID: 2}, nil); !news.Stored || news.SpokeAgain || r.Doubted != 0 {
+		t.Errorf("another peer: %+v", news)
+	}
+	if r.pass(refusalMemory); r.route(aware(1)).Wait == nil {
+		t.Error("it is not asked for again")
+	}
+}

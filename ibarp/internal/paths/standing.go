@@ -13,14 +13,14 @@ const (
 	// It allows for one query that is lost.
 	behind = 400 * time.Millisecond
 	// standingMemory is how long an answer speaks for the SA.
-	standingMemory = 2 * time.Second
+	standingMemory = time.Second
 )
 
 // Try finds out how the SA stands, unless it has just answered, by asking for the
 // path to the table's own port.
 func (t *Table) Try(now mono.Time, pkey hw.PKey) {
 	if now.Sub(t.answeredAt) >= standingMemory || t.answeredAt < t.Doubted {
-		t.trial = t.fetch(now, Peer{Dest: Dest{t.SGID, pkey.Partition()}, PKey: pkey})
+		t.fetch(now, Peer{Dest: Dest{t.SGID, pkey.Partition()}, PKey: pkey})
 	}
 }
 
@@ -30,7 +30,7 @@ func (t *Table) Standing(now mono.Time) (unheard, isBehind bool) {
 	if errors.Is(t.failure, hw.ErrNoSAAccess) {
 		return false, false
 	}
-	waiting := t.trial != nil && t.fetches[t.trial.Dest] == t.trial && now.Sub(t.trial.started) >= behind
-	wasSlow := t.lastTook >= behind && now.Sub(t.answeredAt) < 2*standingMemory
+	waiting := t.isOpen(t.trial) && now.Sub(t.trial.started) >= behind
+	wasSlow := t.lastTook >= behind && now.Sub(t.answeredAt) < 4*standingMemory
 	return t.answeredAt < t.Doubted, t.failure != nil || waiting || wasSlow
 }

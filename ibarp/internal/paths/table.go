@@ -4,6 +4,7 @@ package paths
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 type Table struct {
 	Port hw.PortID
 	SGID hw.GID
+	// Peers, if set, yields Derivable peers in no order.
+	Peers iter.Seq[Peer]
 	// Doubted is the last sign of an SM restart. Older paths are rechecked before use.
 	Doubted mono.Time
 	// lidMoved does the same for the ports that would not announce a LID of their
@@ -30,9 +33,12 @@ type Table struct {
 
 	paths   store
 	fetches map[Dest]*Fetch
-	// trial is the last query that was made only to see how the SA stands.
+	// trial is a query by which to see how the SA stands.
 	trial *Fetch
 	work  *Work
+	// declined has the paths that are not asked for again until declinedUntil.
+	declined      map[Dest]error
+	declinedUntil mono.Time
 	// failure is the last query's error, and failingSince the start of the first such query.
 	failure               error
 	failingSince, retryAt mono.Time
@@ -100,6 +106,9 @@ func (t *Table) Forget(to Dest) {
 // Doubt notes that the SM may have restarted, and so lost the queries in flight.
 func (t *Table) Doubt(now mono.Time) {
 	t.cancelAll()
+	for _, like := range t.templates { // a new SM may have a new policy
+		like.agreed, like.since, like.samples = 0, now, nil
+	}
 	t.Doubted, t.retryAt = max(t.Doubted, now), 0
 }
 
@@ -187,7 +196,7 @@ func (t *Table) Route(now mono.Time, to Peer, d Demand) (v Verdict) {
 	if staleSince := min(known.confirmed.Add(d.Refresh), cmp.Or(t.failingSince, now)); exists && now.Sub(staleSince) < staleLimit {
 		v.Stale, d.Patience = true, min(d.Patience, Patience)
 	} else {
-		v.Err = cmp.Or(t.failure, hw.ErrSASilent)
+		v.Err = cmp.Or(t.failure, t.declinedWith(now, to.Dest), hw.ErrSASilent)
 	}
 	if fetch != nil {
 		v.Wait, v.WaitUntil = fetch, fetch.started.Add(d.Patience)

@@ -86,6 +86,7 @@ type Inquiry struct {
 	plan
 	budget             *budget
 	prepaid, prolonged bool
+	unicasts           int
 	// queued is set while it waits for the next extended request. If pause is not
 	// zero, the next step comes that long after the request.
 	queued bool
@@ -258,9 +259,10 @@ func (p *Prober) step(q *Inquiry) {
 }
 
 // asksHolder reports whether the next try is by unicast. The last is for all to hear,
-// in case the IP has moved or its holder has a new address.
+// in case the IP has moved or its holder has a new address. So are all but the first
+// while the SA is behind, since our kernel may have no path.
 func (q *Inquiry) asksHolder() bool {
-	return q.Holder != nil && q.Holder.From.Up() && q.Target.IP.Is4() && len(q.pauses) > 1
+	return q.Holder != nil && q.Holder.From.Up() && q.Target.IP.Is4() && len(q.pauses) > 1 && (q.unicasts == 0 || !q.Holder.From.SA.Behind)
 }
 
 func (q *Inquiry) nextPause() (pause time.Duration) {

@@ -93,6 +93,16 @@ func (s *sender) reply(to neigh.Arrival, crowded bool) {
 	})
 }
 
+// TellUneven warns a link's subnet against deriving paths.
+func (s *sender) TellUneven(now mono.Time, l *self.Link) {
+	first := len(s.work.Packets)
+	s.now = now
+	s.multicast(l, wire.Reply, nil)
+	for i := first; i < len(s.work.Packets); i++ {
+		s.work.Packets[i].Message.Uneven = true
+	}
+}
+
 // Goodbye says it twice, as there will be no chance to repeat it later.
 func (s *sender) Goodbye() {
 	for round := 0; round < 2 && s.self.Usable() == nil; round++ {
@@ -111,6 +121,7 @@ func (s *sender) askDirectly(q *Inquiry) {
 		s.sendRecord(u.From, u.To, wire.Request, []wire.Question{{GUID: u.To.GID.GUID()}}, false)
 	}
 	if q.asksHolder() {
+		q.unicasts++
 		s.sendStandard(q.Holder.From, q.Holder.To, whoHas(q.Holder.From, q.Target.IP))
 		return
 	}
@@ -162,7 +173,10 @@ func (s *sender) sendRecord(l *self.Link, to hw.Addr, kind wire.Kind, questions 
 }
 
 func (s *sender) extended(l *self.Link, kind wire.Kind) wire.Message {
-	return wire.Message{Kind: kind, Sender: l.Addr, SenderIP: l.SourceIPv4(netip.Addr{}), Extended: true, GUID: s.self.GUID, Serial: s.serial}
+	return wire.Message{
+		Kind: kind, Sender: l.Addr, SenderIP: l.SourceIPv4(netip.Addr{}),
+		Extended: true, Windowed: true, GUID: s.self.GUID, Serial: s.serial,
+	}
 }
 
 func (s *sender) send(from *self.Link, to hw.Addr, m wire.Message) {

@@ -18,8 +18,11 @@ func (p *Prober) listeners(q *Inquiry) func(yield func(*self.Link) bool) {
 	}
 }
 
-// needsSA reports whether the answer may be a kernel's first to us, which waits for its path.
-func (q *Inquiry) needsSA() bool { return q.standard && !q.SparesSA }
+// needsSA reports whether a kernel may be waiting for a path: the peer's, for its first
+// reply to us, or our own, for the tries that went by unicast.
+func (q *Inquiry) needsSA() bool {
+	return q.standard && (!q.SparesSA || q.unicasts > 1 && q.Reason != neigh.CheckKernel)
+}
 
 // doubtSilence has the SA tried once an answer is overdue, if that may be the cause.
 func (p *Prober) doubtSilence(q *Inquiry) {

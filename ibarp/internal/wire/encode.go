@@ -64,6 +64,12 @@ func (m *Message) appendHeader(b []byte) []byte {
 	if m.Unprompted {
 		flags |= flagUnprompted
 	}
+	if m.Uneven {
+		flags |= flagUneven
+	}
+	if m.Windowed {
+		flags |= flagWindowed
+	}
 	b = appendHead(b, fieldHeader, headerLen)
 	b = be.AppendUint64(b, uint64(m.Record.Incarnation))
 	b = be.AppendUint32(b, uint32(m.Record.Sequence))

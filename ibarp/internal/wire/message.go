@@ -50,6 +50,10 @@ type Message struct {
 	GUID     hw.GUID
 	// Unprompted is set if the sender owed no answer, so that it need not be receiving. The release never sets it.
 	Unprompted bool
+	// Uneven says that the SA has given the sender different paths to peers that are alike.
+	Uneven bool
+	// Windowed is set by every node but those of the release, which takes frequent checks for a crowd.
+	Windowed bool
 	// Serial is the same in the copies of a request that a node sends from several ports.
 	Serial uint16
 	// Record is part number Part, from 0, of Parts.
@@ -84,6 +88,8 @@ const (
 	flagAnnouncement = 0x01
 	flagGoodbye      = 0x02
 	flagUnprompted   = 0x04
+	flagUneven       = 0x08
+	flagWindowed     = 0x10
 	stateUp          = 0x01
 	stateVirtual     = 0x02
 )

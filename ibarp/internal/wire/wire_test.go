@@ -62,7 +62,7 @@ var (
 		90 000048 fe80000000000000 0002c9030008a25b 0002c9030008a25a  00000000
 		00 000000 0000000000000000 0000000000000000 0000000000000000  00000000
 		01
-		01 0011 1122334455667788 00000007 0000 00 01 05
+		01 0011 1122334455667788 00000007 0000 00 01 1d
 		07 0010 0002c9030008a25a 0002c9030008a25c
 		03 001e 80000048fe800000000000000002c9030008a25b 0228 1000 000186a0 00 03`)
 	goodbye = unhex(`
@@ -94,7 +94,7 @@ func TestGoldenBytes(t *testing.T) {
 			}},
 		}},
 		{announcement, Message{
-			Kind: Announcement, Unprompted: true, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
+			Kind: Announcement, Unprompted: true, Uneven: true, Windowed: true, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
 			Record: Record{
 				Incarnation: 0x1122334455667788, Sequence: 7, DownPorts: []hw.GUID{0x0002c9030008a25a, 0x0002c9030008a25c},
 				Endpoints: []Endpoint{{Addr: addr(0x80, 0x48, 0x0002c9030008a25b), LID: 552, MTU: 4096, Rate: 100 * hw.Gbps, Up: true, Virtual: true}},
