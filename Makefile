@@ -51,11 +51,14 @@ soak: ## Run ten minutes of queries, reloads and faults, and check for leaks
 # One package at a time, so that none disturbs another's timing.
 BENCH = $(GO) test -p 1 -timeout 60m -run '^$$' -bench .
 
+# The tests whose figures are in virtual time.
+FIGURES = AllToAll|Flood|JobsStart|SlowSA|OnePeer|LosesPower|UnderLoss|Window|DeadHosts|LegacyHosts|Launchers|Speaks
+
 bench: ## Print each figure beside its peer or baseline; some need dnsperf, ibsim-utils and opensm
 	$(BENCH) -benchmem ./ibarp/... ./resolver/...
 	$(BENCH) -benchtime 9x ./test/inventorybench
 	$(BENCH) -benchtime 1x ./test/bench ./test/ibsim
-	$(GO) test -timeout 60m -count 1 -v -run 'AllToAll|Flood' ./ibarp/simcluster -full
+	$(GO) test -timeout 60m -count 1 -v -run '$(FIGURES)' ./ibarp/simcluster -full
 	$(MAKE) bench-fabric
 
 bench-fabric: ## Time failover beside ibacm, in a virtual machine

@@ -17,6 +17,10 @@ import (
 
 // use has each asker look each peer's first IP up once in a period, at times of its own, until stop is called.
 func use(askers, peers []*host, period time.Duration, got func(peer *host, node ibarp.Node, err error, took time.Duration)) (stop func()) {
+	return useAs(func(peer *host) ibarp.Target { return byIP(peer.ip(0)) }, askers, peers, period, got)
+}
+
+func useAs(target func(*host) ibarp.Target, askers, peers []*host, period time.Duration, got func(*host, ibarp.Node, error, time.Duration)) (stop func()) {
 	var users sync.WaitGroup
 	var stopped atomic.Bool
 	random := rand.New(rand.NewPCG(1, 1))
@@ -26,7 +30,7 @@ func use(askers, peers []*host, period time.Duration, got func(peer *host, node 
 			users.Go(func() {
 				for time.Sleep(phase); !stopped.Load(); {
 					start := time.Now()
-					node, err := asker.query(ibarp.Query{Target: byIP(peer.ip(0))})
+					node, err := asker.query(ibarp.Query{Target: target(peer)})
 					if got != nil {
 						got(peer, node, err, time.Since(start))
 					}

@@ -15,28 +15,33 @@ import (
 )
 
 func TestDeadHostsAreAnsweredForAtOnceAndSeldomAskedFor(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		askers, dead := many(sized(4, 32), l.aware), many(16, l.aware)
-		var settled atomic.Bool
-		stop := use(askers, dead, time.Second, func(_ *host, node ibarp.Node, err error, took time.Duration) {
-			if settled.Load() && (took > 0 || !isDenial(node, err)) {
-				t.Errorf("a lookup took %v: %v\n%s", took, err, served(node))
+	for form, target := range map[string]func(*host) ibarp.Target{"IP": func(h *host) ibarp.Target { return byIP(h.ip(0)) }, "name": byName} {
+		inLab(t, func(t *testing.T, l *lab) {
+			askers, dead := many(sized(4, 32), l.aware), many(16, l.aware)
+			var settled atomic.Bool
+			stop := useAs(target, askers, dead, time.Second, func(_ *host, node ibarp.Node, err error, took time.Duration) {
+				if settled.Load() && (took > 0 || !isDenial(node, err)) {
+					t.Errorf("a lookup took %v: %v\n%s", took, err, served(node))
+				}
+			})
+			pass(announcing)
+			for _, h := range dead {
+				h.powerOff()
+			}
+			packets := func(d time.Duration) float64 {
+				broadcasts, multicasts := l.perSecond(d)
+				return broadcasts + multicasts
+			}
+			first := packets(10 * time.Second)
+			settled.Store(true)
+			next, last := packets(time.Minute), packets(5*time.Minute)
+			stop()
+			t.Logf("16 dead, retried by %s by %d: %.0f group packets a second for 10 s, %.0f for a minute, then %.1f", form, len(askers), first, next, last)
+			if limit := 40 * float64(len(askers)) / 32; last > limit {
+				t.Errorf("want %v at most", limit)
 			}
 		})
-		pass(announcing)
-		for _, h := range dead {
-			h.powerOff()
-		}
-		pass(10 * time.Second)
-		settled.Store(true)
-		pass(time.Minute)
-		broadcasts, multicasts := l.perSecond(5 * time.Minute)
-		stop()
-		limit := 40 * float64(len(askers)) / 32
-		if t.Logf("16 dead, retried by %d: %.1f group packets a second", len(askers), broadcasts+multicasts); broadcasts+multicasts > limit {
-			t.Errorf("want %v at most", limit)
-		}
-	})
+	}
 }
 
 func TestADeadHostIsForgottenInTheEnd(t *testing.T) {

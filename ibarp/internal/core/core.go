@@ -186,7 +186,7 @@ func (c *Core) Apply(changes []self.Change) (leftPartition bool) {
 			c.Table(l).Doubt(c.Now)
 			c.Prober.Announce(c.Now, l.Partition)
 		case self.Reregistered:
-			c.Prober.ForgetMisses()
+			c.Prober.EndRests(c.Now)
 			c.Table(l).Doubt(c.Now)
 			c.Prober.Reannounce(c.Now, l)
 		case self.LinkGone:

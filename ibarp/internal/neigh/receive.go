@@ -103,7 +103,7 @@ func (c *Cache) bindAware(n *Node, sender *Endpoint, news *wire.Record, a Arriva
 			c.transition(ep, reportedDown)
 		case ep == sender && a.isAnswer():
 			c.transition(ep, confirmed)
-			if a.Kind != wire.Announcement {
+			if a.Kind == wire.Reply {
 				c.countAware(n, a.Link)
 			}
 		case ep == sender && ep.state == Unreachable:

@@ -128,8 +128,9 @@ func (d *derivation) template(to Peer) *template {
 
 // known returns a peer's own path or a derived one, whichever is newer, and the
 // template that can renew it. The zero path is none. The SA verifies a template's
-// 1st, 4th, 16th user and so on, which keeps its load logarithmic.
-func (t *Table) known(now mono.Time, to Peer) (path, *template) {
+// 1st, 4th, 16th user and so on, which keeps its load logarithmic. Random samples are
+// waited for only while the lookup is patient.
+func (t *Table) known(now mono.Time, to Peer, patient bool) (path, *template) {
 	own := t.paths.get(to.Dest)
 	asked := own.confirmed != 0
 	if f := t.fetches[to.Dest]; f != nil && now.Sub(f.started) >= Patience {
@@ -151,7 +152,7 @@ func (t *Table) known(now mono.Time, to Peer) (path, *template) {
 		}
 		t.sampling(now, like, to)
 		return own, like
-	case t.sampling(now, like, to):
+	case t.sampling(now, like, to) && patient:
 		if asked || t.fetches[to.Dest] != nil {
 			return own, nil
 		}

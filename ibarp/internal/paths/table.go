@@ -172,7 +172,7 @@ type Verdict struct {
 
 // Route judges the path to a peer, and asks the SA if that is due.
 func (t *Table) Route(now mono.Time, to Peer, d Demand) (v Verdict) {
-	known, template := t.known(now, to)
+	known, template := t.known(now, to, now.Sub(d.Began) < d.Patience)
 	exists := known.dlid != 0
 	trusted := exists && !t.doubts(known, to) && !d.Recheck
 	v.Route = Route{Path: t.expand(known, to.Dest), Confirmed: known.confirmed, Derived: known != t.paths.get(to.Dest)}

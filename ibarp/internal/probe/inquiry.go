@@ -87,6 +87,8 @@ type Inquiry struct {
 	budget             *budget
 	prepaid, prolonged bool
 	unicasts           int
+	// shared is set if another node has asked the extended group since our last miss. All would have heard the answer.
+	shared bool
 	// queued is set while it waits for the next extended request. If pause is not
 	// zero, the next step comes that long after the request.
 	queued bool
@@ -217,6 +219,7 @@ func (p *Prober) Ask(now mono.Time, need neigh.Need) *Inquiry {
 		return &Inquiry{Finished: true, Err: ErrBusy}
 	case rested < recallTime && last.rest > firstRest:
 		q.Recalled, q.pauses = true, fullPauses[len(fullPauses)-1:]
+		q.shared = last.sharedAt != 0 && now.Sub(last.sharedAt) < last.rest/2
 	case rested < recallTime && last.err != nil && need.Reason != neigh.Find && p.excuse(q) != nil:
 		q.Recalled, q.Err = true, last.err
 	case need.Holder != nil && len(q.pauses) == len(fullPauses):

@@ -22,6 +22,8 @@ type miss struct {
 	rest      time.Duration
 	// err is set if we could not have heard an answer.
 	err error
+	// sharedAt is when another node has since asked the extended group the same.
+	sharedAt mono.Time
 }
 
 // misses remembers them in two generations, so that a flood cannot outgrow it.
@@ -29,14 +31,22 @@ type misses struct {
 	// Refresh is the engine's option. No miss stands for longer than twice that, or a minute.
 	Refresh       time.Duration
 	recent, older map[neigh.Question]miss
+	mendedAt      mono.Time
 }
 
 func (m *misses) last(q neigh.Question) miss {
-	if found, ok := m.recent[q]; ok {
-		return found
+	found, ok := m.recent[q]
+	if !ok {
+		found = m.older[q]
 	}
-	return m.older[q]
+	if found.at < m.mendedAt {
+		found.rest = min(found.rest, firstRest)
+	}
+	return found
 }
+
+// EndRests has each miss stand no longer than a first one, as the fabric may have been mended.
+func (m *misses) EndRests(now mono.Time) { m.mendedAt = now }
 
 // Missed returns when a question last went unanswered, or zero, and why that proves nothing, if it does not.
 func (m *misses) Missed(q neigh.Question) (mono.Time, error) {
@@ -52,9 +62,16 @@ func (m *misses) forget(q neigh.Question) {
 	delete(m.older, q)
 }
 
+func (m *misses) share(now mono.Time, q neigh.Question) {
+	if last, ok := m.recent[q]; ok {
+		last.sharedAt = now
+		m.recent[q] = last
+	}
+}
+
 func (m *misses) note(now mono.Time, q neigh.Question, err error) miss {
 	longest := min(time.Minute, 2*m.Refresh)
-	next := miss{now, now, firstRest, err}
+	next := miss{since: now, at: now, rest: firstRest, err: err}
 	if last := m.last(q); last.at != 0 && err == nil && last.err == nil && now.Sub(last.at) < last.rest+longest {
 		next.since, next.rest = last.since, max(firstRest, min(3*last.rest, longest-recallTime-MissTime))
 	}

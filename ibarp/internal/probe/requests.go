@@ -86,7 +86,10 @@ func (p *Prober) nextRequest() mono.Time {
 // enqueue puts an inquiry's question in the next extended request. If pause is
 // not zero, its next step follows that long after.
 func (p *Prober) enqueue(q *Inquiry, pause time.Duration) {
-	q.pause = pause
+	if q.pause = pause; q.shared {
+		p.asked(q)
+		return
+	}
 	if !q.queued {
 		q.queued, q.budget.queue = true, append(q.budget.queue, q)
 	}
@@ -170,7 +173,7 @@ func (p *Prober) Hear(now mono.Time, a neigh.Arrival) {
 	}
 	for _, q := range a.Questions {
 		forUs = forUs || p.self.IsAskedFor(q, a.Link.Partition)
-		if toGroup && p.requests.scheduled {
+		if toGroup {
 			p.overhear(q, a.Link.Partition)
 		}
 	}
@@ -189,6 +192,7 @@ func (p *Prober) overhear(heard wire.Question, partition hw.PKey) {
 	if heard.IP.IsValid() {
 		question.Partition = partition
 	}
+	p.share(p.now, question)
 	q := p.inquiries[question]
 	if q == nil && heard.GUID != 0 {
 		q = p.inquiries[neigh.IsAlive(heard.GUID, partition)]

@@ -149,9 +149,10 @@ func (s *sender) sendStandard(l *self.Link, to hw.Addr, m wire.Message) {
 }
 
 // multicast sends our record to the extended group, which settles any reply that we owe.
+// A link that has only just heard the group receives as surely as one that was asked.
 func (s *sender) multicast(l *self.Link, kind wire.Kind, questions []wire.Question) {
 	d := s.debtOf(l)
-	s.sendRecord(l, hw.ExtendedGroup(l.Broadcast), kind, questions, d.reply)
+	s.sendRecord(l, hw.ExtendedGroup(l.Broadcast), kind, questions, d.reply || l.HeardAt != 0 && s.now.Sub(l.HeardAt) < replyGap)
 	d.spokeAt, d.reply = s.now, false
 	d.awaitEchoes(s.now)
 }

@@ -22,8 +22,9 @@ const (
 
 // Hearing says when a link could have heard an answer. At other times, silence is no evidence.
 type Hearing struct {
-	// HeardExtended counts packets on the extended group.
+	// HeardExtended counts packets on the extended group, and HeardAt is the last.
 	HeardExtended uint64
+	HeardAt       mono.Time
 	// JoinedAt is when it last had to join its groups, and Joined is set once it has heard one since.
 	JoinedAt mono.Time
 	Joined   bool
@@ -48,7 +49,7 @@ func (h *Hearing) Count(now mono.Time, by hw.Delivery) {
 	}
 	if by == hw.Multicast {
 		h.HeardExtended++
-		h.Joined = true
+		h.Joined, h.HeardAt = true, now
 	}
 }
 

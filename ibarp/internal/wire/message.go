@@ -48,7 +48,7 @@ type Message struct {
 	// Extended is set for a message that has the fields below.
 	Extended bool
 	GUID     hw.GUID
-	// Unprompted is set if the sender owed no answer, so that it need not be receiving. The release never sets it.
+	// Unprompted is set if the sender has not just heard anything, so that it need not be receiving. The release never sets it.
 	Unprompted bool
 	// Uneven says that the SA has given the sender different paths to peers that are alike.
 	Uneven bool
