@@ -178,7 +178,9 @@ func TestMessagesFitASmallMTU(t *testing.T) {
 	})
 }
 
-func TestAnAllToAllAfterWarmIsNoWorseThanCold(t *testing.T) {
+// It can be louder than a cold one: there any copy of a node's record will do, but a check
+// needs each port's own, and so is repeated for every copy that overflows a socket.
+func TestAnAllToAllAfterWarmIsAsQuickAsCold(t *testing.T) {
 	size := sized(48, 1024)
 	inLab(t, func(t *testing.T, l *lab) {
 		l.strangers(size, ibarp.Config{})
@@ -187,7 +189,7 @@ func TestAnAllToAllAfterWarmIsNoWorseThanCold(t *testing.T) {
 			var asLegacy atomic.Int64
 			var longest atomic.Pointer[time.Duration]
 			longest.Store(new(time.Duration))
-			before := l.Counts().Sent()
+			before := l.Counts()
 			failed, took := everyPair(l.hosts, usualSpread, func(from, to *host) bool {
 				start := time.Now()
 				defer func() {
@@ -198,17 +200,17 @@ func TestAnAllToAllAfterWarmIsNoWorseThanCold(t *testing.T) {
 				return findsEachIP(from, to, &asLegacy)
 			})
 			pass(20 * time.Second)
-			each = float64(l.Counts().Sent()-before) / float64(size*len(l.rails))
-			t.Logf("%s: %.2f messages for each node and rail, done in %v; the longest wait was %v", name, each, took, *longest.Load())
+			each = float64(l.Counts().Sent()-before.Sent()) / float64(size*len(l.rails))
+			t.Logf("%s: %.2f messages for each node and rail, done in %v; the longest wait was %v; %d copies overflowed",
+				name, each, took, *longest.Load(), l.Counts().Overflowed-before.Overflowed)
 			if failed+asLegacy.Load() > 0 {
 				t.Errorf("%d lookups failed, and %d gave one port", failed, asLegacy.Load())
 			}
 			return each, took
 		}
 		coldEach, coldTook := run("cold")
-		// The order of goroutines, and the jitter of a crowd's requests, move both by this much between runs.
-		if each, took := run("20 s after warm"); each > 1.1*coldEach || took > coldTook+usualSpread/2 {
-			t.Error("want no more messages, and no more time")
+		if each, took := run("20 s after warm"); each > 2*coldEach || took > coldTook+usualSpread/2 {
+			t.Error("want under twice the messages, and no more time than the order of goroutines can add")
 		}
 	})
 }

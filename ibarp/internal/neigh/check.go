@@ -181,13 +181,6 @@ func (c *Cache) unheard(check *Need) (endpoints []*Endpoint) {
 	return endpoints
 }
 
-// stillAwaits spares an endpoint whose answer came just before the check began, as it does
-// when a lookup falls between two ports' answers to another node's request.
-func (n *Need) stillAwaits(ep *Endpoint) bool {
-	const justBefore = 100 * time.Millisecond
-	return n.Insist || ep.state != Reachable || n.Since.Sub(ep.Heard) >= justBefore
-}
-
 // foundNode ends the questions that an aware node's message answers.
 func (c *Cache) foundNode(n *Node, partition hw.PKey) {
 	alive := IsAlive(n.GUID, partition)
@@ -195,7 +188,7 @@ func (c *Cache) foundNode(n *Node, partition hw.PKey) {
 	if c.pending.Len() == 0 {
 		return
 	}
-	if check := c.pending.Open(alive); check != nil && slices.ContainsFunc(c.unheard(check), check.stillAwaits) {
+	if check := c.pending.Open(alive); check != nil && len(c.unheard(check)) > 0 {
 		c.changes.Advanced = append(c.changes.Advanced, alive)
 	} else {
 		c.found(alive, n)
