@@ -60,7 +60,7 @@ func (a *app) lookup(ctx context.Context, q question, lists []string) error {
 	if _, err := target.ServiceName(q.service, ""); q.service != "" && err != nil {
 		return err
 	}
-	if q.server, q.zone, err = a.findDNS(ctx, hosts[0]); err != nil {
+	if hosts, err = a.direct(ctx, &q, hosts); err != nil {
 		return err
 	}
 	answers := make([]answer, len(hosts))

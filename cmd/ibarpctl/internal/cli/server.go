@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
-	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
 	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
 	"github.com/ibarp/coredns-ibarp/internal/target"
 )
@@ -46,50 +45,6 @@ func (a *app) fetchStatus(ctx context.Context) (api.Status, error) {
 	return all[0], err
 }
 
-// A host is a target as the user wrote it, and as it was understood.
-type host struct {
-	text string
-	target.Target
-}
-
-// parseHosts expands lists, and checks all of them before anything is done.
-func parseHosts(lists []string) ([]host, error) {
-	texts, err := hostlist.Expand(lists...)
-	if err == nil && len(texts) == 0 {
-		err = errors.New("no target is given")
-	}
-	if err != nil {
-		return nil, err
-	}
-	hosts := make([]host, len(texts))
-	for i, text := range texts {
-		hosts[i].text = text
-		if hosts[i].Target, err = target.Parse(text); err != nil {
-			return nil, err
-		}
-	}
-	return hosts, nil
-}
-
-// forTargets calls do with each target, or once with "" if there are no lists.
-// It goes on past a target that is not cached, and returns those.
-func forTargets(lists []string, do func(target string) error) (uncached []string, err error) {
-	hosts := []host{{}}
-	if len(lists) > 0 {
-		if hosts, err = parseHosts(lists); err != nil {
-			return nil, err
-		}
-	}
-	for _, h := range hosts {
-		if err := do(h.text); api.CodeOf(err) == api.NotFound {
-			uncached = append(uncached, h.text)
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	return uncached, nil
-}
-
 func (a *app) addDNSFlags(command *cobra.Command) {
 	command.Flags().StringVar(&a.server, "server", "", "ask the DNS server at this `address` (default: as the socket says, else the host's resolver)")
 	command.Flags().StringVar(&a.zone, "zone", "", "the `zone` of short names (default: as the socket says, else "+target.DefaultZone+")")
@@ -109,7 +64,10 @@ func (a *app) findDNS(ctx context.Context, first host) (server ask.Server, zone 
 	case socketErr != nil && a.Socket != "":
 		return "", "", socketErr
 	}
-	if server, err = a.hostResolver(ctx, cmp.Or(first.Zone, zone)); err != nil && socketErr != nil {
+	if server, err = a.hostResolver(ctx, zone); err != nil && first.Zone != "" {
+		server, err = a.hostResolver(ctx, first.Zone)
+	}
+	if err != nil && socketErr != nil {
 		err = fmt.Errorf("%w; nor does the host's resolver lead to one: %w", socketErr, err)
 	}
 	return server, zone, err

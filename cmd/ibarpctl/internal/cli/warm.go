@@ -1,28 +1,30 @@
 package cli
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
 	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
 const (
-	maxParallel     = 1024
-	maxHostFileSize = 64 << 20
-	warmAttempts    = 3
-	warmPause       = 200 * time.Millisecond
+	maxParallel  = 1024
+	warmAttempts = 3
+	warmPause    = 200 * time.Millisecond
+)
+
+// The answers that have an endpoint, and still leave a job with nothing to connect to.
+var (
+	errNoIP   = api.Errorf(api.NotFound, "the host has no IP address")
+	errNoPath = api.Errorf(api.NotFound, "this host has no path to it")
 )
 
 type warmOptions struct {
@@ -52,9 +54,10 @@ func (a *app) warmCommand() *cobra.Command {
 		Short: "Resolve a job's hosts and their paths ahead of its start",
 		Long: `Resolve a job's hosts and their paths ahead of its start, and list those that fail.
 
-Run it just before the job: an entry that is older than twice the server's
-"refresh" is checked again before it is used.`,
-		Example:           "  ibarpctl warm 'node[001-512]'\n  ibarpctl warm \"$SLURM_JOB_NODELIST\"\n  ibarpctl warm --file hostfile",
+Hosts may be written as Open MPI, MPICH, MVAPICH, Slurm, Grid Engine, PBS, LSF
+and DeepSpeed write them. Run it just before the job: paths are checked again
+after the server's "refresh".`,
+		Example:           "  ibarpctl warm 'node[001-512]'\n  ibarpctl warm \"$SLURM_JOB_NODELIST\"\n  ibarpctl warm --file \"$PBS_NODEFILE\"",
 		ValidArgsFunction: a.completeHosts,
 		RunE:              func(c *cobra.Command, args []string) error { return a.warm(c.Context(), o, args) },
 	}
@@ -76,18 +79,24 @@ func (a *app) warm(ctx context.Context, o warmOptions, lists []string) error {
 	if err != nil {
 		return err
 	}
-	hosts, err := parseHosts(append(lists, fromFile...))
+	fromArgs, err := hostlist.Expand(lists...)
 	if err != nil {
 		return err
 	}
-	if o.server, o.zone, err = a.findDNS(ctx, hosts[0]); err != nil {
+	hosts, err := targetsOf(append(fromArgs, fromFile...))
+	if err != nil {
+		return err
+	}
+	if hosts, err = a.direct(ctx, &o.question, hosts); err != nil {
 		return err
 	}
 
-	start, failures := time.Now(), make([]error, len(hosts))
+	start, failures, routed := time.Now(), make([]error, len(hosts)), make([]bool, len(hosts))
 	progress := newProgress(a.Stderr, len(hosts), o.quiet)
 	err = inParallel(ctx, o.parallel, len(hosts), func(ctx context.Context, i int) error {
-		failures[i] = o.warmOne(ctx, hosts[i])
+		var found answer
+		failures[i] = o.warmOne(ctx, hosts[i], &found)
+		routed[i] = len(found.Paths) > 0
 		progress.step(failures[i] != nil)
 		return failures[i]
 	})
@@ -95,12 +104,33 @@ func (a *app) warm(ctx context.Context, o warmOptions, lists []string) error {
 	if err != nil {
 		return err
 	}
-	return a.printWarmReport(summarise(hosts, failures, time.Since(start)))
+	took := time.Since(start)
+	if !o.noPaths && (slices.Contains(routed, true) || a.servesPaths(ctx)) {
+		for i := range failures {
+			if !routed[i] {
+				failures[i] = cmp.Or(failures[i], errNoPath)
+			}
+		}
+	}
+	return a.printWarmReport(summarise(hosts, failures, took))
 }
 
-func (q question) warmOne(ctx context.Context, h host) error {
+// servesPaths reports whether the server is known to. DNS alone cannot tell
+// "paths off" from a host to which there is none.
+func (a *app) servesPaths(ctx context.Context) bool {
+	if a.server != "" {
+		return false // the socket may be another server's
+	}
+	status, err := a.fetchStatus(ctx)
+	return err == nil && status.Engine != nil && status.Engine.Paths != "off"
+}
+
+func (q question) warmOne(ctx context.Context, h host, found *answer) error {
 	for attempt := 1; ; attempt++ {
-		err := q.ask(ctx, h, new(answer))
+		err := q.ask(ctx, h, found)
+		if err == nil && h.Name != "" && !slices.ContainsFunc(found.Endpoints, func(e record.Address) bool { return len(e.IPs) > 0 }) {
+			return errNoIP
+		}
 		if api.CodeOf(err) != api.TryAgain || attempt == warmAttempts {
 			return err
 		}
@@ -117,44 +147,14 @@ func (a *app) readHostFile(path string) ([]string, error) {
 	case "":
 		return nil, nil
 	case "-":
-		return readHostLists("standard input", a.Stdin)
+		return hostlist.Read("standard input", a.Stdin)
 	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return readHostLists(path, file)
-}
-
-// readHostLists skips comments, and the settings that MPI's host files have
-// after a name: "node01 slots=4" and "node01:4".
-func readHostLists(name string, r io.Reader) ([]string, error) {
-	limited := &io.LimitedReader{R: r, N: maxHostFileSize + 1}
-	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
-	var lists []string
-	for number := 1; lines.Scan(); number++ {
-		line, _, _ := strings.Cut(lines.Text(), "#")
-		for word := range strings.FieldsSeq(line) {
-			if strings.Count(word, ":") == 1 {
-				word, _, _ = strings.Cut(word, ":")
-			}
-			if strings.Contains(word, "=") {
-				continue
-			}
-			if _, err := parseHosts([]string{word}); err != nil {
-				return nil, fmt.Errorf("%s, line %d: %w", name, number, err)
-			}
-			lists = append(lists, word)
-		}
-	}
-	if err := lines.Err(); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	if limited.N == 0 {
-		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxHostFileSize>>20)
-	}
-	return lists, nil
+	return hostlist.Read(path, file)
 }
 
 func summarise(hosts []host, failures []error, took time.Duration) warmReport {

@@ -1,12 +1,11 @@
-// Package hostlist expands and folds lists of hosts as Slurm and pdsh write
-// them, such as node[001-512],gpu[1-4,7].
+// Package hostlist reads hosts as job launchers write them, and expands and folds
+// lists such as node[001-512],gpu[1-4,7].
 package hostlist
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -21,38 +20,46 @@ const (
 
 var errTooMany = fmt.Errorf("it names more than %d hosts", MaxHosts)
 
-// Expand returns the hosts of all lists in order, each once.
-func Expand(lists ...string) ([]string, error) {
-	var hosts []string
-	seen, room := map[string]bool{}, MaxHosts
-	for _, list := range lists {
-		for _, pattern := range splitPatterns(list) {
-			names, err := expand(pattern, room)
-			if err != nil {
-				return nil, fmt.Errorf("host list %.80q: %w", pattern, err)
-			}
-			room -= len(names)
-			for _, name := range names {
-				if !seen[name] {
-					seen[name], hosts = true, append(hosts, name)
-				}
+// Expand returns the hosts of a command line in order, each once.
+func Expand(args ...string) ([]string, error) {
+	all := newCollection()
+	for _, line := range lines(strings.Join(args, " ")) {
+		for _, pattern := range patternsIn(line) {
+			if _, err := all.add(pattern); err != nil {
+				return nil, err
 			}
 		}
 	}
-	return hosts, nil
+	return all.hosts, nil
 }
 
-// splitPatterns splits at the commas and spaces that are outside brackets.
-func splitPatterns(list string) []string {
-	var patterns []string
-	start, inside := 0, false
-	for i, c := range list + "," {
-		inside = (inside || c == '[') && c != ']' && i < len(list)
-		if !inside && strings.ContainsRune(", \t\r\n", c) {
-			patterns, start = append(patterns, list[start:i]), i+1
+// A collection gathers the hosts of many patterns.
+type collection struct {
+	hosts []string
+	// seen has both hosts and patterns: launchers repeat one for each of its cores.
+	seen map[string]bool
+	room int
+}
+
+func newCollection() *collection { return &collection{seen: map[string]bool{}, room: MaxHosts} }
+
+// add returns those of a pattern's hosts that are new.
+func (c *collection) add(pattern string) ([]string, error) {
+	if c.seen[pattern] {
+		return nil, nil
+	}
+	names, err := expand(pattern, c.room)
+	if err != nil {
+		return nil, fmt.Errorf("host list %.80q: %w", pattern, err)
+	}
+	before := len(c.hosts)
+	for _, name := range names {
+		if !c.seen[name] {
+			c.seen[name], c.hosts = true, append(c.hosts, name)
 		}
 	}
-	return slices.DeleteFunc(patterns, func(p string) bool { return p == "" })
+	c.seen[pattern], c.room = true, c.room-len(names)
+	return c.hosts[before:], nil
 }
 
 // A span is a run of numbers, padded with zeros to a width.

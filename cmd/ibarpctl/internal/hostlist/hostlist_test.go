@@ -56,3 +56,16 @@ func FuzzExpand(f *testing.F) {
 		}
 	})
 }
+
+func TestAddressesKeepTheirColons(t *testing.T) {
+	const want = "fd00:0:0:0:0:0:0:2 fd00::3 fd00::4 0002:1903:1000:41 1002:1903:1000:1041 10.0.0.2"
+	if hosts, err := Expand("fd00:0:0:0:0:0:0:2 fd00::[3-4] 0002:1903:1000:41 1002:1903:1000:1041 10.0.0.2:4"); strings.Join(hosts, " ") != want {
+		t.Errorf("got %q, %v", hosts, err)
+	}
+}
+
+func TestAHostForEachCoreCountsOnceAgainstTheLimit(t *testing.T) {
+	if hosts, err := Read("nodes", strings.NewReader(strings.Repeat("n[1-1000]\nm1\n", 1001))); len(hosts) != 1001 {
+		t.Errorf("got %d hosts, %v", len(hosts), err)
+	}
+}

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ibarp/coredns-ibarp/internal/plugintest"
+)
+
+func TestWarmReadsWhatLaunchersWrite(t *testing.T) {
+	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 8").Socket)
+	for launcher, file := range map[string]string{
+		"Open MPI":              "node02 slots=4 max_slots=8\nnode03 slots = 4\nann@node05 slots= 2 port =22\n",
+		"Open MPI, ranks":       "rank 0=node02 slot=1:0-2\nrank 1 = node03 slot=0:0,1\nrank 2=node05 slot=*\nrank 3=node02 slot=3\n",
+		"MPICH":                 "node02:4\nnode03:2 ifhn=node03-ib0 binding=user:0,1\nnode05 # spare\n",
+		"MVAPICH":               "node02:2:mlx5_0\nnode03:mlx5_1\nnode05:8:mlx5_0:1\n",
+		"Slurm":                 "node[02-03]*4,node05*2\n",
+		"Grid Engine":           "node02.cluster.example 4 all.q@node02.cluster.example UNDEFINED\nnode03 2 all.q@node03 0,0:0,1\nnode05 1 long.q <NULL>\n",
+		"PBS":                   "node02.cluster.example\nnode02.cluster.example\nnode03.cluster.example\nnode05.cluster.example\n",
+		"PBS, exec_host":        "node02/0*4+node03/0-3,8+node05/1\n",
+		"Torque":                "node02:ppn=4+node03:ppn=4\nnode05 np=8\n",
+		"LSF":                   "node02 4 node03 4 node05 16\n",
+		"LSF, bjobs":            "4*node02:2*node03:node05\n",
+		"LSF, affinity":         "node02 0,1,2 0 2\nnode03 4-7 1 2\nnode05 3\n",
+		"DeepSpeed":             "node02 slots=8\nnode03 slots=8\nnode05 slots=8\n",
+		"several spellings":     "node02\nNODE02\nnode02.ib.internal\nnode02.cluster.example\nnode03\nnode05.\n",
+		"carriage returns only": "node02 # first\rnode03\rnode05\r",
+		"one long line":         strings.Repeat("node02,", 20_000) + "node03,node05",
+	} {
+		t.Run(launcher, func(t *testing.T) {
+			c := &tool{t, c.Env}
+			c.expect("flush", exitOK)
+			c.Stdin = strings.NewReader(file)
+			if got := decode[warmReport](c, "warm -f -", exitOK); got.Hosts != 3 || got.Warm != 3 {
+				t.Errorf("got %+v", got)
+			}
+			c.expect("cache node02 node03 node05", exitOK)
+		})
+	}
+}
+
+func TestWarmNamesTheLineThatItCannotRead(t *testing.T) {
+	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 4").Socket)
+	for line, want := range map[string]string{
+		"4 node03":             `"4" is a number with no host before it`,
+		"NodeName=node[03-04]": `"NodeName=node\[03-04\]" is a setting with no host before it`,
+		"^node03":              `"\^node03" is not a host name`,
+		"+n1":                  `"\+n1" is not a host name`,
+		"node3,4":              `"4" is a number with no host before it`,
+		"node03:node04":        `"node03:node04" is not a host name`,
+		"node03:4:node04":      `"node03:4:node04" is not a host name`,
+		"node03 10.0.0.256":    `"10.0.0.256" is not a host name`,
+		"node[03-04":           `.*brackets do not match`,
+		"\x1b[2J]":             `.*\\x1b`,
+	} {
+		c.Stdin = strings.NewReader("node02\r\n" + line + "\r\n")
+		c.expect("warm -f -", exitUsage, "standard input, line 2: "+want)
+	}
+	c.Stdin = strings.NewReader("# nothing yet\n")
+	c.expect("warm node02 -f -", exitUsage, "standard input names no host")
+}
+
+func TestEveryCommandReadsLaunchersLists(t *testing.T) {
+	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 4").Socket)
+	const list = " node02:4,NODE02 4 node03.cluster.example 2 node03*2 10.0.0.4:2"
+	var got []string
+	for _, a := range decode[struct{ Answers []answer }](c, "lookup"+list, exitOK).Answers {
+		got = append(got, a.DNSName)
+	}
+	if want := []string{"node02.ib.internal", "node03.ib.internal", "10-0-0-4.ip.ib.internal"}; !slices.Equal(got, want) {
+		t.Errorf("looked up %q", got)
+	}
+	c.expect("warm"+list, exitOK, "^warmed 3 of 3 hosts", "cluster.example is no zone of ibarp's; asking under ib.internal")
+	c.expect("cache"+list, exitOK)
+	c.expect("verify"+list, exitOK)
+	c.expect("flush"+list, exitOK, "forgot 4 nodes") // each of a legacy host's ports is one
+	c.expect("lookup 101 102", exitFinding, `101\.ib\.internal: no such host`, `102\.ib\.internal: no such host`)
+}
+
+func TestHostsThatShareAFirstLabelAreNotTakenForOne(t *testing.T) {
+	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 4").Socket)
+	c.expect("warm node02.east.example node02.west.example", exitUsage, "node02.east.example and node02.west.example would both be node02.ib.internal")
+}
+
+func TestANameInAnotherOfIbarpsZonesIsAskedAsWritten(t *testing.T) {
+	c := newTool(t, plugintest.Start(t, "storage.test", "simulate 4").Socket)
+	c.expect("warm --zone compute.test node02.storage.test", exitOK, `\Awarmed 1 of 1 host`)
+}
+
+func TestWarmFailsForAnEmptyAnswer(t *testing.T) {
+	// One port is on no fabric that the SA knows, and the other is known with no IP.
+	file := filepath.Join(t.TempDir(), "ibacm_hosts.data")
+	const ports = "remote fe80::2:c903:9:1\n192.0.2.7 fe80::2:c903:9:1\nbare fe80::2:c903:0:41\n"
+	if err := os.WriteFile(file, []byte(ports), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Run("with paths", func(t *testing.T) {
+		server := plugintest.Start(t, "ib.internal", "simulate 4", "inventory "+file)
+		c := newTool(t, server.Socket)
+		c.expect("warm bare", exitFinding, "^bare: the host has no IP address$")
+		c.expect("warm 0002c90300000041", exitOK)
+		c.expect("warm remote", exitFinding, "^remote: this host has no path to it$")
+		c.expect("warm remote node02 --server "+server.DNS, exitFinding, "^warmed 1 of 2", "^remote: this host has no path to it$")
+		c.expect("warm remote --no-paths", exitOK)
+	})
+	t.Run("without", func(t *testing.T) {
+		newTool(t, plugintest.Start(t, "ib.internal", "simulate 4", "paths off").Socket).expect("warm node02", exitOK)
+	})
+}

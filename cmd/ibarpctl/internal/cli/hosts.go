@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
+	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/internal/target"
+)
+
+// A host is a target as the user wrote it, and as it was understood.
+type host struct {
+	text string
+	target.Target
+}
+
+// parseHosts expands lists, and checks all of them before anything is done.
+func parseHosts(lists []string) ([]host, error) {
+	texts, err := hostlist.Expand(lists...)
+	if err != nil {
+		return nil, err
+	}
+	return targetsOf(texts)
+}
+
+func targetsOf(texts []string) (hosts []host, err error) {
+	if len(texts) == 0 {
+		return nil, errors.New("no target is given")
+	}
+	hosts = make([]host, len(texts))
+	for i, text := range texts {
+		hosts[i].text = text
+		if hosts[i].Target, err = target.Parse(text); err != nil {
+			return nil, err
+		}
+	}
+	return hosts, nil
+}
+
+// distinct leaves out each host that has the name of an earlier one.
+func distinct(hosts []host, nameOf func(host) string) (kept []host) {
+	seen := map[string]bool{}
+	for _, h := range hosts {
+		if name := nameOf(h); !seen[name] {
+			seen[name], kept = true, append(kept, h)
+		}
+	}
+	return kept
+}
+
+// forTargets calls do with each target, or once with "" if there are no lists.
+// It goes on past a target that is not cached, and returns those.
+func forTargets(lists []string, do func(target string) error) (uncached []string, err error) {
+	hosts := []host{{}}
+	if len(lists) > 0 {
+		if hosts, err = parseHosts(lists); err != nil {
+			return nil, err
+		}
+	}
+	withoutZone := func(h host) string { // all zones share the cache
+		h.Zone = ""
+		return h.DNSName("")
+	}
+	for _, h := range distinct(hosts, withoutZone) {
+		if err := do(h.text); api.CodeOf(err) == api.NotFound {
+			uncached = append(uncached, h.text)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return uncached, nil
+}
+
+// direct gives a question its server and zone, and returns each host once.
+// Launchers write names in the site's own domain: those move to the zone.
+func (a *app) direct(ctx context.Context, q *question, hosts []host) (_ []host, err error) {
+	if q.server, q.zone, err = a.findDNS(ctx, hosts[0]); err != nil {
+		return nil, err
+	}
+	zone := strings.ToLower(strings.Trim(q.zone, "."))
+	isOurs, moved := map[string]bool{"": true, zone: true}, map[string]host{}
+	for i, h := range hosts {
+		if _, known := isOurs[h.Zone]; !known && h.Name != "" {
+			if isOurs[h.Zone], err = q.server.IsIbarpZone(ctx, h.Zone); err != nil {
+				return nil, err
+			}
+			if !isOurs[h.Zone] {
+				(&printer{w: a.Stderr}).line("ibarpctl: %s is no zone of ibarp's; asking under %s", h.Zone, zone)
+			}
+		}
+		if isOurs[h.Zone] || h.Name == "" {
+			continue
+		}
+		if other, taken := moved[h.Name]; taken && other.Zone != h.Zone {
+			return nil, fmt.Errorf("%s and %s would both be %s.%s: name them as ibarp does", other.text, h.text, h.Name, zone)
+		}
+		moved[h.Name], hosts[i].Zone = h, ""
+	}
+	return distinct(hosts, func(h host) string { return h.DNSName(zone) }), nil
+}
