@@ -81,6 +81,7 @@ func describe(t tree, devs []netdev, chosen patterns) (interfaces []hw.Interface
 			Carrier:            dev.carrier,
 			Child:              dev.child,
 			AnswersForSiblings: t.answersForSiblings(dev.name),
+			Unanswered:         dev.unanswered,
 		})
 	}
 	slices.SortFunc(interfaces, func(a, b hw.Interface) int { return int(a.ID - b.ID) })

@@ -1,9 +1,11 @@
 package linux
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -17,7 +19,9 @@ type netdev struct {
 	name            string
 	addr, broadcast hw.Addr
 	carrier, child  bool
+	noARP           bool
 	prefixes        []netip.Prefix
+	unanswered      []netip.Addr
 }
 
 func dialRoute(groups uint32) (*netlink.Conn, error) {
@@ -44,7 +48,9 @@ func dumpNetdevs() ([]netdev, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing IP addresses: %w", err)
 	}
-	return parseNetdevs(links, addrs), nil
+	devs := parseNetdevs(links, addrs)
+	machineTree().markUnanswered(devs, kernelRouter(conn))
+	return devs, nil
 }
 
 func dump(conn *netlink.Conn, kind netlink.HeaderType, headerLen int) ([]netlink.Message, error) {
@@ -70,12 +76,17 @@ func interrupted(messages []netlink.Message) bool {
 }
 
 func parseNetdevs(links, addrs []netlink.Message) []netdev {
-	prefixes := make(map[hw.InterfaceID][]netip.Prefix)
+	var usable []address
 	for _, m := range addrs {
-		if prefix, ok := parsePrefix(m.Data); ok {
-			id := subjectOf(m.Data)
-			prefixes[id] = append(prefixes[id], prefix)
+		if a, ok := parseAddress(m.Data); ok {
+			usable = append(usable, a)
 		}
+	}
+	// The primary address must lead. The kernel lists IPv4's so, but IPv6's newest first.
+	slices.SortStableFunc(usable, func(a, b address) int { return cmp.Compare(a.ipv6Since, b.ipv6Since) })
+	prefixes := make(map[hw.InterfaceID][]netip.Prefix)
+	for _, a := range usable {
+		prefixes[a.on] = append(prefixes[a.on], a.prefix)
 	}
 	var devs []netdev
 	for _, m := range links {
@@ -110,7 +121,8 @@ func parseLink(body []byte) (netdev, bool) {
 		return netdev{}, false
 	}
 	const running = unix.IFF_UP | unix.IFF_LOWER_UP
-	dev := netdev{id: subjectOf(body), carrier: binary.NativeEndian.Uint32(body[8:])&running == running}
+	flags := binary.NativeEndian.Uint32(body[8:])
+	dev := netdev{id: subjectOf(body), carrier: flags&running == running, noARP: flags&unix.IFF_NOARP != 0}
 	var addr, broadcast []byte
 	for attrs.Next() {
 		switch attrs.Type() {
@@ -135,24 +147,35 @@ func parseLink(body []byte) (netdev, bool) {
 	return dev, true
 }
 
-// parsePrefix reads an ifaddrmsg and its attributes. It refuses addresses that
+type address struct {
+	on     hw.InterfaceID
+	prefix netip.Prefix
+	// ipv6Since is when an IPv6 address was added, in hundredths of a second from boot.
+	ipv6Since uint32
+}
+
+// parseAddress reads an ifaddrmsg and its attributes. It refuses addresses that
 // peers cannot use: unconfirmed ones, and IPv6's link-local ones.
-func parsePrefix(body []byte) (netip.Prefix, bool) {
+func parseAddress(body []byte) (address, bool) {
 	if len(body) < unix.SizeofIfAddrmsg {
-		return netip.Prefix{}, false
+		return address{}, false
 	}
 	bits, flags := int(body[1]), body[2]
 	attrs, err := netlink.NewAttributeDecoder(body[unix.SizeofIfAddrmsg:])
 	if err != nil || flags&(unix.IFA_F_TENTATIVE|unix.IFA_F_DADFAILED) != 0 {
-		return netip.Prefix{}, false
+		return address{}, false
 	}
 	var ip netip.Addr
+	var times unix.IfaCacheinfo
 	for attrs.Next() {
+		switch kind := attrs.Type(); {
 		// Beside IFA_LOCAL, IFA_ADDRESS is the far end of a point-to-point link.
-		if attrs.Type() == unix.IFA_LOCAL || attrs.Type() == unix.IFA_ADDRESS && !ip.IsValid() {
+		case kind == unix.IFA_LOCAL || kind == unix.IFA_ADDRESS && !ip.IsValid():
 			ip, _ = netip.AddrFromSlice(attrs.Bytes())
+		case kind == unix.IFA_CACHEINFO && ip.Is6():
+			_, _ = binary.Decode(attrs.Bytes(), binary.NativeEndian, &times) // without them, the kernel's order stands
 		}
 	}
 	prefix := netip.PrefixFrom(ip, bits)
-	return prefix, prefix.IsValid() && (ip.Is4() || !ip.IsLinkLocalUnicast())
+	return address{subjectOf(body), prefix, times.Cstamp}, prefix.IsValid() && (ip.Is4() || !ip.IsLinkLocalUnicast())
 }

@@ -153,13 +153,3 @@ func (t tree) umadName(id hw.PortID) (string, bool) {
 	}
 	return "", false
 }
-
-// answersForSiblings applies arp_ignore as the kernel does: the larger of the
-// two settings counts. A value that cannot be read is the default, zero.
-func (t tree) answersForSiblings(name string) bool {
-	const ownAddresses, ownSubnets, never = 1, 2, 8
-	all, _ := number[uint8](t, ipv4Dir, "all", "arp_ignore")
-	own, _ := number[uint8](t, ipv4Dir, name, "arp_ignore")
-	mode := max(all, own)
-	return mode != ownAddresses && mode != ownSubnets && mode != never
-}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// idlePoll finds what has no event: a new SM LID, GID or arp_ignore.
+	// idlePoll finds what has no event: a new SM LID, GID, route or sysctl.
 	idlePoll = time.Second
 	// The kernel holds back a carrier event for up to a second after the last
 	// one. For that long after a change, Watch polls often.
@@ -173,6 +173,7 @@ func (w *watch) report(interfaces []hw.Interface) {
 	w.reported, w.changedAt = slices.Clone(interfaces), time.Now()
 	for i := range interfaces {
 		interfaces[i].Prefixes = slices.Clone(interfaces[i].Prefixes)
+		interfaces[i].Unanswered = slices.Clone(interfaces[i].Unanswered)
 	}
 	w.Host.observer = w.observer
 	w.observer.InterfacesChanged(interfaces)

@@ -24,6 +24,9 @@ type InterfaceConfig struct {
 	Child bool
 	// AnswersForSiblings stands for arp_ignore=0, which is Linux's default but not ours.
 	AnswersForSiblings bool
+	// FiltersReversePath stands for rp_filter=1: it ignores ARP from a sender that
+	// the host would reach by another interface.
+	FiltersReversePath bool
 	// MTU is the largest packet that it sends: hw.MaxARPLen by default.
 	MTU int
 }
@@ -36,6 +39,7 @@ type Interface struct {
 	port               *Port
 	name               string
 	prefixes           []netip.Prefix
+	proxied            []netip.Addr
 	id                 hw.InterfaceID
 	mtu                int
 	qpn                hw.QPN
@@ -43,6 +47,7 @@ type Interface struct {
 	flags              hw.Flags
 	child              bool
 	answersForSiblings bool
+	filtersReversePath bool
 	down               bool
 	removed            bool
 }
@@ -64,6 +69,7 @@ func (h *Host) AddInterface(p *Port, cfg InterfaceConfig) *Interface {
 		flags:              hw.FlagConnected,
 		child:              cfg.Child,
 		answersForSiblings: cfg.AnswersForSiblings,
+		filtersReversePath: cfg.FiltersReversePath,
 	}
 	h.lastID++
 	h.interfaces = append(h.interfaces, i)
@@ -113,7 +119,17 @@ func (i *Interface) State() hw.Interface {
 // AddIP adds an IP, given with its prefix length. Other interfaces may hold it too.
 func (i *Interface) AddIP(prefix netip.Prefix) { i.change(func() { i.addIP(prefix) }) }
 
-// RemoveIP removes an IP, if the interface holds it.
+// Proxy makes the kernel answer ARP here for an IP that the host does not hold, as
+// proxy_arp does: to a broadcast, only after up to 800 ms.
+func (i *Interface) Proxy(ip netip.Addr) {
+	i.change(func() {
+		i.removeIP(ip)
+		holders := i.host.fabric.holders
+		i.proxied, holders[keyOf(ip)] = append(i.proxied, ip), append(holders[keyOf(ip)], i)
+	})
+}
+
+// RemoveIP removes an IP, if the interface holds it or is its proxy.
 func (i *Interface) RemoveIP(ip netip.Addr) { i.change(func() { i.removeIP(ip) }) }
 
 // SetUp brings the interface up or down. Its port stays as it is.
@@ -174,9 +190,10 @@ func (i *Interface) addIP(prefix netip.Prefix) {
 }
 
 func (i *Interface) removeIP(ip netip.Addr) {
-	if !i.holds(ip) {
+	if !i.holds(ip) && !slices.Contains(i.proxied, ip) {
 		return
 	}
+	i.proxied = without(i.proxied, ip)
 	i.prefixes = slices.DeleteFunc(i.prefixes, func(p netip.Prefix) bool { return p.Addr() == ip })
 	holders, key := i.host.fabric.holders, keyOf(ip)
 	if holders[key] = without(holders[key], i); len(holders[key]) == 0 {
@@ -213,6 +230,7 @@ func (i *Interface) snapshot() hw.Interface {
 		Carrier:            i.carrier(),
 		Child:              i.child,
 		AnswersForSiblings: i.answersForSiblings,
+		Unanswered:         i.unanswered(),
 	}
 }
 

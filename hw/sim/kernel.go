@@ -61,8 +61,38 @@ func (f *Fabric) withHolders(watched []*Host, ip netip.Addr) []*Host {
 // answers reports whether the kernel answers a request that arrives here. Linux
 // takes one from any of its own IPs for a forgery.
 func (i *Interface) answers(r arpRequest) bool {
-	ours := i.holds(r.targetIP) || i.answersForSiblings && i.host.holds(r.targetIP)
-	return ours && !i.host.holds(r.senderIP)
+	ours := i.holds(r.targetIP) || i.answersForSiblings && i.host.holds(r.targetIP) || slices.Contains(i.proxied, r.targetIP)
+	return ours && !i.host.holds(r.senderIP) && !i.filters(r.senderIP)
+}
+
+// filters reports whether the reverse path leads elsewhere. A subnet's route is by the
+// first interface that is up and has it, whether that has a carrier or not.
+func (i *Interface) filters(sender netip.Addr) bool {
+	if !i.filtersReversePath || !sender.Is4() {
+		return false
+	}
+	route := slices.IndexFunc(i.host.interfaces, func(other *Interface) bool {
+		return !other.down && slices.ContainsFunc(other.prefixes, func(p netip.Prefix) bool { return !p.IsSingleIP() && p.Contains(sender) })
+	})
+	return route >= 0 && i.host.interfaces[route] != i
+}
+
+func (i *Interface) unanswered() (ips []netip.Addr) {
+	for _, prefix := range i.prefixes {
+		if i.filters(prefix.Addr()) && i.carrier() {
+			ips = append(ips, prefix.Addr())
+		}
+	}
+	return ips
+}
+
+// replyDelay is Linux's proxy_delay, which lets an IP's real holder answer first.
+func (i *Interface) replyDelay(r arpRequest, by hw.Delivery) time.Duration {
+	const proxyDelay = 800 * time.Millisecond
+	if by == hw.Unicast || !slices.Contains(i.proxied, r.targetIP) {
+		return 0
+	}
+	return time.Duration(i.host.fabric.random.Int64N(int64(proxyDelay)))
 }
 
 func (i *Interface) reply(r arpRequest) Frame {

@@ -108,7 +108,7 @@ func (f *Fabric) carry(fl *flight) (answers []flight) {
 		for _, arrival := range times[:copies] {
 			f.enqueue(to, arrival, fl.Delivery, fl.ARP)
 			if isRequest && to.answers(request) {
-				answers = append(answers, flight{to.reply(request), arrival})
+				answers = append(answers, flight{to.reply(request), arrival.Add(to.replyDelay(request, fl.Delivery))})
 			}
 		}
 	}
