@@ -2,7 +2,6 @@ package ibarp
 
 import (
 	"net/netip"
-	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
@@ -43,25 +42,24 @@ func staticEndpoints(endpoints []Endpoint) (inside []*neigh.Endpoint) {
 	return inside
 }
 
-func (n *Node) fill(a *core.Answer, links self.Links) {
+func (n *Node) fill(a *core.Answer) {
 	n.GUID, n.Name, n.Endpoints = a.GUID, a.Name, n.Endpoints[:0]
 	for i, c := range a.Endpoints {
-		n.Endpoints = append(n.Endpoints, endpointOf(c.Endpoint, c.Via, links))
+		n.Endpoints = append(n.Endpoints, endpointOf(c.Endpoint, c.Via, c.Offered))
 		n.Endpoints[i].LID = a.LIDs[i]
+		if a.Proxied {
+			n.Endpoints[i].Services = nil
+		}
 	}
 }
 
-func endpointOf(ep *neigh.Endpoint, via *self.Link, links self.Links) Endpoint {
+func endpointOf(ep *neigh.Endpoint, via *self.Link, ips []netip.Addr) Endpoint {
 	e := Endpoint{
 		GID: ep.GID, QPN: ep.QPN, LID: ep.LID, PKey: ep.Partition, Rate: ep.Rate, Kind: kinds[ep.ServedAs()],
-		IPs: slices.Clip(ep.IPs), Services: ep.Services(),
+		IPs: ips, Services: ep.Services(),
 	}
 	if via != nil {
 		e.Via = via.Name
-	}
-	onLink, offLink := func(ip netip.Addr) bool { return links.For(ip) != nil }, func(ip netip.Addr) bool { return links.For(ip) == nil }
-	if i := slices.IndexFunc(e.IPs, offLink); i >= 0 && slices.ContainsFunc(e.IPs[i:], onLink) {
-		e.IPs = slices.Concat(slices.DeleteFunc(slices.Clone(e.IPs), offLink), slices.DeleteFunc(slices.Clone(e.IPs), onLink))
 	}
 	return e
 }
@@ -81,9 +79,9 @@ func Affinity(asker, node, port hw.GUID, rate hw.Rate) float64 {
 // Offline is Lookup for an asker that has no engine: it fills into with the
 // Endpoints of the query's Group, best first.
 func Offline(asker hw.GUID, q *Query, into *Node) {
-	ranked, _ := choose.Rank(staticEndpoints(q.Group.Endpoints), choose.Scope{Asker: asker, Node: q.Group.GUID, IP: q.Target.IP, Port: q.Target.GUID})
+	ranked, _ := choose.Rank(staticEndpoints(q.Group.Endpoints), choose.Scope{Asker: asker, Node: q.Group.GUID, IP: q.Target.IP, Port: q.Target.GUID, Own: q.Group.IPs})
 	into.GUID, into.Name, into.Endpoints = q.Group.GUID, q.Group.Name, into.Endpoints[:0]
 	for _, c := range ranked {
-		into.Endpoints = append(into.Endpoints, endpointOf(c.Endpoint, nil, nil))
+		into.Endpoints = append(into.Endpoints, endpointOf(c.Endpoint, nil, c.Offered))
 	}
 }

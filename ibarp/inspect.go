@@ -91,8 +91,10 @@ func (e *Engine) Entries(t Target) []Entry {
 
 func entryOf(c *core.Core, ep *neigh.Endpoint) EndpointEntry {
 	c.Cache.Age(c.Now, ep)
-	via := choose.Via(ep, c.Scope(0, wire.Question{}))
-	entry := EndpointEntry{Endpoint: endpointOf(ep, via, c.Self.Links), Live: ep.Live(), Age: c.Now.Sub(ep.Heard)}
+	scope := c.Scope(0, wire.Question{})
+	via, ips := choose.Via(ep, scope), choose.IPs(ep, scope)
+	ips = append(slices.Clip(ips), ep.IPs[len(ips):]...) // those that its record lacks
+	entry := EndpointEntry{Endpoint: endpointOf(ep, via, ips), Live: ep.Live(), Age: c.Now.Sub(ep.Heard)}
 	for _, l := range c.Self.Links {
 		if ep.Contact(l).Reaches() {
 			entry.Reached = append(entry.Reached, l.Name)

@@ -35,7 +35,7 @@ func (g *Group) same(other *Group) bool {
 // lock and allocates nothing, unless the query has GroupOf or files' Endpoints.
 //
 // A known node with no live endpoint is no error. Asked by IP or port GUID, the
-// holder comes first.
+// holder comes first. Only an interface's primary IP brings its siblings.
 func (e *Engine) Lookup(ctx context.Context, q *Query, into *Node) error {
 	if q.Recheck || q.GroupOf != nil || len(q.Group.Endpoints) > 0 {
 		_, err := e.find(ctx, q, false, into)
@@ -72,7 +72,7 @@ func (e *Engine) find(ctx context.Context, q *Query, withRoutes bool, into *Node
 	err = e.repeat(ctx, l, q.Deadline, func() error {
 		answer, err := l.Find()
 		if !l.Waiting() {
-			into.fill(&answer, e.core.Self.Links)
+			into.fill(&answer)
 			for i := 0; withRoutes && i < len(answer.Routes); i++ {
 				routes = append(routes, routeOf(answer.Routes[i]))
 			}

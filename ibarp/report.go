@@ -78,6 +78,10 @@ func (r *reporter) reportLocal(change self.Change, local *self.Node) {
 	case self.AnswersARP:
 		r.log(slog.LevelWarn, "this host's ports answer ARP for each other's IPs, so connections can reach the wrong one; "+
 			"fix it with: sysctl -w net.ipv4.conf.all.arp_ignore=1", slog.String("interface", l.Name))
+	case self.IgnoresARP:
+		r.log(slog.LevelWarn, "the kernel ignores ARP for an IP, so it is not advertised; with two ports in one subnet, "+
+			"give each its own routing table, or set rp_filter=2 and arp_filter=0",
+			slog.String("interface", l.Name), slog.String("ip", l.Unanswered[0].String()), slog.Int("ips", len(l.Unanswered)))
 	case self.NoGUID:
 		r.log(slog.LevelError, ErrNoGUID.Error())
 	case self.TooLarge:

@@ -1,4 +1,4 @@
-// Package choose puts a node's endpoints in order, and picks the link to each.
+// Package choose puts a node's endpoints and their IPs in order, and picks the link to each.
 // It is a pure function of its arguments.
 package choose
 
@@ -22,14 +22,18 @@ type Scope struct {
 	// IP or Port is set if the node was asked for by it.
 	IP   netip.Addr
 	Port hw.GUID
+	// Own has the IPs that the files give the name.
+	Own []netip.Addr
 }
 
 // A Choice is an endpoint, and the best link that reaches it, or nil.
 type Choice struct {
 	*neigh.Endpoint
-	Via   *self.Link
-	tier  tier
-	score float64
+	Via *self.Link
+	// Offered is what IPs returns for it.
+	Offered []netip.Addr
+	tier    tier
+	score   float64
 }
 
 // A tier orders endpoints before their scores do. Lower is better.
@@ -58,7 +62,7 @@ func Rank(endpoints []*neigh.Endpoint, s Scope) (ranked []Choice, until mono.Tim
 	anyRouted := false
 	for i, ep := range endpoints {
 		via := Via(ep, s)
-		ranked[i] = Choice{ep, via, tierOf(ep, via, s.Now), Affinity(s.Asker, s.Node, ep.Port(), ep.Rate)}
+		ranked[i] = Choice{ep, via, IPs(ep, s), tierOf(ep, via, s.Now), Affinity(s.Asker, s.Node, ep.Port(), ep.Rate)}
 		anyRouted = anyRouted || ranked[i].tier <= routedHeld
 		if ep.HeldUntil > s.Now {
 			until = min(until, ep.HeldUntil)

@@ -72,7 +72,8 @@ func (l *Lookup) confirm(ep *neigh.Endpoint, via *self.Link, g *gathering) bool 
 		l.trouble = self.ErrLinkDown
 	}
 	if ep.Kind == neigh.Aware {
-		return l.confirmAware(ep, via, g)
+		answers := l.confirmUnrecorded(ep, via, g)
+		return l.confirmAware(ep, via, g) && answers
 	}
 	return l.confirmLegacy(ep, via, g)
 }
@@ -105,6 +106,24 @@ func (l *Lookup) confirmAware(ep *neigh.Endpoint, via *self.Link, g *gathering) 
 		}
 	}
 	return ep.Live() && state != expired
+}
+
+// confirmUnrecorded checks those of the query's IPs that only an aware endpoint's kernel vouches for.
+func (l *Lookup) confirmUnrecorded(ep *neigh.Endpoint, via *self.Link, g *gathering) bool {
+	worst := fresh
+	for _, ip := range g.ips {
+		if !ep.Unrecorded(ip) || !ep.Live() {
+			continue
+		}
+		state := l.freshnessIn(g.cache.Window(l.Core.Now, neigh.Legacy), ep, via, g.cache.Index.Confirmed(ip, ep.Partition))
+		if worst = max(worst, state); state == fresh || !g.links.CanAsk(ip, ep.Partition) {
+			continue
+		}
+		if q := l.ask(g.cache.CheckIP(l.Core.Now, ep, ip)); state >= overdue {
+			l.await(q)
+		}
+	}
+	return worst != expired
 }
 
 // repliesSpread covers the replies of all a node's ports to one request.
@@ -222,9 +241,12 @@ func (l *Lookup) seekAgain(ep *neigh.Endpoint, g *gathering) {
 	}
 	for _, ip := range g.checkedIPs(ep) {
 		q := l.Core.Prober.Inquiry(neigh.WhoHas(ip, ep.Partition))
-		if q == nil && ep.Kind != neigh.Aware && !settled {
+		mayHaveMoved := ep.Kind == neigh.Aware && !ep.Live() && slices.Contains(g.ips, ip)
+		if q == nil && (ep.Kind != neigh.Aware || mayHaveMoved) && !settled {
 			q = l.ask(g.cache.CheckIP(l.Core.Now, ep, ip))
 		}
-		l.await(q)
+		if !mayHaveMoved || q != nil && q.Err == nil { // or else its node's word stands
+			l.await(q)
+		}
 	}
 }

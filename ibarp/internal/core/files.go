@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
@@ -27,9 +28,11 @@ func (g *gathering) fromFiles() bool { return len(g.group.Endpoints) > 0 }
 // findGroup returns the host in the files that the members lead to, if any.
 func (g *gathering) findGroup() (Group, bool) {
 	live := slices.DeleteFunc(slices.Clone(g.members), func(ep *neigh.Endpoint) bool { return !ep.Live() })
+	scope := g.scope(0)
 	for _, ep := range live {
-		for _, ip := range ep.IPs {
-			if g.links.For(ip) == nil {
+		for _, ip := range choose.IPs(ep, scope) {
+			floats := len(ep.Recorded()) > 0 && ip != scope.IP && !choose.IsPrimary(ep, ip, scope)
+			if floats || g.links.For(ip) == nil {
 				continue
 			}
 			if group, ok := g.lookup.GroupOf(wire.Question{IP: ip}); ok {

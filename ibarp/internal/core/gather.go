@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
@@ -69,9 +70,40 @@ func (g *gathering) gather(l *Lookup) {
 	if joined || g.fromFiles() {
 		g.members = slices.DeleteFunc(slices.Clone(g.members), g.isStranger)
 	}
-	if joined && !slices.ContainsFunc(found, func(ep *neigh.Endpoint) bool { return slices.Contains(g.members, ep) }) {
+	switch ip := l.Target.IP; {
+	case ip.IsValid() && len(found) > 0 && !choose.IsPrimary(found[0], ip, g.scope(0)):
+		g.keepOnlyHolder(found[0], joined)
+	case joined && !slices.ContainsFunc(found, func(ep *neigh.Endpoint) bool { return slices.Contains(g.members, ep) }):
 		g.start(l, Group{}) // it only shares a port with that host
 	}
+}
+
+// keepOnlyHolder is for a target that floats or is proxied: its holder's other ports do not lead to it.
+func (g *gathering) keepOnlyHolder(holder *neigh.Endpoint, joined bool) {
+	g.members, g.ips, g.missing = []*neigh.Endpoint{holder}, []netip.Addr{g.lookup.Target.IP}, nil
+	g.group = Group{Name: g.group.Name, GUID: g.group.GUID}
+	if !holder.Listed {
+		g.owner = nil
+	}
+	if joined && !holder.Listed {
+		g.group = Group{} // found by another of its IPs, which may float as well
+	}
+}
+
+// isProxied reports whether only its kernel's answers tie an aware node to the query.
+func (g *gathering) isProxied() bool {
+	if len(g.members) != 1 || g.lookup.Target.Name != "" || g.lookup.Target.GUID != 0 || g.owner == g.cache.Local {
+		return false
+	}
+	ep := g.members[0]
+	isRecorded := func(ip netip.Addr) bool { return slices.Contains(ep.Recorded(), ip) }
+	return slices.ContainsFunc(g.ips, ep.Unrecorded) && !slices.ContainsFunc(g.ips, isRecorded)
+}
+
+func (g *gathering) scope(node hw.GUID) choose.Scope {
+	s := g.lookup.Core.Scope(node, g.lookup.Target)
+	s.Own = g.group.IPs
+	return s
 }
 
 // count notes a hit or a miss, once for each lookup.
@@ -100,7 +132,10 @@ func (g *gathering) addIP(ip netip.Addr) {
 		return
 	}
 	g.count(2, true)
-	g.add(holder)
+	isHostsName := g.group.Name != "" && g.group.Name == holder.Node.Name
+	if g.addAlone(holder); holder.Listed && (isHostsName || choose.IsPrimary(holder, ip, g.scope(0))) {
+		g.add(holder)
+	}
 }
 
 func (g *gathering) addGUID(guid hw.GUID) {
@@ -148,18 +183,22 @@ func (g *gathering) firstOn(port hw.GUID) (first *neigh.Endpoint) {
 	return first
 }
 
-// add makes an endpoint a member, with its siblings. The first node to list any
-// members is the owner, and those of other nodes stay out.
+// add makes an endpoint a member, with its siblings.
 func (g *gathering) add(ep *neigh.Endpoint) {
-	g.lookup.Lease.DependOn(view.Subject(ep.Node.GUID))
-	switch {
-	case ep.Listed && g.owner == nil:
+	if g.addAlone(ep); ep.Listed && g.owner == ep.Node {
 		g.addListed(ep.Node)
-	case ep.Listed && g.owner != ep.Node, slices.Contains(g.members, ep):
-		return
 	}
-	ep.Node.MarkUsed()
-	if !slices.Contains(g.members, ep) {
+}
+
+// addAlone makes an endpoint a member. The first node to list any members is the
+// owner, and those of other nodes stay out.
+func (g *gathering) addAlone(ep *neigh.Endpoint) {
+	g.lookup.Lease.DependOn(view.Subject(ep.Node.GUID))
+	if ep.Listed {
+		g.owner = cmp.Or(g.owner, ep.Node)
+	}
+	if (!ep.Listed || g.owner == ep.Node) && !slices.Contains(g.members, ep) {
+		ep.Node.MarkUsed()
 		g.members = append(g.members, ep)
 	}
 }
@@ -168,7 +207,7 @@ func (g *gathering) addListed(n *neigh.Node) {
 	g.owner = n
 	if n != nil {
 		for ep := range n.Listed(g.partition) {
-			g.add(ep)
+			g.addAlone(ep)
 		}
 	}
 }

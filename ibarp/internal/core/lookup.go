@@ -82,6 +82,8 @@ type Answer struct {
 	// LIDs has the LID of each endpoint, from the SA where nobody advertises it.
 	LIDs   []hw.LID
 	Routes []Route
+	// Proxied is set if the target may be another machine than the node that answers for it.
+	Proxied bool
 }
 
 // Begin starts a pass.
@@ -153,14 +155,16 @@ func (l *Lookup) Find() (a Answer, err error) {
 	if !reached && g.fromFiles() && !g.askable && errors.Is(l.trouble, self.ErrLinkDown) {
 		served, l.trouble = nil, nil // ARP has no IP to ask for, so the files stand while our link is down
 	}
-	a.GUID, a.Name = g.identity(served)
+	if a.GUID, a.Name = g.identity(served); g.isProxied() {
+		a.Name, a.Proxied = l.Group.Name, true
+	}
 	var filed []*neigh.Endpoint
 	if !l.Waiting() && (reached || l.trouble == nil) { // or the fabric may yet speak for them
 		filed = l.staticEndpoints(g, served)
 	}
 
 	var until mono.Time
-	a.Endpoints, until = choose.Rank(append(served, filed...), l.Core.Scope(a.GUID, l.Target))
+	a.Endpoints, until = choose.Rank(append(served, filed...), g.scope(a.GUID))
 	l.Lease.EndBy(until)
 	switch {
 	case reached:

@@ -5,6 +5,7 @@ package neigh
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -156,7 +157,8 @@ func (c *Cache) Prune(n *Node) {
 func (c *Cache) DescribeSelf() {
 	c.Local = &Node{GUID: c.self.GUID, Name: c.self.Name}
 	for _, l := range c.self.Links {
-		ep := &Endpoint{Node: c.Local, GID: l.Addr.GID, QPN: l.Addr.QPN, Partition: l.Partition, LID: l.Advertised.LID, IPs: l.Advertised.IPs}
+		ep := &Endpoint{Node: c.Local, GID: l.Addr.GID, QPN: l.Addr.QPN, Partition: l.Partition, LID: l.Advertised.LID}
+		ep.IPs, ep.recorded = slices.Concat(l.Advertised.IPs, l.Unanswered), uint16(len(l.Advertised.IPs))
 		ep.describe(&l.Advertised)
 		ep.contacts.first = contact{link: l.Serial, heard: true}
 		if !l.Up() {

@@ -75,7 +75,7 @@ type Reason uint8
 const (
 	Find         Reason = iota // the cache lacks the target
 	CheckNode                  // an aware node is due
-	CheckIP                    // a legacy endpoint's IP is due
+	CheckIP                    // an IP that no engine vouches for is due
 	CheckAfresh                // the same, and an engine may have started there unheard
 	CheckKernel                // an aware node has answered, but not from this IP's endpoint
 	CheckDemoted               // an aware node has not answered at all
@@ -125,8 +125,11 @@ func (c *Cache) CheckNode(ep *Endpoint) Need {
 	return need
 }
 
-// CheckIP returns the Need that checks whether a legacy endpoint still holds an IP.
+// CheckIP returns the Need that checks by standard ARP whether an endpoint still holds an IP.
 func (c *Cache) CheckIP(now mono.Time, ep *Endpoint, ip netip.Addr) Need {
+	if ep.Kind == Aware {
+		return c.askFor(ep, ip, CheckIP)
+	}
 	c.now = now
 	c.transition(ep, asked)
 	inviteGap := 2 * c.Refresh
@@ -198,8 +201,11 @@ func (c *Cache) foundNode(n *Node, partition hw.PKey) {
 	for ep := range n.Listed(partition) {
 		c.found(Question{Target: wire.Question{GUID: ep.Port()}}, n)
 		c.found(whose(ep), n)
-		for _, ip := range ep.IPs {
-			if need := c.pending.Open(WhoHas(ip, partition)); need != nil && (need.Reason != CheckKernel || ep.Heard >= need.Since) {
+		for _, ip := range ep.Recorded() {
+			switch need := c.pending.Open(WhoHas(ip, partition)); {
+			case need == nil, need.Reason == CheckKernel && ep.Heard < need.Since:
+			case need.Reason == CheckIP && !ep.Live(): // another host may have taken it over
+			default:
 				c.found(need.Question, n)
 			}
 		}
@@ -276,6 +282,9 @@ func (c *Cache) ipIsSilent(need *Need) {
 	ip, disputed := need.Target.IP, claim{IP, need.Question}
 	switch ep := c.Index.Holder(ip, need.Partition); {
 	case ep == nil:
+	case ep.Unrecorded(ip):
+		c.Index.release(ep, ip)
+		c.narrate(changed, ep.Node, ip.String()+" is gone")
 	case ep.Kind == Aware:
 		if ep.state != Down && !ep.liveSince(need.Since) {
 			c.transition(ep, ignored)

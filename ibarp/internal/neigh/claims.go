@@ -77,8 +77,10 @@ func (cs *claims) ip(ip netip.Addr, holder, claimant *Endpoint, a Arrival) bool 
 		return true
 	case claimant.state == Down && claimant.Kind == Aware && (holder.Live() || holder.Kind == Aware):
 		return false
-	case holder.Live() && holder.Kind == Aware && holder.Node == claimant.Node && claimant.Listed:
+	case holder.Live() && holder.engineVouchesFor(ip) && holder.Node == claimant.Node && claimant.Listed:
 		return false // a record lists it twice
+	case a.Extended && holder.Unrecorded(ip):
+		// A proxy yields to a record.
 	case longQuiet && claimant.Kind == Aware && holder.GID == claimant.GID:
 		// The port has rebooted since. A contest would leave it without the IP for a second.
 	case longQuiet && a.Extended && (!holder.Node.used || holder.InDoubt()):
@@ -92,7 +94,7 @@ func (cs *claims) ip(ip netip.Addr, holder, claimant *Endpoint, a Arrival) bool 
 }
 
 func (cs *claims) canCheck(holder *Endpoint, ip netip.Addr) bool {
-	if holder.Kind == Aware {
+	if holder.engineVouchesFor(ip) {
 		return holder.Node.Askable(holder.Partition, cs.cache.self.Links)
 	}
 	return cs.cache.self.Links.CanAsk(ip, holder.Partition)
@@ -193,7 +195,7 @@ func (cs *claims) contest(disputed claim, holder *Endpoint, a Arrival) {
 }
 
 func (cs *claims) askHolder(disputed claim, holder *Endpoint) {
-	if c := cs.cache; disputed.what == IP && holder.Kind != Aware {
+	if c := cs.cache; disputed.what == IP && !holder.engineVouchesFor(disputed.Target.IP) {
 		need := c.CheckIP(c.now, holder, disputed.Target.IP)
 		need.Holder = nil // the rival must hear it too
 		c.need(need)
@@ -257,6 +259,8 @@ func (cs *claims) stillHolds(disputed claim, holder *Endpoint, t mono.Time) bool
 	switch {
 	case holder.Node == nil:
 		return false
+	case holder.Unrecorded(disputed.Target.IP):
+		return holder.Live() && cs.cache.Index.Confirmed(disputed.Target.IP, disputed.Partition) >= t
 	case disputed.what == IP:
 		return cs.cache.Index.Holder(disputed.Target.IP, disputed.Partition) == holder && holder.liveSince(t)
 	case holder.Kind != Aware,

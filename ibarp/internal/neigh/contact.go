@@ -43,7 +43,11 @@ func (c Contact) Reaches() bool { return c.OnLink() && !c.Refused }
 
 // Contact is worked out when it is wanted, so that a change to our links costs the cache nothing.
 func (ep *Endpoint) Contact(l *self.Link) Contact {
-	found := Contact{Covers: l.Partition == ep.Partition && slices.ContainsFunc(ep.IPs, l.Covers)}
+	ips := ep.IPs
+	if ep.Kind == Aware {
+		ips = ep.Recorded()
+	}
+	found := Contact{Covers: l.Partition == ep.Partition && slices.ContainsFunc(ips, l.Covers)}
 	for c := range ep.contacts.all {
 		if c.link == l.Serial {
 			found.Heard, found.Refused = c.heard, c.refused

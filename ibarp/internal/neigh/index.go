@@ -132,7 +132,11 @@ func (x *Index) hold(ep *Endpoint, ip netip.Addr) {
 }
 
 func (x *Index) release(ep *Endpoint, ip netip.Addr) {
-	if i := slices.Index(ep.IPs, ip); i == 0 {
+	i := slices.Index(ep.IPs, ip)
+	if i < int(ep.recorded) {
+		ep.recorded--
+	}
+	if i == 0 {
 		ep.IPs = ep.IPs[1:] // which spares a copy for each when all move in turn
 	} else {
 		ep.IPs = slices.Concat(ep.IPs[:i], ep.IPs[i+1:])
@@ -145,7 +149,7 @@ func (x *Index) releaseAll(ep *Endpoint) {
 	for _, ip := range ep.IPs {
 		x.unbind(ep, ip)
 	}
-	ep.IPs = ep.IPs[len(ep.IPs):]
+	ep.IPs, ep.recorded = ep.IPs[len(ep.IPs):], 0
 	x.alter(ep)
 }
 

@@ -138,6 +138,7 @@ type Endpoint struct {
 	Partition hw.PKey
 	LID       hw.LID
 	MTU       hw.MTU
+	recorded  uint16 // how many of IPs, from the first, are its record's
 	LMC       uint8
 	Virtual   bool
 	Kind      Kind

@@ -155,6 +155,9 @@ func (c *Cache) bindStandard(n *Node, sender, holder *Endpoint, kind Kind, a Arr
 	c.setContact(sender, contact{link: a.Link.Serial, heard: true})
 	if sender.Kind == Aware {
 		c.hearAwareKernel(sender, holder, kind, a)
+		if a.isAnswer() {
+			c.hearUnrecorded(sender, holder, a)
+		}
 		return ""
 	}
 
@@ -184,7 +187,7 @@ func (c *Cache) bindStandard(n *Node, sender, holder *Endpoint, kind Kind, a Arr
 }
 
 // hearAwareKernel takes standard ARP from an endpoint that a record lists. It
-// teaches nothing, and does not show that the record is current: the kernel goes
+// does not show that the record is current: the kernel goes
 // on sending after the engine has died.
 func (c *Cache) hearAwareKernel(sender, holder *Endpoint, kind Kind, a Arrival) {
 	awaited := c.pending.Open(WhoHas(a.SenderIP, sender.Partition))

@@ -203,7 +203,7 @@ func (c *Cache) adoptIPs(endpoints []*Endpoint, record *wire.Record, a Arrival) 
 	whole = true
 	wanted := make([][]netip.Addr, len(endpoints))
 	for i, ep := range endpoints {
-		if ips := record.Endpoints[i].IPs; ep != nil && !slices.Equal(ips, ep.IPs) {
+		if ips := record.Endpoints[i].IPs; ep != nil && !slices.Equal(ips, ep.Recorded()) {
 			c.Index.releaseAll(ep)
 			ep.IPs, wanted[i] = slices.Grow(ep.IPs, len(ips)), ips
 		}
@@ -213,6 +213,7 @@ func (c *Cache) adoptIPs(endpoints []*Endpoint, record *wire.Record, a Arrival) 
 			if holder := c.Index.Holder(ip, ep.Partition); holder != ep && !c.claims.ip(ip, holder, ep, a) {
 				whole = false
 			}
+			ep.recorded = uint16(len(ep.IPs))
 		}
 	}
 	return whole

@@ -19,6 +19,8 @@ var (
 
 const oneHeld, twoHeld = "a0=a(10 aware [.1])", "a0=a(10 aware [.1], 20 aware [.2])"
 
+const proxying = "a0=a(10 aware [.1 .9])"
+
 func (e engine) unprompted() engine { e.Unprompted = true; return e }
 
 func TestEveryStateByEveryEvidence(t *testing.T) {
@@ -53,7 +55,7 @@ func TestSixSteps(t *testing.T) {
 		{"3: and answers", []step{arpFrom(mark, 1), hear(hw.Unicast, wire.Message(one))}, oneHeld},
 		{"3: or never does", []step{arpFrom(mark, 1), silence, wait(2 * refresh), use(1)}, "10=(10 legacy [.1] stale)"},
 		{"3: but not on the extended group", []step{hear(hw.Multicast, wire.Message{Sender: mark, SenderIP: ipOf(1)})}, "drop:unidentified"},
-		{"4: a kernel never splits or demotes its node", []step{one.speaks, arp(0x10, 1), arp(0x10, 9)}, oneHeld},
+		{"4: a kernel never splits or demotes its node", []step{one.speaks, arp(0x10, 1), arp(0x10, 9)}, proxying},
 		{"4: nor keeps it fresh", []step{one.speaks, wait(2 * refresh), arp(0x10, 1), use(1)}, "a0=a(10 aware [.1] stale)"},
 		{"4: 0.0.0.0 stays out of level 1", []step{hear(hw.Broadcast, wire.Message{Sender: portAddr(0x10)})}, "10=(10 legacy [])"},
 		{"5: a record absorbs legacy entries", []step{arp(0x10, 1), arp(0x10, 9), arp(0x20, 2), two.speaks}, twoHeld},

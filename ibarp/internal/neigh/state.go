@@ -70,7 +70,7 @@ func (c *Cache) transition(ep *Endpoint, why evidence) {
 
 	// A legacy endpoint vouches for one IP at a time, and may come back with others.
 	back := ep.Live() && !wasLive
-	if ep.Kind != Aware && (back || why == doubted && old != Stale && old != Probe) {
+	if (ep.Kind != Aware || len(ep.IPs) > int(ep.recorded)) && ep.Node != c.Local && (back || why == doubted && old != Stale && old != Probe) {
 		c.Index.unconfirm(ep)
 	}
 	if ep.state != old && ep.Node != c.Local {

@@ -71,11 +71,18 @@ func (l *Link) advertise(services []wire.Service) {
 	if a.Up {
 		a.LID, a.LMC, a.MTU, a.Rate = l.Port.LID, l.Port.LMC, l.Port.MTU, l.Port.Rate
 	}
+	// Peers take the first IP for the primary one. One without a subnet is likely to float.
+	var floating []netip.Addr
 	for _, prefix := range l.Prefixes {
-		if wire.UsableIP(prefix.Addr()) {
-			a.IPs = append(a.IPs, prefix.Addr())
+		switch ip := prefix.Addr(); {
+		case !wire.UsableIP(ip) || slices.Contains(l.Unanswered, ip):
+		case prefix.IsSingleIP():
+			floating = append(floating, ip)
+		default:
+			a.IPs = append(a.IPs, ip)
 		}
 	}
+	a.IPs = append(a.IPs, floating...)
 	l.Advertised = a
 }
 
@@ -196,6 +203,9 @@ func (n *Node) update(now mono.Time, l *Link, iface hw.Interface) {
 	}
 	if old.Port.Reregistrations != l.Port.Reregistrations {
 		n.note(Reregistered, l)
+	}
+	if len(l.Unanswered) > 0 && l.Up() && (!old.Up() || !slices.Equal(l.Unanswered, old.Unanswered)) {
+		n.note(IgnoresARP, l)
 	}
 	l.Hearing.follow(now, &old, l)
 	switch {

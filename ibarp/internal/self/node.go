@@ -65,6 +65,7 @@ const (
 	NewOrigin               // the port's LID, LMC or SM, on which all its paths rest
 	Reregistered            // an SM has asked the port to register again
 	NewRecord               // in the link's partition
+	IgnoresARP              // for some of the link's IPs, which are not advertised
 	AnswersARP              // once: the link answers for its siblings' IPs
 	NoGUID                  // once: the node has links, but none that gives it a GUID
 	TooLarge                // a record leaves addresses out
@@ -133,7 +134,7 @@ func (n *Node) describe() (changes []Change) {
 	records := map[hw.PKey]*wire.Record{}
 	for _, l := range n.Links {
 		l.advertise(n.servicesOn(l))
-		for _, ip := range l.Advertised.IPs {
+		for _, ip := range slices.Concat(l.Advertised.IPs, l.Unanswered) {
 			n.holders[ip] = append(n.holders[ip], l)
 		}
 		if records[l.Partition] == nil {
