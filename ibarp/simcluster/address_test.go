@@ -278,3 +278,23 @@ func TestAnIPIsAdvertisedOnlyWhereTheKernelAnswersForIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAPrimaryIPIsFollowedFromAPortThatIsDown(t *testing.T) {
+	withPeerOfEachKind(t, func(l *lab, kind ibarp.Kind) {
+		a, b := l.pair()
+		c, query := l.legacy(), ibarp.Query{Target: byIP(b.ip(0))}
+		if kind == ibarp.Aware {
+			c.start(ibarp.Config{})
+		}
+		b.port(0).Unplug()
+		pass(announcing)
+		a.offers(query, offer{b.ib[1], b.ip(1)})
+		pass(checkTime)
+
+		c.ib[0].AddIP(b.prefix(0))
+		pass(refresh)
+		a.find(query.Target) // starts a check, and does not wait for it
+		pass(promptly)
+		a.offers(query, offer{c.ib[0], b.ip(0)})
+	})
+}

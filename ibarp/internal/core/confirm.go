@@ -72,6 +72,7 @@ func (l *Lookup) confirm(ep *neigh.Endpoint, via *self.Link, g *gathering) bool 
 		l.trouble = self.ErrLinkDown
 	}
 	if ep.Kind == neigh.Aware {
+		l.followTarget(ep, g)
 		answers := l.confirmUnrecorded(ep, via, g)
 		return l.confirmAware(ep, via, g) && answers
 	}
@@ -124,6 +125,21 @@ func (l *Lookup) confirmUnrecorded(ep *neigh.Endpoint, via *self.Link, g *gather
 		}
 	}
 	return worst != expired
+}
+
+// followTarget asks, once in refresh, whether another host has taken the target IP
+// over from a dead port whose record still lists it.
+func (l *Lookup) followTarget(ep *neigh.Endpoint, g *gathering) {
+	ip := l.Target.IP
+	if ep.Live() || !slices.Contains(ep.IPs, ip) || !g.links.CanAsk(ip, ep.Partition) {
+		return
+	}
+	need := g.cache.CheckIP(l.Core.Now, ep, ip)
+	if missed, _ := l.Core.Prober.Missed(need.Question); missed != 0 && l.Core.Now.Sub(missed) < l.Core.config.Refresh {
+		l.Lease.EndBy(missed.Add(l.Core.config.Refresh))
+	} else {
+		l.ask(need)
+	}
 }
 
 // repliesSpread covers the replies of all a node's ports to one request.
