@@ -114,8 +114,9 @@ func (f *Fabric) carry(fl *flight) (answers []flight) {
 	}
 
 	if fl.Delivery == hw.Unicast {
-		rail, resolved := fl.From.port.rail, false
+		rail := fl.From.port.rail
 		if to := rail.interfaceAt(fl.To); to != nil {
+			var resolved bool
 			if fl.leaves, resolved = rail.awaitPath(fl.From.port, to.port, fl.leaves); resolved {
 				deliver(to)
 			}

@@ -146,7 +146,7 @@ func TestPeersThatALookupReachesLastAreSampledToo(t *testing.T) {
 
 func TestNothingIsDerivedFromALIDThatWasAdvertisedBeforeAnSMRestart(t *testing.T) {
 	for _, mode := range []ibarp.PathMode{ibarp.PathsAuto, ibarp.PathsDerive} {
-		inLab(t, func(t *testing.T, l *lab) {
+		inLab(t, func(_ *testing.T, l *lab) {
 			a, peers := l.legacy().start(ibarp.Config{Paths: mode}), many(40, l.aware)
 			pass(announcing)
 			x, y := peers[38], peers[39]

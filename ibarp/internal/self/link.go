@@ -207,7 +207,7 @@ func (n *Node) update(now mono.Time, l *Link, iface hw.Interface) {
 	if len(l.Unanswered) > 0 && l.Up() && (!old.Up() || !slices.Equal(l.Unanswered, old.Unanswered)) {
 		n.note(IgnoresARP, l)
 	}
-	l.Hearing.follow(now, &old, l)
+	l.follow(now, &old, l)
 	switch {
 	case l.Up() && !old.Up():
 		if l.UpSince != 0 {
