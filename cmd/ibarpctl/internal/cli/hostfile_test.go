@@ -48,6 +48,7 @@ func TestWarmNamesTheLineThatItCannotRead(t *testing.T) {
 		"4 node03":             `"4" is a number with no host before it`,
 		"NodeName=node[03-04]": `"NodeName=node\[03-04\]" is a setting with no host before it`,
 		"^node03":              `"\^node03" is not a host name`,
+		"node03,+n1":           `"\+n1" is not a host name`,
 		"+n1":                  `"\+n1" is not a host name`,
 		"node3,4":              `"4" is a number with no host before it`,
 		"node03:node04":        `"node03:node04" is not a host name`,

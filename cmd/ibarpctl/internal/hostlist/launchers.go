@@ -22,7 +22,6 @@ var (
 	isCores   = regexp.MustCompile(`^` + cores + `$`).MatchString
 	isSetting = regexp.MustCompile(`^` + setting + `$`).MatchString
 
-	spacedEquals = regexp.MustCompile(`\s*=\s*`)
 	// Open MPI's rank files have "rank 0=node02 slot=1".
 	rankPrefix = regexp.MustCompile(`^\s*rank\s+\d+=`)
 	// Grid Engine's lines have a host, its slots, a queue and a binding.
@@ -40,13 +39,17 @@ func lines(text string) []string { return strings.Split(lineEnds.Replace(text), 
 // patternsIn returns a line's hosts, without what launchers write beside them. A
 // word that is neither is returned too, for the caller to refuse.
 func patternsIn(line string) (patterns []string) {
-	line = rankPrefix.ReplaceAllString(spacedEquals.ReplaceAllString(line, "="), "")
-	line = gridEngineLine.ReplaceAllString(line, "$1")
+	if strings.Contains(line, "=") {
+		line = rankPrefix.ReplaceAllString(closeUpSettings(line), "")
+	}
+	if strings.ContainsAny(line, "@<") || strings.Contains(line, "UNDEFINED") {
+		line = gridEngineLine.ReplaceAllString(line, "$1")
+	}
 	afterHost := false
 	for _, word := range splitOutsideBrackets(line, unicode.IsSpace) {
 		// The 4 of "node3,4" may be meant as node4, unlike that of "node3 4" or "node3/0,4".
 		mayBeCores := afterHost
-		for _, piece := range splitOutsideBrackets(word, separatorsOf(word)) {
+		for _, piece := range piecesOf(word) {
 			if afterHost && isSetting(piece) || mayBeCores && isCores(piece) {
 				mayBeCores = true
 				continue
@@ -59,14 +62,29 @@ func patternsIn(line string) (patterns []string) {
 	return patterns
 }
 
-// separatorsOf adds LSF's colons and PBS's plus signs to the comma. A leading plus
-// is Open MPI's, and names no host.
-func separatorsOf(word string) func(rune) bool {
-	colon, plus := lsfList.MatchString(word), !strings.HasPrefix(word, "+")
-	return func(c rune) bool { return c == ',' || c == ':' && colon || c == '+' && plus }
+// closeUpSettings makes one word of "slots = 4".
+func closeUpSettings(line string) string {
+	sides := strings.Split(line, "=")
+	for i := range sides {
+		sides[i] = strings.TrimSpace(sides[i])
+	}
+	return strings.Join(sides, "=")
+}
+
+// piecesOf splits at commas, LSF's colons and PBS's plus signs. A leading plus is
+// Open MPI's, and names no host.
+func piecesOf(word string) (pieces []string) {
+	for _, item := range splitOutsideBrackets(word, func(c rune) bool { return c == ',' }) {
+		colon, plus := strings.Contains(item, "*") && lsfList.MatchString(item), item[0] != '+'
+		pieces = append(pieces, splitOutsideBrackets(item, func(c rune) bool { return c == ':' && colon || c == '+' && plus })...)
+	}
+	return pieces
 }
 
 func hostIn(piece string) string {
+	if !strings.ContainsAny(piece, ":/*@") {
+		return piece
+	}
 	if _, err := target.Parse(piece); err == nil {
 		return piece // IPv6 addresses and GUIDs have colons of their own
 	}
