@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ibarp/coredns-ibarp/internal/target"
 )
 
 var lists = []struct{ list, hosts, folded string }{
@@ -42,13 +44,19 @@ func TestBadLists(t *testing.T) {
 	}
 }
 
+// isRefused reports whether a command would stop at this host, and so never fold it.
+func isRefused(host string) bool {
+	_, err := target.Parse(host)
+	return err != nil || len(host) > maxNameLen
+}
+
 func FuzzExpand(f *testing.F) {
 	for _, c := range lists {
 		f.Add(c.list)
 	}
 	f.Fuzz(func(t *testing.T, list string) {
 		hosts, err := Expand(list)
-		if err != nil || len(hosts) > 1000 || slices.ContainsFunc(hosts, func(h string) bool { return len(h) > maxNameLen }) {
+		if err != nil || len(hosts) > 1000 || slices.ContainsFunc(hosts, isRefused) {
 			return
 		}
 		if again, err := Expand(Fold(hosts)); err != nil || !slices.Equal(again, hosts) {
