@@ -21,7 +21,7 @@ var derivingModes = map[PathMode]paths.Mode{PathsDerive: paths.Always, PathsAuto
 func (t Target) toCore() wire.Question { return wire.Question{Name: t.Name, IP: t.IP, GUID: t.GUID} }
 
 func (q *Query) toCore(withRoutes bool) core.Query {
-	inside := core.Query{Target: q.Target.toCore(), Group: q.Group.toCore(), LIDs: q.LIDs, Routes: withRoutes, Recheck: q.Recheck}
+	inside := core.Query{Target: q.Target.toCore(), Group: q.Group.toCore(), LIDs: q.LIDs, Routes: withRoutes, Recheck: q.Recheck, PrimaryOnly: q.PrimaryOnly}
 	if groupOf := q.GroupOf; groupOf != nil {
 		inside.GroupOf = func(t wire.Question) (core.Group, bool) {
 			group, ok := groupOf(Target{IP: t.IP, GUID: t.GUID})

@@ -14,10 +14,10 @@ import (
 
 // A viewKey finds a query's answer. It has no room for a whole Group, which is compared afterwards.
 type viewKey struct {
-	target    Target
-	firstIP   netip.Addr
-	firstPort hw.GUID
-	lids      bool
+	target            Target
+	firstIP           netip.Addr
+	firstPort         hw.GUID
+	lids, primaryOnly bool
 }
 
 // A nodeView is a finished answer.
@@ -35,13 +35,13 @@ func (g *Group) same(other *Group) bool {
 // lock and allocates nothing, unless the query has GroupOf or files' Endpoints.
 //
 // A known node with no live endpoint is no error. Asked by IP or port GUID, the
-// holder comes first. Only an interface's primary IP brings its siblings.
+// holder comes first. An IP that only a kernel answers for, as a proxy, brings no siblings.
 func (e *Engine) Lookup(ctx context.Context, q *Query, into *Node) error {
 	if q.Recheck || q.GroupOf != nil || len(q.Group.Endpoints) > 0 {
 		_, err := e.find(ctx, q, false, into)
 		return err
 	}
-	key := viewKey{target: q.Target, lids: q.LIDs}
+	key := viewKey{target: q.Target, lids: q.LIDs, primaryOnly: q.PrimaryOnly}
 	if len(q.Group.IPs) > 0 {
 		key.firstIP = q.Group.IPs[0]
 	} else if len(q.Group.Ports) > 0 {

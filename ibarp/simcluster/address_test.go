@@ -46,7 +46,7 @@ func (f files) groupOf(t ibarp.Target) (ibarp.Group, bool) {
 
 func (f files) target(t ibarp.Target) ibarp.Query {
 	group, _ := f.groupOf(t)
-	return ibarp.Query{Target: t, Group: group, GroupOf: f.groupOf}
+	return ibarp.Query{Target: t, Group: group, GroupOf: f.groupOf, PrimaryOnly: true}
 }
 
 func (f files) ip(ip netip.Addr) ibarp.Query { return f.target(byIP(ip)) }
@@ -130,7 +130,7 @@ func TestOnlyAPrimaryIPFailsOverToASibling(t *testing.T) {
 		pass(window)
 		a.offers(f.ip(b.ip(0)), second)
 		a.offers(f.ip(service.Addr()))
-		a.offers(ibarp.Query{Group: line("scratchfs", service.Addr())})
+		a.offers(ibarp.Query{Group: line("scratchfs", service.Addr()), PrimaryOnly: true})
 
 		b.port(0).Plug()
 		pass(expiry)
@@ -282,7 +282,7 @@ func TestAnIPIsAdvertisedOnlyWhereTheKernelAnswersForIt(t *testing.T) {
 func TestAPrimaryIPIsFollowedFromAPortThatIsDown(t *testing.T) {
 	withPeerOfEachKind(t, func(l *lab, kind ibarp.Kind) {
 		a, b := l.pair()
-		c, query := l.legacy(), ibarp.Query{Target: byIP(b.ip(0))}
+		c, query := l.legacy(), ibarp.Query{Target: byIP(b.ip(0)), PrimaryOnly: true}
 		if kind == ibarp.Aware {
 			c.start(ibarp.Config{})
 		}

@@ -107,15 +107,16 @@ func TestALegacyHostThatRebootsAsAwareHasItsIPsAtOnce(t *testing.T) {
 
 func TestADeadPortsIPIsFollowedToAnotherHost(t *testing.T) {
 	inLab(t, func(_ *testing.T, l *lab) {
-		a, b := l.pair()
-		c := l.legacy()
+		a, c := l.aware(), l.legacy()
+		b, _ := l.withIP(ibarp.Aware, floating)
+		pass(announcing)
 		b.kill()
 		b.port(0).Unplug()
 		pass(expiry)
-		a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[1])
-		c.ib[0].AddIP(b.prefix(0))
+		a.expect(byIP(floating.Addr()), ibarp.Legacy, b.ib[1])
+		c.ib[0].AddIP(floating)
 		pass(expiry)
-		a.expect(byIP(b.ip(0)), ibarp.Legacy, c.ib[0])
+		a.expect(byIP(floating.Addr()), ibarp.Legacy, c.ib[0])
 	})
 }
 

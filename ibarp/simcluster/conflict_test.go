@@ -25,7 +25,6 @@ func (h *host) keeps(target ibarp.Target, kind ibarp.Kind, want ...*sim.Interfac
 }
 
 // withIP adds a host of either kind that holds a second IP, and makes that heard.
-// It returns the endpoints of its primary IP, of which the second has only the first.
 func (l *lab) withIP(kind ibarp.Kind, ip netip.Prefix) (h *host, endpoints []*sim.Interface) {
 	h = l.legacy()
 	h.ib[0].AddIP(ip)
@@ -52,12 +51,12 @@ func TestAnIPMovesToAnotherHost(t *testing.T) {
 		a := l.aware()
 		old, endpoints := l.withIP(first, floating)
 		pass(announcing)
-		a.expect(byIP(floating.Addr()), first, endpoints[0])
+		a.expect(byIP(floating.Addr()), first, endpoints...)
 
 		old.ib[0].RemoveIP(floating.Addr())
 		_, moved := l.withIP(second, floating)
 		pass(checkTime)
-		a.expect(byIP(floating.Addr()), second, moved[0])
+		a.expect(byIP(floating.Addr()), second, moved...)
 		a.expect(byIP(old.ip(0)), first, endpoints...)
 		a.expectNoConflict()
 	})

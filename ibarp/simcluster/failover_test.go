@@ -165,7 +165,7 @@ func TestAThousandPeersSpreadOverAServersPorts(t *testing.T) {
 	})
 }
 
-func TestOneUpdateCoversAllOfANodesIPs(t *testing.T) {
+func TestOneUpdateRedirectsAllOfANodesIPs(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a, b := l.aware(), l.legacy()
 		var ips []netip.Addr
@@ -194,14 +194,10 @@ func TestOneUpdateCoversAllOfANodesIPs(t *testing.T) {
 		level1, events := a.engine.Stats().Level1.Entries, a.engine.Watch(t.Context())
 		b.port(0).Unplug()
 		pass(announcing)
-		a.expect(byIP(b.ip(0)), ibarp.Aware, b.ib[1])
-		a.expectNothing(byIP(ips[0])) // only the primary one has siblings
+		expectAllAt(b.ib[1])
 		if now := a.engine.Stats().Level1.Entries; now != level1 || len(events) > len(b.ib) {
 			t.Errorf("level 1 went from %d to %d entries, in %d events; want no change, and an event for each port", level1, now, len(events))
 		}
-		b.port(0).Plug()
-		pass(announcing)
-		expectAllAt(b.ib[0])
 	})
 }
 

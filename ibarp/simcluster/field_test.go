@@ -268,10 +268,10 @@ func TestTwoHostsKeepAnsweringForOneIP(t *testing.T) {
 		a := l.aware()
 		holder, held := l.withIP(first, shared)
 		pass(announcing)
-		a.expect(target, first, held[0])
+		a.expect(target, first, held...)
 
 		rival, claimed := l.withIP(second, shared)
-		a.keeps(target, first, held[0])
+		a.keeps(target, first, held...)
 		a.expectConflict("ip")
 		if node := a.find(byIP(rival.ip(0))); node.GUID != rival.guid() || len(node.Endpoints) != len(claimed) {
 			l.t.Errorf("the rival is node %v with\n%s", node.GUID, served(node))
@@ -279,7 +279,7 @@ func TestTwoHostsKeepAnsweringForOneIP(t *testing.T) {
 
 		holder.powerOff()
 		pass(expiry)
-		a.expect(target, second, claimed[0])
+		a.expect(target, second, claimed...)
 	})
 }
 

@@ -246,9 +246,6 @@ func (w *world) expected(asker, peer *host, target ibarp.Target) (required, allo
 	findable := works(0) && askedOn(0) || works(1) && askedOn(1)
 	for rail, i := range peer.ib {
 		state := i.State()
-		if target.IP == floating.Addr() && rail > 0 {
-			break // it has no siblings
-		}
 		// A legacy peer's ports are known to be siblings only if it was once aware.
 		if works(rail) && findable && (peer.engine != nil || askedOn(rail)) {
 			required = append(required, i)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
@@ -128,10 +129,14 @@ func (l *Lookup) confirmUnrecorded(ep *neigh.Endpoint, via *self.Link, g *gather
 }
 
 // followTarget asks, once in refresh, whether another host has taken the target IP
-// over from a dead port whose record still lists it.
+// over from a dead port whose record still lists it. Where the port's other IPs stand
+// for its host, they are not each asked for.
 func (l *Lookup) followTarget(ep *neigh.Endpoint, g *gathering) {
 	ip := l.Target.IP
 	if ep.Live() || !slices.Contains(ep.IPs, ip) || !g.links.CanAsk(ip, ep.Partition) {
+		return
+	}
+	if !l.PrimaryOnly && !choose.IsPrimary(ep, ip, g.scope(0)) {
 		return
 	}
 	need := g.cache.CheckIP(l.Core.Now, ep, ip)

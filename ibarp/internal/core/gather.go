@@ -71,11 +71,17 @@ func (g *gathering) gather(l *Lookup) {
 		g.members = slices.DeleteFunc(slices.Clone(g.members), g.isStranger)
 	}
 	switch ip := l.Target.IP; {
-	case ip.IsValid() && len(found) > 0 && !choose.IsPrimary(found[0], ip, g.scope(0)):
+	case ip.IsValid() && len(found) > 0 && !g.hasSiblings(found[0], ip):
 		g.keepOnlyHolder(found[0], joined)
 	case joined && !slices.ContainsFunc(found, func(ep *neigh.Endpoint) bool { return slices.Contains(g.members, ep) }):
 		g.start(l, Group{}) // it only shares a port with that host
 	}
+}
+
+// hasSiblings reports whether an IP stands for its holder's whole host.
+func (g *gathering) hasSiblings(holder *neigh.Endpoint, ip netip.Addr) bool {
+	vouched := slices.Contains(holder.Recorded(), ip) || holder.Kind != neigh.Aware && slices.Contains(g.group.IPs, ip)
+	return vouched && !g.lookup.PrimaryOnly || choose.IsPrimary(holder, ip, g.scope(0))
 }
 
 // keepOnlyHolder is for a target that floats or is proxied: its holder's other ports do not lead to it.
@@ -133,7 +139,7 @@ func (g *gathering) addIP(ip netip.Addr) {
 	}
 	g.count(2, true)
 	isHostsName := g.group.Name != "" && g.group.Name == holder.Node.Name
-	if g.addAlone(holder); holder.Listed && (isHostsName || choose.IsPrimary(holder, ip, g.scope(0))) {
+	if g.addAlone(holder); holder.Listed && (isHostsName || g.hasSiblings(holder, ip)) {
 		g.add(holder)
 	}
 }

@@ -30,6 +30,7 @@ type Query struct {
 	Group                 Group
 	GroupOf               func(wire.Question) (Group, bool)
 	LIDs, Routes, Recheck bool
+	PrimaryOnly           bool
 }
 
 // A Group is an ibarp.Group.
