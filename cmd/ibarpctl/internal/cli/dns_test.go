@@ -14,7 +14,7 @@ func TestLookup(t *testing.T) {
 	c := newTool(t, plugintest.Start(t, "rail.test", "simulate 4").Socket)
 	c.expect("lookup 10.0.1.4", exitOK, `^node04 GUID \w{16}$`, `^0 fe80:\S+ \d+ 0x000048 0xffff 10\.0\.1\.4 ib1 legacy$`, `^0 fe80:\S+ \d+ mlx5_1/1 .* 4096 100 18 fresh$`)
 	c.expect("lookup node02 192.0.2.1", exitFinding, "^node02 GUID", `192-0-2-1\.ip\.rail\.test: no such host`)
-	c.expect("lookup node02 --zone other.test", exitUsage, "REFUSED")
+	c.expect("lookup node02.other.test", exitUsage, "REFUSED")
 
 	answers := decode[struct{ Answers []answer }](c, "lookup node[02-03]", exitOK).Answers
 	if a := answers[1]; a.DNSName != "node03.rail.test" || len(a.Endpoints) != 2 || a.Endpoints[0].Kind != record.Aware || a.Paths[0].DLID != a.Endpoints[0].LID {

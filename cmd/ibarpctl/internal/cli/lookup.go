@@ -60,9 +60,10 @@ func (a *app) lookup(ctx context.Context, q question, lists []string) error {
 	if _, err := target.ServiceName(q.service, ""); q.service != "" && err != nil {
 		return err
 	}
-	if hosts, err = a.direct(ctx, &q, hosts); err != nil {
+	if q.server, q.zone, err = a.findDNS(ctx, hosts[0]); err != nil {
 		return err
 	}
+	hosts = distinct(hosts, func(h host) string { return h.DNSName(q.zone) })
 	answers := make([]answer, len(hosts))
 	err = inParallel(ctx, lookupsInFlight, len(hosts), func(ctx context.Context, i int) error {
 		err := q.ask(ctx, hosts[i], &answers[i])
