@@ -3,10 +3,14 @@ package hw
 import (
 	"context"
 	"net/netip"
+	"syscall"
 )
 
 // MaxARPLen is the largest ARP packet that fits a datagram at the usual MTU of 2,048.
 const MaxARPLen = 2044
+
+// ErrMTU is what Send wraps for a packet that the interface is too narrow for.
+var ErrMTU error = syscall.EMSGSIZE
 
 // A Host is one machine's attachment to the fabric. Its methods may be called
 // from many goroutines.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
@@ -42,7 +42,7 @@ func (r *reporter) log(level slog.Level, text string, attrs ...slog.Attr) {
 func (r *reporter) dropped(why neigh.Drop) { r.stats.Drops[string(why)]++ }
 
 func (r *reporter) sendFailed(err error) {
-	if r.dropped(dropSendFailed); errors.Is(err, syscall.EMSGSIZE) {
+	if r.dropped(dropSendFailed); errors.Is(err, hw.ErrMTU) {
 		r.log(slog.LevelError, "an interface's MTU is too small for ibarp's messages", slog.Int("min_mtu", wire.MaxSent), slog.String("error", err.Error()))
 	}
 }

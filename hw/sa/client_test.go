@@ -285,9 +285,9 @@ func TestWindowFollowsTheRoundTrip(t *testing.T) {
 		}
 		var windows []int
 		answered := 0
-		for _, ms := range []time.Duration{200, 200, 200, 200, 1, 1, 1, 1} {
+		for _, ms := range []int{200, 200, 200, 200, 1, 1, 1, 1} {
 			open := d.sent()[answered:]
-			time.Sleep(ms * time.Millisecond)
+			time.Sleep(time.Duration(ms) * time.Millisecond)
 			for _, request := range open {
 				d.Deliver(answer(request, 9).Encode())
 			}

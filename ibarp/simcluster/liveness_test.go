@@ -196,43 +196,45 @@ func TestADaemonThatStallsAfterALongQuietKeepsItsServices(t *testing.T) {
 func TestTheWindowGrowsWithThePeersInUse(t *testing.T) {
 	for _, inUse := range map[bool][]int{false: {400}, true: {1000, 4000}}[*full] {
 		for kind, hosts := range map[string]int{"aware": inUse*4/3 + 2, "legacy": inUse * 4} {
-			inCluster(t, hosts, func(t *testing.T, c *simcluster.Cluster, a *host) {
-				var targets []ibarp.Target
-				var victim simcluster.Node
-				for n := 2; len(targets) < inUse; n++ {
-					if node := c.Node(n); node.Legacy == (kind == "legacy") {
-						victim, targets = node, append(targets, byIP(node.Interfaces[0].State().Prefixes[0].Addr()))
-					}
-				}
-				var lastServed time.Time
-				ctx, stop := context.WithCancel(t.Context())
-				var users sync.WaitGroup
-				for n, target := range targets {
-					users.Go(func() {
-						for time.Sleep(time.Duration(n) * time.Second / time.Duration(inUse)); ctx.Err() == nil; time.Sleep(time.Second) {
-							if node, _ := a.query(ibarp.Query{Target: target}); n == inUse-1 && len(node.Endpoints) > 0 {
-								lastServed = time.Now()
-							}
-						}
-					})
-				}
-				pass(time.Minute)
-				before := c.Fabric().Counts()
-				pass(time.Minute)
-				after, status, died := c.Fabric().Counts(), a.engine.Status(), time.Now()
-				victim.Interfaces[0].Port().Unplug()
-				victim.Interfaces[1].Port().Unplug()
-				pass(refresh + deadline)
-				stop()
-				users.Wait()
-
-				window, perRail := max(status.AwareWindow, status.LegacyWindow), (after.Multicast-before.Multicast)/120
-				t.Logf("%d %s in use: a window of %v, served for %v; each second %d group packets a rail, and %d unicast checks",
-					inUse, kind, window, lastServed.Sub(died), perRail, (after.Unicast-before.Unicast)/120)
-				if window > min(refresh, time.Duration(inUse)*12*time.Millisecond) || lastServed.Sub(died) > window || perRail > 300 {
-					t.Error("want 12 ms for each, no lookup served past it, and 300 packets at most")
-				}
-			})
+			inCluster(t, hosts, func(t *testing.T, c *simcluster.Cluster, a *host) { useMany(t, c, a, kind, inUse) })
 		}
+	}
+}
+
+func useMany(t *testing.T, c *simcluster.Cluster, a *host, kind string, inUse int) {
+	var targets []ibarp.Target
+	var victim simcluster.Node
+	for n := 2; len(targets) < inUse; n++ {
+		if node := c.Node(n); node.Legacy == (kind == "legacy") {
+			victim, targets = node, append(targets, byIP(node.Interfaces[0].State().Prefixes[0].Addr()))
+		}
+	}
+	var lastServed time.Time
+	ctx, stop := context.WithCancel(t.Context())
+	var users sync.WaitGroup
+	for n, target := range targets {
+		users.Go(func() {
+			for time.Sleep(time.Duration(n) * time.Second / time.Duration(inUse)); ctx.Err() == nil; time.Sleep(time.Second) {
+				if node, _ := a.query(ibarp.Query{Target: target}); n == inUse-1 && len(node.Endpoints) > 0 {
+					lastServed = time.Now()
+				}
+			}
+		})
+	}
+	pass(time.Minute)
+	before := c.Fabric().Counts()
+	pass(time.Minute)
+	after, status, died := c.Fabric().Counts(), a.engine.Status(), time.Now()
+	victim.Interfaces[0].Port().Unplug()
+	victim.Interfaces[1].Port().Unplug()
+	pass(refresh + deadline)
+	stop()
+	users.Wait()
+
+	window, perRail := max(status.AwareWindow, status.LegacyWindow), (after.Multicast-before.Multicast)/120
+	t.Logf("%d %s in use: a window of %v, served for %v; each second %d group packets a rail, and %d unicast checks",
+		inUse, kind, window, lastServed.Sub(died), perRail, (after.Unicast-before.Unicast)/120)
+	if window > min(refresh, time.Duration(inUse)*12*time.Millisecond) || lastServed.Sub(died) > window || perRail > 300 {
+		t.Error("want 12 ms for each, no lookup served past it, and 300 packets at most")
 	}
 }

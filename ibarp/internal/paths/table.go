@@ -88,7 +88,7 @@ func New(port hw.PortID, sgid hw.GID, mode Mode, work *Work) *Table {
 func (t *Table) Reset(mode Mode) {
 	t.cancelAll()
 	t.paths, t.failure, t.failingSince, t.retryAt = store{}, nil, 0, 0
-	t.derivation.reset(mode)
+	t.reset(mode)
 }
 
 // Leave deletes the paths of a partition.
