@@ -74,7 +74,7 @@ func (c *Core) Peer(ep *neigh.Endpoint, from *self.Link) paths.Peer {
 		contact := ep.Contact(from)
 		ambiguous := slices.ContainsFunc(c.Self.Links, func(l *self.Link) bool { return l != from && ep.Contact(l).Covers })
 		peer.LID, peer.MTU, peer.Rate, peer.Virtual = ep.LID, ep.MTU, ep.Rate, ep.Virtual
-		peer.Derivable = (contact.Heard || contact.Covers && !ambiguous) && !c.Cache.SharesLID(ep, from) && ep.Heard >= c.Table(from).Doubted
+		peer.Derivable = (contact.Heard || contact.Covers && !ambiguous) && !c.Cache.Index.SharesLID(ep, from) && ep.Heard >= c.Table(from).Doubted
 	}
 	return peer
 }

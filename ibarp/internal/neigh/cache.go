@@ -27,16 +27,14 @@ type Cache struct {
 	// Narrate is set while someone wants Events.
 	Narrate bool
 
-	now           mono.Time
-	self          *self.Node
-	pending       Pending
-	claims        claims
-	parts         assembler
-	agenda        mono.Agenda
-	changes       Changes
-	aware, legacy census
-	// releaseUntil is how long a node of the release counts as present.
-	releaseUntil mono.Time
+	now     mono.Time
+	self    *self.Node
+	pending Pending
+	claims  claims
+	records records
+	agenda  mono.Agenda
+	changes Changes
+	windows windows
 }
 
 // Pending tells which questions are being asked.
@@ -48,8 +46,9 @@ type Pending interface {
 
 // New returns an empty Cache for a node.
 func New(local *self.Node, pending Pending) *Cache {
-	c := &Cache{Local: new(Node), self: local, pending: pending, parts: assembler{}}
-	c.aware, c.legacy = census{perNode: windowPerAware}, census{perNode: windowPerLegacy, stamp: 1} // even stamps and odd
+	c := &Cache{Local: new(Node), self: local, pending: pending}
+	c.windows = newWindows(c)
+	c.records = records{c, assembler{}}
 	c.Index.init(&c.changes)
 	c.claims = claims{cache: c, contests: map[claim]*contest{}}
 	return c

@@ -85,7 +85,14 @@ const (
 
 func (r Reason) invitesEngines() bool { return r == Find || r == CheckAfresh || r == CheckDemoted }
 
-func (c *Cache) need(n Need) { c.changes.Needs = append(c.changes.Needs, n) }
+func (c *Changes) need(n Need) { c.Needs = append(c.Needs, n) }
+
+// worthAsking ends the memory that an endpoint's IPs went unanswered.
+func (c *Changes) worthAsking(ep *Endpoint) {
+	for _, ip := range ep.IPs {
+		c.WorthAsking = append(c.WorthAsking, WhoHas(ip, ep.Partition))
+	}
+}
 
 // appendUnicast adds the endpoint, if a link reaches it.
 func (ep *Endpoint) appendUnicast(to []Unicast, links self.Links) []Unicast {
@@ -137,13 +144,13 @@ func (c *Cache) CheckIP(now mono.Time, ep *Endpoint, ip netip.Addr) Need {
 		inviteGap = Together // a stalled engine may come back without a word
 	}
 	if ep.Live() {
-		c.countLegacy(ep)
+		c.windows.checkLegacy(ep)
 	}
 	if ep.Live() && now.Sub(ep.Invited) < inviteGap {
 		return c.askFor(ep, ip, CheckIP)
 	}
 	if ep.Listed && ep.Node.unicastOnly {
-		c.need(c.Identify(ep))
+		c.changes.need(c.Identify(ep))
 	}
 	return c.askFor(ep, ip, CheckAfresh)
 }
@@ -161,11 +168,11 @@ func (ep *Endpoint) CheckedIPs(links self.Links) (ips []netip.Addr) {
 // check has an endpoint checked in the background.
 func (c *Cache) check(ep *Endpoint) {
 	if ep.Kind == Aware {
-		c.need(c.CheckNode(ep))
+		c.changes.need(c.CheckNode(ep))
 		return
 	}
 	for _, ip := range ep.CheckedIPs(c.self.Links) {
-		c.need(c.CheckIP(c.now, ep, ip))
+		c.changes.need(c.CheckIP(c.now, ep, ip))
 	}
 }
 
@@ -271,7 +278,7 @@ func (c *Cache) nodeIsSilent(check *Need) {
 		}
 		c.transition(ep, asked)
 		for _, ip := range ips {
-			c.need(c.askFor(ep, ip, reason))
+			c.changes.need(c.askFor(ep, ip, reason))
 		}
 	}
 }

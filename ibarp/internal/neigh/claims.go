@@ -198,7 +198,7 @@ func (cs *claims) askHolder(disputed claim, holder *Endpoint) {
 	if c := cs.cache; disputed.what == IP && !holder.engineVouchesFor(disputed.Target.IP) {
 		need := c.CheckIP(c.now, holder, disputed.Target.IP)
 		need.Holder = nil // the rival must hear it too
-		c.need(need)
+		c.changes.need(need)
 	} else {
 		c.check(holder)
 	}
@@ -250,7 +250,7 @@ func (cs *claims) decide(disputed claim) {
 			c.transition(holder, doubted) // so that lookups wait for the rival
 		}
 		c.changes.WorthAsking = append(c.changes.WorthAsking, again)
-		c.need(Need{Question: again, Reason: Find})
+		c.changes.need(Need{Question: again, Reason: Find})
 	}
 }
 

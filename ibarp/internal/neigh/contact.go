@@ -73,8 +73,8 @@ func (ep *Endpoint) CutOff(links self.Links) bool {
 
 // SharesLID reports whether another port that a link reaches has the endpoint's LID, as
 // virtual functions may. Only the SA knows what then tells them apart.
-func (c *Cache) SharesLID(ep *Endpoint, l *self.Link) bool {
-	for other := range c.Index.lids.holders(ep.LID) {
+func (x *Index) SharesLID(ep *Endpoint, l *self.Link) bool {
+	for other := range x.lids.holders(ep.LID) {
 		if other.Port() != ep.Port() && other.Live() && other.Contact(l).Reaches() {
 			return true
 		}

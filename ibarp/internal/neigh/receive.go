@@ -50,7 +50,7 @@ func (c *Cache) Receive(now mono.Time, a Arrival) Drop {
 
 	// 2. An aware sender's address may include its GUID.
 	case a.Identified():
-		v := c.vetRecord(a)
+		v := c.records.vet(a)
 		if !v.proceed {
 			return v.drop
 		}
@@ -89,13 +89,10 @@ func (c *Cache) Receive(now mono.Time, a Arrival) Drop {
 // bindAware learns from an extended message.
 func (c *Cache) bindAware(n *Node, sender *Endpoint, news *wire.Record, a Arrival) {
 	if news != nil {
-		c.applyRecord(n, news, sender, a)
+		c.records.apply(n, news, sender, a)
 		sender = c.Index.Endpoint(a.Sender, a.Link.Partition)
 	}
 	n.unicastOnly = n.unicastOnly && a.Delivery == hw.Unicast
-	if !a.Windowed {
-		c.releaseUntil = c.now.Add(releaseMemory)
-	}
 	c.setContact(sender, contact{link: a.Link.Serial, heard: true})
 	for ep := range n.Listed(a.Link.Partition) {
 		switch {
@@ -103,9 +100,6 @@ func (c *Cache) bindAware(n *Node, sender *Endpoint, news *wire.Record, a Arriva
 			c.transition(ep, reportedDown)
 		case ep == sender && a.isAnswer():
 			c.transition(ep, confirmed)
-			if a.Kind == wire.Reply {
-				c.countAware(n, a.Link)
-			}
 		case ep == sender && ep.state == Unreachable:
 			c.makeDue(ep)
 		case ep.LinkTo(c.self.Links) == nil:
@@ -114,6 +108,7 @@ func (c *Cache) bindAware(n *Node, sender *Endpoint, news *wire.Record, a Arriva
 		}
 	}
 	c.foundNode(n, a.Link.Partition)
+	c.windows.hear(n, a)
 	c.overhear(a)
 }
 
@@ -133,14 +128,7 @@ func (c *Cache) overhear(a Arrival) {
 func (c *Cache) makeDue(ep *Endpoint) {
 	ep.Heard = min(ep.Heard, c.now.Add(-c.Refresh))
 	c.Index.unconfirm(ep)
-	c.worthAsking(ep)
-}
-
-// worthAsking ends the memory that an endpoint's IPs went unanswered.
-func (c *Cache) worthAsking(ep *Endpoint) {
-	for _, ip := range ep.IPs {
-		c.changes.WorthAsking = append(c.changes.WorthAsking, WhoHas(ip, ep.Partition))
-	}
+	c.changes.worthAsking(ep)
 }
 
 // bindStandard learns from a packet that has no node record.
@@ -166,7 +154,7 @@ func (c *Cache) bindStandard(n *Node, sender, holder *Endpoint, kind Kind, a Arr
 			sender.Kind, sender.Invited = Unidentified, c.now
 			c.Index.alter(sender)
 		}
-		c.need(c.Identify(sender))
+		c.changes.need(c.Identify(sender))
 	}
 	if len(sender.IPs) == 0 {
 		c.transition(sender, confirmed)
@@ -225,7 +213,7 @@ func (c *Cache) confirmIP(ep *Endpoint, ip netip.Addr) {
 		if ep.Invited == 0 {
 			c.agenda.At(c.now.Add(secondInvitation), func() {
 				if ep.Node != nil && ep.Kind != Aware {
-					c.need(Need{Question: q, Reason: Invite})
+					c.changes.need(Need{Question: q, Reason: Invite})
 				}
 			})
 		}

@@ -15,8 +15,11 @@ import (
 // if a late packet of its predecessor has displaced it.
 const retirement = 2500 * time.Millisecond
 
-// lingering is how long a silent engine's record is still served, since it may only be stalled.
-const lingering = 10 * time.Second
+// records takes nodes at their own word, once it has vetted that.
+type records struct {
+	cache *Cache
+	parts assembler
+}
 
 // A verdict says whether an extended message goes on to be learned from.
 type verdict struct {
@@ -26,8 +29,9 @@ type verdict struct {
 	drop Drop
 }
 
-// vetRecord decides whether to believe an extended message.
-func (c *Cache) vetRecord(a Arrival) verdict {
+// vet decides whether to believe an extended message.
+func (r *records) vet(a Arrival) verdict {
+	c := r.cache
 	n, incarnation := c.Index.Node(a.GUID), a.Record.Incarnation
 	sameLife := n != nil && n.incarnation == incarnation
 	switch {
@@ -58,48 +62,16 @@ func (c *Cache) vetRecord(a Arrival) verdict {
 			}
 		}
 	}
-	record, drop := c.parts.assemble(a)
+	record, drop := r.parts.assemble(a)
 	if record != nil && !slices.ContainsFunc(record.Endpoints, func(ep wire.Endpoint) bool { return ep.Up && ep.Addr.Same(a.Sender) }) {
 		return verdict{drop: DropMalformed}
 	}
 	return verdict{record != nil, record, drop}
 }
 
-// retire ends a node's incarnation. Its ports may well go on working.
-func (c *Cache) retire(n *Node) {
-	n.retired, n.retiredUntil = n.incarnation, c.now.Add(retirement)
-	c.demote(n, self.AnyPartition, false)
-}
-
-// demote makes a node's endpoints legacy ones that have yet to answer. They stay
-// siblings under its name and GUID. If it may be stalled, its record lingers.
-func (c *Cache) demote(n *Node, partition hw.PKey, mayBeStalled bool) {
-	n.records = slices.DeleteFunc(n.records, func(r heldRecord) bool { return partition == self.AnyPartition || r.partition == partition })
-	for ep := range n.Listed(partition) {
-		c.transition(ep, doubted)
-		hasRecord := ep.Kind == Aware || ep.lingers
-		ep.Kind, ep.Invited = Legacy, 0
-		if mayBeStalled && ep.Live() && hasRecord {
-			n.lingersUntil, ep.lingers = c.now.Add(lingering), true
-		} else {
-			c.dropRecord(ep)
-		}
-		if !ep.liveSince(c.now.Add(-2 * c.Refresh)) {
-			c.Index.lids.set(ep, 0) // it may long have moved, so only the services linger
-		}
-		c.Index.unconfirm(ep)
-	}
-}
-
-// dropRecord takes from a demoted endpoint what only its engine could vouch for.
-func (c *Cache) dropRecord(ep *Endpoint) {
-	ep.services, ep.lingers = nil, false
-	c.Index.lids.set(ep, 0)
-	c.Index.alter(ep)
-}
-
-// applyRecord replaces what a node lists in one partition.
-func (c *Cache) applyRecord(n *Node, record *wire.Record, sender *Endpoint, a Arrival) {
+// apply replaces what a node lists in one partition.
+func (r *records) apply(n *Node, record *wire.Record, sender *Endpoint, a Arrival) {
+	c := r.cache
 	partition, event := a.Link.Partition, learned
 	if n.HasListed() {
 		event = changed
@@ -115,30 +87,31 @@ func (c *Cache) applyRecord(n *Node, record *wire.Record, sender *Endpoint, a Ar
 	isNews := held == nil || held.sequence != record.Sequence
 	n.unicastOnly = n.unicastOnly || held == nil
 
-	endpoints, whole := c.adoptEndpoints(n, record, sender, newLife, a)
+	endpoints, whole := r.adoptEndpoints(n, record, sender, newLife, a)
 	for _, ep := range slices.Collect(n.Listed(partition)) {
 		if !slices.Contains(endpoints, ep) {
 			c.narrateEndpoint(withdrawn, ep)
 			c.Index.remove(ep)
 		}
 	}
-	whole = c.adoptIPs(endpoints, record, a) && whole
+	whole = r.adoptIPs(endpoints, record, a) && whole
 	whole = c.claims.name(n, record.Name, a) && whole
-	c.applyDownPorts(n, record, partition)
+	r.applyDownPorts(n, record, partition)
 
 	n.records = append(slices.DeleteFunc(n.records, func(r heldRecord) bool { return r.partition == partition }),
 		heldRecord{record.Sequence, partition, whole})
 	for ep := range n.Listed(partition) {
 		if isNews && ep.Live() {
 			c.narrateEndpoint(event, ep)
-			c.worthAsking(ep)
+			c.changes.worthAsking(ep)
 		}
 	}
 	c.changes.WorthAsking = append(c.changes.WorthAsking, Question{Target: wire.Question{Name: n.Name}}, Question{Target: wire.Question{GUID: n.GUID}})
 }
 
 // applyDownPorts takes a record's word on the ports that cannot speak in their own partitions.
-func (c *Cache) applyDownPorts(n *Node, record *wire.Record, heardIn hw.PKey) {
+func (r *records) applyDownPorts(n *Node, record *wire.Record, heardIn hw.PKey) {
+	c := r.cache
 	for ep := range n.Listed(self.AnyPartition) {
 		held := n.record(ep.Partition)
 		if ep.Partition != heardIn && slices.Contains(record.DownPorts, ep.Port()) && (held == nil || held.sequence < record.Sequence) {
@@ -149,7 +122,8 @@ func (c *Cache) applyDownPorts(n *Node, record *wire.Record, heardIn hw.PKey) {
 
 // adoptEndpoints returns the node's endpoint for each in the record, or nil where
 // it cannot have it.
-func (c *Cache) adoptEndpoints(n *Node, record *wire.Record, sender *Endpoint, newLife bool, a Arrival) (endpoints []*Endpoint, whole bool) {
+func (r *records) adoptEndpoints(n *Node, record *wire.Record, sender *Endpoint, newLife bool, a Arrival) (endpoints []*Endpoint, whole bool) {
+	c := r.cache
 	var formerSelf *Node // the same host, under the GUID that it had before
 	if sender != nil {
 		formerSelf = sender.Node
@@ -170,13 +144,14 @@ func (c *Cache) adoptEndpoints(n *Node, record *wire.Record, sender *Endpoint, n
 			ep.Node.rereadRecord(ep.Partition)
 			c.Index.move(ep, n)
 		}
-		c.updateEndpoint(ep, advertised, newLife)
+		r.updateEndpoint(ep, advertised, newLife)
 		endpoints[i] = ep
 	}
 	return endpoints, whole
 }
 
-func (c *Cache) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint, newLife bool) {
+func (r *records) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint, newLife bool) {
+	c := r.cache
 	isNew, news := newLife || !ep.Listed, Advertisement{ep, ep.LID != 0 && ep.LID != advertised.LID, !ep.Live()}
 	ep.describe(advertised)
 	c.Index.alter(ep)
@@ -199,7 +174,8 @@ func (c *Cache) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint, newLife 
 
 // adoptIPs gives the endpoints the IPs that the record lists for them. Level 1 is
 // left alone for those whose IPs are unchanged.
-func (c *Cache) adoptIPs(endpoints []*Endpoint, record *wire.Record, a Arrival) (whole bool) {
+func (r *records) adoptIPs(endpoints []*Endpoint, record *wire.Record, a Arrival) (whole bool) {
+	c := r.cache
 	whole = true
 	wanted := make([][]netip.Addr, len(endpoints))
 	for i, ep := range endpoints {

@@ -82,7 +82,7 @@ func (c *Cache) transition(ep *Endpoint, why evidence) {
 	case back:
 		ep.HeldUntil = c.now.Add(self.HoldDown)
 		c.narrateEndpoint(restored, ep)
-		c.worthAsking(ep)
+		c.changes.worthAsking(ep)
 	case wasLive && !ep.Live() && everHeard:
 		c.narrateEndpoint(withdrawn, ep)
 		c.changes.Gone = append(c.changes.Gone, ep)

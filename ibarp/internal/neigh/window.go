@@ -3,7 +3,7 @@ package neigh
 import (
 	"time"
 
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
@@ -44,38 +44,57 @@ func (s *census) window(now mono.Time, refresh time.Duration) time.Duration {
 	return size()
 }
 
+// windows has the census of each kind of peer.
+type windows struct {
+	cache         *Cache
+	aware, legacy census
+	// releaseUntil is how long a node of the release counts as present.
+	releaseUntil mono.Time
+}
+
+func newWindows(c *Cache) windows {
+	return windows{cache: c, aware: census{perNode: windowPerAware}, legacy: census{perNode: windowPerLegacy, stamp: 1}} // even stamps and odd
+}
+
 // Window returns how long an endpoint of a kind is served without waiting for a check.
 func (c *Cache) Window(now mono.Time, kind Kind) time.Duration {
 	if kind == Aware {
-		return c.aware.window(now, c.Refresh)
+		return c.windows.aware.window(now, c.Refresh)
 	}
-	return c.legacy.window(now, c.Refresh)
+	return c.windows.legacy.window(now, c.Refresh)
 }
 
 // count notes that a node is being checked, and how many nodes' worth of packets that takes.
-func (c *Cache) count(s *census, n *Node, weight int) {
-	if s.window(c.now, c.Refresh); n.counted != s.stamp {
+func (w *windows) count(s *census, n *Node, weight int) {
+	if s.window(w.cache.now, w.cache.Refresh); n.counted != s.stamp {
 		n.counted = s.stamp
 		s.current += max(1, weight)
 	}
 }
 
-// countAware takes an answer to anyone's check. Each of the node's ports on the subnet gives one.
-func (c *Cache) countAware(n *Node, on *self.Link) {
+// hear counts the answers to anyone's checks. Each of a node's ports on the subnet gives one.
+func (w *windows) hear(n *Node, a Arrival) {
+	now := w.cache.now
+	if !a.Windowed {
+		w.releaseUntil = now.Add(releaseMemory)
+	}
+	if a.Kind != wire.Reply || !a.isAnswer() {
+		return
+	}
 	ports := 0
-	for ep := range n.Listed(on.Partition) {
-		if ep.Live() && ep.Contact(on).Heard {
+	for ep := range n.Listed(a.Link.Partition) {
+		if ep.Live() && ep.Contact(a.Link).Heard {
 			ports++
 		}
 	}
 	weight := max(1, ports/2)
-	if c.now < c.releaseUntil {
+	if now < w.releaseUntil {
 		weight *= releaseWeight
 	}
-	c.count(&c.aware, n, weight)
+	w.count(&w.aware, n, weight)
 }
 
-// countLegacy takes a check of our own, which asks for each IP.
-func (c *Cache) countLegacy(ep *Endpoint) {
-	c.count(&c.legacy, ep.Node, min(len(ep.IPs), maxCheckedIPs))
+// checkLegacy counts a check of our own, which asks for each IP.
+func (w *windows) checkLegacy(ep *Endpoint) {
+	w.count(&w.legacy, ep.Node, min(len(ep.IPs), maxCheckedIPs))
 }
