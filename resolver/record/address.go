@@ -15,8 +15,9 @@ const viaRoom = len(" via=") + 3*15
 type Address struct {
 	// GUID names the node, whichever of its ports this is.
 	GUID hw.GUID `json:"guid,omitzero"`
-	GID  hw.GID  `json:"gid"`
-	LID  hw.LID  `json:"lid,omitzero"`
+	// GID is unknown only in a static record, which then has an IP.
+	GID hw.GID `json:"gid,omitzero"`
+	LID hw.LID `json:"lid,omitzero"`
 	// QPN is IPoIB's own datagram queue pair. An application's is in a [Service].
 	QPN  hw.QPN  `json:"qpn,omitzero"`
 	PKey hw.PKey `json:"pkey,omitzero"`
@@ -59,8 +60,8 @@ func ParseAddress(txt string) (Address, error) {
 	if err := parseFields(txt, addressFormat, a.set); err != nil {
 		return Address{}, err
 	}
-	if a.GID.IsZero() {
-		return Address{}, errMissing(addressFormat, "gid")
+	if a.GID.IsZero() && len(a.IPs) == 0 {
+		return Address{}, errMissing(addressFormat, "gid or ip")
 	}
 	return a, nil
 }
