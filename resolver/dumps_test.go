@@ -18,7 +18,7 @@ const realDumps = "../../shared/data/ibnetdiscover/"
 
 var notAHost = regexp.MustCompile(`^(MT\d+|Mellanox|localhost) `)
 
-func openDumps(t *testing.T, names ...string) (*Resolver, inventory.Stats) {
+func openDumps(t *testing.T, problems int, names ...string) (*Resolver, inventory.Stats) {
 	t.Helper()
 	if _, err := os.Stat(realDumps); err != nil {
 		t.Skipf("no real dumps: %v", err)
@@ -30,8 +30,8 @@ func openDumps(t *testing.T, names ...string) (*Resolver, inventory.Stats) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if n := files.Stats().Problems; n > 0 {
-		t.Errorf("%d problems in %s", n, names)
+	if n := files.Stats().Problems; n != problems {
+		t.Errorf("%d problems in %s, want %d", n, names, problems)
 	}
 	return New(Config{Inventory: files}), files.Stats()
 }
@@ -48,7 +48,7 @@ func TestRealDumps(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			r, stats := openDumps(t, name)
+			r, stats := openDumps(t, 0, name)
 			if want := strings.Count(string(rows), "\n"); stats.Ports != want {
 				t.Errorf("%d ports, want %d", stats.Ports, want)
 			}
@@ -87,11 +87,11 @@ func checkPorts(t *testing.T, r *Resolver, rows string) map[string][]string {
 }
 
 func TestRealHostOnTwoSubnets(t *testing.T) {
-	r, _ := openDumps(t, "plafrim2-subnet0-ports", "plafrim2-subnet1-ports")
+	r, _ := openDumps(t, 0, "plafrim2-subnet0-ports", "plafrim2-subnet1-ports")
 	wantEndpoints(t, r, "bright", "static fe80::11:7500:6f:7a44 lid=31 []", "static fe80::f452:1403:1b:7971 lid=2 []")
 }
 
 func TestRealAdapterWithNoPort(t *testing.T) {
-	r, _ := openDumps(t, "topograph-no-ports")
+	r, _ := openDumps(t, 1, "topograph-no-ports")
 	wantError(t, r, "dgx-gb200-n01-c1", ibarp.ErrNotFound)
 }

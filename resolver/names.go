@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -11,82 +12,125 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
-// configuredHost returns the host to which the files or upstream tie a name. It
-// is nil if they leave the name free for a node to advertise. listed is the files' own.
-func (s *search) configuredHost(ctx context.Context, name string, listed *inventory.Host) (*inventory.Host, error) {
-	var host inventory.Host
-	if listed != nil {
-		host = *listed
+// machinesNamed returns the machines to which the files or upstream tie a name.
+// There are none if they leave the name free for a node to advertise.
+func (s *search) machinesNamed(ctx context.Context, name string) ([]machine, error) {
+	if !ibarp.ValidName(name) {
+		return nil, ibarp.ErrNotFound
 	}
-	if s.upstream != nil && !s.usable(host.IPs) {
-		answer := s.upstream.cached(name)
-		if !answer.isFresh() && !s.fromMemory {
-			patience := time.Until(s.deadline)
-			if answer.isUsable() || s.portsWillDo(listed) {
-				patience /= 2 // the fabric needs the rest
-			}
-			answer = s.upstream.await(ctx, name, patience)
+	listed, settled := s.listedMachines(name)
+	if settled || s.upstream == nil {
+		return listed, nil
+	}
+	filesWillDo := len(listed) > 0 && (s.options.Full || len(listed[0].own) > 0)
+	answer := s.upstream.cached(name)
+	if !answer.isFresh() && !s.fromMemory {
+		patience := time.Until(s.deadline)
+		if answer.isUsable() || filesWillDo {
+			patience /= 2 // the fabric needs the rest
 		}
-		view.LeaseIn(ctx).EndBy(answer.freshUntil)
-		if answer.err != nil {
-			return nil, answer.err
-		}
-		s.addUpstream(&host, name, answer.ips)
+		answer = s.upstream.await(ctx, name, patience)
 	}
-	if len(host.Ports) == 0 && !s.usable(host.IPs) {
-		return nil, nil
+	view.LeaseIn(ctx).EndBy(answer.freshUntil)
+	if answer.err != nil && !filesWillDo {
+		return nil, answer.err
 	}
-	return new(host), nil // a copy, so that a name with no host allocates none
+	if found := s.upstreamMachines(name, answer.ips, listed); len(found) > 0 {
+		return found, nil
+	}
+	return listed, nil
 }
 
-// addUpstream joins upstream's addresses for a name with what the files know of them.
-func (s *search) addUpstream(host *inventory.Host, name string, ips []netip.Addr) {
-	if host.Name == "" {
-		host.Name = name
+// listedMachines goes by the files alone. The name is settled if they give it an on-link IP of its own.
+func (s *search) listedMachines(name string) (machines []machine, settled bool) {
+	var lastResort []machine
+	for _, b := range s.files.Bindings(name) {
+		m := machine{Group: s.groupOf(b.Host), own: s.onLink(b.Host, b.IPs), alias: !b.Own}
+		settled = settled || len(m.own) > 0 || s.engine == nil && len(b.IPs) > 0
+		if len(m.own) == 0 {
+			m.own = s.onLink(b.Host, b.Implied)
+		}
+		if len(m.own) == 0 && b.Own {
+			m.own = s.onLink(b.Host, b.Host.IPs)
+		}
+		onPort := func(ip netip.Addr) bool { return hasEndpoint(b.Host, ip) }
+		switch {
+		case len(m.own) > 0:
+			machines = append(machines, m)
+		case b.Own && len(m.Endpoints) > 0 || slices.ContainsFunc(union(b.IPs, b.Implied), onPort):
+			lastResort = append(lastResort, m)
+		case s.engine == nil: // to share a management address with a machine is not to be it
+			lastResort = append(lastResort, machine{Group: ibarp.Group{Name: m.Name, IPs: b.IPs}, alias: true})
+		}
 	}
-	host.IPs = ips // those that it had are off-link
+	if len(machines) == 0 {
+		return lastResort, settled
+	}
+	return machines, settled
+}
+
+// upstreamMachines takes upstream's addresses for one machine, unless the files know them as several.
+func (s *search) upstreamMachines(name string, ips []netip.Addr, listed []machine) []machine {
+	rest := machine{Group: ibarp.Group{Name: name}}
+	var named []machine
 	for _, ip := range ips {
-		other := s.files.ByIP(ip)
-		if other == nil || !s.isFabricIP(other, ip) {
+		host := s.files.ByIP(ip)
+		m := machine{Group: ibarp.Group{IPs: []netip.Addr{ip}}, own: s.onLink(nil, []netip.Addr{ip})}
+		if len(m.own) == 0 && (host == nil || !hasEndpoint(host, ip)) {
 			continue
 		}
-		host.IPs = union(host.IPs, other.IPs)
-		if len(other.Ports) > 0 && !slices.Contains(host.Ports, other.Ports[0]) {
-			host.Ports = slices.Sorted(slices.Values(union(host.Ports, other.Ports)))
-			host.Endpoints = slices.Concat(host.Endpoints, other.Endpoints)
+		if host != nil && (s.engine != nil || len(s.onLink(host, m.own)) > 0) {
+			m.Group = s.groupOf(host)
+		}
+		switch i := slices.IndexFunc(named, func(other machine) bool { return slices.Contains(other.IPs, ip) }); {
+		case m.Name == "":
+			rest.absorb(m)
+		case i < 0:
+			named = append(named, m)
+		default:
+			named[i].absorb(m)
 		}
 	}
+	if len(named) == 1 {
+		rest.absorb(named[0])
+		named = nil
+	}
+	if len(rest.IPs) == 0 {
+		return named
+	}
+	if len(listed) == 1 && len(listed[0].own) == 0 && (len(rest.Ports) == 0 || len(common(rest.Ports, listed[0].Ports)) > 0) {
+		listed[0].IPs, rest.Name = nil, listed[0].Name // those that it had are off-link
+		rest.absorb(listed[0])
+	}
+	return append(named, rest)
 }
 
-// union changes neither list, and returns a itself if b adds nothing.
-func union[T comparable](a, b []T) []T {
-	a = slices.Clip(a)
-	for _, v := range b {
-		if !slices.Contains(a, v) {
-			a = append(a, v)
-		}
-	}
-	return a
+func (m *machine) absorb(other machine) {
+	m.own, m.IPs = union(m.own, other.own), union(m.IPs, other.IPs)
+	m.Ports = slices.Sorted(slices.Values(union(m.Ports, other.Ports)))
+	m.Endpoints = append(m.Endpoints, keep(other.Endpoints, func(e ibarp.Endpoint) bool {
+		return !slices.ContainsFunc(m.Endpoints, func(had ibarp.Endpoint) bool { return had.GID == e.GID && had.QPN == e.QPN && had.PKey == e.PKey })
+	})...)
+	m.GUID = min(cmp.Or(m.GUID, other.GUID), cmp.Or(other.GUID, m.GUID))
 }
 
 // checkName takes the node's name away if an operator has given it to another host.
 func (s *search) checkName(ctx context.Context) error {
 	name := s.node.Name
-	listed := s.files.ByName(name)
-	if name == "" || listed != nil && slices.Contains(listed.Ports, s.node.GUID) {
+	hasPort := func(b inventory.Binding) bool { return b.Own && slices.Contains(b.Host.Ports, s.node.GUID) }
+	if !ibarp.ValidName(name) || slices.ContainsFunc(s.files.Bindings(name), hasPort) {
 		return nil
 	}
-	host, err := s.configuredHost(ctx, name, listed)
-	if host != nil && !s.nodeIs(host) {
+	machines, err := s.machinesNamed(ctx, name)
+	if len(machines) > 0 && !slices.ContainsFunc(machines, s.nodeIs) {
 		s.node.Name = ""
 	}
 	return err
 }
 
-// nodeIs goes by a host's IPs if it can. A node's GUID is that of one of its ports, unless it is a guest on them.
-func (s *search) nodeIs(host *inventory.Host) bool {
-	return slices.Contains(host.Ports, s.node.GUID) || slices.ContainsFunc(s.node.Endpoints, func(e ibarp.Endpoint) bool {
-		holds := slices.ContainsFunc(e.IPs, func(ip netip.Addr) bool { return slices.Contains(host.IPs, ip) && s.isFabricIP(host, ip) })
-		return holds || !s.usable(host.IPs) && slices.Contains(host.Ports, e.GID.GUID())
+// nodeIs goes by a machine's IPs if it can. A node's GUID is that of one of its ports, unless it is a guest on them.
+func (s *search) nodeIs(m machine) bool {
+	return slices.Contains(m.Ports, s.node.GUID) || slices.ContainsFunc(s.node.Endpoints, func(e ibarp.Endpoint) bool {
+		return len(s.onLink(nil, common(e.IPs, m.IPs))) > 0 || len(m.own) == 0 && slices.Contains(m.Ports, e.GID.GUID())
 	})
 }

@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -12,26 +13,24 @@ import (
 // for a name, give its host. It never asks the fabric.
 func (r *Resolver) Aliases(ctx context.Context, t ibarp.Target) []ibarp.Target {
 	s := r.newSearch(t, Options{}, nil)
-	var host *inventory.Host
-	switch {
-	case t.IP.IsValid() || t.GUID != 0:
-		host = listedIn(s.files, t)
-	case ibarp.ValidName(t.Name):
-		host = s.files.ByName(t.Name)
-		if configured, err := s.configuredHost(ctx, t.Name, host); err == nil {
-			host = configured
+	var machines []machine
+	if host := listedIn(s.files, t); host != nil {
+		machines = []machine{{Group: s.groupOf(host)}}
+	} else if t.Name != "" {
+		var err error
+		if machines, err = s.machinesNamed(ctx, t.Name); err != nil {
+			machines, _ = s.listedMachines(t.Name)
 		}
 	}
 
 	targets := []ibarp.Target{t}
-	if host == nil {
-		return targets
-	}
-	for _, ip := range host.IPs {
-		targets = append(targets, ibarp.Target{IP: ip})
-	}
-	for _, port := range host.Ports {
-		targets = append(targets, ibarp.Target{GUID: port})
+	for _, m := range machines {
+		for _, ip := range m.IPs {
+			targets = append(targets, ibarp.Target{IP: ip})
+		}
+		for _, port := range m.Ports {
+			targets = append(targets, ibarp.Target{GUID: port})
+		}
 	}
 	if i := slices.Index(targets[1:], t); i >= 0 {
 		targets = slices.Delete(targets, i+1, i+2)
@@ -53,17 +52,24 @@ func (r *Resolver) NameOf(node *ibarp.Node) string {
 	return named.Name
 }
 
-// listedHost returns the host in the files that the node is, if any.
+// listedHost returns the host in the files that the node is, if any. An IP that
+// floats on it counts for less than its port, and on an aware node for nothing.
 func (s *search) listedHost() *inventory.Host {
-	for _, e := range s.node.Endpoints {
-		for _, ip := range e.IPs {
-			if host := s.files.ByIP(ip); host != nil && s.engine != nil && s.engine.OnLink(ip) {
-				return host
-			}
-		}
-	}
 	if len(s.node.Endpoints) == 0 {
 		return nil
 	}
-	return s.files.ByPort(s.node.GUID)
+	var byIP []*inventory.Host
+	for _, e := range s.node.Endpoints {
+		ips := s.onLink(nil, e.IPs)
+		if e.Kind == ibarp.Aware {
+			ips = ips[:min(1, len(ips))]
+		}
+		for _, ip := range ips {
+			byIP = append(byIP, s.files.ByIP(ip))
+		}
+	}
+	if byPort := s.files.ByPort(s.node.GUID); cmp.Or(byIP...) == nil || byPort != nil && slices.Contains(byIP, byPort) {
+		return byPort
+	}
+	return cmp.Or(byIP...)
 }

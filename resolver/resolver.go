@@ -1,10 +1,14 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"hash/fnv"
+	"log/slog"
 	"os"
 	"slices"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
@@ -18,6 +22,8 @@ type Config struct {
 	Engine    *ibarp.Engine
 	Inventory *inventory.Source
 	Upstream  Upstream
+	// Log is told where the fabric contradicts the files or upstream.
+	Log *slog.Logger
 }
 
 // Options says how much a lookup finds out. The zero value is enough to choose an IP.
@@ -37,9 +43,13 @@ type Resolver struct {
 	inventory *inventory.Source
 	upstream  *upstreamCache
 	views     view.Edition[*inventory.Inventory, question, ibarp.Node]
-	// standIn takes the place of this node's GUID where there is no engine, so
-	// that askers still spread over a peer's ports.
+	// standIn takes the place of this node's GUID in spreading askers over a
+	// name's machines, and where there is no engine, over a peer's ports.
 	standIn hw.GUID
+
+	log *slog.Logger
+	// warned has what has been logged, so that each lookup does not repeat it.
+	warned *lru.Cache[string, struct{}]
 }
 
 type question struct {
@@ -49,7 +59,8 @@ type question struct {
 
 // New returns a Resolver.
 func New(cfg Config) *Resolver {
-	r := &Resolver{engine: cfg.Engine, inventory: cfg.Inventory}
+	r := &Resolver{engine: cfg.Engine, inventory: cfg.Inventory, log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))}
+	r.warned, _ = lru.New[string, struct{}](maxRemembered) // only a size below one fails
 	if cfg.Upstream != nil {
 		r.upstream = newUpstreamCache(cfg.Upstream)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
@@ -23,7 +24,7 @@ func (r *Resolver) currentFiles() *inventory.Inventory {
 	return r.inventory.Current()
 }
 
-// A search says which addresses a target has, and puts them to the engine, once.
+// A search says which addresses a target has, and puts them to the engine, one machine at a time.
 type search struct {
 	*Resolver
 	target  ibarp.Target
@@ -36,6 +37,17 @@ type search struct {
 
 	node   *ibarp.Node
 	routes []ibarp.Route
+	// configured is set if an operator has given the node its name.
+	configured bool
+}
+
+// A machine is what an operator has configured for a target.
+type machine struct {
+	ibarp.Group
+	// own has those of the group's on-link IPs that are the name's own.
+	own []netip.Addr
+	// alias is set if the name is no more than an alias on it.
+	alias bool
 }
 
 func (r *Resolver) newSearch(t ibarp.Target, o Options, into *ibarp.Node) search {
@@ -44,46 +56,39 @@ func (r *Resolver) newSearch(t ibarp.Target, o Options, into *ibarp.Node) search
 
 func (s *search) run(ctx context.Context) error {
 	*s.node = ibarp.Node{Endpoints: s.node.Endpoints[:0]}
-	host, err := s.host(ctx)
+	machines, err := s.machines(ctx)
 	switch {
 	case err != nil:
 		return err
-	case s.engine != nil:
-		err = s.askEngine(ctx, host)
-	case host == nil:
+	case s.engine == nil && len(machines) == 0:
 		return ibarp.ErrNotFound
+	case s.engine == nil:
+		s.serveOffline(s.inTurn(machines)[0])
+	case len(machines) == 0:
+		err = s.askForStranger(ctx)
 	default:
-		s.serveOffline(host)
+		err = s.askForAny(ctx, machines, s.askForMachine)
 	}
-	if err == nil && s.options.Name && (host == nil || host.Name == "") {
+	if err == nil && s.options.Name && !s.configured {
 		return s.checkName(ctx)
 	}
 	return err
 }
 
-// host returns what an operator has configured for the target, or nil.
-func (s *search) host(ctx context.Context) (*inventory.Host, error) {
+// machines returns none for a target that nobody has configured.
+func (s *search) machines(ctx context.Context) ([]machine, error) {
 	t := s.target
-	if t.IP.IsValid() || t.GUID != 0 {
-		if host := listedIn(s.files, t); host != nil && (t.GUID != 0 || s.isFabricIP(host, t.IP)) {
-			return host, nil
-		}
-		return nil, nil
+	if !t.IP.IsValid() && t.GUID == 0 {
+		return s.machinesNamed(ctx, t.Name)
 	}
-	listed := s.files.ByName(t.Name)
-	if !ibarp.ValidName(t.Name) && (listed == nil || !s.usable(listed.IPs)) {
-		return nil, ibarp.ErrNotFound
+	switch host := listedIn(s.files, t); {
+	case host == nil:
+	case t.GUID != 0 || hasEndpoint(host, t.IP) || len(s.onLink(host, []netip.Addr{t.IP})) > 0:
+		return []machine{{Group: s.groupOf(host)}}, nil
+	case s.engine == nil:
+		return []machine{{Group: ibarp.Group{Name: host.Name, IPs: []netip.Addr{t.IP}}}}, nil
 	}
-	host, err := s.configuredHost(ctx, t.Name, listed)
-	if err != nil && s.portsWillDo(listed) {
-		return listed, nil
-	}
-	return host, err
-}
-
-// portsWillDo reports whether a host can be served with no IP from upstream.
-func (s *search) portsWillDo(listed *inventory.Host) bool {
-	return s.options.Full && listed != nil && len(listed.Ports) > 0
+	return nil, nil
 }
 
 // listedIn returns the host that has an IP or a port, or nil.
@@ -94,72 +99,163 @@ func listedIn(files *inventory.Inventory, t ibarp.Target) *inventory.Host {
 	return files.ByPort(t.GUID)
 }
 
-// usable reports whether some of a name's addresses can be the fabric's, and
-// not just those of a management network.
-func (r *Resolver) usable(ips []netip.Addr) bool {
-	return len(ips) > 0 && (r.engine == nil || slices.ContainsFunc(ips, r.engine.OnLink))
-}
-
-// isFabricIP reports whether one of a host's IPs is on-link, or else known to be on a port.
-func (r *Resolver) isFabricIP(host *inventory.Host, ip netip.Addr) bool {
-	return r.engine == nil || r.engine.OnLink(ip) || hasEndpoint(host, ip)
+// onLink returns those of a host's IPs that can be the fabric's, and are not just
+// a management network's. The host is nil if the files do not have it.
+func (s *search) onLink(host *inventory.Host, ips []netip.Addr) []netip.Addr {
+	switch {
+	case s.engine != nil:
+		return keep(ips, s.engine.OnLink)
+	case host == nil:
+		return ips
+	}
+	return common(ips, s.files.LikelyOnFabric(host))
 }
 
 func hasEndpoint(host *inventory.Host, ip netip.Addr) bool {
 	return slices.ContainsFunc(host.Endpoints, func(e inventory.Endpoint) bool { return slices.Contains(e.IPs, ip) })
 }
 
-// askEngine takes nil for a target that nobody has configured. The answer may
-// still lead to a host in the files, by another of its addresses.
-func (s *search) askEngine(ctx context.Context, host *inventory.Host) (err error) {
-	q := ibarp.Query{Target: s.target, LIDs: s.options.Full, Deadline: s.deadline}
-	if host != nil {
-		q.Target.Name, q.Group = "", groupOf(host)
+// groupOf leaves out the ports that the host only borrows, as a floating IP or a
+// container does: they would bring in the endpoints of their owner.
+func (s *search) groupOf(host *inventory.Host) ibarp.Group {
+	group := ibarp.Group{
+		Name: host.Name, GUID: host.GUID(), IPs: host.IPs,
+		Ports: keep(host.Ports, func(port hw.GUID) bool { return s.files.ByPort(port) == host }),
 	}
-	if s.inventory != nil {
-		files := s.files
-		q.GroupOf = func(t ibarp.Target) (ibarp.Group, bool) {
-			if other := listedIn(files, t); other != nil {
-				return groupOf(other), true
-			}
-			return ibarp.Group{}, false
-		}
+	if s.engine == nil {
+		group.IPs = s.files.LikelyOnFabric(host)
 	}
-	if s.wantsRoutes {
-		s.routes, err = s.engine.Routes(ctx, &q, s.node)
-	} else {
-		err = s.engine.Lookup(ctx, &q, s.node)
-	}
-	if host != nil && (errors.Is(err, ibarp.ErrNotFound) || errors.Is(err, ibarp.ErrOffLink)) {
-		return nil // it exists, with no live endpoint
-	}
-	return err
-}
-
-func groupOf(host *inventory.Host) ibarp.Group {
-	group := ibarp.Group{Name: host.Name, GUID: host.GUID(), IPs: host.IPs, Ports: host.Ports}
 	for _, e := range host.Endpoints {
 		group.Endpoints = append(group.Endpoints, ibarp.Endpoint{GID: e.GID, QPN: e.QPN, LID: e.LID, PKey: e.PKey, Rate: e.Rate, IPs: e.IPs})
 	}
 	return group
 }
 
+// askForStranger is for a target that nobody has configured. The answer may
+// still lead to a host in the files, by another of its addresses.
+func (s *search) askForStranger(ctx context.Context) error {
+	joined, err := s.askEngine(ctx, s.target, ibarp.Group{})
+	if err == nil && joined != nil && len(s.keepApart(machine{Group: s.groupOf(joined)})) > 1 {
+		return s.put(ctx, &ibarp.Query{Target: s.target})
+	}
+	return err
+}
+
+// askForMachine serves only the target's own part of a machine that the fabric shows to be several.
+func (s *search) askForMachine(ctx context.Context, m machine) error {
+	if err := s.askForPart(ctx, m); err != nil {
+		return err
+	}
+	parts := s.keepApart(m)
+	if len(parts) == 1 {
+		return nil
+	}
+	return s.askForAny(ctx, keep(parts, func(p machine) bool {
+		return len(p.own) > 0 || slices.Contains(p.IPs, s.target.IP) || slices.Contains(p.Ports, s.target.GUID) ||
+			s.target.Name != "" && len(m.own) == 0
+	}), s.askForPart)
+}
+
+// askForPart gives a host's name the best port, and any other name its own IP.
+func (s *search) askForPart(ctx context.Context, m machine) (err error) {
+	t, group := s.target, m.Group
+	name := t.Name
+	t.Name, group.IPs = "", union(m.own, m.IPs)
+	ip, isHostsName := m.soleIP()
+	if name != "" && !isHostsName {
+		group.Name = "" // so as to hear what the node calls itself
+		_, err = s.askEngine(ctx, ibarp.Target{IP: ip}, group)
+		isHostsName = s.node.Name == name
+	}
+	if name == "" || isHostsName {
+		if name != "" {
+			group.Name = name
+		}
+		_, err = s.askEngine(ctx, t, group)
+	}
+	s.label(m)
+	if errors.Is(err, ibarp.ErrNotFound) || errors.Is(err, ibarp.ErrOffLink) {
+		return nil // it exists, with no live endpoint
+	}
+	return err
+}
+
+// soleIP returns the one IP that a name has, or reports that it has none or
+// several, and so names a host. One of each family counts as one.
+func (m *machine) soleIP() (ip netip.Addr, isHostsName bool) {
+	v4 := keep(m.own, netip.Addr.Is4)
+	if len(m.own) == 0 || len(v4) > 1 || len(m.own)-len(v4) > 1 {
+		return ip, true
+	}
+	return union(v4, m.own)[0], false
+}
+
+// label gives the answer the machine's name, and puts the name's own IPs first on each endpoint.
+func (s *search) label(m machine) {
+	if s.configured = m.Name != ""; s.configured {
+		s.node.Name = m.Name
+	}
+	for i := range s.node.Endpoints {
+		e := &s.node.Endpoints[i]
+		if own := common(m.own, e.IPs); len(own) > 0 && len(e.IPs) > 1 {
+			e.IPs = union(own, e.IPs)
+		}
+	}
+}
+
+// askEngine also returns the host in the files to which the engine has joined a target that came without a group.
+func (s *search) askEngine(ctx context.Context, t ibarp.Target, group ibarp.Group) (joined *inventory.Host, err error) {
+	q := ibarp.Query{Target: t, Group: group}
+	if s.inventory != nil {
+		reader := search{Resolver: s.Resolver, files: s.files} // a copy, so that s stays off the heap
+		q.GroupOf = func(t ibarp.Target) (ibarp.Group, bool) {
+			other := listedIn(reader.files, t)
+			if other == nil {
+				return ibarp.Group{}, false
+			}
+			if joined == nil {
+				joined = other
+			}
+			return reader.groupOf(other), true
+		}
+	}
+	err = s.put(ctx, &q)
+	return joined, err
+}
+
+func (s *search) put(ctx context.Context, q *ibarp.Query) (err error) {
+	q.LIDs, q.Deadline = s.options.Full, s.deadline
+	*s.node = ibarp.Node{Endpoints: s.node.Endpoints[:0]}
+	if s.wantsRoutes {
+		s.routes, err = s.engine.Routes(ctx, q, s.node)
+		return err
+	}
+	return s.engine.Lookup(ctx, q, s.node)
+}
+
 // serveOffline has no engine to find the ports of the IPs for which no file names one.
-// Each stands for an endpoint of its own, unless it is probably on one that is in the answer.
-func (s *search) serveOffline(host *inventory.Host) {
-	group, lacksIP := groupOf(host), func(e ibarp.Endpoint) bool { return len(e.IPs) == 0 }
+// Each stands for an endpoint of its own, unless it can only be on one that is in the answer.
+func (s *search) serveOffline(m machine) {
+	group, lacksIP := m.Group, func(e ibarp.Endpoint) bool { return len(e.IPs) == 0 }
 	if !s.options.Full {
 		group.Endpoints = slices.DeleteFunc(group.Endpoints, lacksIP)
 	}
+	loose := keep(group.IPs, func(ip netip.Addr) bool {
+		return !slices.ContainsFunc(group.Endpoints, func(e ibarp.Endpoint) bool { return slices.Contains(e.IPs, ip) })
+	})
+	_, several := (&machine{own: loose}).soleIP()
 	switch {
 	case !slices.ContainsFunc(group.Endpoints, lacksIP):
-		for _, ip := range host.IPs {
-			if !hasEndpoint(host, ip) {
-				group.Endpoints = append(group.Endpoints, ibarp.Endpoint{IPs: []netip.Addr{ip}})
-			}
+		for _, ip := range loose {
+			group.Endpoints = append(group.Endpoints, ibarp.Endpoint{IPs: []netip.Addr{ip}})
 		}
-	case len(group.Endpoints) == 1:
-		group.Endpoints[0].IPs = host.IPs
+	case len(group.Endpoints) == 1 && !several:
+		group.Endpoints[0].IPs = loose
 	}
-	ibarp.Offline(s.standIn, &ibarp.Query{Target: s.target, Group: group}, s.node)
+	t := s.target
+	if ip, isHostsName := m.soleIP(); !isHostsName {
+		t = ibarp.Target{IP: ip}
+	}
+	ibarp.Offline(s.standIn, &ibarp.Query{Target: t, Group: group}, s.node)
+	s.label(m)
 }

@@ -129,7 +129,7 @@ func (d *Daemon) close(other *Daemon) {
 
 // NewResolver returns a resolver on the engine and the inventory. upstream may be nil.
 func (d *Daemon) NewResolver(upstream resolver.Upstream) *resolver.Resolver {
-	return resolver.New(resolver.Config{Engine: d.Engine(), Inventory: d.inventory, Upstream: upstream})
+	return resolver.New(resolver.Config{Engine: d.Engine(), Inventory: d.inventory, Upstream: upstream, Log: d.cfg.Log})
 }
 
 // Ready reports whether lookups can be answered.

@@ -30,6 +30,9 @@ type dumpParser struct {
 	inRouter bool
 	// sockets has an entry for each of file.ports.
 	sockets []socket
+	// lines counts those that are no comment, and linked is set once a port has had a peer.
+	lines  int
+	linked bool
 }
 
 type adapter struct {
@@ -51,7 +54,7 @@ var (
 func newDumpParser(f *file) parser { return &dumpParser{file: f} }
 
 func (p *dumpParser) parseLine(number int, line string) error {
-	if line[0] == '[' {
+	if p.lines++; line[0] == '[' {
 		return p.parsePortOfNode(number, line)
 	}
 	if key, _, ok := strings.Cut(line, "="); ok && len(key) <= len("sysimgguid") && slices.Contains(nodeHeaders, strings.ToLower(key)) {
@@ -115,6 +118,7 @@ func (p *dumpParser) parsePortOfNode(number int, line string) error {
 	if p.fields = fields(p.fields, own); len(p.fields) < 3 || !strings.EqualFold(p.fields[0], "lid") {
 		return fmt.Errorf("port %s has no LID after its #", port)
 	}
+	p.linked = true
 	return p.addPort(number, p.current, port, guid, p.fields[1], rate)
 }
 
@@ -125,6 +129,7 @@ func (p *dumpParser) parsePortOfList(number int, descriptions string) error {
 	if !ok || len(p.fields) < 6 {
 		return errNotDump
 	}
+	p.linked = p.linked || slices.Contains(p.fields[6:], "-")
 	lid, port, guid, width, speed := p.fields[1], p.fields[2], p.fields[3], p.fields[4], p.fields[5]
 	return p.addPort(number, adapter{description: description}, port, guid, lid, linkRate(strings.TrimRight(width, "xX"), speed))
 }

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -49,7 +50,7 @@ func FuzzJoin(f *testing.F) {
 func checkJoin(t *testing.T, files []*file, rep *report) {
 	inv, _ := join(files, rep)
 	checkConsistent(t, inv)
-	if summary := rep.String(); len(summary) > 8192 || strings.ContainsFunc(summary, unicode.IsControl) {
+	if summary := inv.report.String(); len(summary) > 8192 || strings.ContainsFunc(summary, unicode.IsControl) {
 		t.Errorf("summary is not a short line of text: %q", summary)
 	}
 }
@@ -58,8 +59,14 @@ func checkJoin(t *testing.T, files []*file, rep *report) {
 func checkConsistent(t *testing.T, inv *Inventory) {
 	t.Helper()
 	for name := range inv.byName {
-		if !ibarp.ValidName(name) || inv.ByName(inv.ByName(name).Name) != inv.ByName(name) {
-			t.Errorf("%q is invalid, or leads to a host that its own name does not", name)
+		for _, b := range inv.Bindings(name) {
+			own := inv.Bindings(b.Host.Name)
+			if !ibarp.ValidName(name) || len(own) < maxAddresses && !slices.ContainsFunc(own, func(o Binding) bool { return o.Host == b.Host }) {
+				t.Errorf("%q is invalid, or leads to a host that its own name does not", name)
+			}
+			if slices.ContainsFunc(slices.Concat(b.IPs, b.Implied), func(ip netip.Addr) bool { return inv.ByIP(ip) != b.Host }) {
+				t.Errorf("%q has an IP that is not %q's", name, b.Host.Name)
+			}
 		}
 	}
 	for port := range inv.byPort {
@@ -67,7 +74,7 @@ func checkConsistent(t *testing.T, inv *Inventory) {
 			t.Errorf("port %s leads to a host without it", port)
 		}
 	}
-	for _, h := range inv.hosts {
+	for h := range inv.Hosts() {
 		checkHost(t, inv, h)
 	}
 }

@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,20 +35,15 @@ func load(t testing.TB, texts ...string) (*Inventory, *report) {
 		files = append(files, f)
 	}
 	inv, _ := join(files, rep)
-	return inv, rep
+	return inv, &inv.report
 }
 
 // show gives a line for each host, sorted: its name, aliases, IPs and endpoints.
 func show(inv *Inventory) []string {
-	aliases := map[*Host]string{}
-	for _, name := range slices.Sorted(maps.Keys(inv.byName)) {
-		if h := inv.ByName(name); h.Name != name {
-			aliases[h] += "/" + name
-		}
-	}
-	lines := map[*Host]string{}
-	for _, h := range inv.hosts {
-		line := fmt.Sprintf("%s%s %v", h.Name, aliases[h], h.IPs)
+	var lines []string
+	for h, aliases := range inv.Hosts() {
+		slices.Sort(aliases)
+		line := fmt.Sprintf("%s %v", strings.Join(append([]string{h.Name}, aliases...), "/"), h.IPs)
 		for _, e := range h.Endpoints {
 			line += " {" + e.GID.String() + known(" lid=", e.LID) + known(" rate=", e.Rate) + known(" qpn=", e.QPN) + known(" pkey=", e.PKey)
 			for _, ip := range e.IPs {
@@ -57,9 +51,9 @@ func show(inv *Inventory) []string {
 			}
 			line += "}"
 		}
-		lines[h] = strings.TrimSpace(line)
+		lines = append(lines, strings.TrimSpace(line))
 	}
-	return slices.Sorted(maps.Values(lines))
+	return slices.Sorted(slices.Values(lines))
 }
 
 func known[T comparable](key string, value T) string {

@@ -43,8 +43,18 @@ func (p *hostsParser) parseLine(number int, line string) error {
 			err = badAliasError{bad}
 		}
 	}
-	p.file.hosts = push(p.file.hosts, hostLine{number: number, ip: ip, names: strings.Join(names, " ")})
+	p.file.hosts = push(p.file.hosts, hostLine{number: number, ip: ip, names: strings.Join(machineFirst(names), " ")})
 	return err
+}
+
+// machineFirst reads "ib0.alpha.example alpha" as if it began with alpha.ib0.example.
+func machineFirst(names []string) []string {
+	label, domain, _ := strings.Cut(names[0], ".")
+	machine, rest, _ := strings.Cut(domain, ".")
+	if !isInterfaceWord(label) || !slices.Contains(names[1:], machine) {
+		return names
+	}
+	return append([]string{strings.TrimSuffix(machine+"."+label+"."+rest, ".")}, names...)
 }
 
 // A badAliasError is about a line that stands, but for that alias.

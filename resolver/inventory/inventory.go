@@ -1,14 +1,18 @@
 package inventory
 
 import (
+	"fmt"
+	"iter"
 	"net/netip"
+	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
 // A Host is all that the files say of one machine. It must not be changed.
 type Host struct {
-	// Name is the first name that the files give it, if any.
+	// Name is the first name that the files give it, if any. One that other
+	// machines have too is the last resort.
 	Name string
 	// IPs holds every address, whether or not its endpoint is known.
 	IPs []netip.Addr
@@ -35,51 +39,114 @@ type Endpoint struct {
 	IPs  []netip.Addr
 }
 
+// A Binding is what a name means on one machine.
+type Binding struct {
+	Host *Host
+	// IPs are those that lines give the name, and Implied those of NAME-ib0 and its like.
+	IPs, Implied []netip.Addr
+	// Own is set for the machine's own name, which stands for all of it. An alias stands only for its IPs.
+	Own bool
+}
+
 // An Inventory is the joined contents of the files at one moment. It never
 // changes, and its zero value is empty. Its lookups return nil for an unknown
 // host, and the same pointer for one host however it is found.
 type Inventory struct {
+	index
 	hosts  []*Host // by hostID; hosts that were merged share an entry
-	byName map[string]claim
-	byIP   map[ipKey]claim
-	byPort map[hw.GUID]claim
+	report report
 }
 
-// A claim ties a name, an IP or a port to a host.
-type claim struct {
-	host hostID
-	file fileID // the first that said so
-}
-
-type (
-	hostID int32
-	fileID int32
-)
-
-// An ipKey is smaller than a netip.Addr, and holds no pointer for the collector to follow.
-type ipKey [16]byte
-
-// ByName finds a host by any of its names, in lower case.
+// ByName finds a host by any of its names, in lower case. Of several, it gives the first.
 func (inv *Inventory) ByName(name string) *Host {
-	c, ok := inv.byName[name]
-	return inv.host(c, ok)
+	for m := range inv.mentionsOfName(inv.byName[name]) {
+		return inv.hostAt(m.address)
+	}
+	return nil
 }
 
 // ByIP finds a host by any of its addresses.
-func (inv *Inventory) ByIP(ip netip.Addr) *Host {
-	c, ok := inv.byIP[ip.As16()]
-	return inv.host(c, ok)
-}
+func (inv *Inventory) ByIP(ip netip.Addr) *Host { return inv.hostAt(inv.byIP[ip.As16()]) }
 
 // ByPort finds a host by any of its port GUIDs.
-func (inv *Inventory) ByPort(port hw.GUID) *Host {
-	c, ok := inv.byPort[port]
-	return inv.host(c, ok)
-}
+func (inv *Inventory) ByPort(port hw.GUID) *Host { return inv.hostAt(inv.byPort[port]) }
 
-func (inv *Inventory) host(c claim, ok bool) *Host {
-	if !ok {
+func (inv *Inventory) hostAt(id addressID) *Host {
+	if id == 0 {
 		return nil
 	}
-	return inv.hosts[c.host]
+	return inv.hosts[inv.addresses[id].host]
+}
+
+// Bindings returns the machines that a name is on or leads to, up to 256 of them.
+func (inv *Inventory) Bindings(name string) []Binding {
+	var all []Binding
+	id := inv.byName[name]
+	for m := range inv.mentionsOfFamily(id) {
+		a, host := &inv.addresses[m.address], inv.hostAt(m.address)
+		i := slices.IndexFunc(all, func(b Binding) bool { return b.Host == host })
+		if i < 0 && len(all) == maxAddresses {
+			break
+		} else if i < 0 {
+			i, all = len(all), append(all, Binding{Host: host})
+		}
+		b := &all[i]
+		ips := &b.Implied
+		if m.name == id {
+			ips = &b.IPs
+		}
+		if a.ip.IsValid() && !slices.Contains(*ips, a.ip) {
+			*ips = append(*ips, a.ip)
+		}
+		b.Own = b.Own || inv.isOwn(m) && (m.name == id || a.machine == id || !a.ip.IsValid())
+	}
+	return all
+}
+
+// LikelyOnFabric returns a host's IPs, without those that seem to be a management network's:
+// beside an IP that is named as NAME-ib0 is, any of its family that has no such name and no port.
+func (inv *Inventory) LikelyOnFabric(h *Host) []netip.Addr {
+	named := slices.DeleteFunc(slices.Clone(h.IPs), func(ip netip.Addr) bool { return !inv.hasInterfaceName(inv.byIP[ip.As16()]) })
+	return slices.DeleteFunc(slices.Clone(h.IPs), func(ip netip.Addr) bool {
+		return slices.ContainsFunc(named, func(other netip.Addr) bool { return other.Is4() == ip.Is4() }) && !slices.Contains(named, ip) &&
+			!slices.ContainsFunc(h.Endpoints, func(e Endpoint) bool { return slices.Contains(e.IPs, ip) })
+	})
+}
+
+// Where returns the file and line that first name an IP, as FILE:LINE, or "".
+func (inv *Inventory) Where(ip netip.Addr) string {
+	for m := range inv.mentionsOfAddress(inv.byIP[ip.As16()]) {
+		return inv.locate(m.place)
+	}
+	return ""
+}
+
+func (x *index) locate(p place) string { return fmt.Sprintf("%s:%d", x.paths[p.file], p.line) }
+
+// Hosts yields each host, in the order of the files, with the names that it has besides Name.
+func (inv *Inventory) Hosts() iter.Seq2[*Host, []string] {
+	return func(yield func(*Host, []string) bool) {
+		aliases := map[*Host][]string{}
+		for id, n := range inv.names {
+			for m := range inv.mentionsOfName(nameID(id)) {
+				h := inv.hostAt(m.address)
+				if known := aliases[h]; h.Name != n.text && (known == nil || known[len(known)-1] != n.text) {
+					aliases[h] = append(known, n.text)
+				}
+			}
+		}
+		seen := map[*Host]bool{nil: true}
+		for _, h := range inv.hosts {
+			if !seen[h] && !yield(h, aliases[h]) {
+				return
+			}
+			seen[h] = true
+		}
+	}
+}
+
+// Findings returns the problems, and the notes that call for no change: up to 10,000 of each sort.
+func (inv *Inventory) Findings() (problems, notes []Finding) {
+	r := &inv.report
+	return slices.Concat(r.barren.findings, r.skipped.findings, r.disagreements.findings, r.doubts.findings), slices.Clone(r.pools.findings)
 }

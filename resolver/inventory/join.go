@@ -1,8 +1,10 @@
 package inventory
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -11,16 +13,23 @@ import (
 // maxAddresses is the most IPs, and the most endpoints, that one host has.
 const maxAddresses = 256
 
-const noHost hostID = -1
-
-// A joiner makes hosts of the files' lines. Each line starts a host or adds to
-// one, and two hosts merge when a line shows them to be the same.
+// A joiner makes hosts of the files' lines. All lines are indexed before any is
+// judged, so that a name is known to be on several machines wherever its lines stand.
 type joiner struct {
-	Inventory
-	files  []*file
-	drafts []draft // by hostID
-	report *report
+	*Inventory
+	files []*file
+	// origins has what only the joining needs of each mention.
+	origins []origin
+	drafts  []draft // by hostID
 	portIndex
+}
+
+type origin struct {
+	// domain is what follows the label, without any part that names an interface.
+	domain string
+	// leader is the first mention of the machine that the line is about. It alone has host set.
+	leader mentionID
+	host   hostID
 }
 
 // A draft is a host while lines are still being added.
@@ -31,170 +40,190 @@ type draft struct {
 	// discovered is set once ibnetdiscover has named it. Two such hosts are
 	// two machines, whatever an older neighbour table says.
 	discovered bool
+	// ownsName is unset while Name is missing, or is on other machines too.
+	ownsName bool
 }
 
-// join builds the inventory, and returns it with its number of hosts. Names go
-// first, so that the lines that tie IPs to ports can be held against them.
+// join builds the inventory, which takes over the report, and returns it with its number of hosts.
 func join(files []*file, rep *report) (inv *Inventory, hosts int) {
 	j := newJoiner(files, rep)
 	for id, f := range files {
 		for i := range f.hosts {
-			j.note(f, f.hosts[i].number, j.addHostLine(fileID(id), &f.hosts[i]))
+			j.addHostLine(place{fileID(id), int32(f.hosts[i].number)}, &f.hosts[i])
 		}
-		j.addPortLines(fileID(id), func(l *portLine) bool { return !l.ip.IsValid() })
+		for i := range f.ports {
+			j.addPortLine(fileID(id), &f.ports[i])
+		}
 	}
-	for id := range files {
-		j.addPortLines(fileID(id), func(l *portLine) bool { return l.ip.IsValid() })
-	}
+	j.findStems()
+	j.findMachines()
+	j.makeHosts()
+	j.tieIPs()
 	j.attachEndpoints()
-	return j.finish()
+	hosts = j.finish()
+	j.reportSharedNames()
+	return j.Inventory, hosts
 }
 
 func newJoiner(files []*file, rep *report) *joiner {
+	var paths []string
 	var hostLines, portLines int
 	for _, f := range files {
-		hostLines += len(f.hosts)
-		portLines += len(f.ports)
+		paths, hostLines, portLines = append(paths, f.path), hostLines+len(f.hosts), portLines+len(f.ports)
 	}
+	lines, hosts := 1+hostLines+portLines, 1+max(hostLines, portLines)
 	return &joiner{
-		Inventory: Inventory{
-			byName: make(map[string]claim, max(hostLines, portLines)),
-			byIP:   make(map[ipKey]claim, hostLines),
-			byPort: make(map[hw.GUID]claim, portLines),
-		},
+		Inventory: &Inventory{report: *rep, index: index{
+			paths: paths,
+			names: make([]name, 1, hosts), addresses: make([]address, 1, lines), mentions: make([]mention, 1, lines),
+			byName: make(map[string]nameID, hosts), byIP: make(map[ipKey]addressID, hostLines), byPort: make(map[hw.GUID]addressID, portLines),
+		}},
 		files:     files,
-		drafts:    make([]draft, 0, max(hostLines, portLines)),
-		report:    rep,
+		origins:   make([]origin, 1, lines),
+		drafts:    make([]draft, 1, hosts),
 		portIndex: newPortIndex(files, portLines),
 	}
 }
 
-func (j *joiner) note(f *file, line int, disagreement error) {
-	if disagreement != nil {
-		j.report.disagreements.add(f.path, line, disagreement)
-	}
+func (j *joiner) disagree(at place, cause error) {
+	j.report.disagreements.add(j.paths[at.file], int(at.line), cause)
 }
 
-// addHostLine returns the disagreement for which the line, or an alias in it, was left out.
-func (j *joiner) addHostLine(from fileID, l *hostLine) error {
-	name, aliases, _ := strings.Cut(l.names, " ")
-	id, named := j.hostOfName(name)
-	for alias := range strings.FieldsSeq(aliases) {
-		if other, ok := j.hostOfName(alias); ok && id == noHost && j.aliasJoins(other, alias, name) {
-			id = other
+func (j *joiner) addHostLine(at place, l *hostLine) {
+	if err := j.checkSecondIP(at.file, l); err != nil {
+		j.disagree(at, err)
+		return
+	}
+	official := j.addNames(at, j.addressOfIP(l.ip), l.names)
+	j.names[official].listed = true
+}
+
+// addNames takes the names of one line, and returns the first.
+func (j *joiner) addNames(at place, to addressID, names string) nameID {
+	start := mentionID(len(j.mentions))
+	for full := range strings.SplitSeq(names, " ") {
+		label, domain, onFabric := splitName(full)
+		id := j.intern(label)
+		if j.names[id].last < start {
+			j.addMention(mention{place: at, name: id, address: to, official: len(j.mentions) == int(start)})
+			j.origins = append(j.origins, origin{})
 		}
+		last := j.names[id].last
+		j.origins[last].domain = cmp.Or(j.origins[last].domain, domain)
+		j.mentions[last].onFabric = j.mentions[last].onFabric || onFabric
 	}
-
-	held, isHeld := j.byIP[l.ip.As16()]
-	var err error
-	if isHeld {
-		id, err = j.rename(held, from, id, name, l.ip)
-	} else if err = j.checkSecondIP(id, from, l.ip); err == nil {
-		id, err = j.addIP(id, from, l.ip)
-	}
-	if err != nil {
-		return err
-	}
-	if !named {
-		j.addName(id, from, name)
-	}
-	return j.addAliases(id, from, name, aliases)
+	return j.mentions[start].name
 }
 
-// aliasJoins reports whether a line for name, with an alias that a host already
-// has, is about that host. An alias such as "login" can be on several machines.
-func (j *joiner) aliasJoins(id hostID, alias, name string) bool {
-	return j.drafts[id].Name == alias || sameStem(j.drafts[id].Name, name)
-}
-
-func (j *joiner) addAliases(id hostID, from fileID, name, aliases string) (disagreement error) {
-	for alias := range strings.FieldsSeq(aliases) {
-		other, taken := j.hostOfName(alias)
-		switch {
-		case !taken:
-			j.addName(id, from, alias)
-		case other == id:
-		case j.aliasJoins(other, alias, name) && j.canMerge(id, other):
-			id = j.merge(id, other)
-		default:
-			disagreement = fmt.Errorf("%s is already a name of %s", alias, j.describe(j.byName[alias]))
+// checkSecondIP tells a host's other rail, which a later file may add, from
+// another opinion of its address on the same network.
+func (j *joiner) checkSecondIP(from fileID, l *hostLine) (disagreement error) {
+	if from == 0 {
+		return nil
+	}
+	official, _, _ := strings.Cut(l.names, " ")
+	label, domain, _ := splitName(official)
+	id := j.names[j.byName[label]].first
+	for n := 0; id != 0 && j.mentions[id].file != from && n < maxAddresses; id, n = j.mentions[id].nextOfName, n+1 {
+		ip, theirs := j.addresses[j.mentions[id].address].ip, j.origins[id].domain
+		if ip == l.ip {
+			return nil
+		}
+		if disagreement == nil && networkOf(l.ip).Contains(ip) && (domain == theirs || domain == "" || theirs == "") {
+			disagreement = fmt.Errorf("%s is given %s, but has %s in %s", label, l.ip, ip, j.locate(j.mentions[id].place))
 		}
 	}
 	return disagreement
 }
 
-// rename handles a name for an IP or a port that is already held, and returns
-// the host that has both. Within a file, a second name is an alias. In a later
-// file it must be a variant of the first, or else the two files disagree.
-func (j *joiner) rename(held claim, from fileID, named hostID, name string, what fmt.Stringer) (hostID, error) {
-	holder := j.root(held.host)
-	if holder == named {
-		return holder, nil
-	}
-	first := j.drafts[holder].Name
-	agrees := held.file == from || first == "" || sameStem(first, name)
-	switch {
-	case !agrees || named != noHost && !j.canMerge(holder, named):
-		return noHost, fmt.Errorf("%s is given to %s, but belongs to %s", what, name, j.describe(held))
-	case named == noHost:
-		return holder, nil
-	}
-	return j.merge(holder, named), nil
-}
-
-// addIP gives an IP that nobody holds to a host, or to a new one.
-func (j *joiner) addIP(id hostID, from fileID, ip netip.Addr) (hostID, error) {
-	if id == noHost {
-		id = j.newHost()
-	}
-	h := &j.drafts[id]
-	if len(h.IPs) >= maxAddresses {
-		return noHost, fmt.Errorf("%s is past the limit of %d IPs for one host", ip, maxAddresses)
-	}
-	h.IPs = append(h.IPs, ip)
-	j.byIP[ip.As16()] = claim{id, from}
-	return id, nil
-}
-
-// checkSecondIP tells a host's other rail, which a later file may add, from
-// another opinion of its address on the same network.
-func (j *joiner) checkSecondIP(id hostID, from fileID, ip netip.Addr) error {
-	if id == noHost || from == 0 {
-		return nil
-	}
-	network := netip.PrefixFrom(ip, 24)
+// networkOf stands in for the prefix, which no file gives: addresses this close are on one link.
+func networkOf(ip netip.Addr) netip.Prefix {
 	if ip.Is6() {
-		network = netip.PrefixFrom(ip, 64)
+		return netip.PrefixFrom(ip, 64).Masked()
 	}
-	for _, first := range j.drafts[id].IPs {
-		if c := j.byIP[first.As16()]; c.file != from && network.Contains(first) {
-			return fmt.Errorf("%s is given %s, but has %s in %s", j.drafts[id].Name, ip, first, j.files[c.file].path)
+	return netip.PrefixFrom(ip, 24).Masked()
+}
+
+func (j *joiner) findStems() {
+	for id := nameID(len(j.names) - 1); id > 0; id-- { // backwards, which leaves each list in the files' order
+		if text := stemOf(j.names[id].text); text != j.names[id].text && !j.names[id].discovered {
+			stem := j.intern(text)
+			j.names[id].stem, j.names[id].nextVariant, j.names[stem].nextVariant = stem, j.names[stem].nextVariant, id
 		}
 	}
-	return nil
 }
 
-func (j *joiner) addName(id hostID, from fileID, name string) {
-	j.byName[name] = claim{id, from}
-	if h := &j.drafts[id]; h.Name == "" {
-		h.Name = name
+// makeHosts gives each named address to the first machine that a line puts it on. Its later
+// names are aliases of that address alone, so a name never pulls in the addresses of another.
+func (j *joiner) makeHosts() {
+	owners := make([]mentionID, len(j.addresses))
+	for i := range j.mentions {
+		switch id, m := mentionID(i), &j.mentions[i]; {
+		case m.machine == 0 || m.void:
+		case owners[m.address] == 0:
+			owners[m.address] = id
+			j.give(m.address, j.hostOfMachine(id), m)
+		case j.contradicts(id, owners[m.address]):
+			owner := &j.mentions[owners[m.address]]
+			j.disagree(m.place, fmt.Errorf("%s is given to %s, but belongs to %s in %s",
+				j.describe(m.address), j.names[m.name].text, j.names[owner.name].text, j.locate(owner.place)))
+			for k, line := 0, j.lineOf(id); k < len(line); k++ {
+				line[k].void = true
+			}
+		}
+	}
+	for id, a := range j.addresses {
+		if a.first != 0 && owners[id] == 0 {
+			m := &j.mentions[a.first]
+			j.give(m.address, j.newHost(j.names[m.name].text), m)
+		}
 	}
 }
 
-func (j *joiner) hostOfName(name string) (hostID, bool) {
-	if c, ok := j.byName[name]; ok {
-		return j.root(c.host), true
-	}
-	return noHost, false
+// contradicts reports whether a line of a later file gives an address to
+// another machine. Within a file, a second name is meant as an alias.
+func (j *joiner) contradicts(id, owner mentionID) bool {
+	m, o := &j.mentions[id], &j.mentions[owner]
+	return m.file != o.file && m.machine != o.machine &&
+		!slices.ContainsFunc(j.lineOf(id), func(alias mention) bool { return j.names[alias.name].stem == o.machine }) &&
+		!slices.ContainsFunc(j.lineOf(owner), func(alias mention) bool { return j.names[alias.name].stem == m.machine })
 }
 
-func (j *joiner) newHost() hostID {
+func (j *joiner) hostOfMachine(id mentionID) hostID {
+	leader := &j.origins[j.origins[id].leader]
+	if leader.host == 0 {
+		leader.host = j.newHost(j.names[j.mentions[id].name].text)
+		j.drafts[leader.host].ownsName = true
+	}
+	return leader.host
+}
+
+func (j *joiner) give(id addressID, to hostID, by *mention) {
+	a, d := &j.addresses[id], &j.drafts[to]
+	switch {
+	case !a.ip.IsValid():
+		d.discovered = d.discovered || j.names[by.name].discovered
+	case len(d.IPs) < maxAddresses:
+		d.IPs = append(d.IPs, a.ip)
+	default:
+		j.disagree(by.place, fmt.Errorf("%s is past the limit of %d IPs for one host", a.ip, maxAddresses))
+		for m := range j.mentionsOfAddress(id) {
+			m.void = true
+		}
+		return
+	}
+	a.host, a.machine = to, by.machine
+}
+
+func (j *joiner) newHost(name string) hostID {
 	id := hostID(len(j.drafts))
-	j.drafts = append(j.drafts, draft{mergedInto: id})
+	j.drafts = append(j.drafts, draft{Host: Host{Name: name}, mergedInto: id})
 	return id
 }
 
-// root returns the host that id has become part of, shortening the way there.
+// hostOf returns the host that has an address by now, shortening the way there.
+func (j *joiner) hostOf(a addressID) hostID { return j.root(j.addresses[a].host) }
+
 func (j *joiner) root(id hostID) hostID {
 	for d := &j.drafts[id]; d.mergedInto != id; d = &j.drafts[id] {
 		d.mergedInto = j.drafts[d.mergedInto].mergedInto
@@ -203,40 +232,52 @@ func (j *joiner) root(id hostID) hostID {
 	return id
 }
 
-func (j *joiner) canMerge(a, b hostID) bool {
-	x, y := &j.drafts[a], &j.drafts[b]
-	return (!x.discovered || !y.discovered) && len(x.IPs)+len(y.IPs) <= maxAddresses
-}
-
 // merge folds the later of two hosts into the earlier, so that the first name stays.
-func (j *joiner) merge(a, b hostID) hostID {
+func (j *joiner) merge(a, b hostID) {
 	id := min(a, b)
 	into, from := &j.drafts[id], &j.drafts[max(a, b)]
-	if into.Name == "" {
-		into.Name = from.Name
+	if into.Name == "" || from.ownsName && !into.ownsName {
+		into.Name, into.ownsName = from.Name, from.ownsName
 	}
 	into.IPs = append(into.IPs, from.IPs...)
 	into.discovered = into.discovered || from.discovered
 	*from = draft{mergedInto: id}
-	return id
 }
 
-func (j *joiner) describe(c claim) string {
-	name := j.drafts[j.root(c.host)].Name
-	if name == "" {
-		name = "another host"
-	}
-	return name + " in " + j.files[c.file].path
-}
-
-func (j *joiner) finish() (inv *Inventory, hosts int) {
-	inv = &Inventory{hosts: make([]*Host, len(j.drafts)), byName: j.byName, byIP: j.byIP, byPort: j.byPort}
-	for i, d := range j.drafts {
-		id := j.root(d.mergedInto)
-		inv.hosts[i] = &j.drafts[id].Host
+func (j *joiner) finish() (hosts int) {
+	j.hosts = make([]*Host, len(j.drafts))
+	for i := 1; i < len(j.drafts); i++ {
+		id := j.root(hostID(i))
+		j.hosts[i] = &j.drafts[id].Host
 		if int(id) == i {
 			hosts++
 		}
 	}
-	return inv, hosts
+	return hosts
+}
+
+// reportSharedNames tells a round-robin name from one that is also a machine's own, and so may be a slip.
+func (j *joiner) reportSharedNames() {
+	for id, n := range j.names {
+		if n.first == n.last {
+			continue
+		}
+		var first, second *mention
+		hosts, own := map[*Host]bool{}, false
+		for m := range j.mentionsOfName(nameID(id)) {
+			hosts[j.hostAt(m.address)], own = true, own || j.isOwn(m)
+			if first = cmp.Or(first, m); len(hosts) == 2 {
+				second = cmp.Or(second, m)
+			}
+		}
+		if second == nil {
+			continue
+		}
+		text := fmt.Sprintf("%s is on %d machines, here and first in %s", n.text, len(hosts), j.locate(first.place))
+		if path, line := j.paths[second.file], int(second.line); own {
+			j.report.doubts.add(path, line, fmt.Errorf("%s; start each line with the name of its own machine, and give that to no other", text))
+		} else {
+			j.report.pools.add(path, line, fmt.Errorf("%s, and gives a live one", text))
+		}
+	}
 }

@@ -42,8 +42,8 @@ func TestJoining(t *testing.T) {
 		},
 		"an alias does not tie machines together": {
 			files:  []string{"10.0.0.1 gpu-1 gpu\n10.0.0.2 gpu-2 gpu\n"},
-			want:   []string{"gpu-1/gpu [10.0.0.1]", "gpu-2 [10.0.0.2]"},
-			report: "a:2: gpu is already a name of gpu-1 in a",
+			want:   []string{"gpu-1/gpu [10.0.0.1]", "gpu-2/gpu [10.0.0.2]"},
+			report: "1 shared name (a:2: gpu is on 2 machines, here and first in a:1",
 		},
 		"a later file adds a rail": {
 			files: []string{"10.0.0.1 alder\n", "10.0.1.1 alder\n"},

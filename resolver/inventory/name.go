@@ -9,50 +9,78 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp"
 )
 
-// parseName returns the first label of a host name, in lower case.
+const digits = "0123456789"
+
+// parseName returns a host name in lower case, with its domain if it has one.
 func parseName(s string) (string, error) {
-	label, _, qualified := strings.Cut(s, ".")
-	label = strings.ToLower(label)
+	full := strings.ToLower(strings.TrimSuffix(s, "."))
+	label, _, qualified := strings.Cut(full, ".")
 	// A mistyped IP is not a host named after its first number.
-	mistypedIP := qualified && strings.Trim(s, "0123456789.") == ""
+	mistypedIP := qualified && strings.Trim(s, digits+".") == ""
 	if mistypedIP || !ibarp.ValidName(label) {
 		return "", fmt.Errorf("%q cannot be a host name", s)
 	}
-	return label, nil
+	return full, nil
 }
 
-// interfacePart matches what sites add to a host's name to name one of its interfaces.
-var interfacePart = regexp.MustCompile(`^(ib|ipoib|hca|rdma)\d*$`)
-
-// sameStem reports whether two names differ only by an interface, as node1, node1-ib0 and ib1-node1 do.
-func sameStem(a, b string) bool {
-	stem := func(name string) []string {
-		return slices.DeleteFunc(strings.Split(name, "-"), interfacePart.MatchString)
+// isInterfaceWord reports whether sites add a word to a host's name to name one of its IPoIB interfaces.
+func isInterfaceWord(word string) bool {
+	switch strings.TrimRight(word, digits) {
+	case "ib", "ipoib", "infiniband", "hca", "rdma":
+		return true
 	}
-	return slices.Equal(stem(a), stem(b))
+	// These are systemd's names, such as ibp65s0f1 and ibs2.
+	return len(word) > 3 && word[:2] == "ib" && strings.Trim(word[2:], digits+"psfdo") == "" && strings.ContainsAny(word[3:4], digits)
+}
+
+// splitName takes the labels that name an interface out of the domain, as from node02.ib.example.
+func splitName(full string) (label, domain string, onFabric bool) {
+	label, domain, _ = strings.Cut(full, ".")
+	if next, rest, _ := strings.Cut(domain, "."); isInterfaceWord(next) {
+		return label, rest, true
+	}
+	return label, domain, false
+}
+
+// stemOf returns node02 for node02-ib0, node02_ib, node02ib and ib0-node02, and otherwise the label itself.
+func stemOf(label string) string {
+	stem := label
+	if i := strings.LastIndexAny(label, "-_"); i > 0 && isInterfaceWord(label[i+1:]) {
+		stem = label[:i]
+	} else if first, rest, _ := strings.Cut(label, "-"); strings.HasPrefix(first, "i") && isInterfaceWord(first) {
+		stem = rest // but rdma-server is a machine
+	} else if before, ok := strings.CutSuffix(strings.TrimRight(label, digits), "ib"); ok && strings.TrimRight(before, digits) != before {
+		stem = before
+	}
+	if stem == label || strings.Trim(stem, digits) == "" || !ibarp.ValidName(stem) {
+		return label
+	}
+	return stemOf(stem)
 }
 
 var (
 	// placeholders begin, without their numbers, a description that was set before the host had a name.
 	placeholders = []string{"localhost", "unknown", "hca-", "mlx4_", "mlx5_", "hfi1_"}
-	// makers begin a factory's description. A host may well be called intel, so
-	// they count only with more than a device after them.
-	makers = []string{"mellanox", "nvidia", "qlogic", "intel", "voltaire", "cisco", "topspin"}
-	// products come later in one.
-	products = []string{" mellanox", " technologies", " connectx", " connectib", " infinihost", " infiniband", " bluefield", " aggregation"}
+	// factory matches a maker, a part number or a product.
+	factory = regexp.MustCompile(`^(mellanox|nvidia|qlogic|intel|voltaire|cisco|topspin|hpe?|ibm|sun|oracle|quantum|mt\d{4,}|(connect-?(x|ib)|bluefield|infini(host|band))\S*)$`)
+	// devices begin what follows a host's name, which may well be intel.
+	devices = []string{"hca-", "mlx", "hfi1_", "qib", "mthca", "ibp", "ibs"}
 )
 
-// describedHost returns the host that an adapter's description names, or "". The
+// describedHost returns the host that an adapter's description names, or "". Only the first
+// word decides, since a host's name is often put before what the factory wrote. The
 // description is in lower case, with one space between words.
 func describedHost(description string) string {
 	first, rest, _ := strings.Cut(description, " ")
-	if slices.Contains(makers, first) && strings.Contains(rest, " ") ||
-		slices.ContainsFunc(products, func(word string) bool { return strings.Contains(description, word) }) {
-		return ""
-	}
 	name, err := parseName(first)
-	if err != nil || slices.Contains(placeholders, strings.TrimRight(name, "0123456789")) {
+	label, _, _ := strings.Cut(name, ".")
+	if err != nil || slices.Contains(placeholders, strings.TrimRight(label, digits)) ||
+		!isDevice(rest) && rest != "" && factory.MatchString(first) {
 		return ""
 	}
 	return name
+}
+
+func isDevice(s string) bool {
+	return slices.ContainsFunc(devices, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
 }

@@ -23,8 +23,8 @@ var (
 	neighStates = []string{"permanent", "noarp", "reachable", "stale", "none", "delay", "probe", "proxy"}
 	// otherLink matches the addresses of Ethernet and of tunnels, which are shown as IPs.
 	otherLink = regexp.MustCompile(`^([0-9a-f]{2}(:[0-9a-f]{2}){0,7}|[0-9a-f]{2}(:[0-9a-f]{2}){15}|[0-9.]+|[0-9a-f:.]*::[0-9a-f:.]*|[0-9a-f]{1,4}(:[0-9a-f]{1,4}){7})$`)
-	// childName matches the kernel's name for a partition's interface.
-	childName = regexp.MustCompile(`\.([89a-f][0-9a-f]{3})$`)
+	// childName matches the name of a partition's interface. NetworkManager leaves the membership bit out.
+	childName = regexp.MustCompile(`\.(?:0x)?([0-9a-f]{4})(?:@.*)?$`)
 )
 
 func newNeighParser(f *file) parser { return &neighParser{file: f} }
@@ -56,12 +56,13 @@ func (p *neighParser) parseLine(number int, line string) error {
 		return fmt.Errorf("hardware address %s has no port GUID", addr)
 	}
 
-	port := portLine{number: number, gid: addr.GID, qpn: addr.QPN}
+	port := portLine{number: number, gid: addr.GID, qpn: addr.QPN, device: p.after("dev"), observed: true}
 	if isPeerIP(ip) {
 		port.ip = ip
 	}
-	if m := childName.FindStringSubmatch(p.after("dev")); m != nil {
-		port.pkey, _ = hw.ParsePKey(m[1]) // four hex digits always parse
+	if m := childName.FindStringSubmatch(port.device); m != nil && m[1] != "0000" && m[1] != "8000" {
+		pkey, _ := hw.ParsePKey(m[1]) // four hex digits always parse
+		port.pkey = pkey.Partition()
 	}
 	p.file.ports = push(p.file.ports, port)
 	return nil

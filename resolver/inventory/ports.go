@@ -3,6 +3,7 @@ package inventory
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -14,13 +15,11 @@ type portIndex struct {
 	// containers have. There, having the same port does not make two lines one host.
 	shared map[link]bool
 	// guests holds the interfaces of the shared links.
-	guests map[guest]claim
+	guests map[guest]addressID
+	// sightings has every line that stands.
+	sightings []sighting
 	// holders has the line that first tied each IP to an endpoint.
-	holders map[ipKey]sighting
-	// discoveries has the line that first gave each port's LID and rate.
-	discoveries map[hw.GUID]sighting
-	// accepted has every line that stands, with its host.
-	accepted []sighting
+	holders map[addressID]sighting
 }
 
 // A link is a port within one partition.
@@ -34,140 +33,91 @@ type guest struct {
 	qpn hw.QPN
 }
 
+// A sighting is a line about a port, with the addresses that it names.
 type sighting struct {
 	*portLine
-	claim
+	file           fileID
+	portID, holdID addressID // holdID is that of the IP, if the line has one
 }
+
+func (s sighting) place() place { return place{s.file, int32(s.number)} }
 
 func (l *portLine) link() link {
 	return link{l.gid.GUID(), cmp.Or(l.pkey, hw.DefaultPKey).Partition()}
 }
 
 func newPortIndex(files []*file, lines int) portIndex {
-	x := portIndex{
-		shared: map[link]bool{}, guests: map[guest]claim{},
-		holders: map[ipKey]sighting{}, discoveries: make(map[hw.GUID]sighting, lines),
-		accepted: make([]sighting, 0, lines),
+	x := portIndex{shared: map[link]bool{}, guests: map[guest]addressID{}, holders: map[addressID]sighting{}, sightings: make([]sighting, 0, lines)}
+	// Another device can be another partition, whatever its name. And between two files a reboot can change a QPN.
+	type seenFrom struct {
+		link
+		device string
 	}
-	// Files are taken one by one, because between two a reboot can change a QPN.
 	for _, f := range files {
-		qpns := map[link]hw.QPN{}
+		qpns := map[seenFrom]hw.QPN{}
 		for i := range f.ports {
 			l := &f.ports[i]
 			if l.qpn == 0 {
 				continue
 			}
-			if qpn, ok := qpns[l.link()]; ok && qpn != l.qpn {
+			from := seenFrom{l.link(), l.device}
+			if differ(qpns[from], l.qpn) {
 				x.shared[l.link()] = true
 			}
-			qpns[l.link()] = l.qpn
+			qpns[from] = l.qpn
 		}
 	}
 	return x
 }
 
-func (j *joiner) addPortLines(from fileID, wanted func(*portLine) bool) {
-	f := j.files[from]
-	for i := range f.ports {
-		if l := &f.ports[i]; wanted(l) {
-			j.note(f, l.number, j.addPortLine(from, l))
-		}
+func (j *joiner) addPortLine(from fileID, l *portLine) {
+	s := sighting{portLine: l, file: from}
+	var first sighting
+	if l.ip.IsValid() {
+		s.holdID = j.addressOfIP(l.ip)
+		first = j.holders[s.holdID]
 	}
+	if first.portLine != nil && (first.gid != l.gid || first.link() == l.link() && differ(first.qpn, l.qpn)) {
+		j.disagree(s.place(), fmt.Errorf("%s is put at %s, but is at %s in %s", l.ip, l.address(), first.address(), j.locate(first.place())))
+		return
+	}
+	s.portID = j.addressOfPort(l)
+	if l.ip.IsValid() && first.portLine == nil {
+		j.holders[s.holdID] = s
+	}
+	if l.name != "" {
+		n := &j.names[j.addNames(s.place(), s.portID, l.name)]
+		n.discovered = n.discovered || l.discovered
+	}
+	j.sightings = append(j.sightings, s)
 }
 
-// addPortLine returns the disagreement for which the line, or its LID, was left out.
-func (j *joiner) addPortLine(from fileID, l *portLine) error {
-	held, isHeld := j.holderOf(l)
-	id := noHost
-	if isHeld {
-		id = j.root(held.host)
+func (j *joiner) addressOfPort(l *portLine) addressID {
+	if l.qpn != 0 && j.shared[l.link()] {
+		return addressIn(j, j.guests, guest{l.link(), l.qpn})
 	}
-	var err error
-	switch {
-	case l.name != "":
-		id, err = j.namePort(from, l)
-	case l.ip.IsValid():
-		id, err = j.tieIP(id, from, l)
-	case !isHeld:
-		id = j.newHost()
-	}
-	if err != nil {
-		if isHeld { // the name is in dispute, but the LID is still that port's
-			_ = j.noteDiscovery(sighting{l, claim{held.host, from}}) // one report a line is enough
-		}
-		return err
-	}
-
-	s := sighting{l, claim{id, from}}
-	if !isHeld {
-		j.hold(s)
-	}
-	j.accepted = append(j.accepted, s)
-	return j.noteDiscovery(s)
+	return addressIn(j, j.byPort, l.gid.GUID())
 }
 
-func (j *joiner) isGuest(l *portLine) bool { return l.qpn != 0 && j.shared[l.link()] }
-
-func (j *joiner) isListed(port hw.GUID) bool {
-	_, ok := j.byPort[port]
-	return ok
+func addressIn[K guest | hw.GUID](j *joiner, known map[K]addressID, key K) addressID {
+	id := known[key]
+	if id == 0 {
+		id = j.newAddress(netip.Addr{})
+		known[key] = id
+	}
+	return id
 }
 
-func (j *joiner) holderOf(l *portLine) (c claim, ok bool) {
-	if j.isGuest(l) {
-		c, ok = j.guests[guest{l.link(), l.qpn}]
-	} else {
-		c, ok = j.byPort[l.gid.GUID()]
+// describe names an address in a report.
+func (j *joiner) describe(id addressID) string {
+	a := &j.addresses[id]
+	if a.ip.IsValid() {
+		return a.ip.String()
 	}
-	return c, ok
-}
-
-func (j *joiner) hold(s sighting) {
-	if j.isGuest(s.portLine) {
-		j.guests[guest{s.link(), s.qpn}] = s.claim
-	} else {
-		j.byPort[s.gid.GUID()] = s.claim
-	}
-}
-
-func (j *joiner) namePort(from fileID, l *portLine) (id hostID, err error) {
-	id, named := j.hostOfName(l.name)
-	if held, ok := j.holderOf(l); ok {
-		if id, err = j.rename(held, from, id, l.name, l.gid); err != nil {
-			return noHost, err
-		}
-	} else if !named {
-		id = j.newHost()
-	}
-	if !named {
-		j.addName(id, from, l.name)
-	}
-	j.drafts[id].discovered = j.drafts[id].discovered || l.discovered
-	return id, nil
-}
-
-// tieIP puts a line's IP on its endpoint, whose host is id if it has one yet.
-func (j *joiner) tieIP(id hostID, from fileID, l *portLine) (_ hostID, err error) {
-	first, tied := j.holders[l.ip.As16()]
-	if tied && (first.gid != l.gid || first.link() == l.link() && differ(first.qpn, l.qpn)) {
-		return noHost, fmt.Errorf("%s is put at %s, but is at %s in %s", l.ip, l.address(), first.address(), j.files[first.file].path)
-	}
-
-	held, isHeld := j.byIP[l.ip.As16()]
-	switch holder := held.host; {
-	case !isHeld:
-		id, err = j.addIP(id, from, l.ip)
-	case id == noHost || id == j.root(holder):
-		id = j.root(holder)
-	case j.canMerge(id, j.root(holder)):
-		id = j.merge(id, j.root(holder))
-	default:
-		err = fmt.Errorf("%s is put at %s, but belongs to %s", l.ip, l.address(), j.describe(held))
-	}
-	if !tied && err == nil {
-		j.holders[l.ip.As16()] = sighting{l, claim{id, from}}
-	}
-	return id, err
+	at := j.mentions[a.first].place
+	ports := j.files[at.file].ports
+	i, _ := slices.BinarySearchFunc(ports, int(at.line), func(l portLine, number int) int { return l.number - number })
+	return ports[i].gid.String()
 }
 
 func (l *portLine) address() string {
@@ -177,44 +127,138 @@ func (l *portLine) address() string {
 	return l.gid.String() + " QPN " + l.qpn.String()
 }
 
-func (j *joiner) noteDiscovery(s sighting) error {
-	if !s.discovered {
-		return nil
+// discoveredAt returns the name that a dump gives the port on which an IP was seen, if any.
+func (j *joiner) discoveredAt(ip addressID) nameID {
+	port := &j.addresses[j.holders[ip].portID]
+	if id := j.mentions[port.first].name; j.names[id].discovered {
+		return id
 	}
-	port := s.gid.GUID()
-	first := j.discoveries[port]
-	switch {
-	case first.portLine == nil || first.lid == 0:
-		j.discoveries[port] = s
-	case differ(first.lid, s.lid):
-		return fmt.Errorf("port %s is given LID %s, but has %s in %s", port, s.lid, first.lid, j.files[first.file].path)
+	return 0
+}
+
+// tieIPs joins an IP's host to that of its port, where the IP is that interface's own.
+// A floating or proxied one is on the port only for now, and so stays apart.
+func (j *joiner) tieIPs() {
+	for _, s := range j.sightings {
+		for _, id := range [...]addressID{s.holdID, s.portID} {
+			if a := &j.addresses[id]; id != 0 && a.host == 0 {
+				a.host = j.newHost("")
+				if a.ip.IsValid() {
+					j.drafts[a.host].IPs = []netip.Addr{a.ip}
+				}
+			}
+		}
 	}
-	return nil
+	crowded := j.crowdedInterfaces()
+	for i, s := range j.sightings {
+		holder, port := j.hostOf(s.holdID), j.hostOf(s.portID)
+		switch x, y := &j.drafts[holder], &j.drafts[port]; {
+		case s.holdID == 0 || holder == port || len(x.IPs)+len(y.IPs) > maxAddresses:
+		case x.discovered && y.discovered:
+			j.disagree(s.place(), fmt.Errorf("%s is put at %s, but belongs to %s in %s, and that port to %s",
+				s.ip, s.address(), x.Name, cmp.Or(j.Where(s.ip), "another line"), y.Name))
+			j.sightings[i].portLine = nil
+		case !s.observed && x.Name == "", !crowded[s.family()] && !j.hasOwnIPFor(y, s):
+			j.merge(holder, port)
+		}
+	}
+}
+
+// A family is the IPv4 or the IPv6 side of one interface.
+type family struct {
+	guest
+	is4 bool
+}
+
+func (s sighting) family() family { return family{guest{s.link(), s.qpn}, s.ip.Is4()} }
+
+// crowdedInterfaces finds those that answer for the IPs of several hosts.
+func (j *joiner) crowdedInterfaces() map[family]bool {
+	crowded, hosts := map[family]bool{}, make(map[family]hostID, len(j.holders))
+	for _, s := range j.sightings {
+		if s.holdID == 0 {
+			continue
+		}
+		if other := hosts[s.family()]; other != 0 && other != j.hostOf(s.holdID) {
+			crowded[s.family()] = true
+		}
+		hosts[s.family()] = j.hostOf(s.holdID)
+	}
+	return crowded
+}
+
+// hasOwnIPFor reports whether a host has an IP that could be on the same link as the one that
+// was seen on its port, and that is not known to be on another interface of its own.
+func (j *joiner) hasOwnIPFor(d *draft, s sighting) bool {
+	const widestLink = 16
+	near := netip.PrefixFrom(s.ip, widestLink)
+	return slices.ContainsFunc(d.IPs, func(ip netip.Addr) bool {
+		other := j.holders[j.byIP[ip.As16()]]
+		return near.Contains(ip) && (other.portLine == nil || other.link() == s.link() && networkOf(ip) == networkOf(s.ip))
+	})
 }
 
 // attachEndpoints gives each host its endpoints, once no more hosts can merge.
 func (j *joiner) attachEndpoints() {
-	for _, s := range j.accepted {
-		h, port := &j.drafts[j.root(s.host)].Host, s.gid.GUID()
-		e := h.endpointFor(s.portLine)
-		if e == nil {
-			j.note(j.files[s.file], s.number, fmt.Errorf("%s is past the limit of %d endpoints for one host", s.gid, maxAddresses))
-			if !slices.Contains(h.Ports, port) && j.byPort[port] == s.claim {
-				delete(j.byPort, port)
-			}
+	discoveries := j.discoveries()
+	for _, s := range j.sightings {
+		if s.portLine == nil {
 			continue
 		}
-		e.learn(s.portLine)
-		if d, ok := j.discoveries[port]; ok {
-			e.LID, e.Rate = d.lid, d.rate
+		port, id := s.gid.GUID(), cmp.Or(s.holdID, s.portID)
+		listed := s.portID
+		if len(j.guests) > 0 {
+			if j.byPort[port] == 0 {
+				j.byPort[port] = s.portID // nothing but guests is known on it
+			}
+			listed = j.byPort[port]
 		}
-		if i, found := slices.BinarySearch(h.Ports, port); !found {
-			h.Ports = slices.Insert(h.Ports, i, port)
+		if !j.attach(s, j.hostOf(id), discoveries[listed]) && listed == s.portID {
+			j.disagree(s.place(), fmt.Errorf("%s is past the limit of %d endpoints for one host", s.gid, maxAddresses))
 		}
-		if j.isGuest(s.portLine) && !j.isListed(port) {
-			j.byPort[port] = s.claim // nothing but guests is known on it
+		if owner := j.hostOf(s.portID); owner != j.hostOf(id) {
+			bare := *s.portLine
+			s.portLine, bare.ip = &bare, netip.Addr{}
+			j.attach(s, owner, discoveries[listed])
 		}
 	}
+	for _, s := range j.sightings {
+		if h := &j.drafts[j.hostOf(s.portID)]; s.portLine != nil && len(h.Endpoints) == maxAddresses && !slices.Contains(h.Ports, s.gid.GUID()) {
+			delete(j.byPort, s.gid.GUID())
+		}
+	}
+}
+
+// discoveries returns, by address, the line of a dump that first gives each port's LID.
+func (j *joiner) discoveries() []*sighting {
+	first := make([]*sighting, len(j.addresses))
+	for i := range j.sightings {
+		switch s, known := &j.sightings[i], first[j.sightings[i].portID]; {
+		case s.portLine == nil || !s.discovered:
+		case known == nil || known.lid == 0:
+			first[s.portID] = s
+		case differ(known.lid, s.lid):
+			j.disagree(s.place(), fmt.Errorf("port %s is given LID %s, but has %s in %s", s.gid.GUID(), s.lid, known.lid, j.locate(known.place())))
+		}
+	}
+	return first
+}
+
+// attach reports whether the host had room for the line's endpoint.
+func (j *joiner) attach(s sighting, to hostID, discovery *sighting) bool {
+	h := &j.drafts[to].Host
+	e := h.endpointFor(s.portLine)
+	if e == nil {
+		return false
+	}
+	e.learn(s.portLine)
+	if discovery != nil {
+		e.LID, e.Rate = discovery.lid, discovery.rate
+	}
+	if i, found := slices.BinarySearch(h.Ports, s.gid.GUID()); !found {
+		h.Ports = slices.Insert(h.Ports, i, s.gid.GUID())
+	}
+	return true
 }
 
 // endpointFor returns the endpoint that a line is about, adding it if there is room.

@@ -33,6 +33,8 @@ type file struct {
 	path  string
 	hosts []hostLine
 	ports []portLine
+	// barren says why a command's output describes no fabric, if it does not.
+	barren error
 }
 
 // A hostLine gives an IP its names.
@@ -46,6 +48,7 @@ type hostLine struct {
 type portLine struct {
 	number int
 	name   string
+	device string // on which it was seen
 	ip     netip.Addr
 	gid    hw.GID
 	qpn    hw.QPN
@@ -55,6 +58,8 @@ type portLine struct {
 	// discovered is set for a line of ibnetdiscover, which knows no subnet
 	// prefix, and whose names are the machines' own.
 	discovered bool
+	// observed is set for a line of ip neigh, which says where an IP was, and not whose it is.
+	observed bool
 }
 
 func readFile(path string, rep *report) (*file, error) {
@@ -101,8 +106,19 @@ func parse(path string, r io.ReaderAt, form format, rep *report) (*file, error) 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if d, ok := p.(*dumpParser); ok {
-		rep.unnamed += d.namePorts()
+	switch p := p.(type) {
+	case *dumpParser:
+		rep.unnamed += p.namePorts()
+		if p.lines > 0 && !p.linked {
+			f.barren = errors.New("no port with a link, as when the cable of the host that ran ibnetdiscover is out")
+		}
+	case *neighParser:
+		if len(f.ports) == 0 {
+			f.barren = errors.New("no InfiniBand neighbour, as when the link of the host that ran ip neigh is down")
+		}
+	}
+	if f.barren != nil {
+		rep.barren.add(path, 0, f.barren)
 	}
 	return f, nil
 }

@@ -24,7 +24,7 @@ type Config struct {
 type Stats struct {
 	// Hosts includes those that have no name.
 	Hosts, Ports int
-	// Problems counts the lines that were skipped, or overruled by an earlier one.
+	// Problems counts the lines that were skipped or overruled, the ambiguous names, and the files that describe no fabric.
 	Problems int
 	// Reloads and Failures count the readings after the first, good and bad.
 	Reloads, Failures uint64
@@ -39,6 +39,8 @@ type Source struct {
 	current atomic.Pointer[Inventory]
 	// seen is the state of the files when they were last read. It belongs to Run.
 	seen []stamp
+	// barren is that of the reading that is being served. It too belongs to Run.
+	barren []error
 	// pollInterval bounds the delay where no notification comes, as on NFS.
 	pollInterval time.Duration
 
@@ -73,44 +75,50 @@ func (s *Source) Stats() Stats {
 type reading struct {
 	inventory *Inventory
 	hosts     int
-	report    report
+	// barren has, for each of the files, why it describes no fabric, or nil.
+	barren []error
 }
 
 func (s *Source) read() (*reading, error) {
-	r := new(reading)
+	r, rep := new(reading), new(report)
 	var files []*file
 	for _, path := range s.cfg.Files {
-		f, err := readFile(path, &r.report)
+		f, err := readFile(path, rep)
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, f)
+		// Commands print such output with status 0, so no script holds it back.
+		if i := len(files); f.barren != nil && s.barren != nil && s.barren[i] == nil {
+			return nil, fmt.Errorf("%s: %w", path, f.barren)
+		}
+		files, r.barren = append(files, f), append(r.barren, f.barren)
 	}
 	if s.cfg.Hosts != "" {
-		f, err := read("built-in hosts", strings.NewReader(s.cfg.Hosts), &r.report)
+		f, err := read("built-in hosts", strings.NewReader(s.cfg.Hosts), rep)
 		if err != nil {
 			return nil, err
 		}
 		files = append(files, f)
 	}
-	r.inventory, r.hosts = join(files, &r.report)
+	r.inventory, r.hosts = join(files, rep)
 	return r, nil
 }
 
 func (s *Source) publish(r *reading) {
 	ports := len(r.inventory.byPort)
+	s.barren = r.barren
 	s.mu.Lock()
 	if s.current.Swap(r.inventory) != nil {
 		s.stats.Reloads++
 	}
-	s.stats.Hosts, s.stats.Ports, s.stats.Problems, s.stats.Stale = r.hosts, ports, r.report.problems(), false
+	s.stats.Hosts, s.stats.Ports, s.stats.Problems, s.stats.Stale = r.hosts, ports, r.inventory.report.problems(), false
 	s.mu.Unlock()
 
 	summary := fmt.Sprintf("inventory: read %s and %s", plural(r.hosts, "host"), plural(ports, "port"))
-	if details := r.report.String(); details != "" {
+	if details := r.inventory.report.String(); details != "" {
 		summary += "; " + details
 	}
-	if r.report.problems() > 0 {
+	if r.inventory.report.problems()+r.inventory.report.pools.count > 0 {
 		s.cfg.Log.Warn(summary)
 	} else if len(s.cfg.Files) > 0 {
 		s.cfg.Log.Info(summary)
