@@ -95,7 +95,7 @@ Exit status:
 
 	root.AddCommand(
 		a.lookupCommand(), a.warmCommand(), a.statusCommand(), a.cacheCommand(), a.watchCommand(),
-		a.flushCommand(), a.verifyCommand(), a.doctorCommand(), a.publishCommand(),
+		a.flushCommand(), a.verifyCommand(), a.doctorCommand(), a.publishCommand(), a.inventoryCommand(),
 	)
 	return root
 }
