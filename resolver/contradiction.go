@@ -18,6 +18,7 @@ import (
 type holder struct {
 	ips   []netip.Addr
 	guid  hw.GUID
+	name  string // that it advertises
 	ports []hw.GUID
 	// dumped is the host to which a dump gives its port, if any.
 	dumped      *inventory.Host
@@ -36,7 +37,7 @@ func (s *search) holdersOf(m machine) (holders []holder, unheard []netip.Addr) {
 		default:
 			same := &holders[i]
 			if h.aware {
-				same.guid, same.aware = h.guid, true
+				same.guid, same.name, same.aware = h.guid, h.name, true
 			}
 			same.ips, same.ports = append(same.ips, ip), union(same.ports, h.ports)
 			same.dumped, same.live = cmp.Or(same.dumped, h.dumped), same.live || h.live
@@ -50,13 +51,13 @@ func (s *search) holderOf(ip netip.Addr) (h holder, heard bool) {
 	switch entries := s.engine.Entries(ibarp.Target{IP: ip}); len(entries) {
 	case 0:
 		status := s.engine.Status()
-		h.guid, h.aware, h.live = status.GUID, true, true
+		h.guid, h.name, h.aware, h.live = status.GUID, status.Config.Name, true, true
 		for _, local := range status.Interfaces {
 			h.ports = append(h.ports, local.Addr.GID.GUID())
 			heard = heard || slices.ContainsFunc(local.Prefixes, func(p netip.Prefix) bool { return p.Addr() == ip })
 		}
 	case 1: // several would be in different partitions, and prove nothing
-		h.guid, heard = entries[0].GUID, true
+		h.guid, h.name, heard = entries[0].GUID, entries[0].Name, true
 		for _, e := range entries[0].Endpoints {
 			h.ports, h.aware = append(h.ports, e.GID.GUID()), h.aware || e.Kind == ibarp.Aware
 			h.live = h.live || e.Live && e.Kind != ibarp.Unidentified && slices.Contains(e.IPs, ip)
@@ -109,7 +110,10 @@ func (s *search) keepApart(m machine) []machine {
 	for _, h := range holders {
 		ports := common(rest, h.ports)
 		rest = keep(rest, func(port hw.GUID) bool { return !slices.Contains(ports, port) })
-		parts = append(parts, m.part(h.ips, ports))
+		part := m.part(h.ips, ports)
+		// Where a dump or the node itself says whose name it is, the others have it by mistake.
+		part.alias = len(ports) == 0 && (h.name == "" || h.name != s.target.Name)
+		parts = append(parts, part)
 	}
 	if len(unheard)+len(rest) > 0 {
 		parts = append(parts, m.part(unheard, rest))
@@ -119,12 +123,10 @@ func (s *search) keepApart(m machine) []machine {
 
 func (m *machine) part(ips []netip.Addr, ports []hw.GUID) machine {
 	endpoints := keep(m.Endpoints, func(e ibarp.Endpoint) bool { return slices.Contains(ports, e.GID.GUID()) })
-	part := machine{Group: ibarp.Group{Name: m.Name, IPs: ips, Ports: ports, Endpoints: endpoints}, own: common(m.own, ips)}
+	part := machine{Group: ibarp.Group{Name: m.Name, IPs: ips, Ports: ports, Endpoints: endpoints}, own: common(m.own, ips), alias: true}
 	if len(ports) > 0 {
 		part.GUID = m.GUID
 	}
-	// Where the dump says whose name it is, the others have it by mistake.
-	part.alias = len(ports) == 0 || len(ips) == 0
 	return part
 }
 

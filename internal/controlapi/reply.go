@@ -16,6 +16,8 @@ type Reply struct {
 	Verdict *Verdict `json:"verdict,omitempty"`
 	Probe   *Probe   `json:"probe,omitempty"`
 	Event   *Event   `json:"event,omitempty"`
+	// Contradiction describes a host in the files that the fabric shows to be several machines.
+	Contradiction string `json:"contradiction,omitempty"`
 	// Holding says that a watch or a service is in place.
 	Holding bool   `json:"holding,omitempty"`
 	Done    bool   `json:"done,omitempty"`

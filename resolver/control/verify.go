@@ -41,6 +41,11 @@ func (b Backend) verify(ctx context.Context, p *peer, text string) error {
 	if err != nil {
 		return err
 	}
+	for _, text := range b.Resolver.Contradictions(entries) {
+		if err := p.send(api.Reply{Contradiction: text}); err != nil {
+			return err
+		}
+	}
 	locals := b.Engine.Status().Interfaces
 	v := verifier{engine: b.Engine, peer: p, trouble: map[hw.PortID]error{}}
 	group, ctx := errgroup.WithContext(ctx)

@@ -15,6 +15,8 @@ type verifyReport struct {
 	Checked     int          `json:"checked"`
 	Unchecked   int          `json:"unchecked"`
 	Differences []difference `json:"differences"`
+	// Contradictions describes the hosts in the files that are several machines.
+	Contradictions []string `json:"contradictions,omitempty"`
 	// Trouble says, for each local interface, why paths from it are unchecked.
 	Trouble  map[string]string `json:"trouble,omitempty"`
 	Uncached []string          `json:"uncached,omitempty"`
@@ -30,7 +32,9 @@ func (a *app) verifyCommand() *cobra.Command {
 		Use:   "verify [TARGET...]",
 		Short: "Hold the cache against the SA, and list the differences",
 		Long: `Hold the cached LIDs and paths against the subnet administrator, and list the
-differences. It costs one SA query for each path, and changes nothing: flush does.`,
+differences. It costs one SA query for each path, and changes nothing: flush does.
+
+It also lists each host in the inventory whose IPs answer from different machines.`,
 		ValidArgsFunction: a.completeHosts,
 		RunE:              func(c *cobra.Command, args []string) error { return a.verify(c.Context(), args) },
 	}
@@ -42,11 +46,15 @@ func (a *app) verify(ctx context.Context, lists []string) (err error) {
 		if report.Checked == 0 && report.Unchecked > 0 {
 			return nil // each further target would wait for the SA in vain
 		}
-		verdicts, err := collect(ctx, a, api.Request{Op: api.OpVerify, Target: target}, func(r api.Reply) *api.Verdict { return r.Verdict })
-		for _, v := range verdicts {
-			report.add(v)
-		}
-		return err
+		return api.Call(ctx, a.socket(), api.Request{Op: api.OpVerify, Target: target}, func(r api.Reply) error {
+			if r.Verdict != nil {
+				report.add(*r.Verdict)
+			}
+			if r.Contradiction != "" {
+				report.Contradictions = append(report.Contradictions, r.Contradiction)
+			}
+			return nil
+		})
 	})
 	if err != nil {
 		return err
@@ -54,6 +62,7 @@ func (a *app) verify(ctx context.Context, lists []string) (err error) {
 	slices.SortStableFunc(report.Differences, func(d, e difference) int {
 		return cmp.Or(cmp.Compare(d.Name, e.Name), slices.Compare(d.GID[:], e.GID[:]), cmp.Compare(d.Via, e.Via))
 	})
+	report.Contradictions = slices.Compact(slices.Sorted(slices.Values(report.Contradictions)))
 	if a.json {
 		a.out.document(report)
 	} else {
@@ -62,7 +71,7 @@ func (a *app) verify(ctx context.Context, lists []string) (err error) {
 
 	status := a.reportUncached(report.Uncached)
 	switch {
-	case len(report.Differences) > 0:
+	case len(report.Differences)+len(report.Contradictions) > 0:
 		status = exitFinding // a certain fault outweighs an open question
 	case report.Unchecked > 0:
 		status = exitTryAgain
@@ -97,5 +106,8 @@ func (a *app) printVerifyReport(r verifyReport) {
 	}
 	if len(r.Differences) > 0 {
 		a.out.line("'ibarpctl flush NODE' makes the server ask again")
+	}
+	for _, text := range r.Contradictions {
+		a.out.line("%s", text)
 	}
 }
