@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
@@ -115,13 +114,9 @@ func hasEndpoint(host *inventory.Host, ip netip.Addr) bool {
 	return slices.ContainsFunc(host.Endpoints, func(e inventory.Endpoint) bool { return slices.Contains(e.IPs, ip) })
 }
 
-// groupOf leaves out the ports that the host only borrows, as a floating IP or a
-// container does: they would bring in the endpoints of their owner.
+// groupOf must not call the engine, which calls it.
 func (s *search) groupOf(host *inventory.Host) ibarp.Group {
-	group := ibarp.Group{
-		Name: host.Name, GUID: host.GUID(), IPs: host.IPs,
-		Ports: keep(host.Ports, func(port hw.GUID) bool { return s.files.ByPort(port) == host }),
-	}
+	group := ibarp.Group{Name: host.Name, GUID: host.GUID(), IPs: host.IPs, Ports: s.files.OwnPorts(host)}
 	if s.engine == nil {
 		group.IPs = s.files.LikelyOnFabric(host)
 	}
@@ -210,7 +205,7 @@ func (s *search) askEngine(ctx context.Context, t ibarp.Target, group ibarp.Grou
 		reader := search{Resolver: s.Resolver, files: s.files} // a copy, so that s stays off the heap
 		q.GroupOf = func(t ibarp.Target) (ibarp.Group, bool) {
 			other := listedIn(reader.files, t)
-			if other == nil {
+			if other == nil || t.GUID != 0 && !slices.Contains(reader.files.OwnPorts(other), t.GUID) {
 				return ibarp.Group{}, false
 			}
 			if joined == nil {

@@ -45,7 +45,8 @@ type name struct {
 	stem nameID
 	// nextVariant leads from a stem through the names that have it.
 	nextVariant nameID
-	// discovered is set if ibnetdiscover gives it, so that it is one machine's. listed is set if it starts a hosts line.
+	// discovered is set if ibnetdiscover gives it, so that it is one machine's. listed is set
+	// if it, or a name whose stem it is, starts a hosts line.
 	discovered, listed bool
 }
 
@@ -56,6 +57,10 @@ type address struct {
 	host        hostID
 	// machine is the name under which it is joined to others, if any.
 	machine nameID
+	// disputed is set if it has the name of another machine too.
+	disputed bool
+	// stated is set for a port that a file other than ip neigh's has.
+	stated bool
 }
 
 // A mention is one name on one line.
@@ -171,15 +176,27 @@ func (x *index) isOwn(m *mention) bool {
 	case a.machine == 0:
 		return m == &x.mentions[a.first]
 	default:
-		return a.machine == m.machine || a.machine == x.names[m.name].stem
+		return a.machine == x.names[m.name].stem
 	}
 }
 
-func (x *index) hasInterfaceName(id addressID) bool {
+// A likelihood says how much its names suggest that an IP is its host's on the fabric.
+type likelihood uint8
+
+const (
+	sharedWithAnother likelihood = iota
+	namedAsHost
+	namedAsInterface
+)
+
+func (x *index) likelihoodOf(id addressID) likelihood {
 	for m := range x.mentionsOfAddress(id) {
 		if m.onFabric || x.names[m.name].stem != m.name {
-			return true
+			return namedAsInterface
 		}
 	}
-	return false
+	if x.addresses[id].disputed {
+		return sharedWithAnother
+	}
+	return namedAsHost
 }

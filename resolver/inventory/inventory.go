@@ -103,13 +103,24 @@ func (inv *Inventory) Bindings(name string) []Binding {
 	return all
 }
 
-// LikelyOnFabric returns a host's IPs, without those that seem to be a management network's:
-// beside an IP that is named as NAME-ib0 is, any of its family that has no such name and no port.
+// LikelyOnFabric returns a host's IPs, without those that seem to be a management network's.
+// Those have no known port, and a name that says less than that of another IP of their family.
 func (inv *Inventory) LikelyOnFabric(h *Host) []netip.Addr {
-	named := slices.DeleteFunc(slices.Clone(h.IPs), func(ip netip.Addr) bool { return !inv.hasInterfaceName(inv.byIP[ip.As16()]) })
+	best := map[bool]likelihood{}
+	for _, ip := range h.IPs {
+		best[ip.Is4()] = max(best[ip.Is4()], inv.likelihoodOf(inv.byIP[ip.As16()]))
+	}
 	return slices.DeleteFunc(slices.Clone(h.IPs), func(ip netip.Addr) bool {
-		return slices.ContainsFunc(named, func(other netip.Addr) bool { return other.Is4() == ip.Is4() }) && !slices.Contains(named, ip) &&
+		return inv.likelihoodOf(inv.byIP[ip.As16()]) < best[ip.Is4()] &&
 			!slices.ContainsFunc(h.Endpoints, func(e Endpoint) bool { return slices.Contains(e.IPs, ip) })
+	})
+}
+
+// OwnPorts returns those of a host's ports on which whoever is heard is that host. It leaves out
+// a container's, and one that only ip neigh gives: the IP that was seen there may have moved on.
+func (inv *Inventory) OwnPorts(h *Host) []hw.GUID {
+	return slices.DeleteFunc(slices.Clone(h.Ports), func(port hw.GUID) bool {
+		return inv.ByPort(port) != h || !inv.addresses[inv.byPort[port]].stated
 	})
 }
 

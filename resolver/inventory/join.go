@@ -42,6 +42,8 @@ type draft struct {
 	discovered bool
 	// ownsName is unset while Name is missing, or is on other machines too.
 	ownsName bool
+	// listed is set if a hosts file has a name of it, and namedByPorts if at first only its ports had one.
+	listed, namedByPorts bool
 }
 
 // join builds the inventory, which takes over the report, and returns it with its number of hosts.
@@ -149,6 +151,7 @@ func (j *joiner) findStems() {
 		if text := stemOf(j.names[id].text); text != j.names[id].text && !j.names[id].discovered {
 			stem := j.intern(text)
 			j.names[id].stem, j.names[id].nextVariant, j.names[stem].nextVariant = stem, j.names[stem].nextVariant, id
+			j.names[stem].listed = j.names[stem].listed || j.names[id].listed
 		}
 	}
 }
@@ -203,8 +206,9 @@ func (j *joiner) give(id addressID, to hostID, by *mention) {
 	switch {
 	case !a.ip.IsValid():
 		d.discovered = d.discovered || j.names[by.name].discovered
+		d.listed = d.listed || j.names[j.names[by.name].stem].listed
 	case len(d.IPs) < maxAddresses:
-		d.IPs = append(d.IPs, a.ip)
+		d.IPs, d.listed = append(d.IPs, a.ip), true
 	default:
 		j.disagree(by.place, fmt.Errorf("%s is past the limit of %d IPs for one host", a.ip, maxAddresses))
 		for m := range j.mentionsOfAddress(id) {
@@ -240,7 +244,8 @@ func (j *joiner) merge(a, b hostID) {
 		into.Name, into.ownsName = from.Name, from.ownsName
 	}
 	into.IPs = append(into.IPs, from.IPs...)
-	into.discovered = into.discovered || from.discovered
+	into.discovered, into.listed = into.discovered || from.discovered, into.listed || from.listed
+	into.namedByPorts = into.namedByPorts || from.namedByPorts
 	*from = draft{mergedInto: id}
 }
 
@@ -275,6 +280,9 @@ func (j *joiner) reportSharedNames() {
 		}
 		text := fmt.Sprintf("%s is on %d machines, here and first in %s", n.text, len(hosts), j.locate(first.place))
 		if path, line := j.paths[second.file], int(second.line); own {
+			for m := range j.mentionsOfName(nameID(id)) {
+				j.addresses[m.address].disputed = j.addresses[m.address].disputed || !j.isOwn(m)
+			}
 			j.report.doubts.add(path, line, fmt.Errorf("%s; start each line with the name of its own machine, and give that to no other", text))
 		} else {
 			j.report.pools.add(path, line, fmt.Errorf("%s, and gives a live one", text))

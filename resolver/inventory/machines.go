@@ -132,9 +132,8 @@ func (j *joiner) dissolve(machines [][]mentionID, rule func([]mentionID) []menti
 
 // sharedLabels returns the lines whose very name is on several machines, as a round-robin name is.
 func (j *joiner) sharedLabels(lines []mentionID) (shared []mentionID) {
-	isMachine := j.names[j.mentions[lines[0]].machine].discovered
 	for _, alike := range groupBy(lines, func(id mentionID) nameID { return j.mentions[id].name }) {
-		if len(alike) > 1 && (j.differOnOneNetwork(alike) || j.haveRivalNames(alike, !isMachine)) {
+		if len(alike) > 1 && (j.differOnOneNetwork(alike) || j.haveRivalNames(alike, true)) {
 			shared = append(shared, alike...)
 		}
 	}
@@ -171,6 +170,9 @@ func (j *joiner) haveRivalNames(lines []mentionID, withAliases bool) bool {
 		var complete bool
 		if sets[i], complete = j.otherNames(id, withAliases); !complete {
 			return true
+		}
+		if j.names[j.mentions[id].machine].discovered { // it is a machine, and only another could be its rival
+			sets[i] = slices.DeleteFunc(sets[i], func(n nameID) bool { return !j.names[n].discovered })
 		}
 	}
 	slices.SortFunc(sets, func(a, b []nameID) int { return len(a) - len(b) })

@@ -82,6 +82,7 @@ func (j *joiner) addPortLine(from fileID, l *portLine) {
 		return
 	}
 	s.portID = j.addressOfPort(l)
+	j.addresses[s.portID].stated = j.addresses[s.portID].stated || !l.observed
 	if l.ip.IsValid() && first.portLine == nil {
 		j.holders[s.holdID] = s
 	}
@@ -139,6 +140,9 @@ func (j *joiner) discoveredAt(ip addressID) nameID {
 // tieIPs joins an IP's host to that of its port, where the IP is that interface's own.
 // A floating or proxied one is on the port only for now, and so stays apart.
 func (j *joiner) tieIPs() {
+	for i := range j.drafts {
+		j.drafts[i].namedByPorts = !j.drafts[i].listed
+	}
 	for _, s := range j.sightings {
 		for _, id := range [...]addressID{s.holdID, s.portID} {
 			if a := &j.addresses[id]; id != 0 && a.host == 0 {
@@ -158,6 +162,7 @@ func (j *joiner) tieIPs() {
 			j.disagree(s.place(), fmt.Errorf("%s is put at %s, but belongs to %s in %s, and that port to %s",
 				s.ip, s.address(), x.Name, cmp.Or(j.Where(s.ip), "another line"), y.Name))
 			j.sightings[i].portLine = nil
+		case x.listed && y.listed && !y.namedByPorts && x.Name != y.Name: // the hosts file has them as two
 		case !s.observed && x.Name == "", !crowded[s.family()] && !j.hasOwnIPFor(y, s):
 			j.merge(holder, port)
 		}
