@@ -278,11 +278,13 @@ func (j *joiner) reportSharedNames() {
 		if second == nil {
 			continue
 		}
+		for m := range j.mentionsOfName(nameID(id)) {
+			if !j.isOwn(m) && (own || n.listed && !m.official) {
+				j.addresses[m.address].disputed = true
+			}
+		}
 		text := fmt.Sprintf("%s is on %d machines, here and first in %s", n.text, len(hosts), j.locate(first.place))
 		if path, line := j.paths[second.file], int(second.line); own {
-			for m := range j.mentionsOfName(nameID(id)) {
-				j.addresses[m.address].disputed = j.addresses[m.address].disputed || !j.isOwn(m)
-			}
 			j.report.doubts.add(path, line, fmt.Errorf("%s; start each line with the name of its own machine, and give that to no other", text))
 		} else {
 			j.report.pools.add(path, line, fmt.Errorf("%s, and gives a live one", text))
