@@ -27,7 +27,10 @@ type acmParser struct {
 
 var acmSection = regexp.MustCompile(`(?i)^\[\s*pkey\s*=\s*(\S*?)\s*\]\s*(#.*)?$`)
 
-func newACMParser(f *file) parser { return &acmParser{file: f} }
+func newACMParser(f *file) parser {
+	f.ports = make([]portLine, 0, f.lines)
+	return &acmParser{file: f}
+}
 
 func (p *acmParser) parseLine(number int, line string) error {
 	if m := acmSection.FindStringSubmatch(line); m != nil {
@@ -44,8 +47,8 @@ func (p *acmParser) parseLine(number int, line string) error {
 	if p.lost {
 		return errors.New("the P_Key of this section is unknown")
 	}
-	port.number, port.pkey = number, p.pkey
-	p.file.ports = push(p.file.ports, port)
+	port.number, port.pkey = int32(number), p.pkey
+	p.file.ports = append(p.file.ports, port)
 	return nil
 }
 

@@ -3,7 +3,6 @@ package inventory
 import (
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 )
 
@@ -47,9 +46,9 @@ const (
 )
 
 // detect finds the format that most of the first lines are in.
-func detect(r io.ReaderAt) (format, error) {
+func detect(text string) (format, error) {
 	b := newBallot()
-	if err := eachLine(r, b.count); err != nil {
+	if err := eachLine(text, b.count); err != nil {
 		return nil, err
 	}
 	switch {

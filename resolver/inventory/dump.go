@@ -3,9 +3,12 @@ package inventory
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 )
@@ -51,19 +54,23 @@ var (
 	nodeHeaders = []string{"vendid", "devid", "sysimgguid", "caguid", "switchguid", "rtguid"}
 )
 
-func newDumpParser(f *file) parser { return &dumpParser{file: f} }
+func newDumpParser(f *file) parser {
+	f.ports = make([]portLine, 0, f.lines)
+	return &dumpParser{file: f, sockets: make([]socket, 0, f.lines)}
+}
 
 func (p *dumpParser) parseLine(number int, line string) error {
 	if p.lines++; line[0] == '[' {
 		return p.parsePortOfNode(number, line)
 	}
-	if key, _, ok := strings.Cut(line, "="); ok && len(key) <= len("sysimgguid") && slices.Contains(nodeHeaders, strings.ToLower(key)) {
+	if key, _, ok := strings.Cut(line[:min(len(line), len("sysimgguid="))], "="); ok && slices.Contains(nodeHeaders, strings.ToLower(key)) {
 		p.current, p.inRouter = adapter{}, false
 		return nil
 	}
 	// Descriptions are quoted, and may hold anything.
 	head, _, _ := strings.Cut(line, "'")
-	p.fields = fields(p.fields, head)
+	const upToTheLink = 7
+	p.fields = firstFields(p.fields, head, upToTheLink)
 	if len(p.fields) < 2 {
 		return errNotDump
 	}
@@ -81,8 +88,6 @@ func (p *dumpParser) parseLine(number int, line string) error {
 	}
 	return nil
 }
-
-func isNumber(s string) bool { return strings.Trim(s, "0123456789") == "" }
 
 func (p *dumpParser) parseAdapter(line string) error {
 	p.current, p.inRouter = adapter{}, false // even if it fails, the ports that follow are not the last adapter's
@@ -131,7 +136,7 @@ func (p *dumpParser) parsePortOfList(number int, descriptions string) error {
 	}
 	p.linked = p.linked || slices.Contains(p.fields[6:], "-")
 	lid, port, guid, width, speed := p.fields[1], p.fields[2], p.fields[3], p.fields[4], p.fields[5]
-	return p.addPort(number, adapter{description: description}, port, guid, lid, linkRate(strings.TrimRight(width, "xX"), speed))
+	return p.addPort(number, adapter{description: description}, port, guid, lid, linkRate(strings.TrimSuffix(strings.ToLower(width), "x"), speed))
 }
 
 // firstQuoted returns A from 'A' - 'B', or from 'A' alone. A may hold quotes of its own.
@@ -167,10 +172,9 @@ func (p *dumpParser) addPort(number int, a adapter, portText, guidText, lidText 
 	if !lid.IsUnicast() {
 		lid = 0
 	}
-	a.description = strings.ToLower(strings.Join(slices.AppendSeq(p.fields[:0], strings.FieldsSeq(a.description)), " "))
-	p.sockets = push(p.sockets, socket{a, uint8(port)})
-	p.file.ports = push(p.file.ports, portLine{
-		number: number, gid: hw.NewGID(hw.DefaultPrefix, guid), lid: lid, rate: rate, discovered: true,
+	p.sockets = append(p.sockets, socket{a, uint8(port)})
+	p.file.ports = append(p.file.ports, portLine{
+		number: int32(number), gid: hw.NewGID(hw.DefaultPrefix, guid), lid: lid, rate: rate, discovered: true,
 	})
 	return nil
 }
@@ -195,9 +199,14 @@ func (p *dumpParser) namePorts() (unnamed int) {
 // which does not identify adapters, a port number that comes twice shows it.
 func (p *dumpParser) repeatedDescriptions() map[string]bool {
 	repeated := map[string]bool{}
-	firstSeen := make(map[string]int, len(p.sockets))
-	laterPorts := map[socket]hw.GID{}
+	firstSeen, laterPorts := map[string]int{}, map[socket]hw.GID{}
+	mayRecur := p.recurring()
 	for i, s := range p.sockets {
+		if !mayRecur(i) {
+			continue
+		}
+		s.description = string(appendFolded(nil, s.description))
+		p.sockets[i] = s
 		first, seen := firstSeen[s.description]
 		if !seen {
 			firstSeen[s.description] = i
@@ -214,6 +223,33 @@ func (p *dumpParser) repeatedDescriptions() map[string]bool {
 		laterPorts[s] = gid
 	}
 	return repeated
+}
+
+// recurring returns a test that holds for each socket whose description another has too, and for few
+// besides. Most are alone, and its counters are far quicker to reach than a map of them all.
+func (p *dumpParser) recurring() func(socket int) bool {
+	const countersEach = 8
+	seed, slots, counts := maphash.MakeSeed(), make([]uint32, len(p.sockets)), make([]uint8, countersEach*len(p.sockets))
+	var folded []byte
+	for i, s := range p.sockets {
+		folded = appendFolded(folded[:0], s.description)
+		slots[i] = uint32(maphash.Bytes(seed, folded) % uint64(len(counts)))
+	}
+	for _, slot := range slots {
+		counts[slot] = min(2, counts[slot]+1)
+	}
+	return func(socket int) bool { return counts[slots[socket]] > 1 }
+}
+
+// appendFolded appends a description in lower case, with one space after each word.
+func appendFolded(b []byte, description string) []byte {
+	for word := range strings.FieldsSeq(description) {
+		for _, r := range word {
+			b = utf8.AppendRune(b, unicode.ToLower(r))
+		}
+		b = append(b, ' ')
+	}
+	return b
 }
 
 // laneRates gives the nominal rate of one lane, in Mb/s.

@@ -25,7 +25,7 @@ func fuzzParser(f *testing.F, form format, seeds ...string) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		rep := new(report)
-		if parsed, err := parse("a", strings.NewReader(text), form, rep); err == nil {
+		if parsed, err := parse("a", text, form, rep); err == nil {
 			checkJoin(t, []*file{parsed}, rep)
 		}
 	})
@@ -39,7 +39,7 @@ func FuzzJoin(f *testing.F) {
 		rep := new(report)
 		var files []*file
 		for text := range strings.SplitSeq(texts, "\f") {
-			if parsed, err := read("a", strings.NewReader(text), rep); err == nil {
+			if parsed, err := read("a", text, rep); err == nil {
 				files = append(files, parsed)
 			}
 		}

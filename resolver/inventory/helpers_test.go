@@ -28,7 +28,7 @@ func load(t testing.TB, texts ...string) (*Inventory, *report) {
 	rep := new(report)
 	var files []*file
 	for i, text := range texts {
-		f, err := read(string(rune('a'+i)), strings.NewReader(text), rep)
+		f, err := read(string(rune('a'+i)), decoded(t, text), rep)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -36,6 +36,15 @@ func load(t testing.TB, texts ...string) (*Inventory, *report) {
 	}
 	inv, _ := join(files, rep)
 	return inv, &inv.report
+}
+
+func decoded(t testing.TB, raw string) string {
+	t.Helper()
+	text, err := decode(strings.NewReader(raw), len(raw))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return text
 }
 
 // show gives a line for each host, sorted: its name, aliases, IPs and endpoints.

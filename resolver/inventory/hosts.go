@@ -14,7 +14,10 @@ type hostsParser struct {
 	fields []string
 }
 
-func newHostsParser(f *file) parser { return &hostsParser{file: f} }
+func newHostsParser(f *file) parser {
+	f.hosts = make([]hostLine, 0, f.lines)
+	return &hostsParser{file: f}
+}
 
 func (p *hostsParser) parseLine(number int, line string) error {
 	p.fields = fields(p.fields, line)
@@ -43,7 +46,7 @@ func (p *hostsParser) parseLine(number int, line string) error {
 			err = badAliasError{bad}
 		}
 	}
-	p.file.hosts = push(p.file.hosts, hostLine{number: number, ip: ip, names: strings.Join(machineFirst(names), " ")})
+	p.file.hosts = append(p.file.hosts, hostLine{number: number, ip: ip, names: strings.Join(machineFirst(names), " ")})
 	return err
 }
 

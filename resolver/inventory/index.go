@@ -3,6 +3,7 @@ package inventory
 import (
 	"iter"
 	"net/netip"
+	"strings"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 )
@@ -52,7 +53,7 @@ type name struct {
 
 // An address is an IP, or else a port or a container's interface on one.
 type address struct {
-	ip          netip.Addr
+	key         ipKey // zero for a port
 	first, last mentionID
 	host        hostID
 	// machine is the name under which it is joined to others, if any.
@@ -61,6 +62,16 @@ type address struct {
 	disputed bool
 	// stated is set for a port that a file other than ip neigh's has.
 	stated bool
+}
+
+func (a *address) isIP() bool { return a.key != ipKey{} }
+
+// ip returns the zero Addr for a port.
+func (a *address) ip() netip.Addr {
+	if !a.isIP() {
+		return netip.Addr{}
+	}
+	return netip.AddrFrom16(a.key).Unmap()
 }
 
 // A mention is one name on one line.
@@ -81,14 +92,14 @@ type mention struct {
 func (x *index) intern(text string) nameID {
 	id := x.byName[text]
 	if id == 0 {
-		id = nameID(len(x.names))
+		id, text = nameID(len(x.names)), strings.Clone(text) // or it would keep its whole file in memory
 		x.byName[text], x.names = id, append(x.names, name{text: text, stem: id})
 	}
 	return id
 }
 
 func (x *index) newAddress(ip netip.Addr) addressID {
-	x.addresses = append(x.addresses, address{ip: ip})
+	x.addresses = append(x.addresses, address{key: ip.As16()})
 	return addressID(len(x.addresses) - 1)
 }
 
@@ -171,7 +182,7 @@ func (x *index) lineOf(id mentionID) []mention {
 // isOwn reports whether a mention names the machine that has its address, and is no mere alias.
 func (x *index) isOwn(m *mention) bool {
 	switch a := &x.addresses[m.address]; {
-	case !a.ip.IsValid():
+	case !a.isIP():
 		return true
 	case a.machine == 0:
 		return m == &x.mentions[a.first]

@@ -95,10 +95,10 @@ func (inv *Inventory) Bindings(name string) []Binding {
 		if m.name == id {
 			ips = &b.IPs
 		}
-		if a.ip.IsValid() && !slices.Contains(*ips, a.ip) {
-			*ips = append(*ips, a.ip)
+		if a.isIP() && !slices.Contains(*ips, a.ip()) {
+			*ips = append(*ips, a.ip())
 		}
-		b.Own = b.Own || inv.isOwn(m) && (m.name == id || a.machine == id || !a.ip.IsValid())
+		b.Own = b.Own || inv.isOwn(m) && (m.name == id || a.machine == id || !a.isIP())
 	}
 	return all
 }

@@ -21,12 +21,17 @@ type joiner struct {
 	// origins has what only the joining needs of each mention.
 	origins []origin
 	drafts  []draft // by hostID
+	// domains are few, and each is kept once.
+	domains   []string
+	domainIDs map[string]domainID
 	portIndex
 }
 
+type domainID int32
+
 type origin struct {
 	// domain is what follows the label, without any part that names an interface.
-	domain string
+	domain domainID
 	// leader is the first mention of the machine that the line is about. It alone has host set.
 	leader mentionID
 	host   hostID
@@ -81,6 +86,8 @@ func newJoiner(files []*file, rep *report) *joiner {
 			byName: make(map[string]nameID, hosts), byIP: make(map[ipKey]addressID, hostLines), byPort: make(map[hw.GUID]addressID, portLines),
 		}},
 		files:     files,
+		domains:   []string{""},
+		domainIDs: map[string]domainID{},
 		origins:   make([]origin, 1, lines),
 		drafts:    make([]draft, 1, hosts),
 		portIndex: newPortIndex(files, portLines),
@@ -111,11 +118,20 @@ func (j *joiner) addNames(at place, to addressID, names string) nameID {
 			j.origins = append(j.origins, origin{})
 		}
 		last := j.names[id].last
-		j.origins[last].domain = cmp.Or(j.origins[last].domain, domain)
+		j.origins[last].domain = cmp.Or(j.origins[last].domain, j.domainID(domain))
 		j.mentions[last].onFabric = j.mentions[last].onFabric || onFabric
 	}
 	return j.mentions[start].name
 }
+
+func (j *joiner) domainID(domain string) domainID {
+	if domain != "" && j.domainIDs[domain] == 0 {
+		j.domainIDs[domain], j.domains = domainID(len(j.domains)), append(j.domains, domain)
+	}
+	return j.domainIDs[domain]
+}
+
+func (j *joiner) domainOf(id mentionID) string { return j.domains[j.origins[id].domain] }
 
 // checkSecondIP tells a host's other rail, which a later file may add, from
 // another opinion of its address on the same network.
@@ -127,7 +143,7 @@ func (j *joiner) checkSecondIP(from fileID, l *hostLine) (disagreement error) {
 	label, domain, _ := splitName(official)
 	id := j.names[j.byName[label]].first
 	for n := 0; id != 0 && j.mentions[id].file != from && n < maxAddresses; id, n = j.mentions[id].nextOfName, n+1 {
-		ip, theirs := j.addresses[j.mentions[id].address].ip, j.origins[id].domain
+		ip, theirs := j.addresses[j.mentions[id].address].ip(), j.domainOf(id)
 		if ip == l.ip {
 			return nil
 		}
@@ -204,13 +220,13 @@ func (j *joiner) hostOfMachine(id mentionID) hostID {
 func (j *joiner) give(id addressID, to hostID, by *mention) {
 	a, d := &j.addresses[id], &j.drafts[to]
 	switch {
-	case !a.ip.IsValid():
+	case !a.isIP():
 		d.discovered = d.discovered || j.names[by.name].discovered
 		d.listed = d.listed || j.names[j.names[by.name].stem].listed
 	case len(d.IPs) < maxAddresses:
-		d.IPs, d.listed = append(d.IPs, a.ip), true
+		d.IPs, d.listed = append(d.IPs, a.ip()), true
 	default:
-		j.disagree(by.place, fmt.Errorf("%s is past the limit of %d IPs for one host", a.ip, maxAddresses))
+		j.disagree(by.place, fmt.Errorf("%s is past the limit of %d IPs for one host", a.ip(), maxAddresses))
 		for m := range j.mentionsOfAddress(id) {
 			m.void = true
 		}

@@ -72,7 +72,7 @@ func (j *joiner) machineOf(line []mention) nameID {
 func (j *joiner) byDomain(lines []mentionID) [][]mentionID {
 	plain, all := map[string]bool{}, map[string]bool{}
 	for _, id := range lines {
-		if domain := j.origins[id].domain; domain != "" {
+		if domain := j.domainOf(id); domain != "" {
 			all[domain] = true
 			if !j.namesInterface(id) {
 				plain[domain] = true
@@ -87,7 +87,7 @@ func (j *joiner) byDomain(lines []mentionID) [][]mentionID {
 		usual = slices.Collect(maps.Keys(plain))[0]
 	}
 	return groupBy(lines, func(id mentionID) string {
-		if domain := j.origins[id].domain; domain != "" && !strings.HasSuffix(usual, "."+domain) {
+		if domain := j.domainOf(id); domain != "" && !strings.HasSuffix(usual, "."+domain) {
 			return domain
 		}
 		return usual
@@ -119,7 +119,7 @@ func (j *joiner) dissolve(machines [][]mentionID, rule func([]mentionID) []menti
 	for _, lines := range machines {
 		lines = slices.DeleteFunc(slices.Clone(lines), func(id mentionID) bool {
 			m := &j.mentions[id]
-			return m.machine == 0 || j.names[m.name].discovered && !j.addresses[m.address].ip.IsValid()
+			return m.machine == 0 || j.names[m.name].discovered && !j.addresses[m.address].isIP()
 		})
 		if len(lines) > 1 {
 			shared = append(shared, rule(lines)...)
@@ -152,7 +152,7 @@ func (j *joiner) sharedStem(lines []mentionID) []mentionID {
 	networks := map[netip.Prefix]*mention{}
 	for _, id := range lines {
 		m := &j.mentions[id]
-		ip := j.addresses[m.address].ip
+		ip := j.addresses[m.address].ip()
 		if other := networks[networkOf(ip)]; ip.IsValid() && other != nil && other.name != m.name && other.address != m.address {
 			j.report.doubts.add(j.paths[m.file], int(m.line), fmt.Errorf("%s and %s in %s are on one network, and are taken for two machines; if they are one, give both the alias %s",
 				j.names[m.name].text, j.names[other.name].text, j.locate(other.place), stem.text))
@@ -188,7 +188,7 @@ func (j *joiner) haveRivalNames(lines []mentionID, withAliases bool) bool {
 func (j *joiner) differOnOneNetwork(lines []mentionID) bool {
 	networks := map[netip.Prefix][]nameID{}
 	for _, id := range lines {
-		ip := j.addresses[j.mentions[id].address].ip
+		ip := j.addresses[j.mentions[id].address].ip()
 		names, _ := j.otherNames(id, false)
 		if others, known := networks[networkOf(ip)]; known && ip.IsValid() && !slices.Equal(names, others) {
 			return true

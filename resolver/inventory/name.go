@@ -5,11 +5,22 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
 )
 
 const digits = "0123456789"
+
+// withoutNumber cuts the digits off the end. strings.TrimRight would build a table each time.
+func withoutNumber(s string) string {
+	for s != "" && '0' <= s[len(s)-1] && s[len(s)-1] <= '9' {
+		s = s[:len(s)-1]
+	}
+	return s
+}
+
+func isNumber(s string) bool { return withoutNumber(s) == "" }
 
 // parseName returns a host name in lower case, with its domain if it has one.
 func parseName(s string) (string, error) {
@@ -25,7 +36,7 @@ func parseName(s string) (string, error) {
 
 // isInterfaceWord reports whether sites add a word to a host's name to name one of its IPoIB interfaces.
 func isInterfaceWord(word string) bool {
-	switch strings.TrimRight(word, digits) {
+	switch withoutNumber(word) {
 	case "ib", "ipoib", "infiniband", "hca", "rdma":
 		return true
 	}
@@ -49,10 +60,10 @@ func stemOf(label string) string {
 		stem = label[:i]
 	} else if first, rest, _ := strings.Cut(label, "-"); strings.HasPrefix(first, "i") && isInterfaceWord(first) {
 		stem = rest // but rdma-server is a machine
-	} else if before, ok := strings.CutSuffix(strings.TrimRight(label, digits), "ib"); ok && strings.TrimRight(before, digits) != before {
+	} else if before, ok := strings.CutSuffix(withoutNumber(label), "ib"); ok && withoutNumber(before) != before {
 		stem = before
 	}
-	if stem == label || strings.Trim(stem, digits) == "" || !ibarp.ValidName(stem) {
+	if stem == label || isNumber(stem) || !ibarp.ValidName(stem) {
 		return label
 	}
 	return stemOf(stem)
@@ -68,19 +79,21 @@ var (
 )
 
 // describedHost returns the host that an adapter's description names, or "". Only the first
-// word decides, since a host's name is often put before what the factory wrote. The
-// description is in lower case, with one space between words.
+// word decides, since a host's name is often put before what the factory wrote.
 func describedHost(description string) string {
-	first, rest, _ := strings.Cut(description, " ")
+	first, rest := strings.TrimSpace(description), ""
+	if i := strings.IndexFunc(first, unicode.IsSpace); i >= 0 {
+		first, rest = first[:i], strings.TrimSpace(first[i:])
+	}
 	name, err := parseName(first)
 	label, _, _ := strings.Cut(name, ".")
-	if err != nil || slices.Contains(placeholders, strings.TrimRight(label, digits)) ||
-		!isDevice(rest) && rest != "" && factory.MatchString(first) {
+	if err != nil || slices.Contains(placeholders, withoutNumber(label)) ||
+		!isDevice(rest) && rest != "" && factory.MatchString(name) {
 		return ""
 	}
 	return name
 }
 
 func isDevice(s string) bool {
-	return slices.ContainsFunc(devices, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
+	return slices.ContainsFunc(devices, func(prefix string) bool { return strings.EqualFold(s[:min(len(s), len(prefix))], prefix) })
 }

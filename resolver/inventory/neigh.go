@@ -15,8 +15,9 @@ import (
 //	10.0.0.2 dev ib0 lladdr 80:00:00:48:fe:80:00:00:00:00:00:00:00:02:c9:03:00:08:a2:5b STALE
 //	10.0.0.9 dev ib0 FAILED
 type neighParser struct {
-	file   *file
-	fields []string
+	file    *file
+	fields  []string
+	devices map[string]uint32
 }
 
 var (
@@ -27,7 +28,10 @@ var (
 	childName = regexp.MustCompile(`\.(?:0x)?([0-9a-f]{4})(?:@.*)?$`)
 )
 
-func newNeighParser(f *file) parser { return &neighParser{file: f} }
+func newNeighParser(f *file) parser {
+	f.ports = make([]portLine, 0, f.lines)
+	return &neighParser{file: f, devices: map[string]uint32{}}
+}
 
 func (p *neighParser) parseLine(number int, line string) error {
 	p.fields = fields(p.fields, strings.ToLower(line))
@@ -56,15 +60,19 @@ func (p *neighParser) parseLine(number int, line string) error {
 		return fmt.Errorf("hardware address %s has no port GUID", addr)
 	}
 
-	port := portLine{number: number, gid: addr.GID, qpn: addr.QPN, device: p.after("dev"), observed: true}
+	device := p.after("dev")
+	if p.devices[device] == 0 {
+		p.devices[device] = uint32(len(p.devices) + 1)
+	}
+	port := portLine{number: int32(number), gid: addr.GID, qpn: addr.QPN, device: p.devices[device], observed: true}
 	if isPeerIP(ip) {
 		port.ip = ip
 	}
-	if m := childName.FindStringSubmatch(port.device); m != nil && m[1] != "0000" && m[1] != "8000" {
+	if m := childName.FindStringSubmatch(device); m != nil && m[1] != "0000" && m[1] != "8000" {
 		pkey, _ := hw.ParsePKey(m[1]) // four hex digits always parse
 		port.pkey = pkey.Partition()
 	}
-	p.file.ports = push(p.file.ports, port)
+	p.file.ports = append(p.file.ports, port)
 	return nil
 }
 

@@ -20,6 +20,9 @@ type portIndex struct {
 	sightings []sighting
 	// holders has the line that first tied each IP to an endpoint.
 	holders map[addressID]sighting
+	// These have room for one of each host's, by hostID.
+	firstEndpoints []Endpoint
+	firstPorts     []hw.GUID
 }
 
 // A link is a port within one partition.
@@ -40,7 +43,7 @@ type sighting struct {
 	portID, holdID addressID // holdID is that of the IP, if the line has one
 }
 
-func (s sighting) place() place { return place{s.file, int32(s.number)} }
+func (s sighting) place() place { return place{s.file, s.number} }
 
 func (l *portLine) link() link {
 	return link{l.gid.GUID(), cmp.Or(l.pkey, hw.DefaultPKey).Partition()}
@@ -51,7 +54,7 @@ func newPortIndex(files []*file, lines int) portIndex {
 	// Another device can be another partition, whatever its name. And between two files a reboot can change a QPN.
 	type seenFrom struct {
 		link
-		device string
+		device uint32
 	}
 	for _, f := range files {
 		qpns := map[seenFrom]hw.QPN{}
@@ -112,12 +115,12 @@ func addressIn[K guest | hw.GUID](j *joiner, known map[K]addressID, key K) addre
 // describe names an address in a report.
 func (j *joiner) describe(id addressID) string {
 	a := &j.addresses[id]
-	if a.ip.IsValid() {
-		return a.ip.String()
+	if a.isIP() {
+		return a.ip().String()
 	}
 	at := j.mentions[a.first].place
 	ports := j.files[at.file].ports
-	i, _ := slices.BinarySearchFunc(ports, int(at.line), func(l portLine, number int) int { return l.number - number })
+	i, _ := slices.BinarySearchFunc(ports, at.line, func(l portLine, number int32) int { return cmp.Compare(l.number, number) })
 	return ports[i].gid.String()
 }
 
@@ -147,8 +150,8 @@ func (j *joiner) tieIPs() {
 		for _, id := range [...]addressID{s.holdID, s.portID} {
 			if a := &j.addresses[id]; id != 0 && a.host == 0 {
 				a.host = j.newHost("")
-				if a.ip.IsValid() {
-					j.drafts[a.host].IPs = []netip.Addr{a.ip}
+				if a.isIP() {
+					j.drafts[a.host].IPs = []netip.Addr{a.ip()}
 				}
 			}
 		}
@@ -205,6 +208,10 @@ func (j *joiner) hasOwnIPFor(d *draft, s sighting) bool {
 
 // attachEndpoints gives each host its endpoints, once no more hosts can merge.
 func (j *joiner) attachEndpoints() {
+	if len(j.sightings) == 0 {
+		return
+	}
+	j.firstEndpoints, j.firstPorts = make([]Endpoint, len(j.drafts)), make([]hw.GUID, len(j.drafts))
 	discoveries := j.discoveries()
 	for _, s := range j.sightings {
 		if s.portLine == nil {
@@ -252,6 +259,9 @@ func (j *joiner) discoveries() []*sighting {
 // attach reports whether the host had room for the line's endpoint.
 func (j *joiner) attach(s sighting, to hostID, discovery *sighting) bool {
 	h := &j.drafts[to].Host
+	if h.Endpoints == nil { // most hosts need no more room than this
+		h.Endpoints, h.Ports = j.firstEndpoints[to:to:to+1], j.firstPorts[to:to:to+1]
+	}
 	e := h.endpointFor(s.portLine)
 	if e == nil {
 		return false

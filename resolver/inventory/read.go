@@ -1,14 +1,11 @@
 package inventory
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net/netip"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -30,7 +27,9 @@ var (
 
 // A file is what one file says, before it is joined with the others.
 type file struct {
-	path  string
+	path string
+	// lines is how many to make room for.
+	lines int
 	hosts []hostLine
 	ports []portLine
 	// barren says why a command's output describes no fabric, if it does not.
@@ -46,15 +45,16 @@ type hostLine struct {
 
 // A portLine describes an endpoint, and may give it a name or an IP.
 type portLine struct {
-	number int
 	name   string
-	device string // on which it was seen
 	ip     netip.Addr
 	gid    hw.GID
+	number int32
 	qpn    hw.QPN
+	rate   hw.Rate
 	pkey   hw.PKey
 	lid    hw.LID
-	rate   hw.Rate
+	// device tells apart the local interfaces on which ip neigh has seen it.
+	device uint32
 	// discovered is set for a line of ibnetdiscover, which knows no subnet
 	// prefix, and whose names are the machines' own.
 	discovered bool
@@ -79,22 +79,39 @@ func readFile(path string, rep *report) (*file, error) {
 	case info.Size() > maxFileSize:
 		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
 	}
-	return read(path, f, rep)
-}
-
-// read finds the format of r from its first lines, and then parses all of it.
-func read(path string, r io.ReaderAt, rep *report) (*file, error) {
-	form, err := detect(r)
+	text, err := decode(f, int(info.Size()))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return parse(path, r, form, rep)
+	return read(path, text, rep)
 }
 
-func parse(path string, r io.ReaderAt, form format, rep *report) (*file, error) {
-	f := &file{path: path}
+func decode(r io.Reader, size int) (string, error) {
+	// The limit holds here too, for a file that grows or does not know its size.
+	raw := &io.LimitedReader{R: r, N: maxFileSize + 1}
+	var text strings.Builder
+	text.Grow(size)
+	_, err := io.Copy(&text, transform.NewReader(raw, unicode.BOMOverride(transform.Nop)))
+	if raw.N == 0 {
+		return "", errTooLarge
+	}
+	return text.String(), err
+}
+
+// read finds the format of a text from its first lines, and then parses all of it.
+func read(path, text string, rep *report) (*file, error) {
+	form, err := detect(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return parse(path, text, form, rep)
+}
+
+func parse(path, text string, form format, rep *report) (*file, error) {
+	const mostAtOnce = 1 << 20 // since every line may be blank
+	f := &file{path: path, lines: min(strings.Count(text, "\n")+1, mostAtOnce)}
 	p := form(f)
-	err := eachLine(r, func(number int, line string) bool {
+	err := eachLine(text, func(number int, line string) bool {
 		if isComment(line) {
 			return true
 		}
@@ -124,60 +141,36 @@ func parse(path string, r io.ReaderAt, form format, rep *report) (*file, error) 
 }
 
 // eachLine gives each line that is not blank, trimmed, until visit returns false.
-func eachLine(r io.ReaderAt, visit func(number int, line string) bool) error {
-	// The limit holds here too, for a file that grows or does not know its size.
-	raw := &io.LimitedReader{R: io.NewSectionReader(r, 0, maxFileSize+1), N: maxFileSize + 1}
-	lines := bufio.NewScanner(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, maxLineLen+len("\r\n"))
-	lines.Split(splitLines)
-
-	number := 1
-	for ; lines.Scan(); number++ {
-		if len(lines.Bytes()) > maxLineLen {
-			return fmt.Errorf("line %d is %w", number, errLongLine)
-		}
-		// Files that were joined with cat have byte-order marks within.
-		line := strings.TrimSpace(strings.TrimPrefix(lines.Text(), "\ufeff"))
-		if line != "" && !visit(number, line) {
-			return nil
+func eachLine(text string, visit func(number int, line string) bool) error {
+	number := 0
+	for upToLF := range strings.Lines(text) {
+		for line := range strings.SplitSeq(strings.TrimSuffix(strings.TrimSuffix(upToLF, "\n"), "\r"), "\r") { // a lone CR ends a line too
+			if number++; len(line) > maxLineLen {
+				return fmt.Errorf("line %d is %w", number, errLongLine)
+			}
+			// Files that were joined with cat have byte-order marks within.
+			if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" && !visit(number, line) {
+				return nil
+			}
 		}
 	}
-	switch {
-	case errors.Is(lines.Err(), bufio.ErrTooLong):
-		return fmt.Errorf("line %d is %w", number, errLongLine)
-	case raw.N == 0:
-		return errTooLarge
-	}
-	return lines.Err()
-}
-
-// splitLines is bufio.ScanLines, but a lone CR ends a line too.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := bytes.IndexAny(data, "\r\n")
-	if end >= 0 && data[end] == '\r' && end+1 < len(data) && data[end+1] != '\n' {
-		return end + 1, data[:end], nil
-	}
-	return bufio.ScanLines(data, atEOF)
+	return nil
 }
 
 func isComment(line string) bool { return line[0] == '#' }
 
 // fields splits a line up to its comment, reusing buf.
-func fields(buf []string, line string) []string {
+func fields(buf []string, line string) []string { return firstFields(buf, line, len(line)) }
+
+func firstFields(buf []string, line string, most int) []string {
 	line, _, _ = strings.Cut(line, "#")
 	buf = buf[:0]
 	for field := range strings.FieldsSeq(line) {
-		buf = append(buf, field)
+		if buf = append(buf, field); len(buf) == most {
+			break
+		}
 	}
 	return buf
-}
-
-// push is append, but always doubles, which copies a long list far less often.
-func push[T hostLine | portLine | socket](list []T, item T) []T {
-	if len(list) == cap(list) {
-		list = slices.Grow(list, len(list))
-	}
-	return append(list, item)
 }
 
 // parseIP reads an IP in the form in which the fabric would give it.

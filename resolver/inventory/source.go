@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -94,7 +93,7 @@ func (s *Source) read() (*reading, error) {
 		files, r.barren = append(files, f), append(r.barren, f.barren)
 	}
 	if s.cfg.Hosts != "" {
-		f, err := read("built-in hosts", strings.NewReader(s.cfg.Hosts), rep)
+		f, err := read("built-in hosts", s.cfg.Hosts, rep)
 		if err != nil {
 			return nil, err
 		}
