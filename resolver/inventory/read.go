@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/netip"
 	"os"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -24,6 +25,9 @@ var (
 	errTooLarge = errors.New("larger than the limit of 256 MiB")
 	errLongLine = errors.New("longer than the limit of 64 KiB")
 )
+
+// colours matches what ip -c and grep --color write, even into a file.
+var colours = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
 
 // A file is what one file says, before it is joined with the others.
 type file struct {
@@ -147,6 +151,9 @@ func eachLine(text string, visit func(number int, line string) bool) error {
 		for line := range strings.SplitSeq(strings.TrimSuffix(strings.TrimSuffix(upToLF, "\n"), "\r"), "\r") { // a lone CR ends a line too
 			if number++; len(line) > maxLineLen {
 				return fmt.Errorf("line %d is %w", number, errLongLine)
+			}
+			if strings.Contains(line, "\x1b") {
+				line = colours.ReplaceAllString(line, "")
 			}
 			// Files that were joined with cat have byte-order marks within.
 			if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" && !visit(number, line) {

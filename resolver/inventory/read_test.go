@@ -61,6 +61,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"blank lines":     strings.NewReplacer("\n", "\n\n \n").Replace,
 		"comments":        strings.NewReplacer("\n", "\n# caf\xe9\n").Replace,
 		"end comments":    strings.NewReplacer("\n", " # checked\n").Replace,
+		"colours":         strings.NewReplacer("\n", "\x1b[0m\n\x1b[1;35m", " ", "\x1b[m\x1b[K ").Replace,
 		"no last newline": strings.TrimSpace,
 		"heading":         func(s string) string { return "Cluster export, March\nroot@head:~# cat nodes\n=====\nIP Name\n" + s },
 		"twice":           func(s string) string { return s + "\ufeff" + lastSection(s) },
