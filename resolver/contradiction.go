@@ -29,6 +29,10 @@ type holder struct {
 func (s *search) holdersOf(m machine) (holders []holder, unheard []netip.Addr) {
 	for _, ip := range s.onLink(nil, m.IPs) {
 		h, heard := s.holderOf(ip)
+		if last, known := s.provedApart.Get(ip); known && !h.live {
+			h, heard = last, true
+		}
+		h.dumped = s.dumpedHost(h.ports)
 		switch i := slices.IndexFunc(holders, func(other holder) bool { return !h.differsFrom(other, m) }); {
 		case !heard:
 			unheard = append(unheard, ip)
@@ -63,13 +67,17 @@ func (s *search) holderOf(ip netip.Addr) (h holder, heard bool) {
 			h.live = h.live || e.Live && e.Kind != ibarp.Unidentified && slices.Contains(e.IPs, ip)
 		}
 	}
-	for _, port := range h.ports {
+	return h, heard
+}
+
+func (s *search) dumpedHost(ports []hw.GUID) *inventory.Host {
+	for _, port := range ports {
 		host := s.files.ByPort(port)
 		if host != nil && host.Name != "" && slices.ContainsFunc(host.Endpoints, func(e inventory.Endpoint) bool { return e.LID != 0 }) {
-			h.dumped = host
+			return host
 		}
 	}
-	return h, heard
+	return nil
 }
 
 // differsFrom needs proof. A legacy node's GUID is that of a port, and so is none.
@@ -103,6 +111,7 @@ func (s *search) keepApart(m machine) []machine {
 		if seen, _ := s.warned.ContainsOrAdd(text, struct{}{}); !seen {
 			s.log.Warn(text)
 		}
+		s.remember(holders)
 	}
 	// Each port goes with the holder that has it. What is left over may be any holder's.
 	var parts []machine
@@ -119,6 +128,15 @@ func (s *search) keepApart(m machine) []machine {
 		parts = append(parts, m.part(unheard, rest))
 	}
 	return parts
+}
+
+// remember keeps the proof, which the cache loses once a holder is dead: just when its name would fail over.
+func (s *search) remember(holders []holder) {
+	for _, h := range holders {
+		for _, ip := range h.ips {
+			s.provedApart.Add(ip, holder{ips: []netip.Addr{ip}, guid: h.guid, name: h.name, ports: slices.Clip(h.ports), aware: h.aware})
+		}
+	}
 }
 
 func (m *machine) part(ips []netip.Addr, ports []hw.GUID) machine {

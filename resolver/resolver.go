@@ -5,6 +5,7 @@ import (
 	"context"
 	"hash/fnv"
 	"log/slog"
+	"net/netip"
 	"os"
 	"slices"
 
@@ -50,6 +51,8 @@ type Resolver struct {
 	log *slog.Logger
 	// warned has what has been logged, so that each lookup does not repeat it.
 	warned *lru.Cache[string, struct{}]
+	// provedApart has the last holder of each IP of a machine that has turned out to be several.
+	provedApart *lru.Cache[netip.Addr, holder]
 }
 
 type question struct {
@@ -61,6 +64,7 @@ type question struct {
 func New(cfg Config) *Resolver {
 	r := &Resolver{engine: cfg.Engine, inventory: cfg.Inventory, log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))}
 	r.warned, _ = lru.New[string, struct{}](maxRemembered) // only a size below one fails
+	r.provedApart, _ = lru.New[netip.Addr, holder](maxRemembered)
 	if cfg.Upstream != nil {
 		r.upstream = newUpstreamCache(cfg.Upstream)
 	}

@@ -208,7 +208,7 @@ func (j *joiner) otherNames(line mentionID, withAliases bool) (names []nameID, c
 		}
 		if m.official {
 			names = append(names, m.machine)
-		} else if withAliases {
+		} else if withAliases && (!own.onFabric || !isInterfaceWord(j.names[m.name].text)) { // not the ib0 of ib0.node02
 			names = append(names, j.names[m.name].stem)
 		}
 	}

@@ -114,3 +114,27 @@ func TestLastGoodContentsOutliveABadFile(t *testing.T) {
 		}
 	}
 }
+
+func TestOutputThatShowsNoFabricReplacesNothing(t *testing.T) {
+	for name, c := range map[string]struct{ good, barren string }{
+		"an adapter alone":    {listed("alder HCA-1", 1, 1, 5), `Ca 1 "H-8" # "head HCA-1"`},
+		"a port with no peer": {listed("alder HCA-1", 1, 1, 5), "CA 0 1 0x9 4x SDR 'head HCA-1'"},
+		"no neighbour":        {neighbour("10.0.0.1", 1, 1), "10.0.0.1 dev ib0 FAILED"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path := write(t, t.TempDir()+"/file", c.barren)
+			s, _, _ := watched(t, path)
+			if s.Stats().Problems != 1 {
+				t.Errorf("at the start, stats are %+v", s.Stats())
+			}
+			write(t, path, c.good)
+			await(t, "the good file", func() bool { return s.Current().ByPort(1) != nil })
+			write(t, path, c.barren)
+			await(t, "a failure", func() bool { return s.Stats().Stale })
+			if s.Current().ByPort(1) == nil {
+				t.Error("the last good contents are gone")
+			}
+		})
+	}
+}
