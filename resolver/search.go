@@ -185,17 +185,15 @@ func (m *machine) soleIP() (ip netip.Addr, isHostsName bool) {
 	return union(v4, m.own)[0], false
 }
 
-// label gives the answer the machine's name, and on each endpoint puts the
-// target's own IPs first, and then the machine's, before any that only floats there.
+// label gives the answer the machine's name, and puts the name's own IPs before the machine's others.
 func (s *search) label(m machine) {
 	if s.configured = m.Name != ""; s.configured {
 		s.node.Name = m.Name
 	}
 	for i := range s.node.Endpoints {
 		e := &s.node.Endpoints[i]
-		if len(e.IPs) > 1 {
-			configured := union(union([]netip.Addr{s.target.IP}, m.own), s.onLink(nil, m.IPs))
-			e.IPs = union(common(configured, e.IPs), e.IPs)
+		if own := common(m.own, e.IPs); len(own) > 0 {
+			e.IPs = union(own, e.IPs)
 		}
 	}
 }
