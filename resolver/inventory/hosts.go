@@ -46,6 +46,7 @@ func (p *hostsParser) parseLine(number int, line string) error {
 			err = badAliasError{bad}
 		}
 	}
+	p.file.aliases += len(names) - 1
 	p.file.hosts = append(p.file.hosts, hostLine{number: number, ip: ip, names: strings.Join(machineFirst(names), " ")})
 	return err
 }

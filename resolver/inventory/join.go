@@ -74,21 +74,22 @@ func join(files []*file, rep *report) (inv *Inventory, hosts int) {
 
 func newJoiner(files []*file, rep *report) *joiner {
 	var paths []string
-	var hostLines, portLines int
+	var hostLines, portLines, aliases int
 	for _, f := range files {
 		paths, hostLines, portLines = append(paths, f.path), hostLines+len(f.hosts), portLines+len(f.ports)
+		aliases += f.aliases
 	}
 	lines, hosts := 1+hostLines+portLines, 1+max(hostLines, portLines)
 	return &joiner{
 		Inventory: &Inventory{report: *rep, index: index{
 			paths: paths,
-			names: make([]name, 1, hosts), addresses: make([]address, 1, lines), mentions: make([]mention, 1, lines),
-			byName: make(map[string]nameID, hosts), byIP: make(map[ipKey]addressID, hostLines), byPort: make(map[hw.GUID]addressID, portLines),
+			names: make([]name, 1, hosts+aliases), addresses: make([]address, 1, lines), mentions: make([]mention, 1, lines+aliases),
+			byName: make(map[string]nameID, hosts+aliases), byIP: make(map[ipKey]addressID, hostLines), byPort: make(map[hw.GUID]addressID, portLines),
 		}},
 		files:     files,
 		domains:   []string{""},
 		domainIDs: map[string]domainID{},
-		origins:   make([]origin, 1, lines),
+		origins:   make([]origin, 1, lines+aliases),
 		drafts:    make([]draft, 1, hosts),
 		portIndex: newPortIndex(files, portLines),
 	}

@@ -14,8 +14,9 @@ import (
 
 // findMachines sets the machine and the leader of each line's first mention.
 func (j *joiner) findMachines() {
-	var several []nameID
-	firstOf, linesOf := make([]mentionID, len(j.names)), map[nameID][]mentionID{}
+	// several has the lines of each machine with more than one, and listOf their place there, from 1.
+	var several [][]mentionID
+	firstOf, listOf := make([]mentionID, len(j.names)), make([]int32, len(j.names))
 	for i := range j.mentions {
 		id, m := mentionID(i), &j.mentions[i]
 		if !m.official {
@@ -25,15 +26,16 @@ func (j *joiner) findMachines() {
 		switch first := firstOf[m.machine]; {
 		case first == 0:
 			firstOf[m.machine] = id
-		case linesOf[m.machine] == nil:
-			several, linesOf[m.machine] = append(several, m.machine), []mentionID{first, id}
+		case listOf[m.machine] == 0:
+			several = append(several, []mentionID{first, id})
+			listOf[m.machine] = int32(len(several))
 		default:
-			linesOf[m.machine] = append(linesOf[m.machine], id)
+			several[listOf[m.machine]-1] = append(several[listOf[m.machine]-1], id)
 		}
 	}
-	var machines [][]mentionID
-	for _, machine := range several {
-		machines = append(machines, j.byDomain(linesOf[machine])...)
+	machines := make([][]mentionID, 0, len(several))
+	for _, lines := range several {
+		machines = append(machines, j.byDomain(lines)...)
 	}
 	// A name on several machines is no evidence for or against the second step.
 	j.dissolve(machines, j.sharedLabels)

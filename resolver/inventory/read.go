@@ -34,8 +34,10 @@ type file struct {
 	path string
 	// lines is how many to make room for.
 	lines int
-	hosts []hostLine
-	ports []portLine
+	// aliases counts the further names of the hosts lines, for the same purpose.
+	aliases int
+	hosts   []hostLine
+	ports   []portLine
 	// barren says why a command's output describes no fabric, if it does not.
 	barren error
 }
