@@ -219,7 +219,7 @@ func (s *search) askEngine(ctx context.Context, t ibarp.Target, group ibarp.Grou
 }
 
 func (s *search) put(ctx context.Context, q *ibarp.Query) (err error) {
-	q.LIDs, q.Deadline = s.options.Full, s.deadline
+	q.LIDs, q.PrimaryOnly, q.Deadline = s.options.Full, s.target.Name != "", s.deadline
 	*s.node = ibarp.Node{Endpoints: s.node.Endpoints[:0]}
 	if s.wantsRoutes {
 		s.routes, err = s.engine.Routes(ctx, q, s.node)
