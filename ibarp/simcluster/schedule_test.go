@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -28,7 +29,11 @@ const (
 // the schedule, though not the order of goroutines within one instant. To run one
 // again: go test -run 'FaultSchedules/seed=7$' -schedules 8 -count 20
 func TestFaultSchedules(t *testing.T) {
+	seeds := []uint64{2435, 6067} // two hosts that are deaf to each other; a contest that is reopened
 	for seed := range uint64(*schedules) {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range slices.Compact(slices.Sorted(slices.Values(seeds))) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			inSeededLab(t, seed, func(t *testing.T, l *lab) {
 				w := newWorld(l, seed)
@@ -210,7 +215,12 @@ func (w *world) verify(asker, peer *host, target ibarp.Target) error {
 	}
 	var found []*sim.Interface
 	for _, e := range node.Endpoints {
-		at := slices.IndexFunc(allowed, func(i *sim.Interface) bool { return describe(e) == describe(endpointOf(i, kind)) })
+		at := slices.IndexFunc(allowed, func(i *sim.Interface) bool {
+			// A record that is new has the floating IP only once its last holder has been asked.
+			whole, contested := endpointOf(i, kind), endpointOf(i, kind)
+			contested.IPs = slices.DeleteFunc(contested.IPs, func(ip netip.Addr) bool { return ip == floating.Addr() && ip != target.IP })
+			return describe(e) == describe(whole) || w.believing && describe(e) == describe(contested)
+		})
 		if at < 0 || slices.Contains(found, allowed[at]) {
 			return fmt.Errorf("got\n%s\nwant no more than\n%s", served(node), truth(kind, allowed))
 		}

@@ -206,10 +206,10 @@ func (cs *claims) askHolder(disputed claim, holder *Endpoint) {
 
 // open gives the holder contestTime from now.
 func (cs *claims) open(disputed claim) {
-	c, running := cs.cache, cs.contests[disputed]
-	running.opened, running.decided = c.now, false
+	c, running, opened := cs.cache, cs.contests[disputed], cs.cache.now
+	running.opened, running.decided = opened, false
 	c.agenda.At(c.now.Add(contestTime), func() {
-		if cs.contests[disputed] == running && !running.decided {
+		if cs.contests[disputed] == running && running.opened == opened && !running.decided {
 			cs.decide(disputed)
 		}
 	})

@@ -188,6 +188,8 @@ func (c *Cache) hearAwareKernel(sender, holder *Endpoint, kind Kind, a Arrival) 
 	case holder == sender && awaited != nil && awaited.Reason == CheckKernel && a.isAnswer():
 		c.transition(sender, confirmed)
 		c.changes.Answered = append(c.changes.Answered, awaited.Question)
+	case holder == sender && sender.state == Unreachable && !a.isAnswer():
+		c.makeDue(sender) // a check now could set two deaf hosts checking each other for ever
 	case holder == sender && !sender.Live(), holder == nil && awaited != nil:
 		// The record is out of date.
 		c.transition(sender, doubted)
