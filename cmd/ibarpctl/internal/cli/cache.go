@@ -61,9 +61,9 @@ func (a *app) cache(ctx context.Context, lists []string) (err error) {
 	case a.json:
 		a.out.document(report)
 	case len(report.Level2) > 0:
-		a.printLevel1(report.Level1)
-		a.printLevel2(report.Level2)
-		a.printCachedPaths(report.Level2)
+		a.out.level1(report.Level1)
+		a.out.level2(report.Level2)
+		a.out.cachedPaths(report.Level2)
 	case len(lists) == 0:
 		a.out.line("the cache is empty")
 	}
@@ -95,16 +95,16 @@ func bindings(nodes []api.Node) []binding {
 	return all
 }
 
-func (a *app) printLevel1(bindings []binding) {
+func (p *printer) level1(bindings []binding) {
 	t := newTable("PKEY IP GUID NAME AGE")
 	for _, b := range bindings {
 		t.add(b.PKey, b.IP, known(b.GUID), b.Name, brief(b.Age))
 	}
-	a.out.line("Level 1: %s", counted(len(bindings), "IP"))
-	a.out.table(t)
+	p.line("Level 1: %s", counted(len(bindings), "IP"))
+	p.table(t)
 }
 
-func (a *app) printLevel2(nodes []api.Node) {
+func (p *printer) level2(nodes []api.Node) {
 	t := newTable("GUID NAME KIND GID LID QPN PKEY STATE REACHED AGE SERVICES")
 	for _, n := range nodes {
 		if len(n.Endpoints) == 0 {
@@ -115,9 +115,9 @@ func (a *app) printLevel2(nodes []api.Node) {
 				either(e.Live, "live", "dead"), commas(e.Reached), brief(e.Age), serviceList(e.Services))
 		}
 	}
-	a.out.paragraph()
-	a.out.line("Level 2: %s", counted(len(nodes), "node"))
-	a.out.table(t)
+	p.paragraph()
+	p.line("Level 2: %s", counted(len(nodes), "node"))
+	p.table(t)
 }
 
 func serviceList(services []api.Service) string {
@@ -128,19 +128,19 @@ func serviceList(services []api.Service) string {
 	return commas(texts)
 }
 
-func (a *app) printCachedPaths(nodes []api.Node) {
+func (p *printer) cachedPaths(nodes []api.Node) {
 	t, count := newTable("NODE "+pathHeadings+" AGE"), 0
 	for _, n := range nodes {
 		for _, e := range n.Endpoints {
-			for _, p := range e.Paths {
-				t.add(append(pathCells(cmp.Or(n.Name, known(n.GUID)), p.Path), brief(p.Age))...)
+			for _, path := range e.Paths {
+				t.add(append(pathCells(cmp.Or(n.Name, known(n.GUID)), path.Path), brief(path.Age))...)
 				count++
 			}
 		}
 	}
 	if count > 0 {
-		a.out.paragraph()
-		a.out.line("Paths: %d", count)
-		a.out.table(t)
+		p.paragraph()
+		p.line("Paths: %d", count)
+		p.table(t)
 	}
 }

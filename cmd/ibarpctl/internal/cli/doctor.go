@@ -47,7 +47,7 @@ func (a *app) doctor(ctx context.Context) error {
 			Checks []doctor.Finding `json:"checks"`
 		}{findings})
 	} else {
-		a.printFindings(findings)
+		a.out.findings(findings)
 		a.out.paragraph()
 		a.out.line("%s, %s", counted(counts[doctor.Fail], "failure"), counted(counts[doctor.Warn], "warning"))
 	}
@@ -57,7 +57,7 @@ func (a *app) doctor(ctx context.Context) error {
 	return nil
 }
 
-func (a *app) printFindings(findings []doctor.Finding) {
+func (p *printer) findings(findings []doctor.Finding) {
 	t := newTable("")
 	for _, f := range findings {
 		result := either(f.Fix == "", string(f.Result), strings.ToUpper(string(f.Result)))
@@ -66,5 +66,5 @@ func (a *app) printFindings(findings []doctor.Finding) {
 			t.add(" ", " ", "fix: "+f.Fix)
 		}
 	}
-	a.out.table(t)
+	p.table(t)
 }

@@ -59,7 +59,7 @@ func (a *app) inventory(paths []string) error {
 	if a.json {
 		a.out.document(report)
 	} else {
-		a.printInventory(report)
+		a.out.inventory(report)
 	}
 	if len(report.Problems) > 0 {
 		return exitFinding.err()
@@ -108,7 +108,7 @@ func causeIn(path string, err error) string {
 	return strings.TrimPrefix(err.Error(), path+": ")
 }
 
-func (a *app) printInventory(r inventoryReport) {
+func (p *printer) inventory(r inventoryReport) {
 	if len(r.Hosts) > 0 {
 		t := newTable("HOST IP GID LID QPN PKEY GBPS ALIASES")
 		for _, h := range r.Hosts {
@@ -126,17 +126,17 @@ func (a *app) printInventory(r inventoryReport) {
 				aliases = ""
 			}
 		}
-		a.out.table(t)
-		a.out.paragraph()
+		p.table(t)
+		p.paragraph()
 	}
 	for _, f := range r.Notes {
-		a.out.line("note: %s", f)
+		p.line("note: %s", f)
 	}
 	for _, f := range r.Problems {
-		a.out.line("problem: %s", f)
+		p.line("problem: %s", f)
 	}
 	if r.Unlisted > 0 {
-		a.out.line("and %d more", r.Unlisted)
+		p.line("and %d more", r.Unlisted)
 	}
-	a.out.line("%s, %s, %s", counted(len(r.Hosts), "host"), counted(r.ports, "port"), counted(len(r.Problems)+r.Unlisted, "problem"))
+	p.line("%s, %s, %s", counted(len(r.Hosts), "host"), counted(r.ports, "port"), counted(len(r.Problems)+r.Unlisted, "problem"))
 }

@@ -128,7 +128,7 @@ func (a *app) printAnswers(answers []answer) error {
 	status, stderr := exitOK, printer{w: a.Stderr}
 	for _, answer := range answers {
 		if !a.json && len(answer.Endpoints) > 0 {
-			a.printAnswer(answer)
+			a.out.answer(answer)
 		}
 		if answer.Error != nil {
 			stderr.line("ibarpctl: %s: %v", answer.DNSName, answer.Error)
@@ -138,32 +138,32 @@ func (a *app) printAnswers(answers []answer) error {
 	return status.err()
 }
 
-func (a *app) printAnswer(answer answer) {
-	a.out.paragraph()
-	a.out.line("%s  GUID %s", cmp.Or(answer.Name, answer.Target), cmp.Or(known(answer.Endpoints[0].GUID), "unknown"))
+func (p *printer) answer(answer answer) {
+	p.paragraph()
+	p.line("%s  GUID %s", cmp.Or(answer.Name, answer.Target), cmp.Or(known(answer.Endpoints[0].GUID), "unknown"))
 
 	endpoints := newTable("ENDPOINT GID LID QPN PKEY IP VIA KIND")
 	for _, e := range answer.Endpoints {
 		endpoints.add(e.Pref, known(e.GID), known(e.LID), known(e.QPN), known(e.PKey), commas(e.IPs), e.Via, e.Kind)
 	}
-	a.out.paragraph()
-	a.out.table(endpoints)
+	p.paragraph()
+	p.table(endpoints)
 
 	if len(answer.Services) > 0 {
 		services := newTable("SERVICE GID LID PKEY PORT QPN QKEY IP VIA")
 		for _, s := range answer.Services {
 			services.add(s.Pref, s.GID, known(s.LID), known(s.PKey), known(s.Port), known(s.QPN), either(s.QPN != 0, s.QKey.String(), ""), commas(s.IPs), s.Via)
 		}
-		a.out.paragraph()
-		a.out.table(services)
+		p.paragraph()
+		p.table(services)
 	}
 	if len(answer.Paths) > 0 {
 		paths := newTable("PATH " + pathHeadings)
-		for pref, p := range answer.Paths {
-			paths.add(pathCells(pref, p)...)
+		for pref, path := range answer.Paths {
+			paths.add(pathCells(pref, path)...)
 		}
-		a.out.paragraph()
-		a.out.table(paths)
+		p.paragraph()
+		p.table(paths)
 	}
 }
 

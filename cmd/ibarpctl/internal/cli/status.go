@@ -58,12 +58,12 @@ func (a *app) printStatus(s api.Status) {
 	}
 	a.out.table(summary)
 	if len(e.Interfaces) > 0 {
-		a.printInterfaces(e.Interfaces)
+		a.out.interfaces(e.Interfaces)
 	}
-	a.printCounters(e.Counters)
+	a.out.counters(e.Counters)
 }
 
-func (a *app) printInterfaces(interfaces []api.Interface) {
+func (p *printer) interfaces(interfaces []api.Interface) {
 	ports := newTable("INTERFACE PORT STATE GID LID QPN PKEY GBPS SM IP")
 	groups := newTable("INTERFACE STANDARD-GROUP EXTENDED-GROUP HEARD SA-TIME PATHS")
 	for _, i := range interfaces {
@@ -71,13 +71,13 @@ func (a *app) printInterfaces(interfaces []api.Interface) {
 		ports.add(i.Name, i.PortID(), state, i.GID, known(i.LID), i.QPN, i.PKey, known(i.Rate), known(i.SMLID), commas(i.Prefixes))
 		groups.add(i.Name, i.StandardGroup, i.ExtendedGroup, i.HeardExtended, known(brief(i.SARoundTrip)), either(i.Deriving, "derived", "asked"))
 	}
-	a.out.paragraph()
-	a.out.table(ports)
-	a.out.paragraph()
-	a.out.table(groups)
+	p.paragraph()
+	p.table(ports)
+	p.paragraph()
+	p.table(groups)
 }
 
-func (a *app) printCounters(c api.Counters) {
+func (p *printer) counters(c api.Counters) {
 	t := newTable("")
 	t.add("Level 1", fmt.Sprintf("%s; hits %d, misses %d", counted(c.Level1.Entries, "IP"), c.Level1.Hits, c.Level1.Misses))
 	t.add("Level 2", fmt.Sprintf("%s with %s; hits %d, misses %d, evictions %d",
@@ -91,8 +91,8 @@ func (a *app) printCounters(c api.Counters) {
 	t.add("SA queries", tally(c.PathQueries)+either(c.PathLatency > 0, fmt.Sprintf("; %v on average", brief(c.PathLatency)), ""))
 	t.add("Dropped", tally(c.Drops))
 	t.add("Conflicts", tally(c.Conflicts))
-	a.out.paragraph()
-	a.out.table(t)
+	p.paragraph()
+	p.table(t)
 }
 
 // tally lists the counts that are not zero.

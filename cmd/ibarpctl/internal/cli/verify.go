@@ -66,7 +66,7 @@ func (a *app) verify(ctx context.Context, lists []string) (err error) {
 	if a.json {
 		a.out.document(report)
 	} else {
-		a.printVerifyReport(report)
+		a.out.verifyReport(report)
 	}
 
 	status := a.reportUncached(report.Uncached)
@@ -91,23 +91,23 @@ func (r *verifyReport) add(v api.Verdict) {
 	}
 }
 
-func (a *app) printVerifyReport(r verifyReport) {
+func (p *printer) verifyReport(r verifyReport) {
 	if len(r.Differences) > 0 {
 		t := newTable("NODE GID VIA FIELD CACHED ACTUAL")
 		for _, d := range r.Differences {
 			t.add(cmp.Or(d.Name, known(d.Node)), d.GID, d.Via, d.Field, d.Cached, d.Actual)
 		}
-		a.out.table(t)
-		a.out.paragraph()
+		p.table(t)
+		p.paragraph()
 	}
-	a.out.line("checked %s against the SA: %s", counted(r.Checked, "path"), counted(len(r.Differences), "difference"))
+	p.line("checked %s against the SA: %s", counted(r.Checked, "path"), counted(len(r.Differences), "difference"))
 	for _, via := range slices.Sorted(maps.Keys(r.Trouble)) {
-		a.out.line("could not check from %s: %s", via, r.Trouble[via])
+		p.line("could not check from %s: %s", via, r.Trouble[via])
 	}
 	if len(r.Differences) > 0 {
-		a.out.line("'ibarpctl flush NODE' makes the server ask again")
+		p.line("'ibarpctl flush NODE' makes the server ask again")
 	}
 	for _, text := range r.Contradictions {
-		a.out.line("%s", text)
+		p.line("%s", text)
 	}
 }

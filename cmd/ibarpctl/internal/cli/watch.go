@@ -28,17 +28,17 @@ func (a *app) watch(ctx context.Context) error {
 		case a.json:
 			a.out.streamed(reply.Event)
 		default:
-			a.printEvent(reply.Event)
+			a.out.event(reply.Event)
 		}
 		return a.out.err
 	})
 }
 
-func (a *app) printEvent(e *api.Event) {
+func (p *printer) event(e *api.Event) {
 	const layout = "%s  %-9s  %-16s  %s"
 	at := e.Time.Local().Format("15:04:05.000")
 	if e.Missed > 0 {
-		a.out.line(layout, at, "missed", "-", counted(e.Missed, "event")+", which came faster than they were read")
+		p.line(layout, at, "missed", "-", counted(e.Missed, "event")+", which came faster than they were read")
 	}
-	a.out.line(layout, at, e.Kind, cmp.Or(e.Name, known(e.Node), "-"), e.Detail)
+	p.line(layout, at, e.Kind, cmp.Or(e.Name, known(e.Node), "-"), e.Detail)
 }
