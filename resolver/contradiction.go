@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -108,9 +109,7 @@ func (s *search) keepApart(m machine) []machine {
 		return []machine{m}
 	}
 	if text := s.contradiction(m, holders); text != "" {
-		if seen, _ := s.warned.ContainsOrAdd(text, struct{}{}); !seen {
-			s.log.Warn(text)
-		}
+		s.warn(text)
 		s.remember(holders)
 	}
 	// Each port goes with the holder that has it. What is left over may be any holder's.
@@ -183,4 +182,39 @@ func (r *Resolver) Contradictions(entries []ibarp.Entry) (found []string) {
 		}
 	}
 	return slices.DeleteFunc(found, func(text string) bool { return text == "" })
+}
+
+// isAnotherNode reports whether a name's IP has failed over to an aware node that only a
+// hosts file ties to it. The node's record would list the IP, even on a port that is down.
+func (s *search) isAnotherNode(ip netip.Addr, m machine) bool {
+	if len(s.node.Endpoints) == 0 || s.node.Endpoints[0].Kind != ibarp.Aware || slices.Contains(s.node.Endpoints[0].IPs, ip) {
+		return false
+	}
+	holder, heard := s.holderOf(ip)
+	isDumped := func(e ibarp.Endpoint) bool { return slices.Contains(m.Ports, e.GID.GUID()) }
+	isNamed := func(b inventory.Binding) bool { return slices.Contains(b.Host.IPs, ip) }
+	return (!heard || holder.guid != s.node.GUID) &&
+		!slices.ContainsFunc(s.node.Endpoints, isDumped) && !slices.ContainsFunc(s.files.Bindings(s.node.Name), isNamed)
+}
+
+// preferAdvertiser gives a name that was only inferred to another node that advertises it.
+// The fabric is asked for one only if there is nothing else to serve.
+func (s *search) preferAdvertiser(ctx context.Context) {
+	known := s.engine.Entries(s.target)
+	if len(s.node.Endpoints) > 0 && (len(known) == 0 || known[0].GUID == s.node.GUID) {
+		return
+	}
+	other := *s
+	other.node, other.configured = new(ibarp.Node), false
+	if other.put(ctx, &ibarp.Query{Target: s.target}) != nil || len(other.node.Endpoints) == 0 {
+		return
+	}
+	*s.node, s.routes = *other.node, other.routes
+	s.warn(fmt.Sprintf("node %s advertises %s, but the files give names such as %[2]s-ib0 no address of that node", s.node.GUID, s.target.Name))
+}
+
+func (s *search) warn(text string) {
+	if seen, _ := s.warned.ContainsOrAdd(text, struct{}{}); !seen {
+		s.log.Warn(text)
+	}
 }

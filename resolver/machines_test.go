@@ -137,3 +137,58 @@ func TestMachinesThatTheFabricTellsApartStayApart(t *testing.T) {
 		})
 	}
 }
+
+func TestAnIPThatIsGivenTwiceLeadsOnlyToItsFirstHost(t *testing.T) {
+	inWorld(t, ibarp.Config{}, func(w *world) {
+		w.aware(2, "")
+		w.aware(3, "")
+		r := w.resolver(nil, "172.30.0.2 n2\n172.30.0.3 n3\n10.0.0.2 n2-ib0\n10.0.0.2 n3-ib0", dump("n2", 2)+dump("n3", 3))
+		wantEndpoints(w.T, r, "n3", both(ibarp.Aware, 3)...)
+	})
+}
+
+func TestADeadMachinesNameDoesNotFailOverToANodeThatNeverHadItsIP(t *testing.T) {
+	for name, hosts := range map[string]string{
+		"gpu-ib1": "10.0.0.99 gpu-ib1\n10.0.1.5 gpu-ib2",
+		"n99":     "10.0.0.99 pool\n10.0.1.5 pool\n10.0.0.99 n99",
+	} {
+		inWorld(t, ibarp.Config{}, func(w *world) {
+			w.aware(5, "n5")
+			wantEndpoints(w.T, w.resolver(nil, hosts), name)
+		})
+	}
+}
+
+func TestANameThatIsOnlyInferredYieldsToTheNodeThatAdvertisesIt(t *testing.T) {
+	for _, hosts := range []string{"10.0.0.5 n2-ib", "10.0.0.99 n2-ib0"} {
+		inWorld(t, ibarp.Config{}, func(w *world) {
+			w.aware(2, "n2")
+			w.aware(5, "n5")
+			wantEndpoints(w.T, w.resolver(nil, hosts), "n2", both(ibarp.Aware, 2)...)
+		})
+	}
+	inWorld(t, ibarp.Config{}, func(w *world) {
+		w.aware(2, "n2")
+		w.engine.Flush(ibarp.Target{})
+		wantEndpoints(w.T, w.resolver(nil, "10.0.0.99 n2-ib0"), "n2", both(ibarp.Aware, 2)...)
+	})
+}
+
+func TestAnIPKeepsTheNameOfItsInterface(t *testing.T) {
+	inWorld(t, ibarp.Config{}, func(w *world) {
+		w.legacy(2)
+		r := w.resolver(nil, "172.30.0.2 n2\n10.0.0.2 n2-ib0\n10.0.1.2 n2-ib1")
+		wantName(w.T, r, "10.0.0.2", "n2-ib0")
+		wantName(w.T, r, "10.0.1.2", "n2-ib1")
+	})
+}
+
+func TestWithoutAFabricANameGoesToTheMachineThatHasAnInterface(t *testing.T) {
+	for n := range 8 { // whichever way the asker's hash falls
+		hosts := fmt.Sprintf("192.0.2.%[1]d a.example.edu\n172.30.0.%[1]d a.cluster a\n10.44.0.%[1]d a-ib0.cluster", n+1)
+		node := lookup(t, New(Config{Inventory: source(t, hosts)}), "a", Options{})
+		if got := node.Endpoints[0].IPs[0].String(); got != fmt.Sprint("10.44.0.", n+1) {
+			t.Errorf("got %s", got)
+		}
+	}
+}

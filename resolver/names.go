@@ -44,8 +44,12 @@ func (s *search) machinesNamed(ctx context.Context, name string) ([]machine, err
 // listedMachines goes by the files alone. The name is settled if they give it an on-link IP of its own.
 func (s *search) listedMachines(name string) (machines []machine, settled bool) {
 	var lastResort []machine
-	for _, b := range s.files.Bindings(name) {
-		m := machine{Group: s.groupOf(b.Host), own: s.onLink(b.Host, b.IPs), alias: !b.Own}
+	bindings := s.files.Bindings(name)
+	if s.engine == nil && slices.ContainsFunc(bindings, func(b inventory.Binding) bool { return b.Own && b.OnFabric }) {
+		bindings = slices.DeleteFunc(bindings, func(b inventory.Binding) bool { return !b.OnFabric }) // nothing else says which are off-link
+	}
+	for _, b := range bindings {
+		m := machine{Group: s.groupOf(b.Host), own: s.onLink(b.Host, b.IPs), alias: !b.Own, inferred: s.files.ByName(name) == nil}
 		settled = settled || len(m.own) > 0 || s.engine == nil && len(b.IPs) > 0
 		if len(m.own) == 0 {
 			m.own = s.onLink(b.Host, b.Implied)
@@ -122,7 +126,7 @@ func (s *search) checkName(ctx context.Context) error {
 		return nil
 	}
 	machines, err := s.machinesNamed(ctx, name)
-	if len(machines) > 0 && !slices.ContainsFunc(machines, s.nodeIs) {
+	if len(machines) > 0 && !machines[0].inferred && !slices.ContainsFunc(machines, s.nodeIs) {
 		s.node.Name = ""
 	}
 	return err

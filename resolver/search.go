@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -47,6 +48,8 @@ type machine struct {
 	own []netip.Addr
 	// alias is set if the name is no more than an alias on it.
 	alias bool
+	// inferred is set if nobody has configured the name, but only one such as NAME-ib0.
+	inferred bool
 }
 
 func (r *Resolver) newSearch(t ibarp.Target, o Options, into *ibarp.Node) search {
@@ -67,6 +70,9 @@ func (s *search) run(ctx context.Context) error {
 		err = s.askForStranger(ctx)
 	default:
 		err = s.askForAny(ctx, machines, s.askForMachine)
+		if err == nil && machines[0].inferred {
+			s.preferAdvertiser(ctx)
+		}
 	}
 	if err == nil && s.options.Name && !s.configured {
 		return s.checkName(ctx)
@@ -83,7 +89,9 @@ func (s *search) machines(ctx context.Context) ([]machine, error) {
 	switch host := listedIn(s.files, t); {
 	case host == nil:
 	case t.GUID != 0 || hasEndpoint(host, t.IP) || len(s.onLink(host, []netip.Addr{t.IP})) > 0:
-		return []machine{{Group: s.groupOf(host)}}, nil
+		group := s.groupOf(host)
+		group.Name = cmp.Or(s.files.NameOf(t.IP), group.Name)
+		return []machine{{Group: group}}, nil
 	case s.engine == nil:
 		return []machine{{Group: ibarp.Group{Name: host.Name, IPs: []netip.Addr{t.IP}}}}, nil
 	}
@@ -160,7 +168,9 @@ func (s *search) askForPart(ctx context.Context, m machine) (err error) {
 	if name != "" && !isHostsName {
 		group.Name = "" // so as to hear what the node calls itself
 		_, err = s.askEngine(ctx, ibarp.Target{IP: ip}, group)
-		isHostsName = s.node.Name == name
+		if isHostsName = s.node.Name == name; !isHostsName && s.isAnotherNode(ip, m) {
+			s.node.Endpoints, s.routes = s.node.Endpoints[:0], nil
+		}
 	}
 	if name == "" || isHostsName {
 		if name != "" {

@@ -85,8 +85,9 @@ type mention struct {
 	machine nameID
 	// official is set for a line's first name, and onFabric for one like node02.ib.
 	official, onFabric bool
-	// void is set once the line has been overruled.
-	void bool
+	// void is set once the line has been overruled, and doubted if it names an
+	// interface whose address is that of another machine's. That leads no stem to it.
+	void, doubted bool
 }
 
 func (x *index) intern(text string) nameID {

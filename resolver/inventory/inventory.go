@@ -46,6 +46,8 @@ type Binding struct {
 	IPs, Implied []netip.Addr
 	// Own is set for the machine's own name, which stands for all of it. An alias stands only for its IPs.
 	Own bool
+	// OnFabric is set if the machine has a port, or an IP that is named for an interface.
+	OnFabric bool
 }
 
 // An Inventory is the joined contents of the files at one moment. It never
@@ -84,6 +86,9 @@ func (inv *Inventory) Bindings(name string) []Binding {
 	id := inv.byName[name]
 	for m := range inv.mentionsOfFamily(id) {
 		a, host := &inv.addresses[m.address], inv.hostAt(m.address)
+		if m.name != id && m.doubted {
+			continue
+		}
 		i := slices.IndexFunc(all, func(b Binding) bool { return b.Host == host })
 		if i < 0 && len(all) == maxAddresses {
 			break
@@ -98,6 +103,7 @@ func (inv *Inventory) Bindings(name string) []Binding {
 		if a.isIP() && !slices.Contains(*ips, a.ip()) {
 			*ips = append(*ips, a.ip())
 		}
+		b.OnFabric = b.OnFabric || len(host.Endpoints) > 0 || inv.likelihoodOf(m.address) == namedAsInterface
 		b.Own = b.Own || inv.isOwn(m) && (m.name == id || a.machine == id || !a.isIP())
 	}
 	return all
@@ -122,6 +128,27 @@ func (inv *Inventory) OwnPorts(h *Host) []hw.GUID {
 	return slices.DeleteFunc(slices.Clone(h.Ports), func(port hw.GUID) bool {
 		return inv.ByPort(port) != h || !inv.addresses[inv.byPort[port]].stated
 	})
+}
+
+// NameOf returns the name of an IP's host, or else its own, such as node02-ib0, where
+// only the likeness of the two ties them.
+func (inv *Inventory) NameOf(ip netip.Addr) string {
+	host := inv.ByIP(ip)
+	if host == nil {
+		return ""
+	}
+	own := ""
+	for m := range inv.mentionsOfAddress(inv.byIP[ip.As16()]) {
+		if n := &inv.names[m.name]; n.first != n.last && inv.isOwn(m) {
+			return host.Name
+		} else if own == "" && m.machine != 0 && m.machine != m.name && m.machine == inv.addresses[m.address].machine {
+			own = n.text
+		}
+	}
+	if own == "" || slices.ContainsFunc(host.Endpoints, func(e Endpoint) bool { return slices.Contains(e.IPs, ip) }) {
+		return host.Name
+	}
+	return own
 }
 
 // Where returns the file and line that first name an IP, as FILE:LINE, or "".

@@ -190,6 +190,13 @@ func (j *joiner) makeHosts() {
 			for k, line := 0, j.lineOf(id); k < len(line); k++ {
 				line[k].void = true
 			}
+		case m.machine != j.mentions[owners[m.address]].machine && j.namesInterface(id) && j.namesInterface(owners[m.address]):
+			owner := &j.mentions[owners[m.address]]
+			for k, line := 0, j.lineOf(id); k < len(line); k++ {
+				line[k].doubted = true
+			}
+			j.report.doubts.add(j.paths[m.file], int(m.line), fmt.Errorf("%s and %s in %s both name an interface, but have one address",
+				j.names[m.name].text, j.names[owner.name].text, j.locate(owner.place)))
 		}
 	}
 	for id, a := range j.addresses {
@@ -302,7 +309,7 @@ func (j *joiner) reportSharedNames() {
 		}
 		text := fmt.Sprintf("%s is on %d machines, here and first in %s", n.text, len(hosts), j.locate(first.place))
 		if path, line := j.paths[second.file], int(second.line); own {
-			j.report.doubts.add(path, line, fmt.Errorf("%s; start each line with the name of its own machine, and give that to no other", text))
+			j.report.doubts.add(path, line, fmt.Errorf("%s; if they are one, give its lines the same domain and aliases; if not, start each with a name of its own", text))
 		} else {
 			j.report.pools.add(path, line, fmt.Errorf("%s, and gives a live one", text))
 		}

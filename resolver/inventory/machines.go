@@ -58,7 +58,7 @@ func (j *joiner) machineOf(line []mention) nameID {
 		alias := &j.names[m.name]
 		stem := &j.names[alias.stem]
 		// Warewulf and xCAT write "node02-fabric node02-ib0".
-		interfaceName := alias.stem != m.name && alias.first == alias.last && strings.HasPrefix(official.text, stem.text+"-")
+		interfaceName := alias.stem != m.name && j.isOnlyOnLinesOf(m.name, stem.text+"-")
 		if interfaceName || alias.discovered && !alias.listed {
 			if found != 0 && found != alias.stem {
 				return official.stem
@@ -69,30 +69,57 @@ func (j *joiner) machineOf(line []mention) nameID {
 	return cmp.Or(found, official.stem)
 }
 
-// byDomain keeps node1.a.example from node1.b.example. A name without a domain,
-// or one like node1.ib.example, goes with the others where that leaves no choice.
-func (j *joiner) byDomain(lines []mentionID) [][]mentionID {
-	plain, all := map[string]bool{}, map[string]bool{}
-	for _, id := range lines {
-		if domain := j.domainOf(id); domain != "" {
-			all[domain] = true
-			if !j.namesInterface(id) {
-				plain[domain] = true
-			}
+// isOnlyOnLinesOf reports whether every line that has a name starts with a prefix.
+func (j *joiner) isOnlyOnLinesOf(alias nameID, prefix string) bool {
+	for id, n := j.names[alias].first, 0; id != 0; id, n = j.mentions[id].nextOfName, n+1 {
+		start := id
+		for !j.mentions[start].official {
+			start--
 		}
+		if n == maxAddresses || !strings.HasPrefix(j.names[j.mentions[start].name].text, prefix) {
+			return false
+		}
+	}
+	return true
+}
+
+// byDomain keeps node1.a.example from node1.b.example. A name without a domain, an
+// interface's name and a dump's go with the others where that leaves no choice.
+func (j *joiner) byDomain(lines []mentionID) [][]mentionID {
+	plain, dumped, all := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	domainOfVariant, variantsDiffer := map[nameID]string{}, false
+	for _, id := range lines {
+		m, domain := &j.mentions[id], j.domainOf(id)
+		switch {
+		case domain == "":
+			continue
+		case !j.addresses[m.address].isIP():
+			dumped[domain] = true
+		case !j.namesInterface(id):
+			plain[domain] = true
+		case !m.onFabric:
+			variantsDiffer = variantsDiffer || cmp.Or(domainOfVariant[m.name], domain) != domain
+			domainOfVariant[m.name] = domain
+		}
+		all[domain] = true
 	}
 	if len(all) <= 1 {
 		return [][]mentionID{lines}
+	}
+	if len(plain) == 0 {
+		plain = dumped
 	}
 	var usual string
 	if len(plain) == 1 {
 		usual = slices.Collect(maps.Keys(plain))[0]
 	}
 	return groupBy(lines, func(id mentionID) string {
-		if domain := j.domainOf(id); domain != "" && !strings.HasSuffix(usual, "."+domain) {
-			return domain
+		m, domain := &j.mentions[id], j.domainOf(id)
+		isSole := !j.addresses[m.address].isIP() && len(dumped) == 1 || domainOfVariant[m.name] != "" && !variantsDiffer
+		if domain == "" || usual != "" && isSole || strings.HasSuffix(usual, "."+domain) || m.onFabric && strings.HasPrefix(domain, usual+"-") {
+			return usual
 		}
-		return usual
+		return domain
 	})
 }
 
@@ -191,7 +218,7 @@ func (j *joiner) differOnOneNetwork(lines []mentionID) bool {
 	networks := map[netip.Prefix][]nameID{}
 	for _, id := range lines {
 		ip := j.addresses[j.mentions[id].address].ip()
-		names, _ := j.otherNames(id, false)
+		names, _ := j.otherNames(id, !j.names[j.mentions[id].machine].discovered)
 		if others, known := networks[networkOf(ip)]; known && ip.IsValid() && !slices.Equal(names, others) {
 			return true
 		}

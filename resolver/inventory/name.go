@@ -37,20 +37,27 @@ func parseName(s string) (string, error) {
 // isInterfaceWord reports whether sites add a word to a host's name to name one of its IPoIB interfaces.
 func isInterfaceWord(word string) bool {
 	switch withoutNumber(word) {
-	case "ib", "ipoib", "infiniband", "hca", "rdma":
+	case "ib", "ibnet", "ipoib", "infiniband", "hca", "rdma":
 		return true
 	}
 	// These are systemd's names, such as ibp65s0f1 and ibs2.
 	return len(word) > 3 && word[:2] == "ib" && strings.Trim(word[2:], digits+"psfdo") == "" && strings.ContainsAny(word[3:4], digits)
 }
 
-// splitName takes the labels that name an interface out of the domain, as from node02.ib.example.
+// otherNetworks are what sites call the subdomains of a host's other addresses.
+var otherNetworks = []string{"bmc", "cm", "eth", "idrac", "ilo", "ipmi", "mgmt"}
+
+// splitName takes the labels that name a network out of the domain, as from node02.ib.example.
 func splitName(full string) (label, domain string, onFabric bool) {
 	label, domain, _ = strings.Cut(full, ".")
-	if next, rest, _ := strings.Cut(domain, "."); isInterfaceWord(next) {
+	switch next, rest, _ := strings.Cut(domain, "."); {
+	case isInterfaceWord(next):
 		return label, rest, true
+	case rest != "" && slices.Contains(otherNetworks, withoutNumber(next)):
+		return label, rest, false
+	default: // Warewulf adds to the end of a dotted name, as in node02.hpc-ib0
+		return label, domain, rest == "" && stemOf(next) != next
 	}
-	return label, domain, false
 }
 
 // stemOf returns node02 for node02-ib0, node02_ib, node02ib and ib0-node02, and otherwise the label itself.

@@ -18,7 +18,7 @@ func TestWarmReadsWhatLaunchersWrite(t *testing.T) {
 		"MPICH":                 "node02:4\nnode03:2 ifhn=node03-ib0 binding=user:0,1\nnode05 # spare\n",
 		"MVAPICH":               "node02:2:mlx5_0\nnode03:mlx5_1\nnode05:8:mlx5_0:1\n",
 		"Slurm":                 "node[02-03]*4,node05*2\n",
-		"Grid Engine":           "node02.cluster.example 4 all.q@node02.cluster.example UNDEFINED\nnode03 2 all.q@node03 0,0:0,1\nnode05 1 long.q <NULL>\n",
+		"Grid Engine":           "node02.cluster.example 4 all.q@node02.cluster.example UNDEFINED\nnode03 2 all.q@node03 0,0:0,1\nnode05 1 long.q <NULL>\nnode05 1 all.q 0,0\n",
 		"PBS":                   "node02.cluster.example\nnode02.cluster.example\nnode03.cluster.example\nnode05.cluster.example\n",
 		"PBS, exec_host":        "node02/0*4+node03/0-3,8+node05/1\n",
 		"Torque":                "node02:ppn=4+node03:ppn=4\nnode05 np=8\n",

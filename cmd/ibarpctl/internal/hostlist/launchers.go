@@ -25,7 +25,7 @@ var (
 	// Open MPI's rank files have "rank 0=node02 slot=1".
 	rankPrefix = regexp.MustCompile(`^\s*rank\s+\d+=`)
 	// Grid Engine's lines have a host, its slots, a queue and a binding.
-	gridEngineLine = regexp.MustCompile(`^\s*(\S+)\s+\d+\s+(?:\S+@\S+(?:\s+\S+)?|\S+\s+(?:UNDEFINED|<NULL>))\s*$`)
+	gridEngineLine = regexp.MustCompile(`^\s*(\S+)\s+\d+\s+(?:\S+@\S+(?:\s+\S+)?|\S+\s+(?:UNDEFINED|<NULL>|\d+,\d+(?::\d+,\d+)*))\s*$`)
 	// LSF's bjobs prints "4*node02:2*node03".
 	lsfList = regexp.MustCompile(`(?:^|:)` + count + `\*[A-Za-z]`)
 	// An entry is a host as in ann@node02, 4*node02, node02*4, node02/0*4, node02:4:mlx5_0 or node02:ppn=4.
@@ -42,7 +42,7 @@ func patternsIn(line string) (patterns []string) {
 	if strings.Contains(line, "=") {
 		line = rankPrefix.ReplaceAllString(closeUpSettings(line), "")
 	}
-	if strings.ContainsAny(line, "@<") || strings.Contains(line, "UNDEFINED") {
+	if strings.ContainsAny(line, "@<,") || strings.Contains(line, "UNDEFINED") {
 		line = gridEngineLine.ReplaceAllString(line, "$1")
 	}
 	afterHost := false
