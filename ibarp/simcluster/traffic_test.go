@@ -179,7 +179,7 @@ func TestMessagesFitASmallMTU(t *testing.T) {
 }
 
 // It can be louder than a cold one: there any copy of a node's record will do, but a check
-// needs each port's own, and so is repeated for every copy that overflows a socket.
+// needs an answer from each of its ports.
 func TestAnAllToAllAfterWarmIsAsQuickAsCold(t *testing.T) {
 	size := sized(48, 1024)
 	inLab(t, func(t *testing.T, l *lab) {

@@ -19,10 +19,33 @@ const (
 	offMember = 12
 )
 
+// A line holds the SA's queue, in order, in front of ibsim. That and OpenSM block
+// on each other's sockets for good once a few hundred datagrams are between them.
+type line struct {
+	waiting chan []byte
+	inside  chan struct{}
+}
+
+func (l *line) feed(ctx context.Context, port *transport) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case l.inside <- struct{}{}:
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case mad := <-l.waiting:
+			_ = port.Send(mad) // a loss shows in the queries for each path
+		}
+	}
+}
+
 // A member is one of many clients on a port, since ibsim has only ten slots.
 type member struct {
 	*sa.Client
-	port           *transport
+	line           *line
 	number         byte
 	sent, answered atomic.Int64
 }
@@ -30,10 +53,12 @@ type member struct {
 func (m *member) Send(mad []byte) error {
 	m.sent.Add(1)
 	mad[offMember] = m.number
-	return m.port.Send(mad)
+	m.line.waiting <- mad
+	return nil
 }
 
 func (m *member) deliver(mad []byte) {
+	<-m.line.inside
 	m.answered.Add(1)
 	mad[offMember] = 0
 	m.Deliver(mad)
@@ -43,9 +68,9 @@ func (m *member) deliver(mad []byte) {
 // many queries each has in flight once half are done. A lost or wrong path fails it.
 func BenchmarkCrowd(b *testing.B) {
 	port := attach(b, startFabric(b, pathsForEach), nodeName(asker))
-	crowd := make([]*member, crowdSize)
+	crowd, queue := make([]*member, crowdSize), &line{make(chan []byte, crowdSize*pathsForEach), make(chan struct{}, sa.DefaultMaxInFlight)}
 	for n := range crowd {
-		crowd[n] = &member{port: port, number: byte(n)}
+		crowd[n] = &member{line: queue, number: byte(n)}
 		crowd[n].Client = sa.NewClient(crowd[n], sa.Config{})
 	}
 	port.crowd.Store(&crowd)
@@ -55,8 +80,9 @@ func BenchmarkCrowd(b *testing.B) {
 		}
 		return sum
 	}
-	ctx, cancel := context.WithTimeout(b.Context(), 10*time.Minute)
+	ctx, cancel := context.WithTimeout(b.Context(), time.Minute)
 	defer cancel()
+	go queue.feed(ctx, port)
 
 	var callers errgroup.Group
 	var done atomic.Int64

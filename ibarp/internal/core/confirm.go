@@ -69,6 +69,9 @@ func (l *Lookup) confirm(ep *neigh.Endpoint, via *self.Link, g *gathering) bool 
 		return ep.Live()
 	}
 	l.Lease.EndBy(g.cache.Age(l.Core.Now, ep))
+	if via != nil && ep.Live() {
+		g.cache.Windows.Use(ep, via)
+	}
 	if via == nil && ep.Live() && ep.CutOff(g.links) {
 		l.trouble = self.ErrLinkDown
 	}

@@ -17,7 +17,8 @@ import (
 // A Cache is the Index, and the rules by which it changes. Other packages read
 // its nodes and endpoints, and never write them.
 type Cache struct {
-	Index Index
+	Index   Index
+	Windows Windows
 	// Local is this host as lookups see it. It is never in the Index.
 	Local *Node
 
@@ -34,7 +35,6 @@ type Cache struct {
 	records records
 	agenda  mono.Agenda
 	changes Changes
-	windows windows
 }
 
 // Pending tells which questions are being asked.
@@ -47,7 +47,7 @@ type Pending interface {
 // New returns an empty Cache for a node.
 func New(local *self.Node, pending Pending) *Cache {
 	c := &Cache{Local: new(Node), self: local, pending: pending}
-	c.windows = newWindows(c)
+	c.Windows = newWindows(c)
 	c.records = records{c, assembler{}}
 	c.Index.init(&c.changes)
 	c.claims = claims{cache: c, contests: map[claim]*contest{}}

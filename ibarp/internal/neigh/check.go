@@ -143,9 +143,6 @@ func (c *Cache) CheckIP(now mono.Time, ep *Endpoint, ip netip.Addr) Need {
 	if ep.Listed && now < ep.Node.lingersUntil.Add(inviteGap) {
 		inviteGap = Together // a stalled engine may come back without a word
 	}
-	if ep.Live() {
-		c.windows.checkLegacy(ep)
-	}
 	if ep.Live() && now.Sub(ep.Invited) < inviteGap {
 		return c.askFor(ep, ip, CheckIP)
 	}

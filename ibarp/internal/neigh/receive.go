@@ -108,7 +108,7 @@ func (c *Cache) bindAware(n *Node, sender *Endpoint, news *wire.Record, a Arriva
 		}
 	}
 	c.foundNode(n, a.Link.Partition)
-	c.windows.hear(n, a)
+	c.Windows.hear(n, a)
 	c.overhear(a)
 }
 

@@ -3,6 +3,7 @@ package neigh
 import (
 	"time"
 
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
@@ -21,8 +22,8 @@ const (
 	releaseMemory = 10 * time.Minute
 )
 
-// A census counts the nodes that were checked in this window and the last. Each
-// that is in use is checked at least once in every one.
+// A census counts the nodes that were used here, or checked by anyone, in this window
+// and the last. Each that is in use is checked at least once in every one.
 type census struct {
 	perNode           time.Duration
 	began             mono.Time
@@ -44,57 +45,65 @@ func (s *census) window(now mono.Time, refresh time.Duration) time.Duration {
 	return size()
 }
 
-// windows has the census of each kind of peer.
-type windows struct {
+// Windows has the census of each kind of peer.
+type Windows struct {
 	cache         *Cache
 	aware, legacy census
 	// releaseUntil is how long a node of the release counts as present.
 	releaseUntil mono.Time
 }
 
-func newWindows(c *Cache) windows {
-	return windows{cache: c, aware: census{perNode: windowPerAware}, legacy: census{perNode: windowPerLegacy, stamp: 1}} // even stamps and odd
+func newWindows(c *Cache) Windows {
+	return Windows{cache: c, aware: census{perNode: windowPerAware}, legacy: census{perNode: windowPerLegacy, stamp: 1}} // even stamps and odd
 }
 
 // Window returns how long an endpoint of a kind is served without waiting for a check.
 func (c *Cache) Window(now mono.Time, kind Kind) time.Duration {
 	if kind == Aware {
-		return c.windows.aware.window(now, c.Refresh)
+		return c.Windows.aware.window(now, c.Refresh)
 	}
-	return c.windows.legacy.window(now, c.Refresh)
+	return c.Windows.legacy.window(now, c.Refresh)
 }
 
 // count notes that a node is being checked, and how many nodes' worth of packets that takes.
-func (w *windows) count(s *census, n *Node, weight int) {
+func (w *Windows) count(s *census, n *Node, weight int) {
 	if s.window(w.cache.now, w.cache.Refresh); n.counted != s.stamp {
 		n.counted = s.stamp
 		s.current += max(1, weight)
 	}
 }
 
-// hear counts the answers to anyone's checks. Each of a node's ports on the subnet gives one.
-func (w *windows) hear(n *Node, a Arrival) {
-	now := w.cache.now
+// hear counts the answers to anyone's checks.
+func (w *Windows) hear(n *Node, a Arrival) {
 	if !a.Windowed {
-		w.releaseUntil = now.Add(releaseMemory)
+		w.releaseUntil = w.cache.now.Add(releaseMemory)
 	}
-	if a.Kind != wire.Reply || !a.isAnswer() {
-		return
+	if a.Kind == wire.Reply && a.isAnswer() {
+		w.countAware(n, a.Link)
 	}
+}
+
+// Use counts an endpoint that a lookup reaches by a link, and so will check in its time. If only
+// checks counted, peers that were all heard together would stay at the edge of a growing window.
+func (w *Windows) Use(ep *Endpoint, via *self.Link) {
+	if ep.Kind == Aware {
+		w.countAware(ep.Node, via)
+	} else {
+		w.count(&w.legacy, ep.Node, min(len(ep.IPs), maxCheckedIPs)) // a check asks for each
+	}
+}
+
+// countAware allows for an answer from each of a node's ports on the subnet.
+func (w *Windows) countAware(n *Node, on *self.Link) {
 	ports := 0
-	for ep := range n.Listed(a.Link.Partition) {
-		if ep.Live() && ep.Contact(a.Link).Heard {
+	for ep := range n.Listed(on.Partition) {
+		if ep.Live() && ep.Contact(on).Heard {
 			ports++
 		}
 	}
 	weight := max(1, ports/2)
-	if now < w.releaseUntil {
+	if w.cache.now < w.releaseUntil {
 		weight *= releaseWeight
 	}
 	w.count(&w.aware, n, weight)
-}
-
-// checkLegacy counts a check of our own, which asks for each IP.
-func (w *windows) checkLegacy(ep *Endpoint) {
-	w.count(&w.legacy, ep.Node, min(len(ep.IPs), maxCheckedIPs))
 }
