@@ -66,14 +66,25 @@ static void send_management(struct sim_port *from, struct sim_packet *packet)
 	if (directed)
 		packet->slid = SIM_PERMISSIVE_LID;
 
-	if (!sim_is_switch(to->node)) {
+	if (!sim_answers_on_the_spot(to)) {
 		sim_datagram_deliver(to, packet);
 	} else if (sim_sma_handles(smp)) {
-		sim_sma_answer(from->peer, smp);
+		sim_sma_answer(sim_is_switch(to->node) ? from->peer : to, smp);
 		if (!directed)
 			packet->slid = packet->dlid;
 		sim_datagram_deliver(from, packet);
 	}
+}
+
+/* A GRH has to name the port, or the SA if that is where the SM runs. */
+static bool accepts_grh(const struct sim_port *port, const union ib_gid *dgid)
+{
+	bool has_sm = be32_to_cpu(port->info.cap_mask) & IB_PORT_SM;
+
+	if (dgid->global.subnet_prefix != port->info.gid_prefix)
+		return false;
+	return dgid->global.interface_id == port->guid ||
+	       (has_sm && dgid->global.interface_id == cpu_to_be64(IB_SA_WELL_KNOWN_GUID));
 }
 
 static void send_data(struct sim_port *from, struct sim_packet *packet)
@@ -87,7 +98,9 @@ static void send_data(struct sim_port *from, struct sim_packet *packet)
 		return;
 	}
 	to = sim_route_by_lid(from, packet->dlid);
-	if (to && !sim_is_switch(to->node))
+	if (!to || sim_is_switch(to->node))
+		return;
+	if (!packet->has_grh || accepts_grh(to, &packet->grh.dgid))
 		sim_datagram_deliver(to, packet);
 }
 

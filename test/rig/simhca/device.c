@@ -43,8 +43,12 @@ static int sim_query_device(struct ib_device *ibdev, struct ib_device_attr *attr
 
 static int sim_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr *attr)
 {
-	const struct sim_port *port = &to_node(ibdev)->ports[port_num];
+	struct sim_port *port = &to_hca(ibdev)->ports[port_num];
 	const struct ib_port_info *info = &port->info;
+
+	atomic_inc(&port->queries);
+	if (wait_event_killable(port->query_waiters, !READ_ONCE(port->queries_hang)))
+		return -EINTR;
 
 	*attr = (struct ib_port_attr) {
 		.state = sim_port_state(port),
@@ -69,7 +73,7 @@ static int sim_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_
 static int sim_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
 			   struct ib_port_modify *change)
 {
-	struct ib_port_info *info = &to_node(ibdev)->ports[port_num].info;
+	struct ib_port_info *info = &to_hca(ibdev)->ports[port_num].info;
 	unsigned long flags;
 
 	spin_lock_irqsave(&sim_lock, flags);
@@ -101,7 +105,7 @@ static int sim_get_port_immutable(struct ib_device *ibdev, u32 port_num,
 
 static int sim_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_gid *gid)
 {
-	const struct sim_port *port = &to_node(ibdev)->ports[port_num];
+	const struct sim_port *port = &to_hca(ibdev)->ports[port_num];
 
 	gid->global.subnet_prefix = port->info.gid_prefix;
 	gid->global.interface_id = port->guid;
@@ -112,7 +116,7 @@ static int sim_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 
 {
 	if (index >= SIM_PKEYS)
 		return -EINVAL;
-	*pkey = sim_port_pkey(&to_node(ibdev)->ports[port_num], index);
+	*pkey = sim_port_pkey(&to_hca(ibdev)->ports[port_num], index);
 	return 0;
 }
 

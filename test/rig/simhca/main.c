@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The fabric's nodes, and the module parameters that a test drives it with. */
+/* The fabric's nodes, from loading the module to unloading it. */
 #include <linux/module.h>
 
 #include "simhca.h"
@@ -20,83 +20,19 @@ static unsigned int hcas = 5;
 module_param(hcas, uint, 0444);
 MODULE_PARM_DESC(hcas, "Number of HCAs");
 
-bool sim_broadcast_only;
-module_param_named(broadcast_only, sim_broadcast_only, bool, 0644);
-MODULE_PARM_DESC(broadcast_only, "Drop all multicast but IPoIB's broadcast groups");
+/* Returns NULL if there is no such HCA. One that has been removed has no ibdev. */
+struct sim_node *sim_hca(unsigned int n)
+{
+	return n < SIM_MAX_HCAS && hca_nodes[n].guid ? &hca_nodes[n] : NULL;
+}
 
 /* Each HCA port has a socket of its own, with the same number on either switch. */
-static void plug(int hca, int port, int switch_index)
+void sim_plug_into(struct sim_port *port, int switch_index)
 {
-	sim_port_plug(&hca_nodes[hca].ports[port],
-		      &switch_nodes[switch_index].ports[hca * SIM_HCA_PORTS + port]);
+	int socket = (port->node - hca_nodes) * SIM_HCA_PORTS + port->num;
+
+	sim_port_plug(port, &switch_nodes[switch_index].ports[socket]);
 }
-
-static int set_cable(const char *value, const struct kernel_param *param)
-{
-	unsigned int hca, port, to;
-	unsigned long flags;
-
-	if (sscanf(value, "%u %u %u", &hca, &port, &to) != 3)
-		return -EINVAL;
-	if (hca >= SIM_MAX_HCAS || !hca_nodes[hca].ibdev)
-		return -ENODEV;
-	if (port < 1 || port > SIM_HCA_PORTS || to > SIM_SWITCHES)
-		return -EINVAL;
-
-	spin_lock_irqsave(&sim_lock, flags);
-	sim_port_unplug(&hca_nodes[hca].ports[port]);
-	if (to)
-		plug(hca, port, to - 1);
-	spin_unlock_irqrestore(&sim_lock, flags);
-	return 0;
-}
-module_param_call(cable, set_cable, NULL, NULL, 0200);
-MODULE_PARM_DESC(cable, "\"HCA PORT SWITCH\" plugs a port into switch 1 or 2; 0 pulls it");
-
-static int set_reregister(const char *value, const struct kernel_param *param)
-{
-	unsigned int hca, port;
-	unsigned long flags;
-
-	if (sscanf(value, "%u %u", &hca, &port) != 2 || port < 1 || port > SIM_HCA_PORTS)
-		return -EINVAL;
-	if (hca >= SIM_MAX_HCAS || !hca_nodes[hca].ibdev)
-		return -ENODEV;
-
-	spin_lock_irqsave(&sim_lock, flags);
-	sim_port_event(&hca_nodes[hca].ports[port], IB_EVENT_CLIENT_REREGISTER);
-	spin_unlock_irqrestore(&sim_lock, flags);
-	return 0;
-}
-module_param_call(reregister, set_reregister, NULL, NULL, 0200);
-MODULE_PARM_DESC(reregister, "\"HCA PORT\" has a port register again, as a new SM would");
-
-static int set_present(const char *value, const struct kernel_param *param)
-{
-	unsigned int hca, present;
-	struct sim_node *node;
-	unsigned long flags;
-	int port;
-
-	if (sscanf(value, "%u %u", &hca, &present) != 2 || hca >= SIM_MAX_HCAS)
-		return -EINVAL;
-	node = &hca_nodes[hca];
-	if (!node->guid)
-		return -ENODEV;
-	if (present)
-		return node->ibdev ? 0 : sim_register_hca(node);
-	if (!node->ibdev)
-		return 0;
-
-	spin_lock_irqsave(&sim_lock, flags);
-	for (port = 1; port <= SIM_HCA_PORTS; port++)
-		sim_port_unplug(&node->ports[port]);
-	spin_unlock_irqrestore(&sim_lock, flags);
-	sim_unregister_hca(node);
-	return 0;
-}
-module_param_call(present, set_present, NULL, NULL, 0200);
-MODULE_PARM_DESC(present, "\"HCA 0\" removes an HCA; \"HCA 1\" puts it back, without its cables");
 
 static void init_node(struct sim_node *node, u64 guid, int port_count)
 {
@@ -129,7 +65,7 @@ static void init_hca(int n)
 	INIT_LIST_HEAD(&node->qps);
 	node->next_qpn = FIRST_QPN(n);
 	for (port = 1; port <= SIM_HCA_PORTS; port++)
-		plug(n, port, 0);
+		sim_plug_into(&node->ports[port], 0);
 }
 
 static void sim_exit(void)

@@ -69,6 +69,7 @@ void sim_port_init(struct sim_node *node, int num)
 	port->node = node;
 	port->num = num;
 	port->guid = cpu_to_be64(be64_to_cpu(node->guid) + num);
+	init_waitqueue_head(&port->query_waiters);
 	port->pkeys[0] = cpu_to_be16(IB_DEFAULT_PKEY_FULL);
 	port->info = (struct ib_port_info) {
 		.gid_prefix = cpu_to_be64(DEFAULT_GID_PREFIX),

@@ -69,7 +69,7 @@ static int allocate_qpn(struct sim_node *node, enum ib_qp_type type)
 
 static int sim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
-	struct sim_node *node = to_node(ibqp->device);
+	struct sim_node *node = to_hca(ibqp->device);
 	struct sim_qp *qp = to_qp(ibqp);
 	unsigned long flags;
 	int qpn;

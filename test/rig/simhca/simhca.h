@@ -64,6 +64,11 @@ struct sim_port {
 	__be64 guid;
 	struct ib_port_info info;
 	__be16 pkeys[SIM_PKEYS];
+
+	/* Calls of query_port, which on a real adapter are commands to its firmware. */
+	atomic_t queries;
+	bool queries_hang;
+	wait_queue_head_t query_waiters;
 };
 
 /* An HCA or a switch. Port 0 is a switch's management port. */
@@ -123,7 +128,7 @@ struct sim_packet {
 	u8 data[];
 };
 
-#define to_node(dev)	(container_of(dev, struct sim_device, ibdev)->node)
+#define to_hca(dev)	(container_of(dev, struct sim_device, ibdev)->node)
 #define to_ah(ah)	container_of(ah, struct sim_ah, ibah)
 #define to_cq(cq)	container_of(cq, struct sim_cq, ibcq)
 #define to_qp(qp)	container_of(qp, struct sim_qp, ibqp)
@@ -131,6 +136,12 @@ struct sim_packet {
 static inline bool sim_is_switch(const struct sim_node *node)
 {
 	return !node->ibdev;
+}
+
+/* The kernel cannot answer SMPs from a port that requires a GRH: there, firmware does. */
+static inline bool sim_answers_on_the_spot(const struct sim_port *port)
+{
+	return sim_is_switch(port->node) || rdma_is_grh_required(port->node->ibdev, port->num);
 }
 
 static inline enum ib_port_state sim_port_state(const struct sim_port *port)
@@ -150,7 +161,7 @@ static inline u16 sim_port_pkey(const struct sim_port *port, int index)
 
 static inline struct sim_port *sim_qp_port(const struct sim_qp *qp)
 {
-	return &to_node(qp->ibqp.device)->ports[qp->attr.port_num];
+	return &to_hca(qp->ibqp.device)->ports[qp->attr.port_num];
 }
 
 static inline bool sim_qp_can_receive(const struct sim_qp *qp)
@@ -160,6 +171,9 @@ static inline bool sim_qp_can_receive(const struct sim_qp *qp)
 
 /* main.c */
 extern spinlock_t sim_lock;
+struct sim_node *sim_hca(unsigned int n);
+
+/* controls.c */
 extern bool sim_broadcast_only;
 
 /* device.c */
@@ -171,6 +185,9 @@ extern const struct ib_device_ops sim_sma_ops, sim_qp_ops, sim_cq_ops, sim_memor
 	sim_transfer_ops;
 
 /* Everything below needs sim_lock. */
+
+/* main.c */
+void sim_plug_into(struct sim_port *port, int switch_index);
 
 /* port.c */
 void sim_port_init(struct sim_node *node, int num);

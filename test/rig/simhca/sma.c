@@ -202,7 +202,7 @@ static int sim_process_mad(struct ib_device *ibdev, int mad_flags, u32 port_num,
 
 	*response = *request;
 	spin_lock_irqsave(&sim_lock, flags);
-	sim_sma_answer(&to_node(ibdev)->ports[port_num], (struct ib_smp *)response);
+	sim_sma_answer(&to_hca(ibdev)->ports[port_num], (struct ib_smp *)response);
 	spin_unlock_irqrestore(&sim_lock, flags);
 	return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY;
 }

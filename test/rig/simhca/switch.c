@@ -50,8 +50,8 @@ struct sim_port *sim_route_directed(struct sim_port *from, struct ib_smp *smp)
 			smp->return_path[hop] = port->num;
 	}
 
-	/* A switch answers on the spot, so its packet too is next seen at the origin. */
-	smp->hop_ptr = returning || sim_is_switch(port->node) ? 1 : smp->hop_cnt;
+	/* A packet that is answered on the spot is, like an answer, next seen at the origin. */
+	smp->hop_ptr = returning || sim_answers_on_the_spot(port) ? 1 : smp->hop_cnt;
 	return port;
 }
 

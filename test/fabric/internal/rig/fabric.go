@@ -1,11 +1,14 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -96,6 +99,36 @@ func (p Port) PlugInto(switchNumber int) {
 
 // Reregister has the port leave its groups and join them again, as a new SM would.
 func (p Port) Reregister() { writeFile(p.t, parameters+"reregister", fmt.Sprint(p.hca, p.Number)) }
+
+// RequireGRH has the port refuse to address a packet that has no GRH, as some virtual functions do,
+// until the test ends. OpenSM's paths call for none, so IPoIB can then reach no new peer by unicast.
+func (p Port) RequireGRH() { p.switchOn("require_grh") }
+
+// Queries returns how often the port's attributes have been asked of its driver, by anyone.
+// Sysfs, LID and their like ask too.
+func (p Port) Queries() int {
+	p.t.Helper()
+	count, err := strconv.Atoi(strings.Fields(readFile(p.t, parameters+"queries"))[p.index()])
+	Must(p.t, err)
+	return count
+}
+
+// HangQueries makes those calls wait, as on hung firmware, until release is called or the test ends.
+// Each is counted as it starts to wait.
+func (p Port) HangQueries() (release func()) { return p.switchOn("hang_queries") }
+
+func (p Port) switchOn(parameter string) (off func()) {
+	p.t.Helper()
+	writeFile(p.t, parameters+parameter, fmt.Sprint(p.hca, p.Number, 1))
+	off = func() {
+		err := os.WriteFile(parameters+parameter, fmt.Append(nil, p.hca, p.Number, 0), 0)
+		if !errors.Is(err, syscall.ENODEV) { // removing the HCA switches it off too
+			Must(p.t, err)
+		}
+	}
+	p.t.Cleanup(off)
+	return off
+}
 
 // Sysfs reads one of the port's files.
 func (p Port) Sysfs(name string) string {
