@@ -56,9 +56,15 @@ dependency() {
 	apt-cache depends "$1" | awk -v want="$2" '$1 == "Depends:" && $2 ~ want && !found++ {print $2}'
 }
 
+# A series has a meta-package of its own only where it is not the release's default.
+kernel_image() {
+	local pattern=^linux-image-${RIG_KERNEL:+${RIG_KERNEL}[.]}
+	dependency linux-image-amd64 "$pattern" | grep . || dependency "linux-image-${RIG_KERNEL:-}-amd64" "$pattern"
+}
+
 download_kernel() {
 	local image headers
-	image=$(dependency linux-image-amd64 '^linux-image-') headers=${image/image/headers}
+	image=$(kernel_image) headers=${image/image/headers}
 	[[ -n $image ]] && apt-get download -qq -o APT::Sandbox::User="$(id -un)" kmod "$image" "$headers" \
 		"$(dependency "$headers" common)" "$(dependency "$headers" kbuild)"
 }
@@ -70,7 +76,7 @@ unpack_kernel() {
 	rm -rf "$kernel" && mkdir -p "$kernel"/{debs,root/usr/{bin,lib},tools}
 	ln -s usr/bin usr/lib "$kernel/root/"
 	(cd "$kernel/debs" && { download_kernel || { as_root apt-get update -qq && download_kernel; }; }) ||
-		cannot_run "Debian's kernel and its headers could not be downloaded."
+		cannot_run "Debian's kernel ${RIG_KERNEL:+$RIG_KERNEL }and its headers could not be downloaded."
 	for deb in "$kernel"/debs/*.deb; do
 		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$kernel/root"
 	done
@@ -108,7 +114,7 @@ prepare_host() {
 	flock "$lock"
 
 	install_packages
-	kernel=$cache/kernel
+	kernel=$cache/kernel${RIG_KERNEL:+-$RIG_KERNEL}
 	[[ -f $kernel/version ]] || unpack_kernel
 	version=$(<"$kernel/version")
 	module=$kernel/simhca-$(cat "$rig"/simhca/* | sha256sum | cut -c-16).ko
