@@ -76,7 +76,7 @@ static struct ibv_path_data path_data(const struct record *path)
 			.tclass = number(path, "tclass"),
 			.reversible_numpath = REVERSIBLE | 1,
 			.qosclass_sl = htobe16(number(path, "sl")),
-			.mtu = EXACTLY | (IBV_MTU_256 + __builtin_ctzl(number(path, "mtu") / 256)),
+			.mtu = EXACTLY | mtu(path),
 			.rate = EXACTLY | rate(path),
 			.packetlifetime = EXACTLY | number(path, "life"),
 		},

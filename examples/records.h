@@ -61,6 +61,17 @@ static inline enum ibv_rate rate(const struct record *path)
 	errx(1, "this rdma-core knows no rate of %d Mb/s", mbps);
 }
 
+/* Returns the PathRecord's code for a path's MTU. The last two are Omni-Path's. */
+static inline uint8_t mtu(const struct record *path)
+{
+	static const unsigned long bytes[] = { 256, 512, 1024, 2048, 4096, 8192, 10240 };
+
+	for (size_t i = 0; i < sizeof(bytes) / sizeof(*bytes); i++)
+		if (bytes[i] == number(path, "mtu"))
+			return IBV_MTU_256 + i;
+	errx(1, "no MTU is %s bytes", field(path, "mtu"));
+}
+
 /* Reports whether a path ends at the endpoint of an address or service record. */
 static inline bool leads_to(const struct record *path, const struct record *endpoint)
 {

@@ -101,10 +101,28 @@ func TestMalformed(t *testing.T) {
 }
 
 func TestRateCodes(t *testing.T) {
-	for code, want := range map[byte]string{0: "0", 2: "2.5", 7: "40", 12: "56", 17: "200", 21: "400", 23: "800", 63: "0"} {
+	for code, want := range map[byte]string{0: "0", 2: "2.5", 7: "40", 12: "56", 17: "200", 21: "400", 23: "800", 25: "1600", 63: "0"} {
 		r := Record{offRate: exactly | code}
 		if got := r.Path().Rate.String(); got != want {
 			t.Errorf("code %d is %s Gb/s, not %s", code, got, want)
+		}
+	}
+}
+
+func TestMTUCodes(t *testing.T) {
+	for code, want := range map[byte]hw.MTU{0: 0, 1: 256, 5: 4096, 6: 8192, 7: 10240, 8: 0} {
+		r := Record{offMTU: exactly | code}
+		if got := r.Path().MTU; got != want {
+			t.Errorf("code %d is %d bytes, not %d", code, got, want)
+		}
+	}
+}
+
+func TestEveryCodeIsEncodedAsItCame(t *testing.T) {
+	for code := range byte(selectedValue + 1) {
+		r := Record{offMTU: exactly | code, offRate: exactly | code}
+		if again := NewRecord(r.Path()); again[offMTU] != r[offMTU] || again[offRate] != r[offRate] {
+			t.Errorf("code %d came back as the MTU %#x and the rate %#x", code, again[offMTU], again[offRate])
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package mad
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -50,8 +51,8 @@ func NewRecord(p hw.Path) Record {
 	r[offTrafficClass] = p.TrafficClass
 	r[offPathCount] = reversible
 	r[offSL] = p.SL & slMask
-	r[offMTU] = exactly | codeOf(mtus, p.MTU)
-	r[offRate] = exactly | codeOf(rates, p.Rate)
+	r[offMTU] = exactly | cmp.Or(codeOf(mtus, p.MTU), p.MTUCode&selectedValue)
+	r[offRate] = exactly | cmp.Or(codeOf(rates, p.Rate), p.RateCode&selectedValue)
 	r[offLifetime] = exactly | p.Lifetime&selectedValue
 	return r
 }
@@ -59,10 +60,10 @@ func NewRecord(p hw.Path) Record {
 // SetServiceID names the service that the path was asked for, as the SA does in its answers.
 func (r *Record) SetServiceID(id uint64) { binary.BigEndian.PutUint64(r[offServiceID:], id) }
 
-// Path decodes the record. An MTU or rate with an unknown code is zero.
+// Path decodes the record. An MTU or rate with an unknown code is zero, and its code is kept.
 func (r *Record) Path() hw.Path {
 	flowAndHop := binary.BigEndian.Uint32(r[offFlowAndHop:])
-	return hw.Path{
+	p := hw.Path{
 		DGID:         hw.GID(r[offDGID:]),
 		SGID:         hw.GID(r[offSGID:]),
 		DLID:         hw.LID(binary.BigEndian.Uint16(r[offDLID:])),
@@ -72,20 +73,21 @@ func (r *Record) Path() hw.Path {
 		HopLimit:     uint8(flowAndHop),
 		TrafficClass: r[offTrafficClass],
 		SL:           r[offSL] & slMask,
-		MTU:          valueOf(mtus, r[offMTU]&selectedValue),
-		Rate:         valueOf(rates, r[offRate]&selectedValue),
 		Lifetime:     r[offLifetime] & selectedValue,
 	}
+	p.MTU, p.MTUCode = valueOf(mtus, r[offMTU]&selectedValue)
+	p.Rate, p.RateCode = valueOf(rates, r[offRate]&selectedValue)
+	return p
 }
 
-// Values by their codes, which are those of libibverbs' ibv_mtu and ibv_rate.
+// Values by their codes, which are those of libibverbs' ibv_mtu and ibv_rate. MTUs 6 and 7 are Omni-Path's.
 var (
-	mtus  = []hw.MTU{1: 256, 2: 512, 3: 1024, 4: 2048, 5: 4096}
+	mtus  = []hw.MTU{1: 256, 2: 512, 3: 1024, 4: 2048, 5: 4096, 6: 8192, 7: 10240}
 	rates = []hw.Rate{
 		2: 2_500, 3: 10_000, 4: 30_000, 5: 5_000, 6: 20_000, 7: 40_000, 8: 60_000, 9: 80_000,
 		10: 120_000, 11: 14_000, 12: 56_000, 13: 112_000, 14: 168_000, 15: 25_000, 16: 100_000,
 		17: 200_000, 18: 300_000, 19: 28_000, 20: 50_000, 21: 400_000, 22: 600_000, 23: 800_000,
-		24: 1_200_000,
+		24: 1_200_000, 25: 1_600_000,
 	}
 )
 
@@ -93,9 +95,9 @@ func codeOf[T comparable](values []T, value T) uint8 {
 	return uint8(max(slices.Index(values, value), 0))
 }
 
-func valueOf[T comparable](values []T, code uint8) (value T) {
-	if int(code) < len(values) {
-		value = values[code]
+func valueOf[T comparable](values []T, code uint8) (value T, unknownCode uint8) {
+	if int(code) < len(values) && values[code] != value {
+		return values[code], 0
 	}
-	return value
+	return value, code
 }
