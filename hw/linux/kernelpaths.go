@@ -42,6 +42,7 @@ type KernelPaths struct {
 	source   PathSource
 	cancel   context.CancelFunc
 	done     chan struct{}
+	err      error // set before done is closed
 	answered atomic.Uint64
 	declined tally
 }
@@ -57,16 +58,32 @@ type kernelConn interface {
 // ListenKernelPaths answers from source until Close. Without CAP_NET_ADMIN, its
 // error wraps os.ErrPermission.
 func ListenKernelPaths(source PathSource) (*KernelPaths, error) {
-	conn, err := netlink.Dial(unix.NETLINK_RDMA, &netlink.Config{Groups: lsGroups})
+	conn, err := netlink.Dial(unix.NETLINK_RDMA, nil)
 	if errors.Is(err, unix.EPROTONOSUPPORT) {
 		return nil, fmt.Errorf("listening for the kernel's path queries: %w; load its RDMA core with `modprobe ib_core`", err)
 	}
 	if err != nil {
+		return nil, fmt.Errorf("listening for the kernel's path queries: %w", err)
+	}
+	if err := joinIfHeeded(conn); err != nil {
+		_ = conn.Close()
 		return nil, needsCapability(fmt.Errorf("listening for the kernel's path queries: %w", err), "CAP_NET_ADMIN")
 	}
 	// A smaller buffer only sends more of a burst to the SA.
 	_ = conn.SetReadBuffer(receiveBuffer)
 	return serveKernelPaths(conn, source), nil
+}
+
+// joinIfHeeded first tries a reply, to a query that nobody asked. Linux 6.12 lets anybody
+// listen, and then holds each query for 2 s for a reply that it would not accept.
+func joinIfHeeded(conn *netlink.Conn) error {
+	trial := refusalOf(netlink.Header{Type: lsResolvePath})
+	trial.Header.Flags |= netlink.Acknowledge
+	// Other network namespaces get no queries, and refuse every reply as invalid.
+	if _, err := conn.Execute(trial); errors.Is(err, unix.EPERM) {
+		return err
+	}
+	return conn.JoinGroup(lsGroup)
 }
 
 func serveKernelPaths(conn kernelConn, source PathSource) *KernelPaths {
@@ -86,6 +103,12 @@ func (k *KernelPaths) Close() error {
 	return nil
 }
 
+// Wait returns nil after Close, or else why the listening has ended by itself.
+func (k *KernelPaths) Wait() error {
+	<-k.done
+	return k.err
+}
+
 // Stats returns the counts so far.
 func (k *KernelPaths) Stats() KernelPathStats {
 	return KernelPathStats{Answered: k.answered.Load(), Declined: k.declined.snapshot()}
@@ -101,6 +124,10 @@ func (k *KernelPaths) serve(ctx context.Context) {
 	lookups.SetLimit(maxKernelQueries)
 	for ctx.Err() == nil {
 		requests, err := k.conn.Receive()
+		if errors.Is(err, unix.EPERM) {
+			k.err = needsCapability(fmt.Errorf("the kernel refuses our replies: %w", err), "CAP_NET_ADMIN")
+			break
+		}
 		if err != nil && ctx.Err() == nil {
 			// The buffer overflowed. The kernel gives up on what was lost, and asks the SA.
 			k.declined.count(declineBusy)
@@ -135,8 +162,7 @@ func (k *KernelPaths) answer(ctx context.Context, request netlink.Header, q kern
 	defer cancel()
 	path, ok := k.source(ctx, q.PathQuery)
 	exact := path.SGID == q.SGID && path.DGID == q.DGID && path.PKey.Partition() == q.PKey.Partition()
-	// A path whose MTU or rate had a code that we do not know cannot be encoded again.
-	if !ok || !exact || path.MTU == 0 || path.Rate == 0 {
+	if !ok || !exact || path.MTU == 0 && path.MTUCode == 0 || path.Rate == 0 && path.RateCode == 0 {
 		k.decline(request, declineUnconfirmed)
 		return
 	}

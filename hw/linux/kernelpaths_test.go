@@ -3,16 +3,21 @@ package linux
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"os"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/hw/internal/mad"
 )
 
 var (
@@ -77,17 +82,24 @@ func TestKernelQueries(t *testing.T) {
 // A fakeKernel is the far end of an RDMA netlink socket.
 type fakeKernel struct {
 	requests, replies chan netlink.Message
+	errs              chan error
 	expired           chan struct{}
+	closed            atomic.Bool
 }
 
 func newFakeKernel() *fakeKernel {
-	return &fakeKernel{make(chan netlink.Message), make(chan netlink.Message, 2*maxKernelQueries), make(chan struct{})}
+	return &fakeKernel{
+		requests: make(chan netlink.Message), replies: make(chan netlink.Message, 2*maxKernelQueries),
+		errs: make(chan error), expired: make(chan struct{}),
+	}
 }
 
 func (k *fakeKernel) Receive() ([]netlink.Message, error) {
 	select {
 	case m := <-k.requests:
 		return []netlink.Message{m}, nil
+	case err := <-k.errs:
+		return nil, err
 	case <-k.expired:
 		return nil, os.ErrDeadlineExceeded
 	}
@@ -95,7 +107,7 @@ func (k *fakeKernel) Receive() ([]netlink.Message, error) {
 
 func (k *fakeKernel) Send(m netlink.Message) (netlink.Message, error) { k.replies <- m; return m, nil }
 func (k *fakeKernel) SetReadDeadline(time.Time) error                 { close(k.expired); return nil }
-func (k *fakeKernel) Close() error                                    { return nil }
+func (k *fakeKernel) Close() error                                    { k.closed.Store(true); return nil }
 
 func (k *fakeKernel) ask(sequence uint32, body []byte) {
 	k.requests <- netlink.Message{Header: netlink.Header{Type: lsResolvePath, Flags: netlink.Request, Sequence: sequence}, Data: body}
@@ -118,13 +130,45 @@ func TestGoldenAnswer(t *testing.T) {
 	same(t, "answered", k.Stats().Answered, 1)
 }
 
+func TestARateFromTheFutureReachesTheKernel(t *testing.T) {
+	const offRate = 4 + 8 + 55
+	fromSA := mad.NewRecord(confirmed)
+	fromSA[55] = 0x80 | 40
+	kernel := newFakeKernel()
+	k := serveKernelPaths(kernel, func(context.Context, hw.PathQuery) (hw.Path, bool) { return fromSA.Path(), true })
+	defer k.Close()
+	kernel.ask(1, lsQuery(lsUseAll))
+	if reply := <-kernel.replies; len(reply.Data) <= offRate || reply.Data[offRate] != fromSA[55] {
+		t.Errorf("the reply is %+v", reply)
+	}
+}
+
+func TestAListenerThatMayNotReplyLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		kernel := newFakeKernel()
+		k := serveKernelPaths(kernel, func(context.Context, hw.PathQuery) (hw.Path, bool) { return confirmed, true })
+		defer k.Close()
+		kernel.errs <- unix.ENOBUFS
+		kernel.ask(1, lsQuery(lsUseAll))
+		<-kernel.replies
+		kernel.errs <- &netlink.OpError{Op: "receive", Err: unix.EPERM}
+		synctest.Wait()
+		if !kernel.closed.Load() {
+			t.Fatal("it still listens, so the kernel holds every query for 2 s")
+		}
+		if err := k.Wait(); !errors.Is(err, os.ErrPermission) || !strings.Contains(err.Error(), "CAP_NET_ADMIN") {
+			t.Errorf("Wait: %v", err)
+		}
+	})
+}
+
 func TestOnlyTheExactPathIsGiven(t *testing.T) {
 	for name, spoil := range map[string]func(*hw.Path) bool{
 		"unconfirmed":       func(*hw.Path) bool { return false },
 		"a sibling port":    func(p *hw.Path) bool { p.DGID[15]++; return true },
 		"another source":    func(p *hw.Path) bool { p.SGID[15]++; return true },
 		"another partition": func(p *hw.Path) bool { p.PKey++; return true },
-		"an unknown rate":   func(p *hw.Path) bool { p.Rate = 0; return true },
+		"no rate":           func(p *hw.Path) bool { p.Rate = 0; return true },
 	} {
 		path, kernel := confirmed, newFakeKernel()
 		ok := spoil(&path)

@@ -12,8 +12,8 @@ import (
 
 // The "local service" of rdma_netlink.h.
 const (
-	lsGroups      = 1 << (3 - 1) // RDMA_NL_GROUP_LS
-	lsResolvePath = 4 << 10      // RDMA_NL_LS, RDMA_NL_LS_OP_RESOLVE
+	lsGroup       = 3       // RDMA_NL_GROUP_LS
+	lsResolvePath = 4 << 10 // RDMA_NL_LS, RDMA_NL_LS_OP_RESOLVE
 	lsFlagError   = 0x0100
 
 	lsDeviceNameLen = 64

@@ -87,7 +87,9 @@ func (d *Daemon) openKernelPaths(old *Daemon) (err error) {
 	case old.kernelPaths != nil && old.fabric == d.fabric:
 		d.kernelPaths = old.kernelPaths
 	default:
-		d.kernelPaths, err = linux.ListenKernelPaths(d.Engine().ConfirmedPath)
+		if d.kernelPaths, err = linux.ListenKernelPaths(d.Engine().ConfirmedPath); err == nil {
+			go func() { warnOf(d.cfg.Log, "kernel_paths is off until a restart", d.kernelPaths.Wait()) }()
+		}
 	}
 	return err
 }
