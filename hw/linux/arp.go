@@ -3,6 +3,7 @@ package linux
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/mdlayher/socket"
@@ -12,10 +13,9 @@ import (
 )
 
 const (
-	// On a raw packet socket, a frame starts with a hardware address (the
-	// destination, or zeros on receipt), the EtherType and two reserved bytes.
+	// A frame for a raw packet socket starts with the destination's hardware address,
+	// the EtherType and two reserved bytes.
 	frameHeaderLen = hw.AddrLen + 4
-	maxFrameLen    = frameHeaderLen + hw.MaxARPLen
 
 	// receiveBuffer holds the burst of a few thousand nodes that speak at once.
 	// Without CAP_NET_ADMIN, the kernel cuts it to net.core.rmem_max.
@@ -24,37 +24,47 @@ const (
 
 // An arpSocket carries the ARP of one interface, and keeps it in a group.
 type arpSocket struct {
-	rawSocket
-	id hw.InterfaceID
+	listener, multicast rawSocket
+	id                  hw.InterfaceID
 	// unicast is apart, since IPoIB holds on to the packets for a port that has no path.
 	// They stay charged to their socket, and in the end it takes no more.
 	unicast atomic.Pointer[rawSocket]
 	clogged atomic.Bool
 }
 
-func openARP(id hw.InterfaceID, group hw.Addr) (*arpSocket, error) {
-	// With no protocol, the socket hears nothing until it is bound.
-	raw, err := openRaw(unix.AF_PACKET, 0, func(conn *socket.Conn) error {
-		return errors.Join(
-			conn.SetReadBuffer(receiveBuffer),
-			conn.Bind(arpEndpoint(id)),
-			join(conn, id, group),
-		)
-	})
-	if err != nil {
+func openARP(id hw.InterfaceID, group hw.Addr) (s *arpSocket, err error) {
+	s = &arpSocket{id: id}
+	if s.listener, err = listenARP(id); err != nil {
 		return nil, err
 	}
-	s := &arpSocket{rawSocket: raw, id: id}
-	if err := s.renewUnicast(); err != nil {
-		raw.close()
+	if err = join(s.listener.conn, id, group); err != nil {
+		s.listener.close()
+		return nil, fmt.Errorf("joining the extended group: %w", err)
+	}
+	if s.multicast, err = openSender(); err != nil {
+		s.listener.close()
+		return nil, err
+	}
+	if err = s.renewUnicast(); err != nil {
+		s.listener.close()
+		s.multicast.close()
 		return nil, err
 	}
 	return s, nil
 }
 
+// listenARP has the kernel cut off the link header, whose length is the driver's
+// choice: Omni-Path's gives unicast another than multicast.
+func listenARP(id hw.InterfaceID) (rawSocket, error) {
+	// With no protocol, the socket hears nothing until it is bound.
+	return openSocket(unix.AF_PACKET, unix.SOCK_DGRAM, 0, func(conn *socket.Conn) error {
+		return errors.Join(conn.SetReadBuffer(receiveBuffer), conn.Bind(arpEndpoint(id)))
+	})
+}
+
 // renewUnicast is not for senders to call, whose threads may be in another network namespace.
 func (s *arpSocket) renewUnicast() error {
-	fresh, err := openRaw(unix.AF_PACKET, 0, func(*socket.Conn) error { return nil })
+	fresh, err := openSender()
 	if err != nil {
 		return err
 	}
@@ -86,7 +96,7 @@ func membership(id hw.InterfaceID, group hw.Addr) []byte {
 // bound turns false for good when the interface leaves the network namespace,
 // even if it comes back with the same index.
 func (s *arpSocket) bound() bool {
-	name, _ := s.conn.Getsockname()
+	name, _ := s.listener.conn.Getsockname()
 	local, ok := name.(*unix.SockaddrLinklayer)
 	return ok && local.Ifindex == int(s.id)
 }
@@ -97,7 +107,7 @@ func (s *arpSocket) send(to hw.Addr, arp []byte) error {
 	binary.BigEndian.PutUint16(frame[hw.AddrLen:], unix.ETH_P_ARP)
 	copy(frame[frameHeaderLen:], arp)
 	if to.IsMulticast() {
-		return s.sendTo(frame, arpEndpoint(s.id))
+		return s.multicast.sendTo(frame, arpEndpoint(s.id))
 	}
 	err := s.unicast.Load().sendTo(frame, arpEndpoint(s.id))
 	if errors.Is(err, unix.EAGAIN) {
@@ -107,20 +117,21 @@ func (s *arpSocket) send(to hw.Addr, arp []byte) error {
 }
 
 func (s *arpSocket) close() {
-	s.rawSocket.close()
+	s.listener.close()
+	s.multicast.close()
 	s.unicast.Load().close()
 }
 
 // read delivers packets until the socket is closed.
 func (s *arpSocket) read(drops tally, deliver func(hw.Packet)) {
-	buffer := make([]byte, maxFrameLen)
+	buffer := make([]byte, hw.MaxARPLen)
 	for {
-		d, ok := s.receive(buffer, nil)
+		d, ok := s.listener.receive(buffer, nil)
 		if !ok {
 			return
 		}
-		if delivery, ok := deliveryOf(d.from); ok && !d.truncated && len(d.data) >= frameHeaderLen {
-			deliver(hw.Packet{Interface: s.id, Delivery: delivery, ARP: d.data[frameHeaderLen:]})
+		if delivery, ok := deliveryOf(d.from); ok && !d.truncated {
+			deliver(hw.Packet{Interface: s.id, Delivery: delivery, ARP: d.data})
 		} else {
 			drops.count(dropBadFrame)
 		}
@@ -143,7 +154,7 @@ func deliveryOf(from unix.Sockaddr) (hw.Delivery, bool) {
 
 // takeOverflows returns how many packets found the buffer full since the last call.
 func (s *arpSocket) takeOverflows() uint64 {
-	stats, err := s.conn.GetsockoptTpacketStats(unix.SOL_PACKET, unix.PACKET_STATISTICS)
+	stats, err := s.listener.conn.GetsockoptTpacketStats(unix.SOL_PACKET, unix.PACKET_STATISTICS)
 	if err != nil {
 		return 0
 	}

@@ -14,7 +14,7 @@ import (
 // CheckRawAccess reports whether this process may send and receive ARP. If not,
 // the error says how to grant it.
 func CheckRawAccess() error {
-	s, err := openRaw(unix.AF_PACKET, 0, func(*socket.Conn) error { return nil })
+	s, err := openSender()
 	if err == nil {
 		s.close()
 	}
@@ -37,7 +37,16 @@ type rawSocket struct {
 }
 
 func openRaw(family, protocol int, configure func(*socket.Conn) error) (rawSocket, error) {
-	conn, err := socket.Socket(family, unix.SOCK_RAW, protocol, "raw", nil)
+	return openSocket(family, unix.SOCK_RAW, protocol, configure)
+}
+
+// openSender opens a packet socket that hears nothing.
+func openSender() (rawSocket, error) {
+	return openRaw(unix.AF_PACKET, 0, func(*socket.Conn) error { return nil })
+}
+
+func openSocket(family, kind, protocol int, configure func(*socket.Conn) error) (rawSocket, error) {
+	conn, err := socket.Socket(family, kind, protocol, "raw", nil)
 	if err != nil {
 		return rawSocket{}, needsCapability(fmt.Errorf("opening a raw socket: %w", err), "CAP_NET_RAW")
 	}

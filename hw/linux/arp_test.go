@@ -1,0 +1,41 @@
+package linux
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// Loopback stands in for Omni-Path, as a driver whose link header is not IPoIB's 24 bytes.
+func TestARPIsFoundBehindAnyLinkHeader(t *testing.T) {
+	lo, err := net.InterfaceByName("lo")
+	if err != nil || lo.Flags&net.FlagUp == 0 {
+		t.Skip("needs loopback")
+	}
+	s := &arpSocket{id: hw.InterfaceID(lo.Index)}
+	if s.listener, err = listenARP(s.id); errors.Is(err, os.ErrPermission) {
+		t.Skip("needs CAP_NET_RAW")
+	}
+	sender, errSender := openSender()
+	if err := errors.Join(err, errSender); err != nil {
+		t.Fatal(err)
+	}
+	defer sender.close()
+
+	arp := bytes.Repeat([]byte("an ARP. "), 7)
+	same(t, "sending", sender.sendTo(append(unhex("000000000000 000000000000 0806"), arp...), arpEndpoint(s.id)), nil)
+	var got []byte
+	stop := time.AfterFunc(time.Minute, s.listener.close)
+	s.read(newTally(dropBadFrame), func(p hw.Packet) {
+		if stop.Stop() {
+			got = bytes.Clone(p.ARP)
+			s.listener.close()
+		}
+	})
+	same(t, "the packet", string(got), string(arp))
+}
