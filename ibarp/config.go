@@ -33,7 +33,8 @@ const (
 type Config struct {
 	// Name is the name that this node advertises: see ValidName.
 	Name string
-	// GUID is this node's IPoIB GUID. Zero takes its lowest port GUID.
+	// GUID is this node's IPoIB GUID. Zero takes its lowest port GUID, a virtual
+	// function's only if it has no other.
 	GUID  hw.GUID
 	Paths PathMode
 	// Refresh is the longest that an endpoint or a path is used without a check.

@@ -164,15 +164,25 @@ func (n *Node) describe() (changes []Change) {
 // chooseGUID gives the node its GUID, if it can have one yet, and a new incarnation.
 func (n *Node) chooseGUID() {
 	n.GUID, n.Incarnation = n.configuredGUID, wire.Incarnation(rand.Uint64()|1)
-	for _, l := range n.Links {
-		// A child's port GUID is its parent's, and the parent may be in another container.
-		if port := l.Addr.GID.GUID(); n.configuredGUID == 0 && !l.Child && (n.GUID == 0 || port < n.GUID) {
-			n.GUID = port
+	// A virtual function may be waiting for a guest, so it counts only if there is nothing else.
+	for _, virtual := range []bool{false, true} {
+		if n.GUID == 0 {
+			n.GUID = n.lowestPort(virtual)
 		}
 	}
 	if n.GUID == 0 && len(n.Links) > 0 {
 		n.warnOnce(NoGUID, nil)
 	}
+}
+
+func (n *Node) lowestPort(virtual bool) (lowest hw.GUID) {
+	for _, l := range n.Links {
+		// A child's port GUID is its parent's, and the parent may be in another container.
+		if port := l.Addr.GID.GUID(); port != 0 && !l.Child && l.Port.Virtual == virtual && (lowest == 0 || port < lowest) {
+			lowest = port
+		}
+	}
+	return lowest
 }
 
 // advert returns the Advert of a link's partition, a new one if the record has changed.

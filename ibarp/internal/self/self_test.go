@@ -201,3 +201,24 @@ func TestServices(t *testing.T) {
 		}
 	}
 }
+
+func TestTheGUIDIsAPortsThatStaysWithTheHost(t *testing.T) {
+	port := func(n int, guid hw.GUID, virtual bool) hw.Interface {
+		i := iface(n, hw.DefaultPKey, "10.0.0.1/24")
+		i.Addr.GID, i.Port.Virtual = hw.NewGID(hw.DefaultPrefix, guid), virtual
+		return i
+	}
+	for name, test := range map[string]struct {
+		interfaces []hw.Interface
+		want       hw.GUID
+	}{
+		"adapters":                    {[]hw.Interface{port(0, 8, false), port(1, 7, false)}, 7},
+		"functions that await guests": {[]hw.Interface{port(0, 1, true), port(1, 7, false), port(2, 2, true)}, 7},
+		"a function with no GUID yet": {[]hw.Interface{port(0, 7, false), port(1, 0, false)}, 7},
+		"a guest":                     {[]hw.Interface{port(0, 2, true), port(1, 1, true)}, 1},
+	} {
+		if got := nodeWith(test.interfaces...).GUID; got != test.want {
+			t.Errorf("%s: got %v, want %v", name, got, test.want)
+		}
+	}
+}
