@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
+	"sync"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/linux"
@@ -20,9 +20,12 @@ type fabric struct {
 	engine   *ibarp.Engine
 	hardware *linux.Host
 	cluster  *simcluster.Cluster
+	stop     func()
+
+	mu  sync.Mutex
+	cfg Config
 	// defaultName is the node's name where the Corefile gives none.
 	defaultName string
-	stop        func()
 }
 
 func realFabric(cfg Config) (*fabric, error) {
@@ -30,29 +33,19 @@ func realFabric(cfg Config) (*fabric, error) {
 	if err != nil {
 		return nil, err
 	}
-	hostname, _ := os.Hostname() // none is as good as an unusable one
-	f := &fabric{hardware: host, defaultName: nodeName(hostname)}
-	if f.defaultName == "" && cfg.Engine.Name == "" {
-		cfg.Log.Warn(fmt.Sprintf("the host name %q cannot name this node, so peers find it only by IP or GUID: set `name`", hostname))
-	}
-	stopEngine := f.startEngine(host, cfg)
+	f, hostname := &fabric{hardware: host, cfg: cfg}, hostName()
+	f.takeName(hostname)
+	stopEngine := f.startEngine(host)
+	stopNaming := spawn(func(ctx context.Context) { followHostName(ctx, hostname, hostName, f.rename) })
 	if errors.Is(f.engine.Ready(), ibarp.ErrNoInterface) {
 		cfg.Log.Warn(noInterfaceAdvice(cfg.Interfaces))
 	}
 	f.stop = func() {
+		stopNaming()
 		stopEngine()
 		warnOf(cfg.Log, "closing the IPoIB sockets", host.Close())
 	}
 	return f, nil
-}
-
-// nodeName returns a host name's first label, or "" if that cannot name a node.
-func nodeName(hostname string) string {
-	name, _, _ := strings.Cut(strings.ToLower(hostname), ".")
-	if !ibarp.ValidName(name) || name == "localhost" {
-		return ""
-	}
-	return name
 }
 
 func simulatedFabric(cfg Config) (*fabric, error) {
@@ -65,8 +58,8 @@ func simulatedFabric(cfg Config) (*fabric, error) {
 	<-cluster.Started()
 
 	self := cluster.Node(1)
-	f := &fabric{cluster: cluster, defaultName: self.Name}
-	stopEngine := f.startEngine(self.Host, cfg)
+	f := &fabric{cluster: cluster, cfg: cfg, defaultName: self.Name}
+	stopEngine := f.startEngine(self.Host)
 	f.stop = func() {
 		stopEngine()
 		stopPeers()
@@ -75,22 +68,43 @@ func simulatedFabric(cfg Config) (*fabric, error) {
 }
 
 // startEngine returns once the engine knows the host's interfaces.
-func (f *fabric) startEngine(host hw.Host, cfg Config) (stop func()) {
-	f.engine = ibarp.New(persistentHost{host, cfg.Log}, f.engineConfig(cfg))
-	stop = spawn(func(ctx context.Context) { warnOf(cfg.Log, "running the engine", f.engine.Run(ctx)) })
+func (f *fabric) startEngine(host hw.Host) (stop func()) {
+	log := f.cfg.Log
+	f.engine = ibarp.New(persistentHost{host, log}, f.engineConfig())
+	stop = spawn(func(ctx context.Context) { warnOf(log, "running the engine", f.engine.Run(ctx)) })
 	<-f.engine.Started()
 	return stop
 }
 
-func (f *fabric) engineConfig(cfg Config) ibarp.Config {
-	cfg.Engine.Name = cmp.Or(cfg.Engine.Name, f.defaultName)
-	cfg.Engine.Log = cfg.Log
-	return cfg.Engine
+func (f *fabric) engineConfig() ibarp.Config {
+	cfg := f.cfg.Engine
+	cfg.Name, cfg.Log = cmp.Or(cfg.Name, f.defaultName), f.cfg.Log
+	return cfg
+}
+
+func (f *fabric) takeName(hostname string) {
+	if f.defaultName = nodeName(hostname); f.engineConfig().Name == "" {
+		f.cfg.Log.Warn(fmt.Sprintf("the host name %q cannot name this node, so until it changes peers find it only by IP or GUID: set `name`", hostname))
+	}
+}
+
+func (f *fabric) rename(hostname string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	before := f.engineConfig().Name
+	f.takeName(hostname)
+	if cfg := f.engineConfig(); cfg.Name != before {
+		f.cfg.Log.Info("the host name has changed", "name", cfg.Name)
+		f.engine.Reconfigure(cfg)
+	}
 }
 
 // configure applies options, and keeps the cache.
 func (f *fabric) configure(cfg Config) {
-	f.engine.Reconfigure(f.engineConfig(cfg))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.cfg = cfg
+	f.engine.Reconfigure(f.engineConfig())
 	if f.hardware != nil {
 		warnOf(cfg.Log, "choosing interfaces", f.hardware.SetPatterns(cfg.Interfaces))
 	}

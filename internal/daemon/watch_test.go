@@ -46,10 +46,10 @@ func TestFailedWatchIsStartedAgain(t *testing.T) {
 					return h
 				}
 				addHost("10.0.0.2/24")
-				var f fabric
 				var log logtest.Buffer
 				host := failingHost{addHost("10.0.0.1/24"), time.Now().Add(after), time.Now().Add(after + time.Minute)}
-				defer f.startEngine(host, Config{Log: slog.New(slog.NewTextHandler(&log, nil))})()
+				f := fabric{cfg: Config{Log: slog.New(slog.NewTextHandler(&log, nil))}}
+				defer f.startEngine(host)()
 				lookup := func() error {
 					return f.engine.Lookup(t.Context(), &ibarp.Query{Target: ibarp.Target{IP: netip.MustParseAddr("10.0.0.2")}}, new(ibarp.Node))
 				}
