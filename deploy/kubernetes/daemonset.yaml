@@ -48,6 +48,8 @@ spec:
       nodeSelector:
         # Your label for InfiniBand nodes. This one is Node Feature Discovery's.
         feature.node.kubernetes.io/rdma.available: "true"
+        # With NVIDIA's network operator, this takes the pod away while the drivers are reloaded.
+        # network.nvidia.com/operator.mofed.wait: "false"
       tolerations:
         - operator: Exists
       containers:

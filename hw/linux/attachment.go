@@ -71,12 +71,7 @@ func (h *Host) post(s sentinel) (stop context.CancelFunc) {
 		return func() {}
 	}
 	ctx, stop := context.WithCancel(h.closing)
-	alarm := func() {
-		h.mu.Lock()
-		h.reregistrations[s.port]++
-		h.mu.Unlock()
-		h.lookAgain()
-	}
+	alarm := func() { h.noteReregistration(s.port) }
 	blind := func(err error) {
 		h.warnedBlind.Do(func() {
 			h.log.Warn("cannot see SM restarts, so paths are rechecked by their age alone", "port", s.port, "error", err)

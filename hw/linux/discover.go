@@ -57,35 +57,48 @@ func (p patterns) match(name string) bool {
 	})
 }
 
-// describe joins the chosen interfaces with their ports. One whose port cannot
-// be read is described as down, and has an entry in troubles.
+// choose returns the interfaces to serve, in order.
+func (p patterns) choose(devs []netdev) []netdev {
+	chosen := slices.DeleteFunc(foldBonds(devs), func(dev netdev) bool { return !p.match(dev.name) })
+	slices.SortFunc(chosen, func(a, b netdev) int { return int(a.id - b.id) })
+	return chosen
+}
+
+// describe joins the chosen interfaces with their ports, and waits for those to be read.
+// One whose port cannot be is described as down, and has an entry in troubles.
 func describe(t tree, devs []netdev, chosen patterns) (interfaces []hw.Interface, troubles map[hw.InterfaceID]error) {
 	troubles = make(map[hw.InterfaceID]error)
-	ports := portReader{tree: t, ids: t.portIDs(), seen: make(map[hw.GUID]hw.Port)}
-	for _, dev := range foldBonds(devs) {
-		if !chosen.match(dev.name) {
-			continue
+	// Each port is read once, so that its interfaces agree about it.
+	readings := make(map[hw.GUID]portReading)
+	for _, dev := range chosen.choose(devs) {
+		guid := dev.addr.GID.GUID()
+		reading, ok := readings[guid]
+		if !ok {
+			reading.port, reading.err = t.portWith(guid)
+			readings[guid] = reading
 		}
-		port, err := ports.read(dev.addr.GID.GUID())
-		if err != nil {
-			troubles[dev.id] = err
+		if reading.err != nil {
+			troubles[dev.id] = reading.err
 		}
-		interfaces = append(interfaces, hw.Interface{
-			ID:                 dev.id,
-			Name:               dev.name,
-			Addr:               dev.addr,
-			Broadcast:          dev.broadcast,
-			PKey:               hw.PKey(binary.BigEndian.Uint16(dev.broadcast.GID[4:])),
-			Port:               port,
-			Prefixes:           dev.prefixes,
-			Carrier:            dev.carrier,
-			Child:              dev.child,
-			AnswersForSiblings: t.answersForSiblings(dev.name),
-			Unanswered:         dev.unanswered,
-		})
+		interfaces = append(interfaces, t.interfaceOn(dev, reading.port))
 	}
-	slices.SortFunc(interfaces, func(a, b hw.Interface) int { return int(a.ID - b.ID) })
 	return interfaces, troubles
+}
+
+func (t tree) interfaceOn(dev netdev, port hw.Port) hw.Interface {
+	return hw.Interface{
+		ID:                 dev.id,
+		Name:               dev.name,
+		Addr:               dev.addr,
+		Broadcast:          dev.broadcast,
+		PKey:               hw.PKey(binary.BigEndian.Uint16(dev.broadcast.GID[4:])),
+		Port:               port,
+		Prefixes:           dev.prefixes,
+		Carrier:            dev.carrier,
+		Child:              dev.child,
+		AnswersForSiblings: t.answersForSiblings(dev.name),
+		Unanswered:         dev.unanswered,
+	}
 }
 
 // foldBonds leaves out the members of bonds, and gives each bond the traits of
@@ -100,30 +113,17 @@ func foldBonds(devs []netdev) []netdev {
 		if active >= 0 {
 			dev.broadcast, dev.child = devs[active].broadcast, devs[active].child
 			dev.carrier = dev.carrier && devs[active].carrier
+			dev.carrierChanges += devs[active].carrierChanges
 		}
 		folded = append(folded, dev)
 	}
 	return folded
 }
 
-// A portReader reads each port once, so that its interfaces agree about it.
-type portReader struct {
-	tree tree
-	ids  []hw.PortID
-	seen map[hw.GUID]hw.Port
-}
-
-func (r *portReader) read(guid hw.GUID) (hw.Port, error) {
-	if port, ok := r.seen[guid]; ok {
-		return port, nil
-	}
-	id, ok := r.tree.findPort(r.ids, guid)
+func (t tree) portWith(guid hw.GUID) (hw.Port, error) {
+	id, ok := t.findPort(t.portIDs(), guid)
 	if !ok {
 		return hw.Port{}, fmt.Errorf("no InfiniBand port under /%s has GUID %v", devicesDir, guid)
 	}
-	port, err := r.tree.port(id)
-	if err == nil {
-		r.seen[guid] = port
-	}
-	return port, err
+	return t.port(id)
 }

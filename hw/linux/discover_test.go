@@ -247,7 +247,7 @@ func TestPKeysAreValuesAndTheSAsIsAnIndex(t *testing.T) {
 
 	route, err := m.tree().saRoute(interfaces[0].Port.ID)
 	same(t, "error", err, nil)
-	same(t, "route", route, saRoute{lid: 0x13, sl: 2, pkeyIndex: 2})
+	same(t, "route", route, saRoute{lid: 0x13, sl: 2, pkeyIndex: 2, gid: hw.NewGID(hw.DefaultPrefix, saGUID)})
 }
 
 func TestARPIgnore(t *testing.T) {

@@ -40,11 +40,11 @@ type Host struct {
 	gate     sync.RWMutex
 	observer hw.Observer
 
-	mu              sync.RWMutex
-	chosen          patterns
-	attachments     map[hw.InterfaceID]*attachment
-	saPorts         map[hw.PortID]*saPort
-	reregistrations map[hw.PortID]uint32
+	mu          sync.RWMutex
+	chosen      patterns
+	attachments map[hw.InterfaceID]*attachment
+	saPorts     map[hw.PortID]*saPort
+	events      map[hw.PortID]portEvents
 }
 
 var _ hw.Host = (*Host)(nil)
@@ -60,23 +60,23 @@ func Open(cfg Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if interfaces, _ := describe(machineTree(), devs, chosen); len(interfaces) > 0 {
+	if devs = chosen.choose(devs); len(devs) > 0 {
 		if err := CheckRawAccess(); err != nil {
-			return nil, fmt.Errorf("%s: %w", interfaces[0].Name, err)
+			return nil, fmt.Errorf("%s: %w", devs[0].name, err)
 		}
 	}
 	if cfg.Log == nil {
 		cfg.Log = slog.New(slog.DiscardHandler)
 	}
 	h := &Host{
-		tree:            machineTree(),
-		log:             cfg.Log,
-		drops:           newTally(dropOverflow, dropBadFrame, dropBadAdvertisement, dropSendFailed),
-		changed:         make(chan struct{}, 1),
-		chosen:          chosen,
-		attachments:     make(map[hw.InterfaceID]*attachment),
-		saPorts:         make(map[hw.PortID]*saPort),
-		reregistrations: make(map[hw.PortID]uint32),
+		tree:        machineTree(),
+		log:         cfg.Log,
+		drops:       newTally(dropOverflow, dropBadFrame, dropBadAdvertisement, dropSendFailed),
+		changed:     make(chan struct{}, 1),
+		chosen:      chosen,
+		attachments: make(map[hw.InterfaceID]*attachment),
+		saPorts:     make(map[hw.PortID]*saPort),
+		events:      make(map[hw.PortID]portEvents),
 	}
 	h.closing, h.cancel = context.WithCancel(context.Background())
 	return h, nil
@@ -163,7 +163,11 @@ func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
 	if err != nil {
 		return hw.Path{}, err
 	}
-	return port.client.QueryPath(ctx, q)
+	path, err := port.client.QueryPath(ctx, q)
+	if errors.Is(err, hw.ErrSASilent) && !errors.Is(err, hw.ErrSADeclined) {
+		h.noteSATrouble(q.Port)
+	}
+	return path, err
 }
 
 func (h *Host) saPortOf(id hw.PortID) (*saPort, error) {
@@ -173,9 +177,27 @@ func (h *Host) saPortOf(id hw.PortID) (*saPort, error) {
 		return nil, fmt.Errorf("%w: %w", hw.ErrNoSAAccess, os.ErrClosed)
 	}
 	if h.saPorts[id] == nil {
-		h.saPorts[id] = newSAPort(h.tree, id)
+		h.saPorts[id] = newSAPort(h.tree, id, func() { h.noteSATrouble(id) })
 	}
 	return h.saPorts[id], nil
+}
+
+// noteSATrouble has the port read again, as it may have another SM.
+func (h *Host) noteSATrouble(id hw.PortID) {
+	h.mu.Lock()
+	events := h.events[id]
+	events.saTroubles++
+	h.events[id] = events
+	h.mu.Unlock()
+}
+
+func (h *Host) noteReregistration(id hw.PortID) {
+	h.mu.Lock()
+	events := h.events[id]
+	events.reregistrations++
+	h.events[id] = events
+	h.mu.Unlock()
+	h.lookAgain()
 }
 
 func (h *Host) lookAgain() {

@@ -19,6 +19,7 @@ type netdev struct {
 	name            string
 	addr, broadcast hw.Addr
 	carrier, child  bool
+	carrierChanges  uint32
 	noARP           bool
 	prefixes        []netip.Prefix
 	unanswered      []netip.Addr
@@ -132,6 +133,8 @@ func parseLink(body []byte) (netdev, bool) {
 			addr = attrs.Bytes()
 		case unix.IFLA_BROADCAST:
 			broadcast = attrs.Bytes()
+		case unix.IFLA_CARRIER_CHANGES:
+			dev.carrierChanges = attrs.Uint32()
 		case unix.IFLA_MASTER:
 			dev.master = hw.InterfaceID(attrs.Uint32())
 		case unix.IFLA_LINK:

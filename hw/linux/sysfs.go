@@ -84,7 +84,7 @@ func (t tree) port(id hw.PortID) (hw.Port, error) {
 	lmc, errLMC := number[uint8](t, dir, "lid_mask_count")
 	smLID, errSM := number[hw.LID](t, dir, "sm_lid")
 	if err := errors.Join(errState, errLID, errLMC, errSM); err != nil {
-		return hw.Port{ID: id}, fmt.Errorf("port %v: %w", id, err)
+		return hw.Port{ID: id, Virtual: t.isVirtual(id.Device)}, fmt.Errorf("port %v: %w", id, err)
 	}
 	// A port with no link has no rate to read.
 	gbps, _, _ := strings.Cut(t.text(dir, "rate"), " ")

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -24,6 +25,8 @@ const (
 	// Every SA listens on this queue pair, with this key.
 	saQPN  = 1
 	saQKey = 0x80010000
+	// saGUID is the SA's on every subnet, for packets that need a GRH.
+	saGUID = 0x0200000000000002
 )
 
 // Offsets within ib_user_mad_hdr, which precedes each MAD.
@@ -35,6 +38,8 @@ const (
 	offUMADQKey      = 24
 	offUMADLID       = 28
 	offUMADSL        = 30
+	offUMADHasGRH    = 32 // the index of our GID follows, and stays zero
+	offUMADGID       = 36
 	offUMADPKeyIndex = 56
 	umadHeaderLen    = 64
 )
@@ -51,12 +56,16 @@ type saRoute struct {
 	lid       hw.LID
 	sl        uint8
 	pkeyIndex uint16
+	gid       hw.GID
 }
 
 // A umad is a port's management datagram device, registered as a client of the SA.
 type umad struct {
-	file  *os.File
+	file  io.ReadWriteCloser
 	agent uint32
+	// needsGRH is found by trial, as sysfs does not show it. A GRH will not do for
+	// every port: the kernel drops an answer that lacks one if the query had one.
+	needsGRH bool
 }
 
 // CheckSAAccess reports whether this process may query the SA from a port. If
@@ -107,6 +116,15 @@ func registerAgent(file *os.File) (uint32, error) {
 }
 
 func (u *umad) send(to saRoute, datagram []byte) error {
+	err := u.write(to, u.needsGRH, datagram)
+	if errors.Is(err, unix.EINVAL) && !u.needsGRH {
+		err = u.write(to, true, datagram)
+		u.needsGRH = err == nil
+	}
+	return err
+}
+
+func (u *umad) write(to saRoute, withGRH bool, datagram []byte) error {
 	b := make([]byte, umadHeaderLen, umadHeaderLen+len(datagram))
 	binary.NativeEndian.PutUint32(b[offUMADAgent:], u.agent)
 	// The kernel passes an answer on only until this time is up. Retrying is the client's job.
@@ -116,6 +134,10 @@ func (u *umad) send(to saRoute, datagram []byte) error {
 	binary.BigEndian.PutUint16(b[offUMADLID:], uint16(to.lid))
 	b[offUMADSL] = to.sl
 	binary.NativeEndian.PutUint16(b[offUMADPKeyIndex:], to.pkeyIndex)
+	if withGRH {
+		b[offUMADHasGRH] = 1
+		copy(b[offUMADGID:], to.gid[:])
+	}
 	_, err := u.file.Write(append(b, datagram...))
 	return err
 }
@@ -148,5 +170,9 @@ func (t tree) saRoute(id hw.PortID) (saRoute, error) {
 	}
 	// The SA lives in the default partition. Failing that, the kernel tries the first entry too.
 	index, _ := t.pkeyIndex(id, hw.DefaultPKey)
-	return saRoute{lid: lid, sl: sl, pkeyIndex: index}, nil
+	own, err := hw.ParseGID(t.text(portDir(id), "gids", "0"))
+	if err != nil {
+		return saRoute{}, fmt.Errorf("port %v: %w", id, err)
+	}
+	return saRoute{lid: lid, sl: sl, pkeyIndex: index, gid: hw.NewGID(own.Prefix(), saGUID)}, nil
 }

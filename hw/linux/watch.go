@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// idlePoll finds what has no event: a new SM LID, GID, route or sysctl.
+	// idlePoll finds what has no event: a new route or sysctl. It reads no port.
 	idlePoll = time.Second
 	// The kernel holds back a carrier event for up to a second after the last
 	// one. For that long after a change, Watch polls often.
@@ -32,6 +32,7 @@ type watch struct {
 	reported  []hw.Interface
 	changedAt time.Time // zero before the first report
 	claimant  claimant
+	ports     portWatch
 
 	troubles       map[hw.InterfaceID]string // as last logged
 	checkedPorts   map[hw.PortID]bool
@@ -67,6 +68,7 @@ func (h *Host) Watch(ctx context.Context, o hw.Observer) error {
 
 	w := watch{Host: h, observer: o, checkedPorts: make(map[hw.PortID]bool)}
 	w.claimant = claimant{log: h.log, lookAgain: h.lookAgain}
+	w.ports = portWatch{tree: h.tree, log: h.log, lookAgain: h.lookAgain}
 	return w.run(ctx)
 }
 
@@ -76,7 +78,7 @@ func (w *watch) run(ctx context.Context) error {
 	}
 	for failing := false; ; {
 		poll := idlePoll
-		if time.Since(w.changedAt) < settlingTime {
+		if w.changedAt.IsZero() || time.Since(w.changedAt) < settlingTime {
 			poll = settlingPoll
 		}
 		select {
@@ -128,11 +130,13 @@ func (w *watch) refresh() error {
 	if err != nil {
 		return err
 	}
-	// The counts are read first, so that the port states are no older than they.
 	w.mu.RLock()
-	chosen, reregistrations, before := w.chosen, maps.Clone(w.reregistrations), w.attachments
+	chosen, events, before, saPorts := w.chosen, maps.Clone(w.events), w.attachments, maps.Clone(w.saPorts)
 	w.mu.RUnlock()
-	found, troubles := describe(w.tree, devs, chosen)
+	found, troubles, whole := w.ports.describe(chosen.choose(devs), events)
+	if !whole && w.changedAt.IsZero() {
+		return nil // the first report decides the node's GUID
+	}
 	found, done := w.claimant.claim(found, before)
 	defer done()
 
@@ -145,12 +149,12 @@ func (w *watch) refresh() error {
 			troubles[iface.ID] = err
 			continue
 		}
-		iface.Port.Reregistrations = reregistrations[iface.Port.ID]
 		after[iface.ID], usable = a, append(usable, iface)
 	}
 	w.mu.Lock()
 	w.attachments = after
 	w.mu.Unlock()
+	w.followSAPorts(saPorts, usable)
 	w.report(usable)
 	w.gate.Unlock()
 
@@ -163,6 +167,24 @@ func (w *watch) refresh() error {
 	w.checkSAAccess(usable)
 	w.countOverflows(after)
 	return nil
+}
+
+// followSAPorts tells the SA clients of changes to their ports, before anybody can ask for a path again.
+func (w *watch) followSAPorts(saPorts map[hw.PortID]*saPort, interfaces []hw.Interface) {
+	for _, old := range w.reported {
+		client := saPorts[old.Port.ID]
+		if client == nil {
+			continue
+		}
+		switch i := slices.IndexFunc(interfaces, func(i hw.Interface) bool { return i.Port.ID == old.Port.ID }); {
+		case i < 0:
+			// IPoIB is the first to go when the drivers are unloaded.
+			client.doubted.Store(true)
+			w.readers.Go(client.letGo)
+		case interfaces[i].Port != old.Port:
+			client.doubted.Store(true)
+		}
+	}
 }
 
 // report needs the gate shut.

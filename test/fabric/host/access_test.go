@@ -84,8 +84,8 @@ func TestStandbySMTakesOver(t *testing.T) {
 
 	master.Kill()
 	standby.AwaitSubnetUp()
-	a.awaitInterface("ib0", func(i *hw.Interface) bool { return i.Port.SMLID.String() == standby.Port().LID() })
 	a.awaitPath(a0, a1)
+	a.awaitInterface("ib0", func(i *hw.Interface) bool { return i.Port.SMLID.String() == standby.Port().LID() })
 	if alone, err := linux.QueryPath(t.Context(), between(a0, a1)); err != nil || alone != path {
 		t.Errorf("with no Host, the path is %+v, %v", alone, err)
 	}
