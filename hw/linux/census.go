@@ -23,8 +23,20 @@ const (
 // A census counts, for each interface, the packet sockets that keep it in an extended group.
 type census map[hw.InterfaceID]int
 
-// takeCensus covers this network namespace, and needs no privileges.
 func takeCensus() (census, error) {
+	sockets, err := packetSockets(packetShowMclist)
+	if err != nil {
+		return nil, err
+	}
+	members := make(census)
+	for _, m := range sockets {
+		members.addSocket(m.Data)
+	}
+	return members, nil
+}
+
+// packetSockets covers this network namespace, and needs no privileges.
+func packetSockets(show uint32) ([]netlink.Message, error) {
 	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, nil)
 	if err != nil {
 		return nil, fmt.Errorf("opening sock_diag: %w", err)
@@ -32,7 +44,7 @@ func takeCensus() (census, error) {
 	defer conn.Close()
 	request := make([]byte, packetDiagReqLen)
 	request[0] = unix.AF_PACKET
-	binary.NativeEndian.PutUint32(request[8:], packetShowMclist)
+	binary.NativeEndian.PutUint32(request[8:], show)
 	sockets, err := conn.Execute(netlink.Message{
 		Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | netlink.Dump},
 		Data:   request,
@@ -40,11 +52,7 @@ func takeCensus() (census, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing packet sockets: %w", err)
 	}
-	members := make(census)
-	for _, m := range sockets {
-		members.addSocket(m.Data)
-	}
-	return members, nil
+	return sockets, nil
 }
 
 func (c census) addSocket(message []byte) {

@@ -10,21 +10,6 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-// Values of arp_ignore.
-const (
-	answerOwnAddresses = 1
-	answerOwnSubnets   = 2
-	answerNever        = 8
-)
-
-// setting applies an IPv4 sysctl as the kernel does these: the larger of the interface's
-// and that of "all" counts. A value that cannot be read is the default, zero.
-func (t tree) setting(name, key string) uint8 {
-	all, _ := number[uint8](t, ipv4Dir, "all", key)
-	own, _ := number[uint8](t, ipv4Dir, name, key)
-	return max(all, own)
-}
-
 func (t tree) answersForSiblings(name string) bool {
 	mode := t.setting(name, "arp_ignore")
 	return mode != answerOwnAddresses && mode != answerOwnSubnets && mode != answerNever
@@ -39,17 +24,38 @@ type route struct {
 // A router finds the route that a packet from one of an interface's IPs would take.
 type router func(dev *netdev, from, to netip.Addr) route
 
-// markUnanswered finds the IPv4 addresses for which each interface's kernel ignores ARP.
-// Where it cannot tell, it takes the kernel to answer.
-func (t tree) markUnanswered(devs []netdev, routeOf router) {
-	const strict = 1
-	var all []netip.Prefix
+// detours reports whether packets from an interface's IP to a subnet's other hosts leave by another interface.
+func (routeOf router) detours(dev *netdev, ip netip.Addr, subnet netip.Prefix, local map[netip.Addr]bool) bool {
+	peer := subnet.Addr().Next()
+	for local[peer] {
+		peer = peer.Next()
+	}
+	if !subnet.Contains(peer) {
+		return false
+	}
+	// A narrower route says nothing of the rest of the subnet.
+	back := routeOf(dev, ip, peer)
+	return back.by != 0 && back.by != dev.id && back.bits <= subnet.Bits()
+}
+
+func localIPs(devs []netdev) map[netip.Addr]bool {
 	local := map[netip.Addr]bool{}
 	for _, dev := range devs {
 		for _, prefix := range dev.prefixes {
-			all, local[prefix.Addr()] = append(all, prefix), true
+			local[prefix.Addr()] = true
 		}
 	}
+	return local
+}
+
+// markUnanswered finds the IPv4 addresses for which each interface's kernel ignores ARP.
+// Where it cannot tell, it takes the kernel to answer.
+func (t tree) markUnanswered(devs []netdev, routeOf router) {
+	var all []netip.Prefix
+	for _, dev := range devs {
+		all = append(all, dev.prefixes...)
+	}
+	local := localIPs(devs)
 	for i := range devs {
 		dev := &devs[i]
 		if !dev.carrier || len(dev.prefixes) == 0 {
@@ -57,20 +63,8 @@ func (t tree) markUnanswered(devs []netdev, routeOf router) {
 		}
 		mode := t.setting(dev.name, "arp_ignore")
 		// Under either filter, it answers only those whom it would reach by the same interface.
-		filters := t.setting(dev.name, "rp_filter") == strict || t.setting(dev.name, "arp_filter") != 0
-		isFiltered := func(ip netip.Addr) bool {
-			subnet := subnetOf(ip, dev.prefixes, all)
-			peer := subnet.Addr().Next()
-			for local[peer] {
-				peer = peer.Next()
-			}
-			if !subnet.Contains(peer) {
-				return false
-			}
-			// A narrower route says nothing of the rest of the subnet.
-			back := routeOf(dev, ip, peer)
-			return back.by != 0 && back.by != dev.id && back.bits <= subnet.Bits()
-		}
+		filters := t.setting(dev.name, "rp_filter") == strictPath || t.setting(dev.name, "arp_filter") != 0
+		isFiltered := func(ip netip.Addr) bool { return routeOf.detours(dev, ip, subnetOf(ip, dev.prefixes, all), local) }
 		for _, prefix := range dev.prefixes {
 			ip := prefix.Addr()
 			if ip.Is4() && (dev.noARP || mode == answerNever || mode == answerOwnSubnets && !subnetOf(ip, dev.prefixes).IsValid() || filters && isFiltered(ip)) {

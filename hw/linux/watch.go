@@ -33,6 +33,7 @@ type watch struct {
 	changedAt time.Time // zero before the first report
 	claimant  claimant
 	ports     portWatch
+	subnets   subnetWarner
 
 	troubles       map[hw.InterfaceID]string // as last logged
 	checkedPorts   map[hw.PortID]bool
@@ -164,6 +165,7 @@ func (w *watch) refresh() error {
 		}
 	}
 	w.logTroubles(found, troubles)
+	w.subnets.look(w.log, w.tree, devs, chosen)
 	w.checkSAAccess(usable)
 	w.countOverflows(after)
 	return nil

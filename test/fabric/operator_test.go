@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/miekg/dns"
+
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
@@ -37,18 +39,19 @@ func doctor(t *testing.T, h *rig.Host) []diagnosis {
 	return failed
 }
 
+func awaitHealth(t *testing.T, h *rig.Host) {
+	t.Helper()
+	rig.Eventually(t, func() error {
+		if failed := doctor(t, h); len(failed) > 0 {
+			return fmt.Errorf("doctor finds fault with the healthy host %s: %+v", h.Name, failed)
+		}
+		return nil
+	})
+}
+
 func TestDoctorNamesEachFault(t *testing.T) {
 	p := awarePair(t)
 	a := p.a
-	awaitHealth := func() {
-		t.Helper()
-		rig.Eventually(t, func() error {
-			if failed := doctor(t, a); len(failed) > 0 {
-				return fmt.Errorf("doctor finds fault with a healthy host: %+v", failed)
-			}
-			return nil
-		})
-	}
 	// Doctor reports the daemon's view, and the daemon has to poll for a changed sysctl.
 	awaitFault := func(check, detail string) {
 		t.Helper()
@@ -62,20 +65,73 @@ func TestDoctorNamesEachFault(t *testing.T) {
 			return fmt.Errorf("no failure of %s with %q and a fix: %+v", check, detail, failed)
 		})
 	}
-	awaitHealth()
+	awaitHealth(t, a)
 
 	a.Sysctl("net/ipv4/conf/all/arp_ignore", "0")
 	awaitFault("arp_ignore", "arp_ignore=0")
 	a.Sysctl("net/ipv4/conf/all/arp_ignore", "1")
 
+	// With a subnet for each port, a host that passes needs no more to outlive its own first port.
+	a.Ports[0].Pull()
+	a.AwaitValue(p.b.Target(), dns.TypeA, p.b.IB[1].IP)
+	a.Rping(p.b, p.b.Target())
+	a.Ports[0].Plug()
+	a.IB[0].AwaitCarrier()
+
 	a.Ports[1].Pull()
 	awaitFault("port", "cable")
 	a.Ports[1].Plug()
 	a.IB[1].AwaitCarrier()
-	awaitHealth()
+	awaitHealth(t, a)
 
 	p.sm.Kill()
 	awaitFault("sm", "")
+}
+
+func TestDoctorSeesTheHostsLimits(t *testing.T) {
+	const table, limit = "net/ipv4/neigh/default/gc_thresh", "net/core/rmem_max"
+	f, _ := rig.Start(t)
+	a, b := f.RootHost(), f.Host("b")
+	for _, name := range []string{table + "1", table + "2", table + "3", limit} {
+		before := a.Run("cat", "/proc/sys/"+name)
+		t.Cleanup(func() { a.Sysctl(name, before) })
+	}
+	// Doctor runs on h, and asks a's daemon.
+	expect := func(h *rig.Host, want map[string]string) map[string]diagnosis {
+		t.Helper()
+		report, _ := ibarpctl[struct{ Checks []diagnosis }](t, h, "doctor", "--socket", a.Socket())
+		got := map[string]diagnosis{}
+		for _, d := range report.Checks {
+			got[d.Check] = d
+		}
+		for check, result := range want {
+			if got[check].Result != result {
+				t.Fatalf("%s should be %q: %+v", check, result, report.Checks)
+			}
+		}
+		return got
+	}
+	start := func() *rig.Process {
+		daemon := startAsNobody(a, "net_raw")
+		for _, link := range b.IB {
+			a.AwaitValue(link.Target(), dns.TypeA, link.IP)
+		}
+		return daemon
+	}
+	a.Sysctl(limit, "212992")
+	a.Sysctl(table+"2", "1")
+	daemon := start()
+	found := expect(a, map[string]string{"gc_thresh": "warn", "rmem_max": "warn"})
+	expect(b, map[string]string{"sysctls": "skip", "rmem_max": ""})
+
+	raise, restart, _ := strings.Cut(found["rmem_max"].Fix, " && ")
+	paste(a, found["gc_thresh"], diagnosis{Fix: raise})
+	if d := expect(a, map[string]string{"gc_thresh": "ok", "rmem_max": "warn"})["rmem_max"]; d.Fix != restart || !strings.Contains(d.Detail, "212992") {
+		t.Fatalf("before a restart: %+v", d)
+	}
+	daemon.Stop()
+	start()
+	expect(a, map[string]string{"rmem_max": "ok"})
 }
 
 func TestVerifyFindsAMovedLID(t *testing.T) {

@@ -8,10 +8,12 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/doctor"
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/internal/controltest"
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
@@ -31,6 +33,9 @@ func newTool(t *testing.T, socket string) *tool {
 			Ports:          func() ([]hw.Port, error) { return nil, nil },
 			CheckRawAccess: func() error { return nil },
 			IbacmRunning:   func() bool { return false },
+			CheckSubnets:   func() ([]linux.SubnetCheck, error) { return nil, nil },
+			ReceiveBuffer:  func() (granted, wanted int) { return 0, 0 },
+			Root:           fstest.MapFS{},
 		},
 	}}
 }

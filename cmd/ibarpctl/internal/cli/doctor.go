@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,8 +16,8 @@ func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Check what commonly goes wrong, and say how to fix it",
-		Long: `Check the server, its privileges, each port, the subnet manager, arp_ignore, the
-extended group and the host's resolver, and say how to fix what is wrong.
+		Long: `Check the server, its privileges, each port, the subnet manager, the extended
+group, the kernel's settings and the host's resolver, and say how to fix what is wrong.
 
 With no server it checks the host itself. The exit status is 1 if a check fails.`,
 		Args: cobra.NoArgs,
@@ -49,6 +50,9 @@ func (a *app) doctor(ctx context.Context) error {
 	} else {
 		a.out.findings(findings)
 		a.out.paragraph()
+		if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return strings.HasPrefix(f.Fix, "sysctl ") }) {
+			a.out.line("To keep a sysctl's value after a reboot, also put it in a file in /etc/sysctl.d/.")
+		}
 		a.out.line("%s, %s", counted(counts[doctor.Fail], "failure"), counted(counts[doctor.Warn], "warning"))
 	}
 	if counts[doctor.Fail] > 0 {

@@ -49,7 +49,7 @@ func (f *Facts) fabric() []Finding {
 			findings = append(findings, check.judge(f, &i).named(check.name, i.Name))
 		}
 	}
-	return findings
+	return append(findings, f.kernel()...)
 }
 
 func found(result Result, format string, args ...any) Finding {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 
@@ -105,13 +104,10 @@ func TestWithNoServerItExaminesTheMachine(t *testing.T) {
 		interfaces = append(interfaces, i.State())
 	}
 	socket := controltest.SocketPath(t)
-	got, text := problems(t, Gather(t.Context(), socket, Machine{
-		Interfaces:     func() ([]hw.Interface, error) { return slices.Clone(interfaces), nil },
-		Ports:          func() ([]hw.Port, error) { return nil, nil },
-		CheckRawAccess: func() error { return errors.New("denied") },
-		QueryPath:      func(context.Context, hw.PathQuery) (hw.Path, error) { return hw.Path{}, hw.ErrSASilent },
-		IbacmRunning:   func() bool { return false },
-	}))
+	m := machine(nil, interfaces...)
+	m.CheckRawAccess = func() error { return errors.New("denied") }
+	m.QueryPath = func(context.Context, hw.PathQuery) (hw.Path, error) { return hw.Path{}, hw.ErrSASilent }
+	got, text := problems(t, Gather(t.Context(), socket, m))
 	if want := "fail server, warn capabilities, fail port ib1, fail sm ib0, fail arp_ignore ib0"; got != want || !strings.Contains(text, socket) {
 		t.Errorf("got %q, want %q:\n%s", got, want, text)
 	}

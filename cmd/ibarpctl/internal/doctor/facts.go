@@ -3,7 +3,9 @@ package doctor
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -18,12 +20,17 @@ type Machine struct {
 	CheckRawAccess func() error
 	QueryPath      func(context.Context, hw.PathQuery) (hw.Path, error)
 	IbacmRunning   func() bool
+	CheckSubnets   func() ([]linux.SubnetCheck, error)
+	ReceiveBuffer  func() (granted, wanted int)
+	// Root holds /proc and /sys.
+	Root fs.FS
 }
 
 // ThisMachine returns the real one.
 func ThisMachine() Machine {
 	return Machine{
 		Interfaces: linux.Interfaces, Ports: linux.Ports, CheckRawAccess: linux.CheckRawAccess, QueryPath: linux.QueryPath,
+		CheckSubnets: linux.CheckSubnets, ReceiveBuffer: linux.ReceiveBuffer, Root: os.DirFS("/"),
 		IbacmRunning: func() bool {
 			_, err := os.Stat("/run/ibacm-unix.sock")
 			return err == nil
@@ -45,6 +52,12 @@ type Facts struct {
 	Ports         []hw.Port
 	RawAccessErr  error
 	IbacmRunning  bool
+	// EthernetRDMA names an RDMA device with an Ethernet port, if there is one.
+	EthernetRDMA string
+
+	// Kernel is nil if Interfaces are not in this process's network namespace.
+	Kernel    *Kernel
+	Crossings []*Crossing
 
 	// ResolverErr says why the host's resolver does not lead to Zone. Gather leaves both to its caller.
 	Zone        string
@@ -63,8 +76,23 @@ func Gather(ctx context.Context, socket string, m Machine) *Facts {
 		f.ServerErr = api.Call(ctx, socket, api.Request{Op: api.OpProbe}, f.take)
 	}
 	f.Ports, _ = m.Ports() // those that can be read are enough to tell a missing driver from a missing adapter
-	f.IbacmRunning = m.IbacmRunning()
+	f.IbacmRunning, f.EthernetRDMA = m.IbacmRunning(), ethernetRDMA(m.Root)
+	if f.Status == nil || !f.Simulated() && f.isBesideServer(m) {
+		f.Kernel = readKernel(m)
+		f.Crossings = f.crossings(ctx, m)
+	}
 	return f
+}
+
+// isBesideServer reports whether this process sees an interface of the server's. A control
+// socket is a file, and so can be reached from another network namespace.
+func (f *Facts) isBesideServer(m Machine) bool {
+	own, _ := m.Interfaces() // with none, the checks are skipped
+	return slices.ContainsFunc(own, func(i hw.Interface) bool {
+		return slices.ContainsFunc(f.Interfaces, func(served api.Interface) bool {
+			return served.GID == i.Addr.GID && served.QPN == i.Addr.QPN
+		})
+	})
 }
 
 func (f *Facts) take(reply api.Reply) error {

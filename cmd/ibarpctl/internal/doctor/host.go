@@ -41,6 +41,9 @@ func (f *Facts) noInterface() Finding {
 	switch {
 	case f.InterfacesErr != nil:
 		return found(Fail, "cannot list the interfaces: %v", f.InterfacesErr).fix("run this where /sys is mounted and netlink is allowed")
+	case len(f.Ports) == 0 && f.EthernetRDMA != "":
+		return found(Fail, "this host's RDMA devices, such as %s, run over Ethernet: ibarp needs IPoIB, and does nothing for RoCE or iWARP", f.EthernetRDMA).
+			fix("systemctl disable --now ibarp")
 	case len(f.Ports) == 0:
 		return found(Fail, "this host has no InfiniBand port").
 			fix(`load the adapter's driver (modprobe mlx5_ib); without an adapter, put "simulate" or "interfaces none" in the Corefile`)

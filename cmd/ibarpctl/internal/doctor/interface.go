@@ -94,7 +94,7 @@ func (f *Facts) arpIgnore(i *api.Interface) Finding {
 		return found(OK, "it has no sibling to answer for")
 	}
 	return found(Fail, "arp_ignore=0 lets it answer ARP for %s's IPs, which sends peers to the wrong port", f.Interfaces[sibling].Name).
-		fix("sysctl -w net.ipv4.conf.all.arp_ignore=1, and keep that in /etc/sysctl.d/")
+		fix("sysctl -w net.ipv4.conf.all.arp_ignore=1")
 }
 
 func (f *Facts) extendedGroup(i *api.Interface) Finding {
