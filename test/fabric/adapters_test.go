@@ -3,6 +3,7 @@
 package fabric
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -30,18 +31,20 @@ func TestDriversCanBeUnloadedUnderAServer(t *testing.T) {
 	f, sm := rig.Start(t)
 	a, b := f.Host("a"), f.Host("b")
 	a.Serve()
+	rig.Eventually(t, func() error {
+		if unused("rdma_ucm")() == nil {
+			return errors.New("the server does not listen for SM restarts")
+		}
+		return nil
+	})
+	// A script that reloads the drivers takes the interfaces away first.
+	a.RemoveHCA()
+	rig.Eventually(t, unused("rdma_ucm"))
+	a.AddHCA()
+
 	a.AwaitTXT(pathTo(b.IB[0].Target()), b.IB[0].Path())
 	sm.Kill() // it has a umad device open too
 	rig.Eventually(t, unused("ib_umad"))
-
-	// A script that reloads the drivers takes the interfaces away first.
-	if unused("rdma_ucm")() == nil {
-		t.Error("the server does not listen for SM restarts")
-	}
-	a.RemoveHCA()
-	rig.Eventually(t, unused("rdma_ucm"))
-	sm.Start()
-	a.AddHCA()
 }
 
 func TestAnIdleServerLeavesItsAdapterAlone(t *testing.T) {
