@@ -49,10 +49,8 @@ static enum ib_wc_status send_message(struct sim_qp *to, const struct sim_packet
 {
 	struct sim_packet *copy;
 
-	if (!list_empty(&to->receives)) {
-		sim_receive(to, packet, to->attr.pkey_index);
+	if (sim_receive(to, packet, to->attr.pkey_index))
 		return IB_WC_SUCCESS;
-	}
 	copy = kmemdup(packet, struct_size(packet, data, packet->length), GFP_ATOMIC);
 	if (!copy)
 		return IB_WC_RNR_RETRY_EXC_ERR;
@@ -60,43 +58,36 @@ static enum ib_wc_status send_message(struct sim_qp *to, const struct sim_packet
 	return IB_WC_SUCCESS;
 }
 
-static enum ib_wc_status write_remote(struct sim_qp *to, const struct ib_rdma_wr *wr,
-				      const struct sim_packet *packet)
+static bool copy_remote(struct sim_qp *to, const struct ib_send_wr *wr, struct sim_packet *packet,
+			int access)
 {
-	void *remote = sim_memory_at(to, wr->rkey, wr->remote_addr, packet->length,
-				     IB_ACCESS_REMOTE_WRITE);
+	struct ib_sge range = { rdma_wr(wr)->remote_addr, packet->length, rdma_wr(wr)->rkey };
 
-	if (!remote)
-		return IB_WC_REM_ACCESS_ERR;
-	memcpy(remote, packet->data, packet->length);
-	return IB_WC_SUCCESS;
-}
-
-static enum ib_wc_status read_remote(struct sim_qp *qp, struct sim_qp *to,
-				     const struct ib_rdma_wr *wr, u32 length)
-{
-	void *remote = sim_memory_at(to, wr->rkey, wr->remote_addr, length, IB_ACCESS_REMOTE_READ);
-
-	if (!remote)
-		return IB_WC_REM_ACCESS_ERR;
-	if (!sim_scatter(qp, wr->wr.sg_list, wr->wr.num_sge, remote, length))
-		return IB_WC_LOC_PROT_ERR;
-	return IB_WC_SUCCESS;
+	return sim_copy(to, range, packet->data, access);
 }
 
 enum ib_wc_status sim_connected_send(struct sim_qp *qp, const struct ib_send_wr *wr,
-				     const struct sim_packet *packet)
+				     struct sim_packet *packet)
 {
 	struct sim_qp *to = remote_qp(qp);
 
 	if (!to)
 		return IB_WC_RETRY_EXC_ERR;
+	atomic64_add(packet->length, &sim_qp_port(qp)->connected_bytes);
+	atomic64_add(packet->length, &sim_qp_port(to)->connected_bytes);
 
 	switch (wr->opcode) {
-	case IB_WR_RDMA_WRITE:
-		return write_remote(to, rdma_wr(wr), packet);
 	case IB_WR_RDMA_READ:
-		return read_remote(qp, to, rdma_wr(wr), packet->length);
+		if (!copy_remote(to, wr, packet, IB_ACCESS_REMOTE_READ))
+			return IB_WC_REM_ACCESS_ERR;
+		if (!sim_scatter(qp, wr->sg_list, wr->num_sge, packet->data, packet->length))
+			return IB_WC_LOC_PROT_ERR;
+		return IB_WC_SUCCESS;
+	case IB_WR_RDMA_WRITE:
+	case IB_WR_RDMA_WRITE_WITH_IMM:
+		if (!copy_remote(to, wr, packet, IB_ACCESS_REMOTE_WRITE))
+			return IB_WC_REM_ACCESS_ERR;
+		return wr->opcode == IB_WR_RDMA_WRITE ? IB_WC_SUCCESS : send_message(to, packet);
 	default:
 		return send_message(to, packet);
 	}

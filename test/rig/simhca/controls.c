@@ -72,19 +72,27 @@ static void set_hang_queries(struct sim_port *port, unsigned int hang)
 }
 PORT_CONTROL(hang_queries, 1, "\"HCA PORT 1\" makes queries of a port wait, until \"HCA PORT 0\"");
 
-static int get_queries(char *buffer, const struct kernel_param *param)
+/* A parameter that is read as a line for each port, HCA by HCA. */
+static int get_port_counter(char *buffer, const struct kernel_param *param)
 {
+	size_t offset = (size_t)param->arg;
 	struct sim_node *node;
 	int hca, port, length = 0;
 
 	for (hca = 0; (node = sim_hca(hca)); hca++)
 		for (port = 1; port <= SIM_HCA_PORTS; port++)
-			length += sysfs_emit_at(buffer, length, "%d\n",
-						atomic_read(&node->ports[port].queries));
+			length += sysfs_emit_at(buffer, length, "%lld\n",
+						atomic64_read((void *)&node->ports[port] + offset));
 	return length;
 }
-module_param_call(queries, NULL, get_queries, NULL, 0444);
-MODULE_PARM_DESC(queries, "How often each port has been queried: a line for each, HCA by HCA");
+
+#define PORT_COUNTER(name, description)						\
+	module_param_call(name, NULL, get_port_counter,				\
+			  (void *)offsetof(struct sim_port, name), 0444);	\
+	MODULE_PARM_DESC(name, description)
+
+PORT_COUNTER(queries, "How often each port has been queried");
+PORT_COUNTER(connected_bytes, "What reliable connections have carried through each port");
 
 static int set_present(const char *value, const struct kernel_param *param)
 {

@@ -21,6 +21,8 @@ static int sim_query_device(struct ib_device *ibdev, struct ib_device_attr *attr
 	*attr = (struct ib_device_attr) {
 		.sys_image_guid = ibdev->node_guid,
 		.kernel_cap_flags = IBK_LOCAL_DMA_LKEY,
+		.device_cap_flags = IB_DEVICE_MEM_MGT_EXTENSIONS,
+		.max_fast_reg_page_list_len = SIM_MAX_MESSAGE / PAGE_SIZE,
 		.page_size_cap = PAGE_SIZE,
 		.max_mr_size = SZ_1G,
 		.max_qp = MAX_OBJECTS,
@@ -32,6 +34,10 @@ static int sim_query_device(struct ib_device *ibdev, struct ib_device_attr *attr
 		.max_cqe = MAX_COMPLETIONS,
 		.max_send_sge = SIM_MAX_SGE,
 		.max_recv_sge = SIM_MAX_SGE,
+		.max_sge_rd = SIM_MAX_SGE,
+		.max_srq = MAX_OBJECTS,
+		.max_srq_wr = MAX_WORK_REQUESTS,
+		.max_srq_sge = SIM_MAX_SGE,
 		.max_qp_rd_atom = MAX_READS_IN_FLIGHT,
 		.max_qp_init_rd_atom = MAX_READS_IN_FLIGHT,
 		.max_mcast_grp = SIM_MULTICAST_LIDS,
@@ -46,7 +52,7 @@ static int sim_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_
 	struct sim_port *port = &to_hca(ibdev)->ports[port_num];
 	const struct ib_port_info *info = &port->info;
 
-	atomic_inc(&port->queries);
+	atomic64_inc(&port->queries);
 	if (wait_event_killable(port->query_waiters, !READ_ONCE(port->queries_hang)))
 		return -EINTR;
 
@@ -157,6 +163,7 @@ static void describe(struct ib_device *ibdev, const struct sim_node *node)
 	ibdev->dev.parent = node->parent;
 	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |
 				  BIT_ULL(IB_USER_VERBS_CMD_POST_RECV) |
+				  BIT_ULL(IB_USER_VERBS_CMD_POST_SRQ_RECV) |
 				  BIT_ULL(IB_USER_VERBS_CMD_POLL_CQ) |
 				  BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 
@@ -165,7 +172,10 @@ static void describe(struct ib_device *ibdev, const struct sim_node *node)
 	ib_set_device_ops(ibdev, &sim_qp_ops);
 	ib_set_device_ops(ibdev, &sim_cq_ops);
 	ib_set_device_ops(ibdev, &sim_memory_ops);
-	ib_set_device_ops(ibdev, &sim_transfer_ops);
+	ib_set_device_ops(ibdev, &sim_fast_ops);
+	ib_set_device_ops(ibdev, &sim_send_ops);
+	ib_set_device_ops(ibdev, &sim_receive_ops);
+	ib_set_device_ops(ibdev, &sim_srq_ops);
 }
 
 int sim_register_hca(struct sim_node *node)

@@ -25,37 +25,51 @@ struct sim_region {
 static LIST_HEAD(regions);
 static u32 next_key = LOCAL_DMA_KEY + 1;
 
-static bool covers(const struct sim_region *region, u64 addr, u64 length)
-{
-	return addr >= region->iova && length <= region->length &&
-	       addr - region->iova <= region->length - length;
-}
-
-/* Returns the bytes at an address, or NULL if the key does not give the QP that access. */
-void *sim_memory_at(const struct sim_qp *qp, u32 key, u64 addr, u64 length, int access)
+/* Returns the start of a range, or NULL if its key does not give the QP that access. */
+static void *memory_at(const struct sim_qp *qp, struct ib_sge *range, int access)
 {
 	struct sim_region *region;
 
-	if (key == LOCAL_DMA_KEY) {
+	if (range->lkey & SIM_FAST_KEY)
+		return sim_fast_memory_at(qp, range, access);
+	if (range->lkey == LOCAL_DMA_KEY) {
 		if (qp->ibqp.uobject || (access & ~IB_ACCESS_LOCAL_WRITE))
 			return NULL;
-		return (void *)(uintptr_t)addr;
+		return (void *)(uintptr_t)range->addr;
 	}
 	list_for_each_entry(region, &regions, link)
-		if (region->ibmr.lkey == key && region->ibmr.pd == qp->ibqp.pd &&
-		    (region->access & access) == access && covers(region, addr, length))
-			return region->bytes + (addr - region->iova);
+		if (region->ibmr.lkey == range->lkey && region->ibmr.pd == qp->ibqp.pd &&
+		    (region->access & access) == access &&
+		    sim_covers(region->iova, region->length, range))
+			return region->bytes + (range->addr - region->iova);
 	return NULL;
+}
+
+/* Copies bytes into a range for write access, and otherwise out of it. An empty one needs no key. */
+bool sim_copy(const struct sim_qp *qp, struct ib_sge range, u8 *bytes, int access)
+{
+	while (range.length) {
+		struct ib_sge part = range;
+		void *memory = memory_at(qp, &part, access);
+
+		if (!memory)
+			return false;
+		if (access & (IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE))
+			memcpy(memory, bytes, part.length);
+		else
+			memcpy(bytes, memory, part.length);
+		bytes += part.length;
+		range.addr += part.length;
+		range.length -= part.length;
+	}
+	return true;
 }
 
 bool sim_gather(const struct sim_qp *qp, const struct ib_sge *sge, int count, u8 *to)
 {
 	for (; count; count--, sge++) {
-		void *from = sim_memory_at(qp, sge->lkey, sge->addr, sge->length, 0);
-
-		if (!from)
+		if (!sim_copy(qp, *sge, to, 0))
 			return false;
-		memcpy(to, from, sge->length);
 		to += sge->length;
 	}
 	return true;
@@ -65,14 +79,12 @@ bool sim_scatter(const struct sim_qp *qp, const struct ib_sge *sge, int count,
 		 const u8 *from, u32 length)
 {
 	for (; count && length; count--, sge++) {
-		u32 part = min(length, sge->length);
-		void *to = sim_memory_at(qp, sge->lkey, sge->addr, part, IB_ACCESS_LOCAL_WRITE);
+		struct ib_sge part = { sge->addr, min(length, sge->length), sge->lkey };
 
-		if (!to)
+		if (!sim_copy(qp, part, (u8 *)from, IB_ACCESS_LOCAL_WRITE))
 			return false;
-		memcpy(to, from, part);
-		from += part;
-		length -= part;
+		from += part.length;
+		length -= part.length;
 	}
 	return length == 0;
 }
@@ -135,6 +147,9 @@ static int sim_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct sim_region *region = container_of(ibmr, struct sim_region, ibmr);
 	unsigned long flags;
+
+	if (ibmr->lkey & SIM_FAST_KEY)
+		return sim_fast_dereg_mr(ibmr);
 
 	spin_lock_irqsave(&sim_lock, flags);
 	list_del(&region->link);

@@ -108,6 +108,7 @@ static int sim_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	struct sim_qp *qp = to_qp(ibqp);
 	enum ib_qp_state state = mask & IB_QP_STATE ? attr->qp_state : qp->attr.qp_state;
 	unsigned long flags;
+	bool newly_stopped;
 
 	if (!ib_modify_qp_is_ok(qp->attr.qp_state, state, ibqp->qp_type, mask))
 		return -EINVAL;
@@ -128,7 +129,12 @@ static int sim_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	qp->attr.qp_state = state;
 	if (state == IB_QPS_ERR || state == IB_QPS_RESET)
 		sim_flush_receives(qp);
+	newly_stopped = state == IB_QPS_ERR && !qp->stopped;
+	qp->stopped = state == IB_QPS_ERR;
 	spin_unlock_irqrestore(&sim_lock, flags);
+
+	if (newly_stopped)
+		sim_srq_last_buffer_taken(ibqp);
 	return 0;
 }
 

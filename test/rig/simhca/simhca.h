@@ -25,6 +25,7 @@
 #define SIM_MAX_SGE		20
 #define SIM_MTU			4096
 #define SIM_MAX_MESSAGE		SZ_1M
+#define SIM_FAST_KEY		BIT(31)	/* marks the key of a fast-registration region */
 
 #define SIM_SMI_QPN		0
 #define SIM_GSI_QPN		1
@@ -64,9 +65,10 @@ struct sim_port {
 	__be64 guid;
 	struct ib_port_info info;
 	__be16 pkeys[SIM_PKEYS];
+	atomic64_t connected_bytes;	/* in either direction */
 
 	/* Calls of query_port, which on a real adapter are commands to its firmware. */
-	atomic_t queries;
+	atomic64_t queries;
 	bool queries_hang;
 	wait_queue_head_t query_waiters;
 };
@@ -107,11 +109,17 @@ struct sim_cq {
 	struct tasklet_struct notify;
 };
 
+struct sim_srq {
+	struct ib_srq ibsrq;
+	struct list_head receives;
+};
+
 struct sim_qp {
 	struct ib_qp ibqp;
 	struct list_head link;
 	struct ib_qp_attr attr;
 	bool signal_all;
+	bool stopped;			/* its owner has moved it to the error state */
 	struct list_head receives;	/* posted buffers */
 	struct list_head backlog;	/* RC packets that wait for a buffer */
 	struct list_head groups;
@@ -119,6 +127,9 @@ struct sim_qp {
 
 struct sim_packet {
 	struct list_head link;
+	enum ib_wr_opcode opcode;
+	__be32 immediate;		/* if the opcode has it */
+	u32 invalidate;			/* likewise: a key of the receiver's */
 	u16 slid, dlid, pkey;
 	u8 sl;
 	u32 sqpn, dqpn, qkey;
@@ -131,6 +142,7 @@ struct sim_packet {
 #define to_hca(dev)	(container_of(dev, struct sim_device, ibdev)->node)
 #define to_ah(ah)	container_of(ah, struct sim_ah, ibah)
 #define to_cq(cq)	container_of(cq, struct sim_cq, ibcq)
+#define to_srq(srq)	container_of(srq, struct sim_srq, ibsrq)
 #define to_qp(qp)	container_of(qp, struct sim_qp, ibqp)
 
 static inline bool sim_is_switch(const struct sim_node *node)
@@ -169,6 +181,12 @@ static inline bool sim_qp_can_receive(const struct sim_qp *qp)
 	return qp->attr.qp_state == IB_QPS_RTR || qp->attr.qp_state == IB_QPS_RTS;
 }
 
+static inline bool sim_covers(u64 start, u64 length, const struct ib_sge *range)
+{
+	return range->addr >= start && range->length <= length &&
+	       range->addr - start <= length - range->length;
+}
+
 /* main.c */
 extern spinlock_t sim_lock;
 struct sim_node *sim_hca(unsigned int n);
@@ -180,9 +198,13 @@ extern bool sim_broadcast_only;
 int sim_register_hca(struct sim_node *node);
 void sim_unregister_hca(struct sim_node *node);
 
+/* srq.c */
+void sim_srq_last_buffer_taken(struct ib_qp *ibqp);
+
 /* Each file's share of the verbs. They take sim_lock themselves. */
 extern const struct ib_device_ops sim_sma_ops, sim_qp_ops, sim_cq_ops, sim_memory_ops,
-	sim_transfer_ops;
+	sim_fast_ops, sim_send_ops, sim_receive_ops, sim_srq_ops;
+int sim_fast_dereg_mr(struct ib_mr *ibmr);
 
 /* Everything below needs sim_lock. */
 
@@ -214,13 +236,21 @@ void sim_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc);
 void sim_cq_forget_qp(struct ib_cq *ibcq, const struct ib_qp *ibqp);
 
 /* memory.c */
-void *sim_memory_at(const struct sim_qp *qp, u32 key, u64 addr, u64 length, int access);
+bool sim_copy(const struct sim_qp *qp, struct ib_sge range, u8 *bytes, int access);
 bool sim_gather(const struct sim_qp *qp, const struct ib_sge *sge, int count, u8 *to);
 bool sim_scatter(const struct sim_qp *qp, const struct ib_sge *sge, int count,
 		 const u8 *from, u32 length);
 
-/* transfer.c */
-void sim_receive(struct sim_qp *qp, const struct sim_packet *packet, int pkey_index);
+/* fastreg.c */
+void sim_fast_register(const struct ib_reg_wr *wr);
+void sim_fast_invalidate(const struct sim_qp *qp, u32 key);
+void *sim_fast_memory_at(const struct sim_qp *qp, struct ib_sge *range, int access);
+
+/* receive.c */
+int sim_add_buffer(struct list_head *buffers, const struct ib_recv_wr *wr);
+void sim_free_buffers(struct list_head *buffers);
+bool sim_receive(struct sim_qp *qp, const struct sim_packet *packet, int pkey_index);
+void sim_receive_backlog(struct sim_qp *qp);
 void sim_flush_receives(struct sim_qp *qp);
 
 /* datagram.c */
@@ -229,6 +259,6 @@ void sim_datagram_deliver(struct sim_port *port, const struct sim_packet *packet
 
 /* connected.c */
 enum ib_wc_status sim_connected_send(struct sim_qp *qp, const struct ib_send_wr *wr,
-				     const struct sim_packet *packet);
+				     struct sim_packet *packet);
 
 #endif

@@ -106,9 +106,15 @@ func (p Port) RequireGRH() { p.switchOn("require_grh") }
 
 // Queries returns how often the port's attributes have been asked of its driver, by anyone.
 // Sysfs, LID and their like ask too.
-func (p Port) Queries() int {
+func (p Port) Queries() int { return p.counter("queries") }
+
+// ConnectedBytes returns how much reliable connections have carried through the port, either way.
+// IPoIB adds to it only in connected mode.
+func (p Port) ConnectedBytes() int { return p.counter("connected_bytes") }
+
+func (p Port) counter(parameter string) int {
 	p.t.Helper()
-	count, err := strconv.Atoi(strings.Fields(readFile(p.t, parameters+"queries"))[p.index()])
+	count, err := strconv.Atoi(strings.Fields(readFile(p.t, parameters+parameter))[p.index()])
 	Must(p.t, err)
 	return count
 }
