@@ -8,6 +8,7 @@ packages=(
 	qemu-system-x86 busybox-static cpio xz-utils gcc libc6-dev make
 	iproute2 opensm infiniband-diags ibacm rdmacm-utils ibverbs-providers
 	libibverbs-dev librdmacm-dev systemd udev tshark
+	perftest qperf libfabric-bin ucx-utils openmpi-bin netpipe-openmpi
 )
 
 cannot_run() {

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,6 +26,7 @@ type Host struct {
 	t         testing.TB
 	f         *Fabric
 	namespace netns.NsHandle
+	wrapper   []string // starts each of its programs
 	// These are its daemon's.
 	program, node, metricsAddress string
 }
@@ -45,6 +47,38 @@ func (f *Fabric) RootHost() *Host {
 	h.attach(0)
 	h.t.Cleanup(func() { h.IP("addr flush dev ib0", "addr flush dev ib1") }) // only a move would drop them
 	return h
+}
+
+// WideHost makes host "b" with the HCAs of c and d too, and returns it with its six
+// interfaces. As on a host with a port for each GPU, only ib0 has an IP.
+func (f *Fabric) WideHost() (*Host, []*Interface) {
+	f.t.Helper()
+	h := f.Host("b")
+	h.IP("addr flush dev ib1")
+	h.IB[1].IP = ""
+	links := slices.Clone(h.IB[:])
+	for _, port := range f.Ports()[h.Ports[1].index()+1 : 2*managerHCA] {
+		link := &Interface{Name: fmt.Sprint("ib", len(links)), Port: port, host: h}
+		ip(h.t, nil, "link set "+port.freeInterface()+" netns "+h.Name+" name "+link.Name)
+		h.t.Cleanup(func() { h.IP(link.giveBack()...) })
+		h.IP("link set " + link.Name + " up")
+		links = append(links, link)
+	}
+	for _, link := range links {
+		link.AwaitCarrier()
+	}
+	return h, links
+}
+
+// Alone returns the same host for a subtest. Its programs have the host's name and see no
+// adapter but its own, as those that choose a device for themselves need.
+func (h *Host) Alone(t testing.TB) *Host {
+	alone := *h
+	alone.t = t
+	alone.wrapper = []string{"unshare", "--uts", "sh", "-ec", fmt.Sprintf(
+		`echo %s >/proc/sys/kernel/hostname; cd /dev/infiniband; mount -t tmpfs own /dev/infiniband
+		cp -a rdma_cm uverbs%d /dev/infiniband; cd /tmp; exec "$@"`, h.Name, h.Ports[0].hca), "sh"}
+	return &alone
 }
 
 // Container makes a namespace whose ib0 is a child of the host's, with this address.
@@ -83,11 +117,15 @@ func (h *Host) attach(hca int) {
 		port := Port{h.t, hca, i + 1}
 		link := &Interface{Name: fmt.Sprint("ib", i), IP: fmt.Sprintf("10.0.%d.%d", i, hca+1), Port: port, host: h}
 		h.Ports[i], h.IB[i] = port, link
-		giveBack = append(giveBack, "link set "+link.Name+" down",
-			fmt.Sprintf("link set %s netns 1 name ib%d", link.Name, port.index()))
+		giveBack = append(giveBack, link.giveBack()...)
 	}
 	h.t.Cleanup(func() { h.IP(giveBack...) })
 	h.takeInterfaces()
+}
+
+// giveBack returns the commands that return an interface to the root namespace.
+func (i *Interface) giveBack() []string {
+	return []string{"link set " + i.Name + " down", fmt.Sprintf("link set %s netns 1 name ib%d", i.Name, i.Port.index())}
 }
 
 // takeInterfaces moves the HCA's interfaces from the root namespace to the host, and brings them up.
@@ -164,7 +202,7 @@ func (h *Host) Run(command ...string) string {
 func (h *Host) start(command ...string) *Process {
 	h.t.Helper()
 	name := h.Name + ": " + strings.Join(command, " ")
-	return start(h.t, name, []string{"IBARP_SOCKET=" + h.socket()}, append([]string{"ip", "netns", "exec", h.Name}, command...)...)
+	return start(h.t, name, []string{"IBARP_SOCKET=" + h.socket()}, slices.Concat([]string{"ip", "netns", "exec", h.Name}, h.wrapper, command)...)
 }
 
 func (h *Host) socket() string { return filepath.Join(h.f.dir, h.node+".sock") }

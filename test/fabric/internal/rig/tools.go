@@ -2,6 +2,7 @@ package rig
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -27,6 +28,26 @@ func (h *Host) Rping(peer *Host, address string) {
 	if status != 0 && !racedItsOwnExit || !strings.Contains(output, "rdma-ping-1:") {
 		h.t.Fatalf("rping from %s to %s failed, with status %d:\n%s", h.Name, address, status, output)
 	}
+}
+
+// Listen starts a server on the host, and waits until it listens by TCP or by rdma_cm.
+func (h *Host) Listen(command ...string) *Process {
+	h.t.Helper()
+	server := h.Start(command...)
+	listening := regexp.MustCompile(fmt.Sprintf(`LISTEN.*\bpid[= ]%d\b`, server.cmd.Process.Pid))
+	Eventually(h.t, func() error {
+		select {
+		case <-server.done:
+			h.t.Fatalf("%s has ended", server.name)
+		default:
+		}
+		sockets := start(h.t, "ss", nil, "nsenter", "--net=/run/netns/"+h.Name, "sh", "-c", "ss -ltnp && rdma resource show cm_id").Succeed()
+		if !listening.MatchString(sockets) {
+			return fmt.Errorf("%s is not listening:\n%s", server.name, sockets)
+		}
+		return nil
+	})
+	return server
 }
 
 // Ping requires an answer to one ping, of as many as it takes.

@@ -1,0 +1,142 @@
+//go:build fabric
+
+package programs
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
+)
+
+// payload is the least that each program is told to move: far more than setting up a connection does.
+const payload = 10 * 4096
+
+// A run is one program's turn. The client knows the server only by name.
+type run struct {
+	t              *testing.T
+	client, server *rig.Host
+	// named is the server's interface that the name leads to.
+	named *rig.Interface
+}
+
+var programs = []struct {
+	name string
+	run  func(run)
+	// It uses the name only to make contact, and then picks the ports for its data itself.
+	picksPorts bool
+}{
+	{name: "ib_send_bw", run: func(r run) {
+		const command = "ib_send_bw -R -F -n 10 -s 4096"
+		// Though rdma_cm picks the port, the server does not start if that of -i, by default 1, is down.
+		r.pair(command+" -i "+strconv.Itoa(r.named.Port.Number), command, "rdma_cm QPs\t : ON")
+	}},
+	{name: "qperf", run: func(r run) {
+		r.server.Listen("qperf") // it never ends
+		r.require(r.client.Run("qperf", "-t", "1", "-cm1", r.server.Target(), "rc_bw"), "bw  =")
+	}},
+	{name: "ucmatose", run: func(r run) {
+		const command = "ucmatose -C 10 -S 4096"
+		r.pair(command, command+" -s", "data transfers complete")
+	}},
+	{name: "rstream", run: func(r run) {
+		const command = "rstream -C 10 -S 4096 -T verify"
+		r.pair(command, command+" -s", "custom")
+	}},
+	{name: "fi_pingpong", run: func(r run) {
+		const command = "fi_pingpong -p verbs -e msg -c -I 10 -S 4096"
+		// Left to itself, the server offers its first interface for the data, even if that is down.
+		r.pair("env FI_VERBS_IFACE="+r.named.Name+" "+command, command, "=10")
+	}},
+	{name: "ucx_perftest", picksPorts: true, run: func(r run) {
+		const command = "env UCX_TLS=rc_v,ud_v ucx_perftest"
+		r.pair(command, command+" -t tag_lat -n 10 -w 1 -s 4096", "Final:")
+	}},
+	{name: "mpirun", picksPorts: true, run: run.mpiJob},
+}
+
+func TestByNameBeforeAndAfterACablePull(t *testing.T) {
+	f, _ := rig.Start(t)
+	a, b := f.Host("a"), f.Host("b")
+	a.Launch()
+	b.Launch()
+	chosen, other := b.IB[0], b.IB[1]
+	if a.AwaitTXT(b.Target(), b.Records("aware")...)[0]["ip"] != chosen.IP {
+		chosen, other = other, chosen
+	}
+
+	t.Run("both ports up", func(t *testing.T) { runAll(t, a, b, chosen, other) })
+
+	chosen.Port.Pull()
+	a.AwaitValue(b.Target(), dns.TypeA, other.IP)
+	t.Run("chosen port pulled", func(t *testing.T) { runAll(t, a, b, other, chosen) })
+
+	// Programs favour a device's first port, whichever the name leads to, so each has to be lost once.
+	chosen.Port.Plug()
+	a.AwaitTXT(b.Target(), b.Records("aware")...)
+	other.Port.Pull()
+	a.AwaitTXT(b.Target(), chosen.Record("aware"))
+	t.Run("other port pulled", func(t *testing.T) { runAll(t, a, b, chosen, other) })
+}
+
+// runAll requires that each program's data goes by RDMA, through the port that the name leads to.
+func runAll(t *testing.T, client, server *rig.Host, named, other *rig.Interface) {
+	for _, program := range programs {
+		t.Run(program.name, func(t *testing.T) {
+			namedBefore, otherBefore := named.Port.ConnectedBytes(), other.Port.ConnectedBytes()
+			program.run(run{t, client.Alone(t), server.Alone(t), named})
+			right, wrong := named.Port.ConnectedBytes()-namedBefore, other.Port.ConnectedBytes()-otherBefore
+			t.Logf("%s carried %d bytes, and %s %d", named.Name, right, other.Name, wrong)
+			if program.picksPorts && other.Port.Sysfs("state") == "4: ACTIVE" {
+				right, wrong = right+wrong, 0
+			}
+			if right < payload || wrong != 0 {
+				t.Errorf("want at least %d bytes, all through %s", payload, named.Name)
+			}
+		})
+	}
+}
+
+// pair runs a server, and a client that takes the server's name last. Both must succeed.
+func (r run) pair(server, client, want string) {
+	r.t.Helper()
+	listener := r.server.Listen(strings.Fields(server)...)
+	r.require(r.client.Run(append(strings.Fields(client), r.server.Target())...), want)
+	listener.Succeed()
+}
+
+func (r run) require(output, want string) {
+	r.t.Helper()
+	if !strings.Contains(output, want) {
+		r.t.Errorf("want %q in:\n%s", want, output)
+	}
+}
+
+// remoteShell stands in for ssh. Like it, it looks the name up through libc and connects by TCP.
+const remoteShell = `#!/bin/bash
+exec 3<>"/dev/tcp/$1/514" && echo "${*:2}; exit" >&3 && exec cat <&3
+`
+
+// mpiJob runs NetPIPE's integrity check, with a rank on each host.
+func (r run) mpiJob() {
+	folder := r.t.TempDir()
+	agent := filepath.Join(folder, "remote-shell")
+	rig.Must(r.t, os.WriteFile(agent, []byte(remoteShell), 0o755))
+	r.server.Listen("busybox", "nc", "-ll", "-p", "514", "-e", "/bin/sh")
+
+	job := r.client.Start(strings.Fields(`mpirun.openmpi --allow-run-as-root --bind-to none
+		--mca plm_rsh_agent ` + agent + ` --mca orte_keep_fqdn_hostnames 1
+		--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self -x UCX_TLS=rc_v,ud_v,self
+		-H ` + r.client.Name + "," + r.server.Target() + `
+		NPopenmpi -i -l 4096 -u 4096 -n 10 -p 0 -o ` + filepath.Join(folder, "results"))...)
+	job.WaitFor(3 * time.Minute) // it loads some hundred libraries
+	output := job.Succeed()
+	r.require(output, "1: "+r.server.Name)
+	r.require(output, "Integrity check passed")
+}
