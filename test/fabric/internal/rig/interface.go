@@ -2,7 +2,6 @@ package rig
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"strings"
 	"time"
@@ -45,12 +44,14 @@ func (h *Host) ChildOf(parent *Interface, name, pkey, prefix string) *Interface 
 
 // HasCarrier reports whether the kernel holds the link to be working.
 func (i *Interface) HasCarrier() bool {
-	var link *net.Interface
+	var link netlink.Link
 	Must(i.host.t, i.host.inside(func() (err error) {
-		link, err = net.InterfaceByName(i.Name)
+		link, err = netlink.LinkByName(i.Name)
 		return err
 	}))
-	return link.Flags&net.FlagRunning != 0
+	// IFF_RUNNING is also set on a new interface whose state is still unknown.
+	const working = unix.IFF_RUNNING | unix.IFF_LOWER_UP
+	return link.Attrs().RawFlags&working == working
 }
 
 // AwaitCarrier waits until the interface has joined its broadcast group.
