@@ -34,7 +34,7 @@ type Config struct {
 	// Name is the name that this node advertises: see ValidName.
 	Name string
 	// GUID is this node's IPoIB GUID. Zero takes its lowest port GUID, a virtual
-	// function's only if it has no other.
+	// function's only if it has no other; a node with only child interfaces makes one up.
 	GUID  hw.GUID
 	Paths PathMode
 	// Refresh is the longest that an endpoint or a path is used without a check.

@@ -2,6 +2,7 @@ package ibarp
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
@@ -20,8 +21,13 @@ var derivingModes = map[PathMode]paths.Mode{PathsDerive: paths.Always, PathsAuto
 
 func (t Target) toCore() wire.Question { return wire.Question{Name: t.Name, IP: t.IP, GUID: t.GUID} }
 
+func (s Scope) toCore() self.Scope { return self.Scope{Among: s.Among, Via: s.Via, PKey: s.PKey} }
+
 func (q *Query) toCore(withRoutes bool) core.Query {
-	inside := core.Query{Target: q.Target.toCore(), Group: q.Group.toCore(), LIDs: q.LIDs, Routes: withRoutes, Recheck: q.Recheck, PrimaryOnly: q.PrimaryOnly}
+	inside := core.Query{
+		Target: q.Target.toCore(), Group: q.Group.toCore(), Scope: q.Scope.toCore(), Pool: q.Pool,
+		LIDs: q.LIDs, Routes: withRoutes, Recheck: q.Recheck, PrimaryOnly: q.PrimaryOnly, Survey: q.Survey, AllPorts: q.AllPorts || q.Survey,
+	}
 	if groupOf := q.GroupOf; groupOf != nil {
 		inside.GroupOf = func(t wire.Question) (core.Group, bool) {
 			group, ok := groupOf(Target{IP: t.IP, GUID: t.GUID})
@@ -37,29 +43,47 @@ func (g *Group) toCore() core.Group {
 
 func staticEndpoints(endpoints []Endpoint) (inside []*neigh.Endpoint) {
 	for _, e := range endpoints {
-		inside = append(inside, &neigh.Endpoint{GID: e.GID, QPN: e.QPN, LID: e.LID, Partition: e.PKey, Rate: e.Rate, IPs: e.IPs, Kind: neigh.Static})
+		inside = append(inside, neigh.Filed(hw.Addr{GID: e.GID, QPN: e.QPN}, e.LID, e.PKey, e.IPs, neigh.Traits{Rate: e.Rate, Device: e.Device}))
 	}
 	return inside
 }
 
 func (n *Node) fill(a *core.Answer) {
-	n.GUID, n.Name, n.Endpoints = a.GUID, a.Name, n.Endpoints[:0]
+	*n = Node{GUID: a.GUID, Name: a.Name, Endpoints: n.Endpoints[:0]}
 	for i, c := range a.Endpoints {
-		n.Endpoints = append(n.Endpoints, endpointOf(c.Endpoint, c.Via, c.Offered))
-		n.Endpoints[i].LID = a.LIDs[i]
-		if a.Proxied {
-			n.Endpoints[i].Services = nil
+		e := endpointOf(c.Endpoint, c.Via, c.Offered)
+		if e.LID = a.LIDs[i]; c.IsBare() {
+			e.QPN, e.IPs = 0, nil
+		}
+		if a.Proxied || c.IsBare() {
+			e.Services = nil
+		}
+		n.Endpoints = append(n.Endpoints, e)
+	}
+	for _, r := range a.Routes { // a legacy port shows its rate only in a path, which has that of the slower end
+		i := slices.IndexFunc(n.Endpoints, func(e Endpoint) bool { return e.GID == r.DGID && e.Rate == 0 })
+		if i >= 0 && a.Surveyed {
+			n.Endpoints[i].Rate = r.Rate
 		}
 	}
+	n.Dead, n.Unreached = lastKnown(a.Dead), lastKnown(a.Unreached)
+}
+
+func lastKnown(choices []choose.Choice) (endpoints []Endpoint) {
+	for i, c := range choices {
+		endpoints = append(endpoints, endpointOf(c.Endpoint, c.Via, c.Offered))
+		endpoints[i].LID = c.LastLID
+	}
+	return endpoints
 }
 
 func endpointOf(ep *neigh.Endpoint, via *self.Link, ips []netip.Addr) Endpoint {
 	e := Endpoint{
-		GID: ep.GID, QPN: ep.QPN, LID: ep.LID, PKey: ep.Partition, Rate: ep.Rate, Kind: kinds[ep.ServedAs()],
-		IPs: ips, Services: ep.Services(),
+		GID: ep.GID, QPN: ep.QPN, LID: ep.LID, PKey: ep.Partition, Rate: ep.Traits().Rate, Kind: kinds[ep.ServedAs()],
+		Device: ep.Traits().Device, IPs: ips, Services: ep.Services(),
 	}
 	if via != nil {
-		e.Via = via.Name
+		e.Via, e.Source = via.Name, via.Source(ips)
 	}
 	return e
 }

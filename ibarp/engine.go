@@ -25,6 +25,7 @@ import (
 type Engine struct {
 	host        hw.Host
 	views       *view.Table[viewKey, *nodeView]
+	lids        lidDirectory
 	started     chan struct{}
 	markStarted func()
 	awake       chan struct{}
@@ -52,7 +53,7 @@ type Engine struct {
 // New returns an engine that is idle until Run.
 func New(host hw.Host, cfg Config) *Engine {
 	e := &Engine{
-		host: host, core: core.New(), views: view.NewTable[viewKey, *nodeView](),
+		host: host, core: core.New(), views: view.NewTable[viewKey, *nodeView](), lids: newLIDDirectory(),
 		started: make(chan struct{}), awake: make(chan struct{}, 1), alarm: mono.Never,
 		waiters: map[core.Awaited]chan struct{}{}, fetches: map[*paths.Fetch]context.CancelFunc{},
 		reporter: reporter{
@@ -205,7 +206,7 @@ func (e *Engine) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error)
 func (e *Engine) Started() <-chan struct{} { return e.started }
 
 // Ready returns nil if the engine can ask the fabric, and otherwise why not:
-// ErrNoInterface, ErrNoGUID, ErrLinkDown or ErrStopped.
+// ErrNoInterface, ErrLinkDown or ErrStopped.
 func (e *Engine) Ready() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -224,6 +225,14 @@ func (e *Engine) OnLink(ip netip.Addr) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.core.Self.Links.For(ip) != nil
+}
+
+// CheckScope returns nil if a scope has an interface, up or down. Otherwise the error
+// is ErrOffLink, or ErrNoInterface if there is none among its patterns.
+func (e *Engine) CheckScope(s Scope) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.core.CheckScope(s.toCore(), e.core.Self.Links.Within(s.toCore()))
 }
 
 // Reconfigure applies a new Config, and keeps the cache.

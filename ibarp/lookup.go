@@ -22,22 +22,28 @@ type viewKey struct {
 
 // A nodeView is a finished answer.
 type nodeView struct {
-	group Group
-	node  Node
+	group     *Group // nil if it is empty, as most are
+	guid      hw.GUID
+	name      string
+	endpoints []Endpoint
 }
 
 func (g *Group) same(other *Group) bool {
+	if g == nil {
+		g = &Group{}
+	}
 	return g.GUID == other.GUID && g.Name == other.Name && slices.Equal(g.IPs, other.IPs) && slices.Equal(g.Ports, other.Ports)
 }
 
 // Lookup finds a node and fills into, reusing its Endpoints. It takes two seconds
 // at most. A cached answer does not wait. When it is asked for again it takes no
-// lock and allocates nothing, unless the query has GroupOf or files' Endpoints.
+// lock and allocates nothing, unless the query has GroupOf, files' Endpoints, a Scope,
+// a Pool, AllPorts or Survey.
 //
 // A known node with no live endpoint is no error. Asked by IP or port GUID, the
 // holder comes first. An IP that only a kernel answers for, as a proxy, brings no siblings.
 func (e *Engine) Lookup(ctx context.Context, q *Query, into *Node) error {
-	if q.Recheck || q.GroupOf != nil || len(q.Group.Endpoints) > 0 {
+	if q.Recheck || q.GroupOf != nil || len(q.Group.Endpoints) > 0 || q.Scope != (Scope{}) || q.Pool != "" || q.AllPorts || q.Survey {
 		_, err := e.find(ctx, q, false, into)
 		return err
 	}
@@ -48,14 +54,17 @@ func (e *Engine) Lookup(ctx context.Context, q *Query, into *Node) error {
 		key.firstPort = q.Group.Ports[0]
 	}
 	if v, ok := e.views.Load(ctx, key); ok && v.group.same(&q.Group) {
-		into.GUID, into.Name, into.Endpoints = v.node.GUID, v.node.Name, append(into.Endpoints[:0], v.node.Endpoints...)
+		*into = Node{GUID: v.guid, Name: v.name, Endpoints: append(into.Endpoints[:0], v.endpoints...)}
 		return nil
 	}
 	ctx, lease := view.Begin(ctx)
 	_, err := e.find(ctx, q, false, into)
 	if lease.Holds() {
-		group := Group{Name: q.Group.Name, GUID: q.Group.GUID, IPs: slices.Clone(q.Group.IPs), Ports: slices.Clone(q.Group.Ports)}
-		e.views.Store(key, &nodeView{group, Node{into.GUID, into.Name, slices.Clone(into.Endpoints)}}, lease)
+		v := &nodeView{guid: into.GUID, name: into.Name, endpoints: slices.Clone(into.Endpoints)}
+		if !v.group.same(&q.Group) {
+			v.group = &Group{Name: q.Group.Name, GUID: q.Group.GUID, IPs: slices.Clone(q.Group.IPs), Ports: slices.Clone(q.Group.Ports)}
+		}
+		e.views.Store(key, v, lease)
 	}
 	return err
 }
@@ -65,6 +74,23 @@ func (e *Engine) Lookup(ctx context.Context, q *Query, into *Node) error {
 // wraps hw.ErrSASilent or hw.ErrNoSAAccess.
 func (e *Engine) Routes(ctx context.Context, q *Query, into *Node) ([]Route, error) {
 	return e.find(ctx, q, true, into)
+}
+
+// Members is Lookup for every node of the query's Pool, best first. One question to the fabric
+// finds them all. It fails with ErrNotFound if none lives, and gives none if none is reached.
+func (e *Engine) Members(ctx context.Context, q *Query) (members []Node, err error) {
+	l := &core.Lookup{Query: q.toCore(false)}
+	err = e.repeat(ctx, l, q.Deadline, func() error {
+		answers, err := l.Members(true)
+		if !l.Waiting() {
+			members = make([]Node, len(answers))
+			for i := range answers {
+				members[i].fill(&answers[i])
+			}
+		}
+		return err
+	})
+	return members, err
 }
 
 func (e *Engine) find(ctx context.Context, q *Query, withRoutes bool, into *Node) (routes []Route, err error) {

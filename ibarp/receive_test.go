@@ -220,7 +220,7 @@ func TestOnlyExtendedRequestsForThisNodeAreAnswered(t *testing.T) {
 			f.hear(ib0, hw.Multicast, request) // the copy from its other port
 			time.Sleep(time.Second)
 			if all := f.takeSent(); len(all) != want {
-				t.Errorf("%v got %d replies, want %d", Target(question), len(all), want)
+				t.Errorf("%v got %d replies, want %d", question, len(all), want)
 			}
 		}
 	})

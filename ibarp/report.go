@@ -82,8 +82,6 @@ func (r *reporter) reportLocal(change self.Change, local *self.Node) {
 		r.log(slog.LevelWarn, "the kernel ignores ARP for an IP, so it is not advertised; with two ports in one subnet, "+
 			"give each its own routing table, or set rp_filter=2 and arp_filter=0",
 			slog.String("interface", l.Name), slog.String("ip", l.Unanswered[0].String()), slog.Int("ips", len(l.Unanswered)))
-	case self.NoGUID:
-		r.log(slog.LevelError, ErrNoGUID.Error())
 	case self.TooLarge:
 		r.log(slog.LevelWarn, "this host has more addresses than a node record holds; the rest are not advertised",
 			slog.Int("max_interfaces", wire.MaxEndpoints), slog.Int("max_ips", wire.MaxIPs))

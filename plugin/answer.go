@@ -19,6 +19,8 @@ func (h *handler) answer(ctx context.Context, q *query) error {
 	switch q.Kind {
 	case qname.Node:
 		return h.answerNode(ctx, q)
+	case qname.Ports:
+		return h.answerPorts(ctx, q)
 	case qname.Paths:
 		return h.answerPaths(ctx, q)
 	case qname.Services:
@@ -38,10 +40,26 @@ func typeForANY(kind qname.Kind) uint16 {
 }
 
 func (h *handler) lookup(ctx context.Context, q *query, o resolver.Options) error {
-	return h.resolver.Lookup(ctx, q.Target, o, &q.node)
+	return h.resolver.Lookup(ctx, q.Target, h.options(q, o), &q.node)
+}
+
+// options adds what the name and the server block say.
+func (h *handler) options(q *query, o resolver.Options) resolver.Options {
+	o.Scope, o.Pool, o.LID, o.AllPorts = h.scope(q), q.Pool, q.LID, o.Full
+	return o
+}
+
+func (h *handler) scope(q *query) ibarp.Scope {
+	return ibarp.Scope{Among: h.via, Via: q.Scope.Via, PKey: q.Scope.PKey}
 }
 
 func (h *handler) answerNode(ctx context.Context, q *query) error {
+	switch {
+	case q.Pool != "":
+		return h.answerPool(ctx, q)
+	case q.LID != 0 && q.qtype == dns.TypePTR:
+		return h.answerHolders(ctx, q)
+	}
 	wholeRecords := q.qtype == dns.TypeTXT || q.qtype == record.TypeAddress
 	if err := h.lookup(ctx, q, resolver.Options{Full: wholeRecords, Name: q.qtype == dns.TypePTR}); err != nil {
 		return err
@@ -61,7 +79,7 @@ func (h *handler) answerPaths(ctx context.Context, q *query) error {
 	if q.qtype != dns.TypeTXT {
 		return h.lookup(ctx, q, resolver.Options{})
 	}
-	routes, err := h.resolver.Routes(ctx, q.Target, resolver.Options{}, &q.node)
+	routes, err := h.resolver.Routes(ctx, q.Target, h.options(q, resolver.Options{Full: true}), &q.node)
 	if errors.Is(err, ibarp.ErrPathsOff) || errors.Is(err, hw.ErrNoPath) {
 		return nil
 	}
@@ -81,12 +99,12 @@ func (h *handler) answerService(ctx context.Context, q *query) error {
 		e := &q.node.Endpoints[i]
 		for _, s := range e.Services {
 			if s.Name == q.Service {
-				q.addService(e, s, pref, h.zoneForNames(q))
+				q.addService(e, s, "", pref, h.zoneForNames(q))
 				pref++
 			}
 		}
 	}
-	if pref == 0 {
+	if pref == 0 && (len(q.node.Endpoints) > 0 || h.scope(q) == ibarp.Scope{}) {
 		return ibarp.ErrNotFound
 	}
 	return nil

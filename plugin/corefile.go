@@ -80,7 +80,7 @@ func (in *instance) parseOption(b *block, l line) error {
 	if len(l.args) < o.minArgs || len(l.args) > o.maxArgs {
 		return l.errorf("wrong number of arguments; write `%s`", o.usage(l.option))
 	}
-	if earlier, ok := b.stated[l.option]; ok {
+	if earlier, ok := b.stated[l.option]; ok && l.option != "publish" {
 		return l.errorf("already given at %s", earlier.place)
 	}
 	b.stated[l.option] = l
@@ -111,9 +111,14 @@ func (in *instance) checkSources() error {
 	cfg := &in.shared
 	interfaces, hasInterfaces := in.stated["interfaces"]
 	kernelPaths := in.stated["kernel_paths"]
+	narrowed := slices.IndexFunc(in.blocks, func(b *block) bool { return b.handler.via != "" })
 	switch {
 	case cfg.Simulate > 0 && hasInterfaces:
 		return interfaces.errorf("cannot go with `simulate` at %s, which has interfaces of its own", in.stated["simulate"].place)
+	case cfg.NoInterfaces && len(cfg.Publish) > 0:
+		return in.stated["publish"].errorf("cannot go with `interfaces none`, which tells peers nothing")
+	case cfg.NoInterfaces && narrowed >= 0:
+		return in.blocks[narrowed].stated["via"].errorf("cannot go with `interfaces none`")
 	case cfg.KernelPaths && cfg.Simulate > 0:
 		return kernelPaths.errorf("cannot go with `simulate`: the kernel must not be given simulated paths")
 	case cfg.KernelPaths && cfg.NoInterfaces:

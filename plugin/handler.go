@@ -28,8 +28,10 @@ type handler struct {
 	hostZone  qname.Zone
 	ttl       uint32
 	answerAll bool
-	fall      fall.F
-	upstream  *upstream // may be nil
+	// via has the patterns of the interfaces to answer through, with spaces between them.
+	via      string
+	fall     fall.F
+	upstream *upstream // may be nil
 
 	resolver  *resolver.Resolver
 	inventory *inventory.Source // may be nil
@@ -138,8 +140,11 @@ func (h *handler) resolve(ctx context.Context, zone qname.Zone, name string, m *
 	if q.qtype == dns.TypeANY {
 		q.qtype = typeForANY(q.Kind)
 	}
-	if name == string(zone) && h.addAuthority(m, q.qtype) || q.Kind == qname.Apex || q.Kind == qname.Branch {
+	if name == string(zone) && h.addAuthority(m, q.qtype) || q.Kind == qname.Apex {
 		return nil
+	}
+	if q.Kind == qname.Branch {
+		return h.checkScope(q)
 	}
 	var lease *view.Lease
 	if ready != nil {
@@ -154,6 +159,18 @@ func (h *handler) resolve(ctx context.Context, zone qname.Zone, name string, m *
 		ready.Store(both[:len(name)], records(both[len(name):]), lease)
 	}
 	return nil
+}
+
+// checkScope finds out whether a name that has only a scope names anything local.
+func (h *handler) checkScope(q *query) error {
+	switch engine := h.daemon.Load().Engine(); {
+	case q.Scope == ibarp.Scope{}:
+		return nil
+	case engine == nil:
+		return ibarp.ErrOffLink
+	default:
+		return engine.CheckScope(h.scope(q))
+	}
 }
 
 func isAbsent(err error) bool {

@@ -52,6 +52,8 @@ var options = map[string]option{
 	"mark":         {"", 0, 0, true, settings.setMark},
 	"control":      {"SOCKET", 1, 1, true, settings.setControl},
 	"kernel_paths": {"", 0, 0, true, settings.setKernelPaths},
+	"publish":      {"NAME PORT", 2, 2, true, settings.addPublish},
+	"via":          {"PATTERN...", 1, many, false, settings.setVia},
 	"upstream":     {"SUFFIX", 1, 1, false, settings.setUpstream},
 	"answer":       {"best|all", 1, 1, false, settings.setAnswer},
 	"ttl":          {"SECONDS", 1, 1, false, settings.setTTL},
@@ -78,12 +80,42 @@ func (s settings) setInterfaces(patterns []string) error {
 		s.shared.Interfaces, s.shared.NoInterfaces = nil, true
 		return nil
 	}
+	s.shared.Interfaces, s.shared.NoInterfaces = slices.Sorted(slices.Values(patterns)), false
+	return checkPatterns(patterns)
+}
+
+func checkPatterns(patterns []string) error {
 	for _, pattern := range patterns {
 		if _, err := path.Match(pattern, ""); err != nil {
 			return fmt.Errorf("%q: %w", pattern, err)
 		}
 	}
-	s.shared.Interfaces, s.shared.NoInterfaces = slices.Sorted(slices.Values(patterns)), false
+	return nil
+}
+
+func (s settings) setVia(patterns []string) error {
+	if s.handler.via = strings.Join(patterns, " "); len(strings.Fields(s.handler.via)) != len(patterns) {
+		return errors.New("an interface's name cannot be empty, or have a space")
+	}
+	return checkPatterns(patterns)
+}
+
+// addPublish lets several server blocks repeat a line.
+func (s settings) addPublish(args []string) error {
+	port, err := parseNumber(args[1], 1, math.MaxUint16)
+	service := ibarp.Service{Name: strings.ToLower(args[0]), Port: uint16(port)}
+	switch i := slices.IndexFunc(s.shared.Publish, func(other ibarp.Service) bool { return other.Name == service.Name }); {
+	case err != nil:
+		return fmt.Errorf("the port %w", err)
+	case !service.Valid():
+		return fmt.Errorf("%q is not one label of up to 62 letters, digits, hyphens and underscores", args[0])
+	case i >= 0 && s.shared.Publish[i] != service:
+		return fmt.Errorf("%s is already published with port %d", service.Name, s.shared.Publish[i].Port)
+	case i < 0 && len(s.shared.Publish) == ibarp.MaxServices:
+		return fmt.Errorf("a node publishes %d services at most", ibarp.MaxServices)
+	case i < 0:
+		s.shared.Publish = append(s.shared.Publish, service)
+	}
 	return nil
 }
 

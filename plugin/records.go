@@ -68,6 +68,10 @@ func (q *query) addAddresses() {
 		address := record.Address{
 			GUID: q.node.GUID, GID: e.GID, LID: e.LID, QPN: e.QPN, PKey: e.PKey,
 			IPs: q.ipsOf(e), Via: e.Via, Pref: uint16(i), Kind: recordKinds[e.Kind],
+			Device: e.Device.Device, Port: e.Device.Number, Source: e.Source,
+		}
+		if e.Kind == ibarp.Aware { // a file's may be long out of date
+			address.Rate = e.Rate
 		}
 		if q.qtype == dns.TypeTXT {
 			q.add(address.AppendTXT(nil))
@@ -77,17 +81,18 @@ func (q *query) addAddresses() {
 	}
 }
 
-func (q *query) addService(e *ibarp.Endpoint, s ibarp.Service, pref uint16, zone qname.Zone) {
+func (q *query) addService(e *ibarp.Endpoint, s ibarp.Service, node string, pref uint16, zone qname.Zone) {
 	ips := q.ipsOf(e)
 	switch q.qtype {
 	case dns.TypeTXT:
 		service := record.Service{
 			GID: e.GID, LID: e.LID, PKey: e.PKey, Port: s.Port, QPN: s.QPN, QKey: s.QKey,
-			IPs: ips, Via: e.Via, Pref: pref,
+			IPs: ips, Via: e.Via, Pref: pref, Node: node, Source: e.Source,
 		}
 		q.add(service.AppendTXT(nil))
 	case dns.TypeSRV:
 		// The host's name could lead to an endpoint that lacks the service.
+		zone = qname.Zone(q.ScopeLabels) + zone
 		target := zone.GUID(e.GID.GUID())
 		if len(ips) > 0 {
 			target = zone.IP(ips[0])

@@ -35,6 +35,14 @@ type Options struct {
 	// Name sets the node's Name to the one with most authority, or to "" if it
 	// has none. Without it, that field means nothing.
 	Name bool
+	// Scope narrows the lookup to some local interfaces. With none, the error is [ibarp.ErrOffLink].
+	Scope ibarp.Scope
+	// AllPorts and Survey are those of [ibarp.Query].
+	AllPorts, Survey bool
+	// Pool or LID takes the place of the target: the best node that publishes a service, or the
+	// one that has a LID. Where several have it, the answer has no endpoints.
+	Pool string
+	LID  hw.LID
 }
 
 // A Resolver answers from its sources in their order of authority. It is safe
@@ -84,13 +92,13 @@ func New(cfg Config) *Resolver {
 func (r *Resolver) Lookup(ctx context.Context, t ibarp.Target, o Options, into *ibarp.Node) error {
 	views := r.views.For(r.currentFiles())
 	if kept, ok := views.Load(ctx, question{t, o}); ok {
-		into.GUID, into.Name, into.Endpoints = kept.GUID, kept.Name, append(into.Endpoints[:0], kept.Endpoints...)
+		*into = ibarp.Node{GUID: kept.GUID, Name: kept.Name, Endpoints: append(into.Endpoints[:0], kept.Endpoints...)}
 		return nil
 	}
 	ctx, lease := view.Begin(ctx)
 	s := r.newSearch(t, o, into)
 	err := s.run(ctx)
-	if err == nil && lease.Holds() {
+	if err == nil && !o.Survey && lease.Holds() {
 		views.Store(question{t, o}, ibarp.Node{GUID: into.GUID, Name: into.Name, Endpoints: slices.Clone(into.Endpoints)}, lease)
 	}
 	return err

@@ -58,6 +58,31 @@ func (r *Resolver) newSearch(t ibarp.Target, o Options, into *ibarp.Node) search
 
 func (s *search) run(ctx context.Context) error {
 	*s.node = ibarp.Node{Endpoints: s.node.Endpoints[:0]}
+	switch err := s.checkScope(); {
+	case err != nil:
+		return err
+	case s.options.LID != 0:
+		return s.runForLID(ctx)
+	case s.options.Pool == "" && (!s.options.Survey || s.target != ibarp.Target{}):
+		return s.runForTarget(ctx)
+	case s.engine == nil:
+		return ibarp.ErrNotFound
+	}
+	return s.put(ctx, &ibarp.Query{Pool: s.options.Pool})
+}
+
+// checkScope comes first, as a name in the files exists whatever the engine says.
+func (s *search) checkScope() error {
+	switch {
+	case s.options.Scope == ibarp.Scope{}:
+		return nil
+	case s.engine == nil:
+		return ibarp.ErrOffLink
+	}
+	return s.engine.CheckScope(s.options.Scope)
+}
+
+func (s *search) runForTarget(ctx context.Context) error {
 	machines, err := s.machines(ctx)
 	switch {
 	case err != nil:
@@ -230,6 +255,7 @@ func (s *search) askEngine(ctx context.Context, t ibarp.Target, group ibarp.Grou
 
 func (s *search) put(ctx context.Context, q *ibarp.Query) (err error) {
 	q.LIDs, q.PrimaryOnly, q.Deadline = s.options.Full, s.target.Name != "", s.deadline
+	q.Scope, q.AllPorts, q.Survey = s.options.Scope, s.options.AllPorts, s.options.Survey
 	*s.node = ibarp.Node{Endpoints: s.node.Endpoints[:0]}
 	if s.wantsRoutes {
 		s.routes, err = s.engine.Routes(ctx, q, s.node)

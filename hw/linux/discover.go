@@ -95,6 +95,7 @@ func (t tree) interfaceOn(dev netdev, port hw.Port) hw.Interface {
 		Port:               port,
 		Prefixes:           dev.prefixes,
 		Carrier:            dev.carrier,
+		Disabled:           dev.disabled,
 		Child:              dev.child,
 		AnswersForSiblings: t.answersForSiblings(dev.name),
 		Unanswered:         dev.unanswered,

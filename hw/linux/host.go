@@ -170,6 +170,19 @@ func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
 	return path, err
 }
 
+// QueryLID implements hw.Directory.
+func (h *Host) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error) {
+	port, err := h.saPortOf(from)
+	if err != nil {
+		return hw.NodeRecord{}, err
+	}
+	record, err := port.client.QueryLID(ctx, lid)
+	if errors.Is(err, hw.ErrSASilent) || errors.Is(err, context.DeadlineExceeded) {
+		h.noteSATrouble(from)
+	}
+	return record, err
+}
+
 func (h *Host) saPortOf(id hw.PortID) (*saPort, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

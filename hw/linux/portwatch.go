@@ -39,11 +39,11 @@ type portEvents struct{ reregistrations, saTroubles uint32 }
 
 // A sign is all that changes about an interface when its port gets another state or LID.
 type sign struct {
-	id              hw.InterfaceID
-	gid             hw.GID
-	carrier         bool
-	carrierChanges  uint32
-	reregistrations uint32
+	id                hw.InterfaceID
+	gid               hw.GID
+	carrier, disabled bool
+	carrierChanges    uint32
+	reregistrations   uint32
 }
 
 type portReading struct {
@@ -174,5 +174,5 @@ func (p *watchedPort) trouble() error {
 }
 
 func (d netdev) sign(reregistrations uint32) sign {
-	return sign{d.id, d.addr.GID, d.carrier, d.carrierChanges, reregistrations}
+	return sign{d.id, d.addr.GID, d.carrier, d.disabled, d.carrierChanges, reregistrations}
 }

@@ -19,6 +19,7 @@ type netdev struct {
 	name            string
 	addr, broadcast hw.Addr
 	carrier, child  bool
+	disabled        bool
 	carrierChanges  uint32
 	noARP           bool
 	prefixes        []netip.Prefix
@@ -123,7 +124,7 @@ func parseLink(body []byte) (netdev, bool) {
 	}
 	const running = unix.IFF_UP | unix.IFF_LOWER_UP
 	flags := binary.NativeEndian.Uint32(body[8:])
-	dev := netdev{id: subjectOf(body), carrier: flags&running == running, noARP: flags&unix.IFF_NOARP != 0}
+	dev := netdev{id: subjectOf(body), carrier: flags&running == running, disabled: flags&unix.IFF_UP == 0, noARP: flags&unix.IFF_NOARP != 0}
 	var addr, broadcast []byte
 	for attrs.Next() {
 		switch attrs.Type() {

@@ -54,7 +54,7 @@ type Client struct {
 	awake     chan struct{}
 
 	mu      sync.Mutex
-	flights map[hw.PathQuery]*flight
+	flights map[query]*flight
 	// A flight is queued for its turn, and then sent. Both lists are oldest first,
 	// and hold on to those that have landed until run next looks.
 	queued, sent []*flight
@@ -77,7 +77,7 @@ func NewClient(t Transport, cfg Config) *Client {
 	return &Client{
 		transport: t,
 		awake:     make(chan struct{}, 1),
-		flights:   make(map[hw.PathQuery]*flight),
+		flights:   make(map[query]*flight),
 		pending:   make(map[mad.TID]attempt),
 		pace:      pace{window: cfg.MaxInFlight, widest: cfg.MaxInFlight},
 		random:    rand.New(rand.NewPCG(cfg.Seed, 0)),
@@ -86,8 +86,22 @@ func NewClient(t Transport, cfg Config) *Client {
 
 // QueryPath implements hw.SA.
 func (c *Client) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
+	o := c.ask(ctx, query{PathQuery: q})
+	return o.path, o.err
+}
+
+// QueryLID asks whose a LID is, as hw.Directory describes.
+func (c *Client) QueryLID(ctx context.Context, lid hw.LID) (hw.NodeRecord, error) {
+	if !lid.IsUnicast() {
+		return hw.NodeRecord{}, hw.ErrNoPath
+	}
+	o := c.ask(ctx, query{lid: lid})
+	return o.node, o.err
+}
+
+func (c *Client) ask(ctx context.Context, q query) outcome {
 	if err := ctx.Err(); err != nil {
-		return hw.Path{}, err
+		return outcome{err: err}
 	}
 	patient := ctx
 	if _, ok := ctx.Deadline(); !ok {
@@ -102,9 +116,9 @@ func (c *Client) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error)
 	}
 	o := c.leave(f, ctx.Err() == nil)
 	if err := ctx.Err(); err != nil {
-		return hw.Path{}, err
+		return outcome{err: err}
 	}
-	return o.path, o.err
+	return o
 }
 
 // Deliver takes a MAD from the SA, without blocking and without keeping it. It
@@ -119,7 +133,7 @@ func (c *Client) Deliver(datagram []byte) {
 		c.stats.Malformed++
 	case !ok:
 		c.stats.Late++
-	case response.Status == mad.StatusOK && !answers(response.Path, a.query):
+	case response.Status == mad.StatusOK && !answers(response, a.query):
 		c.stats.Malformed++
 	case response.Status == mad.StatusBusy || response.Status == mad.StatusNoResources:
 		c.pace.answered(response.TID, a, true) // the next retry is the backoff that such an SA asks for
@@ -137,6 +151,11 @@ func (c *Client) Stats() Stats {
 }
 
 // answers leaves the prefixes aside: an SA may put its subnet's in place of fe80::.
-func answers(p hw.Path, q hw.PathQuery) bool {
+func answers(r mad.Response, q query) bool {
+	if q.lid != 0 {
+		const mostLIDs = 1 << 7 // of one port
+		return r.Node.GUID != 0 && q.lid-r.Node.LID < mostLIDs
+	}
+	p := r.Path
 	return p.SGID.GUID() == q.SGID.GUID() && p.DGID.GUID() == q.DGID.GUID() && p.PKey.Partition() == q.PKey.Partition()
 }

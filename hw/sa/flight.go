@@ -11,9 +11,15 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/internal/mad"
 )
 
+// A query asks for a path, or else whose a LID is.
+type query struct {
+	hw.PathQuery
+	lid hw.LID
+}
+
 // A flight is one query, shared by all who wait for it.
 type flight struct {
-	query hw.PathQuery
+	query query
 	done  chan struct{} // closed once outcome is set
 	outcome
 
@@ -37,13 +43,14 @@ type attempt struct {
 
 type outcome struct {
 	path hw.Path
+	node hw.NodeRecord
 	err  error
 }
 
 func outcomeOf(r mad.Response) outcome {
 	switch r.Status {
 	case mad.StatusOK:
-		return outcome{path: r.Path}
+		return outcome{path: r.Path, node: r.Node}
 	case mad.StatusNoRecords, mad.StatusInvalidGID:
 		return outcome{err: hw.ErrNoPath}
 	}
@@ -57,7 +64,7 @@ func (f *flight) abandoned() bool {
 	return !slices.ContainsFunc(f.waiters, func(ctx context.Context) bool { return ctx.Err() == nil })
 }
 
-func (c *Client) join(ctx context.Context, q hw.PathQuery) *flight {
+func (c *Client) join(ctx context.Context, q query) *flight {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f := c.flights[q]; f != nil {

@@ -92,7 +92,7 @@ func (c *Client) send(f *flight) {
 	// The kernel refuses a TID that is still awaited, so each attempt has its
 	// own. An answer to any of them will do.
 	c.lastTID++
-	request := mad.Request{TID: c.lastTID, SGID: f.query.SGID, DGID: f.query.DGID, PKey: f.query.PKey}
+	request := mad.Request{TID: c.lastTID, SGID: f.query.SGID, DGID: f.query.DGID, PKey: f.query.PKey, LID: f.query.lid}
 	f.tids, f.sentAt, f.jitter = append(f.tids, request.TID), time.Now(), 1+jitterShare*(2*c.random.Float64()-1)
 	c.pending[request.TID] = attempt{f, f.sentAt, len(c.sent)}
 	c.stats.Sent++

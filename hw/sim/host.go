@@ -16,6 +16,7 @@ import (
 // A Host is one network namespace, with a kernel.
 type Host struct {
 	fabric       *Fabric
+	name         string
 	interfaces   []*Interface
 	inbox        *inbox  // nil unless it is watched
 	ports        []*Port // its own, not those that it only has interfaces on
@@ -28,6 +29,13 @@ var _ hw.Host = (*Host)(nil)
 
 // AddHost adds a host with no ports.
 func (f *Fabric) AddHost() *Host { return &Host{fabric: f} }
+
+// SetName puts a host name in the descriptions of its adapters.
+func (h *Host) SetName(name string) {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	h.name = name
+}
 
 // Interfaces returns the host's interfaces, oldest first.
 func (h *Host) Interfaces() []*Interface {

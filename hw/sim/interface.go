@@ -220,15 +220,15 @@ func (i *Interface) reaches(other *Interface) bool {
 
 func (i *Interface) snapshot() hw.Interface {
 	return hw.Interface{
-		ID:                 i.id,
-		Name:               cmp.Or(i.name, "ib"+strconv.Itoa(int(i.id)-1)),
-		Addr:               i.addr(),
-		Broadcast:          hw.BroadcastGroup(i.pkey),
-		PKey:               i.pkey,
-		Port:               i.port.snapshot(),
-		Prefixes:           slices.Clone(i.prefixes),
-		Carrier:            i.carrier(),
-		Child:              i.child,
+		ID:        i.id,
+		Name:      cmp.Or(i.name, "ib"+strconv.Itoa(int(i.id)-1)),
+		Addr:      i.addr(),
+		Broadcast: hw.BroadcastGroup(i.pkey),
+		PKey:      i.pkey,
+		Port:      i.port.snapshot(),
+		Prefixes:  slices.Clone(i.prefixes),
+		Carrier:   i.carrier(),
+		Child:     i.child, Disabled: i.down,
 		AnswersForSiblings: i.answersForSiblings,
 		Unanswered:         i.unanswered(),
 	}

@@ -180,6 +180,27 @@ func (p *Port) shares(other *Port, pkey hw.PKey) bool {
 	return p.rail == other.rail && ours != 0 && theirs != 0 && ours|theirs == pkey.Partition()
 }
 
+// description is what rdma-ndd would write, or else the factory.
+func (p *Port) description() string {
+	if len(p.interfaces) == 0 || p.interfaces[0].host.name == "" {
+		return "MT4123 ConnectX6 Mellanox Technologies"
+	}
+	return p.interfaces[0].host.name + " " + p.id().Device
+}
+
+// portWith returns the active port that has a LID, or nil. Virtual functions are not in the SA's NodeRecords.
+func (r *Rail) portWith(lid hw.LID) (found *Port) {
+	if lid == 0 {
+		return nil
+	}
+	for _, p := range r.ports {
+		if p.active() && !p.virtual && p.lid>>p.lmc == lid>>p.lmc && (found == nil || p.guid < found.guid) {
+			found = p
+		}
+	}
+	return found
+}
+
 // portAt returns the port that has this GID, or nil.
 func (r *Rail) portAt(gid hw.GID) *Port {
 	if gid.Prefix() != r.prefix {

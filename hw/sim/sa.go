@@ -28,6 +28,15 @@ func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
 	return client.QueryPath(ctx, q)
 }
 
+// QueryLID implements hw.Directory.
+func (h *Host) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error) {
+	client := h.clientOf(from)
+	if client == nil {
+		return hw.NodeRecord{}, fmt.Errorf("%w: the simulated host has no port %v", hw.ErrNoSAAccess, from)
+	}
+	return client.QueryLID(ctx, lid)
+}
+
 func (h *Host) clientOf(id hw.PortID) *sa.Client {
 	h.fabric.mu.Lock()
 	defer h.fabric.mu.Unlock()
@@ -87,6 +96,9 @@ func (r *Rail) serve(asker *Port, request mad.Request) (_ mad.Response, due time
 	response := mad.Response{TID: request.TID, Status: mad.StatusNoRecords}
 	if path, found := pathBetween(r.portAt(request.SGID), r.portAt(request.DGID), request.PKey); found {
 		response.Status, response.Path = mad.StatusOK, path
+	}
+	if p := r.portWith(request.LID); p != nil {
+		response.Status, response.Node = mad.StatusOK, hw.NodeRecord{GUID: p.guid, LID: p.lid, Number: p.id().Number, Description: p.description()}
 	}
 	due, ok = r.askSA(time.Now())
 	return response, due, ok && !asker.deaf

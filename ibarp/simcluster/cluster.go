@@ -54,6 +54,11 @@ func New(hosts int) (*Cluster, error) {
 		if hosts <= MaxEngines && isAwarePeer(n) {
 			c.engines[n] = ibarp.New(c.hosts[n-1], ibarp.Config{Name: nameOf(n)})
 		}
+		if c.engines[n] != nil && isDemoMember(n) {
+			if _, err := c.engines[n].Publish("", demo); err != nil {
+				return nil, err
+			}
+		}
 	}
 	if hosts > MaxEngines {
 		c.standIns = &standIns{cluster: c}

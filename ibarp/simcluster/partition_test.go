@@ -1,7 +1,6 @@
 package simcluster_test
 
 import (
-	"errors"
 	"net/netip"
 	"testing"
 
@@ -92,17 +91,19 @@ func TestLeavingAPartitionForgetsItsEndpoints(t *testing.T) {
 	})
 }
 
-func TestAContainerIsANodeOfItsOwnOnceGivenAGUID(t *testing.T) {
+func TestAContainerIsANodeOfItsOwn(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a, b := l.pair()
 		container := l.bare()
 		container.child(b.port(0), hw.DefaultPKey, 0)
-		if err := container.start(ibarp.Config{}).engine.Ready(); !errors.Is(err, ibarp.ErrNoGUID) {
-			t.Errorf("without a GUID, Ready gives %v", err)
-		}
-		container.stop()
-		container.start(ibarp.Config{GUID: 0xc0})
+		madeUp := container.start(ibarp.Config{}).engine.Status().GUID
 		pass(announcing)
+		container.stop()
+		container.start(ibarp.Config{})
+		pass(announcing)
+		if guid := a.find(byName(container)).GUID; guid != madeUp || guid == b.guid() {
+			t.Errorf("its GUID was %v, and is %v", madeUp, guid)
+		}
 
 		a.expect(byName(container), ibarp.Aware, container.ib...)
 		a.expect(byName(b), ibarp.Aware, b.ib...)

@@ -59,6 +59,11 @@ func isLegacy(n int) bool { return n%legacyEvery == 0 }
 
 func isAwarePeer(n int) bool { return n != 1 && !isLegacy(n) }
 
+// demo is the service of a pool to try.
+var demo = ibarp.Service{Name: "demo", Port: 7471}
+
+func isDemoMember(n int) bool { return 5 <= n && n <= 7 }
+
 func nameOf(n int) string { return fmt.Sprintf("node%02d", n) }
 
 func guidOf(n, rail int) hw.GUID { return guidBase + hw.GUID(n*guidStride+rail+1) }
@@ -77,11 +82,25 @@ func (p plan) prefix(n, rail int) netip.Prefix {
 
 func (p plan) build(f *sim.Fabric, on [rails]*sim.Rail, n int) *sim.Host {
 	host := f.AddHost()
+	host.SetName(nameOf(n))
 	for r, rail := range on {
 		port := host.AddPort(rail, sim.PortConfig{GUID: guidOf(n, r), LID: lidOf(n, r)})
 		host.AddInterface(port, sim.InterfaceConfig{Prefixes: []netip.Prefix{p.prefix(n, r)}})
 	}
 	return host
+}
+
+// askedFor returns the numbers of the hosts that a question asks for.
+func (p plan) askedFor(q wire.Question) (hosts []int) {
+	for n := 1; q.Service == demo.Name && n <= min(int(p), DefaultHosts); n++ {
+		if isDemoMember(n) {
+			hosts = append(hosts, n)
+		}
+	}
+	if n, ok := p.find(q); ok {
+		hosts = append(hosts, n)
+	}
+	return hosts
 }
 
 // find returns the number of the host that a question asks for.

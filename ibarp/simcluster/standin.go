@@ -24,9 +24,11 @@ func (s *standIns) answer(frame sim.Frame) {
 	}
 	var answered []int
 	for _, q := range request.Questions {
-		if n, ok := s.cluster.plan.find(q); ok && isAwarePeer(n) && !slices.Contains(answered, n) {
-			answered = append(answered, n)
-			s.reply(n, frame, request.Sender)
+		for _, n := range s.cluster.plan.askedFor(q) {
+			if isAwarePeer(n) && !slices.Contains(answered, n) {
+				answered = append(answered, n)
+				s.reply(n, frame, request.Sender)
+			}
 		}
 	}
 }
@@ -73,7 +75,11 @@ func (s *standIns) record(n int, partition hw.PKey) *wire.Record {
 			continue
 		}
 		port := state.Port
-		endpoint := wire.Endpoint{Addr: state.Addr, LID: port.LID, LMC: port.LMC, MTU: port.MTU, Rate: port.Rate, Up: state.Up()}
+		endpoint := wire.Endpoint{Addr: state.Addr, LID: port.LID, LMC: port.LMC, MTU: port.MTU, Rate: port.Rate, Up: state.Up(), Device: port.ID}
+		endpoint.Bare = state.Disabled && !state.Child && port.State == hw.PortActive
+		if isDemoMember(n) {
+			endpoint.Services = []wire.Service{demo}
+		}
 		for _, prefix := range state.Prefixes {
 			if wire.UsableIP(prefix.Addr()) {
 				endpoint.IPs = append(endpoint.IPs, prefix.Addr())

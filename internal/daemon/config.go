@@ -17,6 +17,7 @@ type Config struct {
 	Simulate int
 	// Engine may leave Name empty, for the host's own. Its Log is ignored.
 	Engine      ibarp.Config
+	Publish     []ibarp.Service
 	Inventory   []string
 	Control     string
 	KernelPaths bool

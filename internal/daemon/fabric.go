@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 
-	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
@@ -26,6 +26,8 @@ type fabric struct {
 	cfg Config
 	// defaultName is the node's name where the Corefile gives none.
 	defaultName string
+	// published has the way to withdraw each of the Corefile's services.
+	published map[ibarp.Service]func()
 }
 
 func realFabric(cfg Config) (*fabric, error) {
@@ -68,7 +70,7 @@ func simulatedFabric(cfg Config) (*fabric, error) {
 }
 
 // startEngine returns once the engine knows the host's interfaces.
-func (f *fabric) startEngine(host hw.Host) (stop func()) {
+func (f *fabric) startEngine(host host) (stop func()) {
 	log := f.cfg.Log
 	f.engine = ibarp.New(persistentHost{host, log}, f.engineConfig())
 	stop = spawn(func(ctx context.Context) { warnOf(log, "running the engine", f.engine.Run(ctx)) })
@@ -105,9 +107,32 @@ func (f *fabric) configure(cfg Config) {
 	defer f.mu.Unlock()
 	f.cfg = cfg
 	f.engine.Reconfigure(f.engineConfig())
+	f.publish()
 	if f.hardware != nil {
 		warnOf(cfg.Log, "choosing interfaces", f.hardware.SetPatterns(cfg.Interfaces))
 	}
+}
+
+// publish leaves alone the services that stay, so that a reload takes this node out of no pool.
+func (f *fabric) publish() {
+	staying := map[ibarp.Service]func(){}
+	for service, withdraw := range f.published {
+		if slices.Contains(f.cfg.Publish, service) {
+			staying[service] = withdraw
+		} else {
+			withdraw()
+		}
+	}
+	for _, service := range f.cfg.Publish {
+		if staying[service] != nil {
+			continue
+		}
+		withdraw, err := f.engine.Publish("", service)
+		if warnOf(f.cfg.Log, "publish", err); err == nil {
+			staying[service] = withdraw
+		}
+	}
+	f.published = staying
 }
 
 func noInterfaceAdvice(patterns []string) string {

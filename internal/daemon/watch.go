@@ -14,10 +14,16 @@ const (
 	lastRetry  = 10 * time.Second
 )
 
+// A host is either hardware or the simulator.
+type host interface {
+	hw.Host
+	hw.Directory
+}
+
 // A persistentHost starts its watch again whenever that fails, so that the engine
 // lives as long as the process. Meanwhile it has no interfaces, and is not ready.
 type persistentHost struct {
-	hw.Host
+	host
 	log *slog.Logger
 }
 
@@ -25,7 +31,7 @@ type persistentHost struct {
 func (h persistentHost) Watch(ctx context.Context, o hw.Observer) error {
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		began := time.Now()
-		err := h.Host.Watch(ctx, o)
+		err := h.host.Watch(ctx, o)
 		if ctx.Err() != nil {
 			return nil
 		}

@@ -18,7 +18,7 @@ import (
 
 // A failingHost's watch fails from one time until another.
 type failingHost struct {
-	hw.Host
+	*sim.Host
 	from, until time.Time
 }
 

@@ -3,6 +3,7 @@
 package target
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -20,21 +21,29 @@ var (
 	guidPattern  = regexp.MustCompile(`^((0x)?[0-9a-f]{16}|[0-9a-f]{4}(:[0-9a-f]{4}){3})$`)
 )
 
-// A Target names a node by one of Name, IP and GUID.
+// A Target names a node by one of Name, IP, GUID and LID, or several by Pool.
 type Target struct {
-	Name string
-	IP   netip.Addr
-	GUID hw.GUID
+	Name  string
+	IP    netip.Addr
+	GUID  hw.GUID
+	LID   hw.LID
+	Pool  string
+	Scope Scope
 	// Zone is set if the target was written as a full DNS name.
 	Zone string
 }
 
-// Parse reads a host name, an IP, a GUID, a GID under fe80::, or the full DNS
-// name of any of them.
+// Parse reads a host name, an IP, a GUID, a GID under fe80::, LID.lid or SERVICE.svc,
+// each perhaps with a scope, or the full DNS name of any of them.
 func Parse(s string) (Target, error) {
-	t, ok := parse(strings.ToLower(s))
-	if !ok || t == (Target{Zone: t.Zone}) {
-		return Target{}, fmt.Errorf("%.80q is not a host name, an IP or a GUID", s)
+	rest, scope, ok := CutScope(strings.ToLower(s))
+	t, parsed := parse(rest)
+	if scope != (Scope{}) && t.Zone != "" {
+		t, parsed = parse(strings.ToLower(s)) // that is no scope, but the end of a zone
+		scope = Scope{}
+	}
+	if t.Scope = cmp.Or(scope, t.Scope); !ok || !parsed || t == (Target{Zone: t.Zone, Scope: t.Scope}) {
+		return Target{}, fmt.Errorf("%.80q is not a host name, an IP or a GUID, nor like 703.lid, kv.svc or node02.ib0.via", s)
 	}
 	return t, nil
 }
@@ -49,6 +58,14 @@ func parse(s string) (Target, bool) {
 	if guidPattern.MatchString(s) {
 		guid, err := hw.ParseGUID(s)
 		return Target{GUID: guid}, err == nil
+	}
+	label, kind, _ := strings.Cut(s, ".")
+	switch kind {
+	case "lid":
+		lid, ok := ParseLID(label)
+		return Target{LID: lid}, ok
+	case "svc":
+		return Target{Pool: label}, labelPattern.MatchString(label)
 	}
 	return parseName(strings.TrimSuffix(s, "."))
 }
@@ -82,13 +99,26 @@ func (t Target) DNSName(zone string) string {
 		zone = t.Zone
 	}
 	zone = strings.Trim(zone, ".") + "."
-	switch {
-	case t.IP.IsValid():
-		return ipLabel(t.IP) + ".ip." + zone
-	case t.GUID != 0:
-		return t.GUID.String() + ".guid." + zone
+	name := t.labels()
+	if strings.HasSuffix(name, "."+strings.ToLower(zone)) && t.Zone == "" && (t.Scope != Scope{} || t.LID != 0 || t.Pool != "") {
+		return name // the zone itself looks like a scope or a pool
 	}
-	return t.Name + "." + zone
+	return name + zone
+}
+
+func (t Target) labels() string {
+	scope := t.Scope.labels()
+	switch {
+	case t.LID != 0:
+		return t.LID.String() + ".lid." + scope
+	case t.Pool != "":
+		return t.Pool + ".svc." + scope
+	case t.IP.IsValid():
+		return ipLabel(t.IP) + ".ip." + scope
+	case t.GUID != 0:
+		return t.GUID.String() + ".guid." + scope
+	}
+	return t.Name + "." + scope
 }
 
 // ipLabel pads an outer "::" with a zero, since resolvers refuse a label that
@@ -106,6 +136,9 @@ func ipLabel(ip netip.Addr) string {
 
 // PathName returns the name of the path records that belong to a target's DNS name.
 func PathName(name string) string { return "_path." + name }
+
+// PortsName returns the name of the port records that belong to a target's DNS name, or to a zone.
+func PortsName(name string) string { return "_ports." + name }
 
 // ServiceName returns the name of a service's records under a target's DNS name.
 func ServiceName(service, name string) (string, error) {

@@ -6,6 +6,12 @@ import (
 )
 
 var dnsNames = map[string]string{
+	"0x2BF.lid":                         "703.lid.ib.internal.",
+	"kv.svc.ib0.via":                    "kv.svc.ib0.via.ib.internal.",
+	"10.0.0.2.ib0.via.0x8001.pkey":      "10-0-0-2.ip.8001.pkey.ib0.via.ib.internal.",
+	"node02.svc.example":                "node02.svc.example.",
+	"node02.rail.x.via":                 "node02.rail.x.via.",
+	"via":                               "via.ib.internal.",
 	"Node02":                            "node02.ib.internal.",
 	"node02.rail.example.":              "node02.rail.example.",
 	"10.0.0.2":                          "10-0-0-2.ip.ib.internal.",
@@ -34,7 +40,7 @@ func TestDNSName(t *testing.T) {
 func TestBadTargets(t *testing.T) {
 	for _, text := range []string{
 		"", ".", "a b", "-a", "a..b", "a\n", "10.0.0.256", "10.0.0", "fe80::1%ib0", "fe80::", "0000000000000000",
-		"x.ip.ib.internal", "x.guid", "_path.node02", strings.Repeat("x", 64),
+		"x.ip.ib.internal", "x.guid", "_path.node02", "0.lid", "012.lid", "ib0.via", "a.0.pkey", "a.b.via.c.via", strings.Repeat("x", 64),
 	} {
 		if got, err := Parse(text); err == nil {
 			t.Errorf("%q gave %+v", text, got)

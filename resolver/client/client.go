@@ -81,6 +81,16 @@ func (c *Client) Services(ctx context.Context, service, node string) ([]record.S
 	return lookup(ctx, c, name, record.ParseService, func(s record.Service) uint16 { return s.Pref })
 }
 
+// Members returns the addresses of every live node that publishes a service, best first:
+// at least one, or an error. The pool is written as "kv.svc", with a scope if need be.
+func (c *Client) Members(ctx context.Context, pool string) ([]record.Service, error) {
+	name, err := c.dnsName(pool)
+	if err != nil {
+		return nil, err
+	}
+	return lookup(ctx, c, name, record.ParseService, func(s record.Service) uint16 { return s.Pref })
+}
+
 func (c *Client) dnsName(node string) (string, error) {
 	t, err := target.Parse(node)
 	return t.DNSName(cmp.Or(c.Zone, target.DefaultZone)), err

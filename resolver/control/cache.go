@@ -27,6 +27,9 @@ func (b Backend) targets(ctx context.Context, text string) ([]ibarp.Target, erro
 	if err != nil {
 		return nil, api.Errorf(api.BadRequest, "%v", err)
 	}
+	if t.LID != 0 || t.Pool != "" {
+		return nil, api.Errorf(api.BadRequest, "%.80q can be several hosts: give one by its name, IP or GUID", text)
+	}
 	return b.Resolver.Aliases(ctx, ibarp.Target{Name: t.Name, IP: t.IP, GUID: t.GUID}), nil
 }
 

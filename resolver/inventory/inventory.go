@@ -57,6 +57,7 @@ type Inventory struct {
 	index
 	hosts  []*Host // by hostID; hosts that were merged share an entry
 	report report
+	byLID  func() map[hw.LID][]hw.GUID
 }
 
 // ByName finds a host by any of its names, in lower case. Of several, it gives the first.

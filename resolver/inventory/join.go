@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 )
@@ -69,6 +70,7 @@ func join(files []*file, rep *report) (inv *Inventory, hosts int) {
 	j.attachEndpoints()
 	hosts = j.finish()
 	j.reportSharedNames()
+	j.byLID = sync.OnceValue(j.indexLIDs)
 	return j.Inventory, hosts
 }
 

@@ -80,7 +80,8 @@ var (
 	// placeholders begin, without their numbers, a description that was set before the host had a name.
 	placeholders = []string{"localhost", "unknown", "hca-", "mlx4_", "mlx5_", "hfi1_"}
 	// factory matches a maker, a part number or a product.
-	factory = regexp.MustCompile(`^(mellanox|nvidia|qlogic|intel|voltaire|cisco|topspin|hpe?|ibm|sun|oracle|quantum|mt\d{4,}|(connect-?(x|ib)|bluefield|infini(host|band))\S*)$`)
+	factory       = regexp.MustCompile(`^(mellanox|nvidia|qlogic|intel|voltaire|cisco|topspin|hpe?|ibm|sun|oracle|quantum|mt\d{4,}|(connect-?(x|ib)|bluefield|infini(host|band))\S*)$`)
+	devicePattern = regexp.MustCompile(`^[a-z][a-z0-9_]*[0-9]$`)
 	// devices begin what follows a host's name, which may well be intel.
 	devices = []string{"hca-", "mlx", "hfi1_", "qib", "mthca", "ibp", "ibs"}
 )

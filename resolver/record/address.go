@@ -11,7 +11,7 @@ const addressFormat = "v=ib1"
 // viaRoom holds any Linux interface name, even if all its 15 bytes are escaped.
 const viaRoom = len(" via=") + 3*15
 
-// An Address describes one live IPoIB interface of a node.
+// An Address describes one live IPoIB interface of a node, or an active port that has none up.
 type Address struct {
 	// GUID names the node, whichever of its ports this is.
 	GUID hw.GUID `json:"guid,omitzero"`
@@ -28,6 +28,15 @@ type Address struct {
 	// Pref is its rank among the node's endpoints, from 0 for the best.
 	Pref uint16 `json:"pref"`
 	Kind Kind   `json:"kind,omitzero"`
+
+	// The text has the rest only as far as it fits.
+
+	// Device and Port are what the node itself calls this port.
+	Device string  `json:"rdev,omitempty"`
+	Port   uint8   `json:"rport,omitzero"`
+	Rate   hw.Rate `json:"rate_mbps,omitzero"`
+	// Source is the local IP to bind, so as to leave by Via.
+	Source netip.Addr `json:"src,omitzero"`
 }
 
 // AppendTXT appends the record's text, which is at most [MaxTXTLen] bytes.
@@ -49,7 +58,7 @@ func (a *Address) AppendTXT(b []byte) []byte {
 	b = appendQPN(b, a.QPN)
 	b = appendPKey(b, a.PKey)
 	b = appendIPs(b, a.IPs, limit-len(b)-len(tail))
-	return append(b, tail...)
+	return appendSource(appendRemote(append(b, tail...), a.Device, a.Port, a.Rate, limit), a.Source, limit)
 }
 
 func (a Address) String() string { return string(a.AppendTXT(nil)) }
@@ -84,6 +93,14 @@ func (a *Address) set(key, value string) (err error) {
 		a.Via, err = parseName(value)
 	case "pref":
 		a.Pref, err = parseNumber[uint16](value)
+	case "rdev":
+		a.Device, err = parseName(value)
+	case "rport":
+		a.Port, err = parseNumber[uint8](value)
+	case "rate":
+		a.Rate, err = hw.ParseRate(value)
+	case "src":
+		a.Source, err = parseIP(value)
 	case "kind":
 		err = a.Kind.UnmarshalText([]byte(value))
 	}

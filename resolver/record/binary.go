@@ -51,11 +51,7 @@ func (a *Address) AppendRData(b []byte) []byte {
 	b = binary.BigEndian.AppendUint16(b, uint16(a.PKey))
 	b = append(b, 0)
 
-	via := a.Via
-	if len(via) > math.MaxUint8 {
-		via = ""
-	}
-	b = append(append(b, byte(len(via))), via...)
+	b = appendCounted(b, a.Via)
 	for _, ip := range a.IPs {
 		if size := ip.BitLen() / 8; size > 0 && b[ipCount] < maxBinaryIPs {
 			raw := ip.As16()
@@ -63,7 +59,35 @@ func (a *Address) AppendRData(b []byte) []byte {
 			b[ipCount]++
 		}
 	}
-	return b
+	return a.appendPort(b)
+}
+
+// appendPort adds the fields after the IPs, unless all are unknown.
+func (a *Address) appendPort(b []byte) []byte {
+	if a.Rate == 0 && a.Port == 0 && a.Device == "" && !a.Source.IsValid() {
+		return b
+	}
+	b = append(binary.BigEndian.AppendUint32(b, uint32(a.Rate)), a.Port)
+	raw, size := a.Source.As16(), a.Source.BitLen()/8
+	return append(append(appendCounted(b, a.Device), byte(size)), raw[len(raw)-size:]...)
+}
+
+// parsePort takes whatever does not read as those fields for a later version's.
+func (a *Address) parsePort(b []byte) {
+	const fixed = 5
+	device, rest, hasDevice := cutCounted(b[min(fixed, len(b)):])
+	if source, _, ok := cutCounted(rest); hasDevice && ok {
+		a.Rate, a.Port, a.Device = hw.Rate(binary.BigEndian.Uint32(b)), b[4], string(device)
+		a.Source, _ = netip.AddrFromSlice(source)
+	}
+}
+
+// appendCounted leaves a name empty that is too long.
+func appendCounted(b []byte, name string) []byte {
+	if len(name) > math.MaxUint8 {
+		name = ""
+	}
+	return append(append(b, byte(len(name))), name...)
 }
 
 // ParseAddressRData reads the binary form. It ignores bytes after the last
@@ -81,33 +105,34 @@ func ParseAddressRData(rdata []byte) (Address, error) {
 	if !ok {
 		return Address{}, errCutShort
 	}
-	ips, err := parseBinaryIPs(rest, h.IPCount)
+	ips, rest, err := parseBinaryIPs(rest, h.IPCount)
 	if err != nil {
 		return Address{}, err
 	}
 	if !h.Kind.known() {
 		h.Kind = 0
 	}
-	return Address{
+	a := Address{
 		GUID: h.GUID, GID: h.GID, LID: h.LID, QPN: h.QPN & hw.MulticastQPN, PKey: h.PKey,
 		IPs: ips, Via: string(via), Pref: h.Pref, Kind: h.Kind,
-	}, nil
+	}
+	a.parsePort(rest)
+	return a, nil
 }
 
-func parseBinaryIPs(b []byte, count uint8) ([]netip.Addr, error) {
-	var ips []netip.Addr
+func parseBinaryIPs(b []byte, count uint8) (ips []netip.Addr, after []byte, err error) {
 	for range count {
 		raw, rest, ok := cutCounted(b)
 		if !ok {
-			return nil, errCutShort
+			return nil, nil, errCutShort
 		}
 		ip, ok := netip.AddrFromSlice(raw)
 		if !ok {
-			return nil, fmt.Errorf("binary address record has an IP of %d bytes", len(raw))
+			return nil, nil, fmt.Errorf("binary address record has an IP of %d bytes", len(raw))
 		}
 		ips, b = append(ips, ip), rest
 	}
-	return ips, nil
+	return ips, b, nil
 }
 
 // cutCounted splits off a field that starts with its length.

@@ -78,6 +78,31 @@ func appendName(b []byte, key, name string, room int) []byte {
 	return b
 }
 
+// appendRemote adds what a port's own host says of it, as far as that ends within limit.
+func appendRemote(b []byte, device string, number uint8, rate hw.Rate, limit int) []byte {
+	b = appendName(b, "rdev", device, limit-len(b))
+	b = within(limit, b, appendKnownNumber(b, "rport", number))
+	if rate != 0 {
+		b = within(limit, b, rate.AppendTo(appendKey(b, "rate")))
+	}
+	return b
+}
+
+func appendSource(b []byte, ip netip.Addr, limit int) []byte {
+	if !ip.IsValid() {
+		return b
+	}
+	return within(limit, b, ip.WithZone("").AppendTo(appendKey(b, "src")))
+}
+
+// within returns longer, unless that passes the limit.
+func within(limit int, b, longer []byte) []byte {
+	if len(longer) > limit {
+		return b
+	}
+	return longer
+}
+
 func isPlain(c byte) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '.' || c == '_' || c == '-'
 }
@@ -127,13 +152,21 @@ func parseName(s string) (string, error) { return url.PathUnescape(s) }
 func parseIPs(s string) ([]netip.Addr, error) {
 	var ips []netip.Addr
 	for text := range strings.SplitSeq(s, ",") {
-		ip, err := netip.ParseAddr(text)
-		if err != nil || ip.Zone() != "" {
-			return nil, fmt.Errorf("%q is not an IP address", text)
+		ip, err := parseIP(text)
+		if err != nil {
+			return nil, err
 		}
 		ips = append(ips, ip)
 	}
 	return ips, nil
+}
+
+func parseIP(s string) (netip.Addr, error) {
+	ip, err := netip.ParseAddr(s)
+	if err != nil || ip.Zone() != "" {
+		return netip.Addr{}, fmt.Errorf("%q is not an IP address", s)
+	}
+	return ip, nil
 }
 
 func errMissing(format, key string) error { return fmt.Errorf("%s record has no %s", format, key) }

@@ -25,12 +25,13 @@ func checkRewrite[R interface{ String() string }](t *testing.T, parse func(strin
 }
 
 func FuzzText(f *testing.F) {
-	for _, seed := range []string{addressText, pathText + " stale=1", datagramText, "v=ib1 gid=::1 via=%20%00 ip=fd00::2,10.0.0.1"} {
+	for _, seed := range []string{addressText, pathText + " stale=1", datagramText, "v=ibport1 gid=::1 lost=1 node=a rdev=%20 rport=1 rate=2.5", "v=ib1 gid=::1 via=%20%00 ip=fd00::2,10.0.0.1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		checkRewrite(t, ParseAddress, input)
 		checkRewrite(t, ParsePath, input)
+		checkRewrite(t, ParsePort, input)
 		checkRewrite(t, ParseService, input)
 	})
 }

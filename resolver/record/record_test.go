@@ -85,6 +85,22 @@ func TestAsManyIPsAsFit(t *testing.T) {
 	}
 }
 
+func TestNewKeysPushOutNoIP(t *testing.T) {
+	plain := Address{GUID: 1, GID: hw.NewGID(hw.DefaultPrefix, 1), Via: "ib0", Kind: Aware}
+	for n := range byte(30) {
+		plain.IPs = append(plain.IPs, netip.AddrFrom4([4]byte{10, 0, 0, n}))
+		rich := plain
+		rich.Device, rich.Port, rich.Rate, rich.Source = "mlx5 0", 1, 100*hw.Gbps, netip.MustParseAddr("fd00::1")
+		text := rich.String()
+		if !strings.HasPrefix(text, plain.String()) || len(text) > MaxTXTLen || n == 0 && !strings.HasSuffix(text, " rdev=mlx5%200 rport=1 rate=100 src=fd00::1") {
+			t.Errorf("with %d IPs: %s", n+1, text)
+		}
+		if again, err := ParseAddressRData(rich.AppendRData(nil)); err != nil || again.String() != text {
+			t.Errorf("in binary: %v, %v", again, err)
+		}
+	}
+}
+
 func TestReadersSkipWhatTheyDoNotKnow(t *testing.T) {
 	const later = "  colour=blue flag =x "
 	if got, err := ParseAddress(addressText + later); err != nil || got.String() != addressText {

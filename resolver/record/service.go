@@ -22,6 +22,9 @@ type Service struct {
 	IPs  []netip.Addr `json:"ips,omitempty"`
 	Via  string       `json:"via,omitempty"`
 	Pref uint16       `json:"pref"`
+	// Node is the name of a pool's member. It and Source are given only if they fit.
+	Node   string     `json:"node,omitempty"`
+	Source netip.Addr `json:"src,omitzero"`
 }
 
 // AppendTXT appends the record's text, which is at most [MaxTXTLen] bytes.
@@ -41,7 +44,8 @@ func (s *Service) AppendTXT(b []byte) []byte {
 		b = s.QKey.AppendTo(appendKey(b, "qkey"))
 	}
 	b = appendIPs(b, s.IPs, limit-len(b)-len(tail))
-	return append(b, tail...)
+	b = append(b, tail...)
+	return appendSource(appendName(b, "node", s.Node, limit-len(b)), s.Source, limit)
 }
 
 func (s Service) String() string { return string(s.AppendTXT(nil)) }
@@ -78,6 +82,10 @@ func (s *Service) set(key, value string) (err error) {
 		s.IPs, err = parseIPs(value)
 	case "via":
 		s.Via, err = parseName(value)
+	case "node":
+		s.Node, err = parseName(value)
+	case "src":
+		s.Source, err = parseIP(value)
 	case "pref":
 		s.Pref, err = parseNumber[uint16](value)
 	}

@@ -59,6 +59,29 @@ func BenchmarkTenfold(b *testing.B) {
 	compareCPU(b, load(10*clusterSize), load(clusterSize))
 }
 
+// BenchmarkNewKinds holds A queries of each kind against plain ones for as many names. The target is 1.2.
+func BenchmarkNewKinds(b *testing.B) {
+	const hosts = 100 // beyond that the simulator's rails share LIDs
+	for kind, nameOf := range map[string]func(n int) string{
+		"scope": func(n int) string { return fmt.Sprintf("node%02d.ffff.pkey.ib1.via.%s", n, zone) },
+		"lid":   func(n int) string { return fmt.Sprintf("%d.lid.%s", n, zone) },
+		"pool":  func(int) string { return "demo.svc." + zone },
+	} {
+		b.Run(kind, func(b *testing.B) {
+			var names, plain []string
+			for n := 2; n <= hosts; n++ {
+				names, plain = append(names, nameOf(n)), append(plain, fmt.Sprintf("node%02d.%s", n, zone))
+			}
+			load := func(names []string) *load {
+				s := startIbarp(b, hosts, 1)
+				s.warm(names, dns.TypeA, 1)
+				return s.load(names, "A")
+			}
+			compareCPU(b, load(names), load(plain))
+		})
+	}
+}
+
 // A meter is a server's running totals.
 type meter struct {
 	cpu         time.Duration

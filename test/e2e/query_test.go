@@ -103,12 +103,12 @@ func (s *server) addresses(name string) []record.Address {
 
 // address returns the record of host n's port on a rail, as the simulator's plan has it.
 func address(n, rail, pref int) string {
-	kind := "aware"
+	kind := fmt.Sprintf("aware rdev=mlx5_%d rport=1 rate=100", rail)
 	if n%4 == 0 {
 		kind = "legacy"
 	}
-	return fmt.Sprintf("v=ib1 guid=0002c90300000%02x1 gid=fe80::2:c903:0:%x%d lid=%d qpn=0x000048 pkey=0xffff ip=10.0.%d.%d via=ib%d pref=%d kind=%s",
-		n, n, rail+1, n+100*rail, rail, n, rail, pref, kind)
+	return fmt.Sprintf("v=ib1 guid=0002c90300000%02x1 gid=fe80::2:c903:0:%x%d lid=%d qpn=0x000048 pkey=0xffff ip=10.0.%d.%d via=ib%d pref=%d kind=%s src=10.0.%d.1",
+		n, n, rail+1, n+100*rail, rail, n, rail, pref, kind, rail)
 }
 
 // path returns the record of the path from node01 to host n on a rail.

@@ -15,8 +15,8 @@ import (
 
 // From node01, the rendezvous hash prefers rail 1 for node02.
 var node02 = []string{
-	"v=ib1 guid=0002c90300000021 gid=fe80::2:c903:0:22 lid=102 qpn=0x000048 pkey=0xffff ip=10.0.1.2 via=ib1 pref=0 kind=aware",
-	"v=ib1 guid=0002c90300000021 gid=fe80::2:c903:0:21 lid=2 qpn=0x000048 pkey=0xffff ip=10.0.0.2 via=ib0 pref=1 kind=aware",
+	"v=ib1 guid=0002c90300000021 gid=fe80::2:c903:0:22 lid=102 qpn=0x000048 pkey=0xffff ip=10.0.1.2 via=ib1 pref=0 kind=aware rdev=mlx5_1 rport=1 rate=100 src=10.0.1.1",
+	"v=ib1 guid=0002c90300000021 gid=fe80::2:c903:0:21 lid=2 qpn=0x000048 pkey=0xffff ip=10.0.0.2 via=ib0 pref=1 kind=aware rdev=mlx5_0 rport=1 rate=100 src=10.0.0.1",
 }
 
 func TestEveryTargetHasEveryRecord(t *testing.T) {
@@ -41,6 +41,9 @@ func TestEveryTargetHasEveryRecord(t *testing.T) {
 	} {
 		best, other := target.best, 1-target.best
 		withIPs := strings.NewReplacer("10.0.0.2", target.ips).Replace
+		if strings.HasPrefix(target.ips, "fd00") {
+			withIPs = strings.NewReplacer("10.0.0.2", target.ips, "src=10.0.0.1", "src=fd00::1").Replace
+		}
 		s.want("TXT "+name, withIPs(address(2, best, 0)), withIPs(address(2, other, 1)))
 		s.want("TXT _path."+name, path(2, best, 0), path(2, other, 1))
 		s.want("A "+name, cluster().Node(2).IPs[best].String())
@@ -90,7 +93,7 @@ func TestHostWithNoName(t *testing.T) {
 	port := host.AddPort(cluster().Rail(0), sim.PortConfig{GUID: 0xabc, LID: 77})
 	host.AddInterface(port, sim.InterfaceConfig{Prefixes: []netip.Prefix{netip.MustParsePrefix("10.0.0.77/24")}})
 
-	s.want("TXT 10-0-0-77.ip", "v=ib1 guid=0000000000000abc gid=fe80::abc lid=77 qpn=0x000048 pkey=0xffff ip=10.0.0.77 via=ib0 pref=0 kind=legacy")
+	s.want("TXT 10-0-0-77.ip", "v=ib1 guid=0000000000000abc gid=fe80::abc lid=77 qpn=0x000048 pkey=0xffff ip=10.0.0.77 via=ib0 pref=0 kind=legacy src=10.0.0.1")
 	s.want("PTR 77.0.0.10.in-addr.arpa.", "NODATA")
 }
 
@@ -101,7 +104,7 @@ func TestUnidentifiedHostHasNoGUID(t *testing.T) {
 	flagged := host.AddInterface(port, sim.InterfaceConfig{Prefixes: []netip.Prefix{netip.MustParsePrefix("10.0.0.77/24")}})
 	flagged.SetQPN(0x48, hw.FlagAware)
 
-	s.want("TXT 10-0-0-77.ip", "v=ib1 gid=fe80::abc lid=77 qpn=0x000048 pkey=0xffff ip=10.0.0.77 via=ib0 pref=0 kind=unidentified")
+	s.want("TXT 10-0-0-77.ip", "v=ib1 gid=fe80::abc lid=77 qpn=0x000048 pkey=0xffff ip=10.0.0.77 via=ib0 pref=0 kind=unidentified src=10.0.0.1")
 }
 
 func TestOwnNameAndGUID(t *testing.T) {

@@ -19,7 +19,7 @@ func TestPeersServices(t *testing.T) {
 	check(t, err)
 
 	s.await("SRV _echo._rdma.node02", "0 0 0 10-0-0-2.ip.ib.internal.")
-	s.want("TXT _echo._rdma.node02", "v=ibsvc1 gid=fe80::2:c903:0:21 lid=2 pkey=0xffff qpn=0x000123 qkey=0x11111111 ip=10.0.0.2 via=ib0 pref=0")
+	s.want("TXT _echo._rdma.node02", "v=ibsvc1 gid=fe80::2:c903:0:21 lid=2 pkey=0xffff qpn=0x000123 qkey=0x11111111 ip=10.0.0.2 via=ib0 pref=0 src=10.0.0.1")
 	s.want("SRV _NFS._RDMA.node02", "0 0 20049 10-0-1-2.ip.ib.internal.", "1 0 20049 10-0-0-2.ip.ib.internal.")
 	s.want("SRV _nfs._rdma.2.0.0.10.in-addr.arpa.", "0 0 20049 10-0-0-2.ip.ib.internal.", "1 0 20049 10-0-1-2.ip.ib.internal.")
 	s.wantNegative("A _nfs._rdma.node02", "NODATA")

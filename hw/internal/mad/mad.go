@@ -67,17 +67,21 @@ const (
 	StatusInvalidGID  Status = 0x0500
 )
 
-// A Request asks for one reversible path within a partition.
+// A Request asks for one reversible path within a partition, or else for the NodeRecord of a LID.
 type Request struct {
 	TID  TID
 	SGID hw.GID
 	DGID hw.GID
 	PKey hw.PKey
+	LID  hw.LID
 }
 
 // Encode returns the request as a MAD.
 func (q Request) Encode() []byte {
 	b := newMAD(methodGet, q.TID)
+	if q.LID != 0 {
+		return encodeNode(b, hw.NodeRecord{LID: q.LID})
+	}
 	record := b[offRecord:]
 	copy(record[offDGID:], q.DGID[:])
 	copy(record[offSGID:], q.SGID[:])
@@ -86,10 +90,14 @@ func (q Request) Encode() []byte {
 	return b
 }
 
-// DecodeRequest reads a request, which must name both GIDs and the P_Key.
+// DecodeRequest reads a request, which must name a LID, or both GIDs and the P_Key.
 func DecodeRequest(b []byte) (Request, error) {
 	if err := checkHeader(b, methodGet); err != nil {
 		return Request{}, err
+	}
+	if attributeOf(b) == attrNodeRecord {
+		n, err := decodeNode(b)
+		return Request{TID: tidOf(b), LID: n.LID}, err
 	}
 	const needed = maskDGID | maskSGID | maskPKey
 	if mask := binary.BigEndian.Uint64(b[offMask:]); mask&needed != needed {
@@ -102,17 +110,21 @@ func DecodeRequest(b []byte) (Request, error) {
 	return Request{TID: tidOf(b), SGID: p.SGID, DGID: p.DGID, PKey: p.PKey}, nil
 }
 
-// A Response answers a Request. It has a path only with StatusOK.
+// A Response answers a Request. It has a path or a node only with StatusOK.
 type Response struct {
 	TID    TID
 	Status Status
 	Path   hw.Path
+	Node   hw.NodeRecord
 }
 
 // Encode returns the response as a MAD.
 func (r Response) Encode() []byte {
 	b := newMAD(methodGetResp, r.TID)
 	binary.BigEndian.PutUint16(b[offStatus:], uint16(r.Status))
+	if r.Node.LID != 0 {
+		return encodeNode(b, r.Node)
+	}
 	if r.Status == StatusOK {
 		record := NewRecord(r.Path)
 		binary.BigEndian.PutUint16(b[offRecordWords:], RecordLen/8)
@@ -131,6 +143,10 @@ func DecodeResponse(b []byte) (Response, error) {
 		return r, nil
 	}
 	var err error
+	if attributeOf(b) == attrNodeRecord {
+		r.Node, err = decodeNode(b)
+		return r, err
+	}
 	if r.Path, err = decodePath(b); err != nil {
 		return Response{}, err
 	}
@@ -156,8 +172,8 @@ func checkHeader(b []byte, method uint8) error {
 	if got, want := [4]byte(b), [4]byte{baseVersion, ClassSA, ClassVersion, method}; got != want {
 		return fmt.Errorf("%w: versions, class and method are % x, not % x", ErrMalformed, got, want)
 	}
-	if attr := binary.BigEndian.Uint16(b[offAttribute:]); attr != attrPathRecord {
-		return fmt.Errorf("%w: attribute %#x is not a PathRecord", ErrMalformed, attr)
+	if attr := attributeOf(b); attr != attrPathRecord && attr != attrNodeRecord {
+		return fmt.Errorf("%w: attribute %#x is not a PathRecord or a NodeRecord", ErrMalformed, attr)
 	}
 	return nil
 }

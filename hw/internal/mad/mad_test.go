@@ -127,9 +127,24 @@ func TestEveryCodeIsEncodedAsItCame(t *testing.T) {
 	}
 }
 
+func TestNodeRecords(t *testing.T) {
+	request := Request{TID: 7, LID: 703}
+	if got, err := DecodeRequest(request.Encode()); got != request || err != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	response := Response{TID: 7, Node: hw.NodeRecord{GUID: 0xa25b, LID: 700, Number: 2, Description: strings.Repeat("\xff", 64)}}
+	if got, err := DecodeResponse(response.Encode()); got != response || err != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if _, err := DecodeResponse(response.Encode()[:offRecord+nodeRecordLen-1]); !errors.Is(err, ErrMalformed) {
+		t.Errorf("a short record gives %v", err)
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add(golden(f, requestHex))
 	f.Add(golden(f, responseHex))
+	f.Add(Response{Node: hw.NodeRecord{GUID: 1, LID: 1, Description: "a b"}}.Encode())
 	f.Add(Response{Status: StatusBusy}.Encode())
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if q, err := DecodeRequest(b); err == nil {

@@ -18,7 +18,11 @@ import (
 type Scope struct {
 	Asker, Node hw.GUID
 	Links       self.Links
-	Now         mono.Time
+	// Through, if set, has the only ones of them to use.
+	Through self.Links
+	// Together reports whether two links are known to share a subnet. It is needed with Through.
+	Together func(a, b *self.Link) bool
+	Now      mono.Time
 	// IP or Port is set if the node was asked for by it.
 	IP   netip.Addr
 	Port hw.GUID
@@ -33,7 +37,9 @@ type Choice struct {
 	// Offered is what IPs returns for it.
 	Offered []netip.Addr
 	tier    tier
-	score   float64
+	// usual is set if it is reached as it would be without Through.
+	usual bool
+	score float64
 }
 
 // A tier orders endpoints before their scores do. Lower is better.
@@ -53,6 +59,8 @@ const (
 	filedAskedFor
 	filed
 	filedIP
+	// bare is a port with no interface up.
+	bare
 )
 
 // Rank returns endpoints, whether heard or from files, best first. The same
@@ -60,9 +68,16 @@ const (
 func Rank(endpoints []*neigh.Endpoint, s Scope) (ranked []Choice, until mono.Time) {
 	ranked, until = make([]Choice, len(endpoints)), mono.Never
 	anyRouted := false
+	usual := pair(endpoints, s.Links, s)
+	vias := usual
+	if s.Through != nil {
+		vias = pair(endpoints, s.Through, s)
+	}
 	for i, ep := range endpoints {
-		via := Via(ep, s)
-		ranked[i] = Choice{ep, via, IPs(ep, s), tierOf(ep, via, s.Now), Affinity(s.Asker, s.Node, ep.Port(), ep.Rate)}
+		ranked[i] = Choice{
+			Endpoint: ep, Via: vias[i], Offered: offered(ep, s), tier: tierOf(ep, vias[i], s.Now),
+			usual: s.Through == nil || slices.Contains(s.Through, usual[i]), score: Affinity(s.Asker, s.Node, ep.Port(), ep.Traits().Rate),
+		}
 		anyRouted = anyRouted || ranked[i].tier <= routedHeld
 		if ep.HeldUntil > s.Now {
 			until = min(until, ep.HeldUntil)
@@ -77,13 +92,15 @@ func Rank(endpoints []*neigh.Endpoint, s Scope) (ranked []Choice, until mono.Tim
 		ranked[i].promote(s, anyRouted)
 	}
 	slices.SortStableFunc(ranked, func(a, b Choice) int {
-		return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(b.score, a.score), cmp.Compare(b.Partition, a.Partition), cmp.Compare(a.QPN, b.QPN))
+		return cmp.Or(cmp.Compare(a.tier, b.tier), first(a.usual, b.usual), cmp.Compare(b.score, a.score), cmp.Compare(b.Partition, a.Partition), cmp.Compare(a.QPN, b.QPN))
 	})
 	return ranked, until
 }
 
 func tierOf(ep *neigh.Endpoint, via *self.Link, now mono.Time) tier {
 	switch {
+	case ep.IsBare():
+		return bare
 	case ep.Kind == neigh.Static && via != nil:
 		return filedReached
 	case ep.Kind == neigh.Static && ep.Port() != 0:
@@ -108,40 +125,15 @@ func tierOf(ep *neigh.Endpoint, via *self.Link, now mono.Time) tier {
 // promote lets the endpoint that was asked for lead, unless our own link to it is
 // down and another will do.
 func (c *Choice) promote(s Scope, anyRouted bool) {
-	byIP := slices.Contains(c.IPs, s.IP)
+	byIP := slices.Contains(c.IPs, s.IP) && (s.Through == nil || slices.Contains(c.Offered, s.IP))
 	switch {
-	case !byIP && (s.Port == 0 || c.Port() != s.Port):
+	case c.tier == bare, !byIP && (s.Port == 0 || c.Port() != s.Port):
 	case c.Kind != neigh.Static && (c.Via == nil && c.CutOff(s.Links) || byIP && anyRouted && c.tier > routedHeld):
 	case c.tier == filed && !byIP && slices.ContainsFunc(s.Links, func(l *self.Link) bool { return !l.Up() && len(l.Prefixes) > 0 }):
 		c.tier = filedAskedFor // nothing says which link is the one to it
 	default:
 		c.tier = askedFor
 	}
-}
-
-// Via returns the best link that reaches an endpoint, or nil.
-func Via(ep *neigh.Endpoint, s Scope) (best *self.Link) {
-	var bestMerit merit
-	score := func(l *self.Link) float64 { return Affinity(ep.Port(), s.Asker, l.Addr.GID.GUID(), l.Port.Rate) }
-	for l := range s.Links.Working(self.AnyPartition) {
-		c := ep.Contact(l)
-		// Two rails can share an IP prefix, so to be heard counts too.
-		m := weigh(c.Covers, 4) + weigh(c.Heard, 2) + weigh(s.Now >= l.HeldUntil, 1)
-		if c.Reaches() && (best == nil || m > bestMerit || m == bestMerit && score(l) > score(best)) {
-			best, bestMerit = l, m
-		}
-	}
-	return best
-}
-
-// A merit is a sum of weights, each of which outweighs all lesser ones together.
-type merit uint8
-
-func weigh(holds bool, weight merit) merit {
-	if holds {
-		return weight
-	}
-	return 0
 }
 
 // Affinity is a weighted rendezvous hash. Askers spread over a node's ports in

@@ -117,7 +117,10 @@ func TestVia(t *testing.T) {
 func TestAskersSpreadByRateAndOnlyThoseOfAFailedPortMove(t *testing.T) {
 	const askers = 4000
 	links, eps := linksOn(0), []*neigh.Endpoint{endpoint(0, 0), endpoint(1, 0), endpoint(2, 0), endpoint(3, 0)}
-	eps[0].Rate, eps[1].Rate, eps[2].Rate = 200*hw.Gbps, 400*hw.Gbps, 100*hw.Gbps // an unknown rate counts as 100
+	for i, gbps := range []hw.Rate{200, 400, 100} { // an unknown rate counts as 100
+		eps[i] = neigh.Filed(eps[i].Addr(), 0, eps[i].Partition, eps[i].IPs, neigh.Traits{Rate: gbps * hw.Gbps})
+		eps[i].Kind = eps[3].Kind
+	}
 	var shares [4]float64
 	for i := range hw.GUID(askers) {
 		scope := Scope{Asker: 0x0002c90300000000 + 2*i, Node: 7, Links: links, Now: now}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 )
 
 // IPs returns the addresses to give for an endpoint: the one that was asked for, and
@@ -12,6 +13,17 @@ import (
 func IPs(ep *neigh.Endpoint, s Scope) []netip.Addr {
 	ips := toFront(bySeniority(ep, s), s.isOwn)
 	return toFront(toFront(ips, s.isOnLink), func(ip netip.Addr) bool { return ip == s.IP })
+}
+
+// offered is IPs, without those that a connection could not get to from Through.
+func offered(ep *neigh.Endpoint, s Scope) []netip.Addr {
+	switch {
+	case ep.IsBare():
+		return nil
+	case s.Through == nil:
+		return IPs(ep, s)
+	}
+	return slices.DeleteFunc(slices.Clone(IPs(ep, s)), func(ip netip.Addr) bool { return !s.Through.CanAsk(ip, self.AnyPartition) })
 }
 
 // IsPrimary reports whether an IP is the senior one of its family on an endpoint, as far

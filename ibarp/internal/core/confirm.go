@@ -236,7 +236,7 @@ func (l *Lookup) seek(g *gathering, serving bool) {
 }
 
 func (l *Lookup) seekIP(ip netip.Addr, serving bool) {
-	link := l.Core.Self.Links.For(ip)
+	link := l.links.For(ip)
 	if !link.Up() {
 		l.trouble = self.ErrLinkDown // though an aware holder can still answer over another rail
 	}

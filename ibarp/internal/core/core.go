@@ -84,6 +84,9 @@ func (c *Core) settle() {
 		for _, ip := range changes.Bound {
 			c.Board.Change(view.IPSubject(ip))
 		}
+		for _, service := range changes.Joined {
+			c.Board.Change(poolSubject(service))
+		}
 		for _, q := range changes.WorthAsking {
 			if missed, _ := c.Prober.Missed(q); q.Target.IP.IsValid() && missed != 0 {
 				c.Board.Change(view.IPSubject(q.Target.IP))
@@ -210,6 +213,7 @@ func (c *Core) Apply(changes []self.Change) (leftPartition bool) {
 // Flush forgets what went unanswered, and for everything also the paths. The nodes are left to Cache.Forget.
 func (c *Core) Flush(everything bool) {
 	c.Prober.ForgetMisses()
+	c.Prober.ForgetPolls()
 	if everything {
 		c.resetPaths()
 	}

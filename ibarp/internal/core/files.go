@@ -94,7 +94,7 @@ func (l *Lookup) seekPorts(g *gathering) {
 
 // staticEndpoints returns the endpoints that only the files know, as the SA corrects them.
 func (l *Lookup) staticEndpoints(g *gathering, served []*neigh.Endpoint) (filed []*neigh.Endpoint) {
-	whole := l.LIDs || l.Routes
+	whole := l.whole()
 	withoutIP := whole && !g.silentIPsExplainPorts(served)
 	for _, ep := range g.group.Endpoints {
 		if len(ep.IPs) == 0 && !withoutIP || g.fabricSpeaksFor(ep, served) {

@@ -33,8 +33,11 @@ type gathering struct {
 
 // start begins afresh with the target's own endpoints.
 func (g *gathering) start(l *Lookup, group Group) {
-	*g = gathering{lookup: l, cache: l.Core.Cache, links: l.Core.Self.Links, group: group}
+	*g = gathering{lookup: l, cache: l.Core.Cache, links: l.links, group: group}
 	switch t := l.Target; {
+	case l.member != nil:
+		g.askable = true
+		g.addListed(l.member)
 	case t.IP.IsValid():
 		if link := g.links.For(t.IP); link != nil {
 			g.partition = link.Partition
@@ -107,7 +110,7 @@ func (g *gathering) isProxied() bool {
 }
 
 func (g *gathering) scope(node hw.GUID) choose.Scope {
-	s := g.lookup.Core.Scope(node, g.lookup.Target)
+	s := g.lookup.scope(node)
 	s.Own = g.group.IPs
 	return s
 }
@@ -176,12 +179,12 @@ func (g *gathering) addPort(port hw.GUID) {
 // live ones the oldest, which has the lowest QPN.
 func (g *gathering) firstOn(port hw.GUID) (first *neigh.Endpoint) {
 	g.lookup.Lease.DependOn(view.Subject(port))
-	if ep := g.cache.Local.OnPort(port, g.partition); ep != nil {
+	if ep := g.cache.Local.OnPort(port, g.partition); ep != nil && !ep.Traits().Guest {
 		return ep
 	}
 	for ep := range g.cache.Index.OnPort(port) {
 		switch {
-		case ep.Kind == neigh.Static || !ep.In(g.partition):
+		case ep.Kind == neigh.Static || !ep.In(g.partition) || ep.Traits().Guest:
 		case first == nil, ep.Live() && !first.Live(), ep.Live() == first.Live() && ep.QPN < first.QPN:
 			first = ep
 		}

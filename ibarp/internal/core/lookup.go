@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/netip"
+	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
@@ -26,11 +27,13 @@ var (
 
 // A Query is an ibarp.Query.
 type Query struct {
-	Target                wire.Question
-	Group                 Group
-	GroupOf               func(wire.Question) (Group, bool)
-	LIDs, Routes, Recheck bool
-	PrimaryOnly           bool
+	Target                        wire.Question
+	Group                         Group
+	GroupOf                       func(wire.Question) (Group, bool)
+	LIDs, Routes, Recheck         bool
+	PrimaryOnly, AllPorts, Survey bool
+	Scope                         self.Scope
+	Pool                          string
 }
 
 // A Group is an ibarp.Group.
@@ -52,6 +55,10 @@ type Lookup struct {
 	Deadline mono.Time
 	Wait     Wait
 
+	// through has the links of the scope, and links all those in their partitions.
+	through, links self.Links
+	// member is the node of a pool that is being looked at.
+	member *neigh.Node
 	// began is the first pass. Whatever has been settled since then is good enough.
 	began mono.Time
 	// trouble is our own reason, if any, for what this pass could not serve.
@@ -83,6 +90,9 @@ type Answer struct {
 	// LIDs has the LID of each endpoint, from the SA where nobody advertises it.
 	LIDs   []hw.LID
 	Routes []Route
+	// A survey also has the endpoints that are dead, and those that are out of reach.
+	Dead, Unreached []choose.Choice
+	Surveyed        bool
 	// Proxied is set if the target may be another machine than the node that answers for it.
 	Proxied bool
 }
@@ -97,7 +107,20 @@ func (l *Lookup) Begin() error {
 	}
 	l.Wait, l.trouble = Wait{}, l.failure
 	l.Lease.Follow(l.Core.Board)
-	return l.Core.Self.Usable()
+	l.through = l.Core.Self.Links.Within(l.Scope)
+	l.links = l.Core.Self.Links.Beside(l.through)
+	return l.Core.CheckScope(l.Scope, l.through)
+}
+
+// CheckScope returns why there is nothing to be found through the links of a scope, if there is not.
+func (c *Core) CheckScope(s self.Scope, through self.Links) error {
+	switch {
+	case len(through) > 0:
+		return nil
+	case len(c.Self.Links.Within(self.Scope{Among: s.Among})) == 0:
+		return self.ErrNoInterface
+	}
+	return ErrOffLink
 }
 
 // Waiting reports whether the pass has found something to wait for.
@@ -141,18 +164,43 @@ func (c *Core) Scope(node hw.GUID, target wire.Question) choose.Scope {
 	return choose.Scope{Asker: c.Self.GUID, Node: node, Links: c.Self.Links, Now: c.Now, IP: target.IP, Port: target.GUID}
 }
 
+func (l *Lookup) scope(node hw.GUID) choose.Scope {
+	s := l.Core.Scope(node, l.Target)
+	if l.scoped() {
+		s.Links, s.Through, s.Together = l.links, l.through, l.Core.Prober.HasHeard
+	}
+	return s
+}
+
 // Find makes a pass for the Query.
-func (l *Lookup) Find() (a Answer, err error) {
+func (l *Lookup) Find() (Answer, error) {
+	switch {
+	case l.Survey && l.Pool == "" && l.Target == wire.Question{} && len(l.Group.IPs)+len(l.Group.Ports) == 0:
+		return l.ownPorts(), nil
+	case l.scopeIsDown():
+		return Answer{}, self.ErrLinkDown
+	case l.Pool == "":
+		return l.findNode()
+	}
+	members, err := l.Members(false)
+	if len(members) == 0 {
+		return Answer{}, err
+	}
+	return members[0], nil
+}
+
+func (l *Lookup) findNode() (a Answer, err error) {
 	g := new(gathering)
 	g.gather(l)
 	var served []*neigh.Endpoint
 	reached := false
 	for _, ep := range g.members {
-		if via := choose.Via(ep, l.Core.Scope(0, l.Target)); l.confirm(ep, via, g) {
+		if via := choose.Via(ep, l.scope(0)); l.confirm(ep, via, g) {
 			served, reached = append(served, ep), reached || via != nil
 		}
 	}
 	l.seek(g, len(served) > 0)
+	l.seekOnEachLink(g, served)
 	if !reached && g.fromFiles() && !g.askable && errors.Is(l.trouble, self.ErrLinkDown) {
 		served, l.trouble = nil, nil // ARP has no IP to ask for, so the files stand while our link is down
 	}
@@ -164,18 +212,31 @@ func (l *Lookup) Find() (a Answer, err error) {
 		filed = l.staticEndpoints(g, served)
 	}
 
+	if l.Pool != "" {
+		served = slices.DeleteFunc(served, func(ep *neigh.Endpoint) bool { return !ep.Serves(l.Pool) })
+	}
+
 	var until mono.Time
-	a.Endpoints, until = choose.Rank(append(served, filed...), g.scope(a.GUID))
+	scope := g.scope(a.GUID)
+	a.Endpoints, until = choose.Rank(slices.Concat(served, filed, l.barePorts(g, served)), scope)
 	l.Lease.EndBy(until)
+	if l.Survey && g.owner == g.cache.Local {
+		l.pairOwnPorts(a.Endpoints)
+	}
+	failure := l.pairBySA(a.Endpoints, scope)
+	l.narrow(&a, g, failure)
 	switch {
+	case failure != nil && (len(a.Endpoints) == 0 || l.Survey && !errors.Is(failure, hw.ErrNoSAAccess)):
+		err = failure
 	case reached:
 	case l.trouble != nil:
 		err = l.trouble
 	case len(g.members)+len(filed) > 0:
 	case g.askable:
 		err = ErrNotFound
+	case l.scoped() && l.Core.Self.Links.For(l.Target.IP) != nil: // it may well exist, in another partition
 	default:
 		err = ErrOffLink
 	}
-	return a, l.addPaths(&a, err)
+	return a, l.addPaths(&a, err, failure)
 }

@@ -25,8 +25,11 @@ type Route struct {
 	From *self.Link
 }
 
-func (l *Lookup) demand(patience time.Duration) paths.Demand {
-	refresh := l.Core.config.Refresh
+func (l *Lookup) demand() paths.Demand {
+	refresh, patience := l.Core.config.Refresh, paths.Patience
+	if l.Routes || l.Survey {
+		patience = routePatience
+	}
 	return paths.Demand{Began: l.began, Refresh: refresh, MaxAge: 2 * refresh, Patience: patience, Recheck: l.Recheck}
 }
 
@@ -62,19 +65,16 @@ func (l *Lookup) hasSpent(t *paths.Table, to paths.Dest) bool {
 }
 
 // addPaths completes an answer that has no error with the routes, or just the LIDs, that the query wants.
-func (l *Lookup) addPaths(a *Answer, err error) error {
-	patience, wanted := paths.Patience, err == nil && !l.Core.config.NoPaths
-	if l.Routes {
-		patience = routePatience
-	}
-	var failure error
+// failure is the SA's so far.
+func (l *Lookup) addPaths(a *Answer, err, failure error) error {
+	wanted := err == nil && !l.Core.config.NoPaths
 	for _, c := range a.Endpoints {
 		route, failed := Route{}, ErrOffLink
 		switch {
 		case wanted && l.Routes && c.Kind == neigh.Static:
 			route, failed = l.RouteTo(c.Port(), c.Partition)
-		case wanted && c.Via != nil && c.Kind != neigh.Static && (l.Routes || l.LIDs && c.Kind != neigh.Aware):
-			route, failed = l.route(c.Via, l.Core.Peer(c.Endpoint, c.Via), l.demand(patience))
+		case wanted && c.Via != nil && c.Kind != neigh.Static && (l.Routes || l.whole() && c.Kind != neigh.Aware):
+			route, failed = l.route(c.Via, l.Core.Peer(c.Endpoint, c.Via), l.demand())
 		}
 		a.LIDs = append(a.LIDs, c.LID)
 		if failed == nil {
@@ -113,7 +113,7 @@ func (l *Lookup) RouteTo(port hw.GUID, pkey hw.PKey) (Route, error) {
 		return ok
 	}
 	var known, usual, others self.Links
-	for _, from := range c.Self.Links {
+	for _, from := range l.through {
 		switch {
 		case !from.In(partitionOf(pkey)):
 		case proven(from):
@@ -127,7 +127,9 @@ func (l *Lookup) RouteTo(port hw.GUID, pkey hw.PKey) (Route, error) {
 	for _, from := range slices.Concat(known, usual, others) {
 		route, err := Route{}, self.ErrLinkDown
 		if from.Up() {
-			route, err = l.route(from, c.Peer(c.Cache.Reserve(c.Now, gidFrom(from), from.Partition), from), l.demand(paths.Patience))
+			d := l.demand()
+			d.Patience = paths.Patience
+			route, err = l.route(from, c.Peer(c.Cache.Reserve(c.Now, gidFrom(from), from.Partition), from), d)
 		}
 		if err == nil {
 			l.Wait = waitedFor

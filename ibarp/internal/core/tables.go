@@ -68,13 +68,14 @@ func destOf(ep *neigh.Endpoint) paths.Dest { return paths.Dest{GID: ep.GID, Part
 
 // Peer describes an endpoint to the Table of a link.
 func (c *Core) Peer(ep *neigh.Endpoint, from *self.Link) paths.Peer {
-	peer := paths.Peer{Dest: destOf(ep), PKey: from.PKey, LMC: max(ep.LMC, from.Port.LMC)}
+	peer := paths.Peer{Dest: destOf(ep), PKey: from.PKey, LMC: max(ep.Traits().LMC, from.Port.LMC)}
 	if ep.Kind == neigh.Aware && ep.Node != c.Cache.Local {
 		// A prefix shows that two ports are connected only if no other rail has it too.
 		contact := ep.Contact(from)
 		ambiguous := slices.ContainsFunc(c.Self.Links, func(l *self.Link) bool { return l != from && ep.Contact(l).Covers })
-		peer.LID, peer.MTU, peer.Rate, peer.Virtual = ep.LID, ep.MTU, ep.Rate, ep.Virtual
-		peer.Derivable = (contact.Heard || contact.Covers && !ambiguous) && !c.Cache.Index.SharesLID(ep, from) && ep.Heard >= c.Table(from).Doubted
+		traits := ep.Traits()
+		peer.LID, peer.MTU, peer.Rate, peer.Virtual = ep.LID, traits.MTU, traits.Rate, traits.Virtual
+		peer.Derivable = ep.Live() && from.Up() && (contact.Heard || contact.Covers && !ambiguous) && !c.Cache.Index.SharesLID(ep, from) && ep.Heard >= c.Table(from).Doubted
 	}
 	return peer
 }
@@ -83,7 +84,7 @@ func (c *Core) Peer(ep *neigh.Endpoint, from *self.Link) paths.Peer {
 func (c *Core) followInPaths(changes *neigh.Changes) {
 	for _, a := range changes.Advertised {
 		for _, l := range c.Self.Links {
-			if l.Partition == a.Partition && c.Table(l).Learn(c.Now, paths.Peer{Dest: destOf(a.Endpoint), LID: a.LID, LMC: max(a.LMC, l.Port.LMC)}, a.Moved && a.Contact(l).OnLink(), a.WasDead) {
+			if l.Partition == a.Partition && c.Table(l).Learn(c.Now, paths.Peer{Dest: destOf(a.Endpoint), LID: a.LID, LMC: max(a.Traits().LMC, l.Port.LMC)}, a.Moved && a.Contact(l).OnLink(), a.WasDead) {
 				c.Board.Change(movedLIDs)
 			}
 		}

@@ -60,6 +60,8 @@ type Changes struct {
 	// differently, and Bound each IP that has found a holder.
 	Altered []hw.GUID
 	Bound   []netip.Addr
+	// Joined has each service that an endpoint has begun to publish.
+	Joined []string
 
 	Needs []Need
 	// Answered ends questions, and Advanced has those of which a part is answered.
@@ -156,9 +158,10 @@ func (c *Cache) Prune(n *Node) {
 func (c *Cache) DescribeSelf() {
 	c.Local = &Node{GUID: c.self.GUID, Name: c.self.Name}
 	for _, l := range c.self.Links {
-		ep := &Endpoint{Node: c.Local, GID: l.Addr.GID, QPN: l.Addr.QPN, Partition: l.Partition, LID: l.Advertised.LID}
+		ep := &Endpoint{Node: c.Local, GID: l.Addr.GID, QPN: l.Addr.QPN, Partition: l.Partition, LID: l.Advertised.LID, LastLID: l.Port.LID}
 		ep.IPs, ep.recorded = slices.Concat(l.Advertised.IPs, l.Unanswered), uint16(len(l.Advertised.IPs))
 		ep.describe(&l.Advertised)
+		ep.keepServices(l.Advertised.Services)
 		ep.contacts.first = contact{link: l.Serial, heard: true}
 		if !l.Up() {
 			c.transition(ep, reportedDown)

@@ -203,8 +203,15 @@ func (c *Cache) foundNode(n *Node, partition hw.PKey) {
 	c.found(Question{Target: wire.Question{Name: n.Name}}, n)
 	c.found(Question{Target: wire.Question{GUID: n.GUID}}, n)
 	for ep := range n.Listed(partition) {
-		c.found(Question{Target: wire.Question{GUID: ep.Port()}}, n)
+		if !ep.Traits().Guest {
+			c.found(Question{Target: wire.Question{GUID: ep.Port()}}, n)
+		}
 		c.found(whose(ep), n)
+		for _, s := range ep.Services() {
+			if poll := (Question{Target: wire.Question{Service: s.Name}}); c.pending.Open(poll) != nil {
+				c.changes.Answered = append(c.changes.Answered, poll)
+			}
+		}
 		for _, ip := range ep.Recorded() {
 			switch need := c.pending.Open(WhoHas(ip, partition)); {
 			case need == nil, need.Reason == CheckKernel && ep.Heard < need.Since:

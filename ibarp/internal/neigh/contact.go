@@ -75,7 +75,7 @@ func (ep *Endpoint) CutOff(links self.Links) bool {
 // virtual functions may. Only the SA knows what then tells them apart.
 func (x *Index) SharesLID(ep *Endpoint, l *self.Link) bool {
 	for other := range x.lids.holders(ep.LID) {
-		if other.Port() != ep.Port() && other.Live() && other.Contact(l).Reaches() {
+		if other.LID == ep.LID && other.Port() != ep.Port() && other.Live() && other.Contact(l).Reaches() {
 			return true
 		}
 	}
@@ -122,6 +122,8 @@ func (c *Cache) PathAnswered(now mono.Time, from *self.Link, gid hw.GID, lid hw.
 		case lid == 0 && known.Reaches():
 			c.setContact(ep, contact{from.Serial, known.Heard, true})
 			c.check(ep)
+		case lid != 0 && ep.IsBare():
+			c.setContact(ep, contact{link: from.Serial, heard: true}) // nothing else can show its subnet
 		case lid != 0 && known.Refused:
 			c.setContact(ep, contact{from.Serial, known.Heard, false})
 		}
@@ -130,6 +132,9 @@ func (c *Cache) PathAnswered(now mono.Time, from *self.Link, gid hw.GID, lid hw.
 			ep.Node.rereadRecord(ep.Partition)
 			c.Index.alter(ep)
 			c.check(ep)
+		}
+		if lid != 0 && ep.LID == 0 {
+			c.Index.lids.remember(ep, lid)
 		}
 		if moved {
 			c.narrate(changed, ep.Node, "the SA gives "+gid.String()+" LID "+lid.String())

@@ -39,7 +39,8 @@ func (c *Cache) demote(n *Node, partition hw.PKey, mayBeStalled bool) {
 
 // dropRecord takes from a demoted endpoint what only its engine could vouch for.
 func (c *Cache) dropRecord(ep *Endpoint) {
-	ep.services, ep.lingers = nil, false
+	ep.lingers = false
+	c.Index.setServices(ep, nil)
 	c.Index.lids.set(ep, 0)
 	c.Index.alter(ep)
 }

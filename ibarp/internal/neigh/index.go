@@ -10,8 +10,8 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// An Index is the two levels, and three more ways into the second. Its methods keep
-// all five in step, note what they alter, and decide nothing.
+// An Index is the two levels, and four more ways into the second. Its methods keep
+// them all in step, note what they alter, and decide nothing.
 type Index struct {
 	level1 map[ipKey]hw.GUID
 	// confirmed dates the IPs of legacy holders, which vouch for one at a time.
@@ -21,6 +21,7 @@ type Index struct {
 	// ports leads to the first endpoint on each port, and that to the next.
 	ports     map[hw.GUID]*Endpoint
 	lids      lidIndex
+	pools     map[string]map[*Endpoint]struct{}
 	endpoints int
 	// States counts the endpoints in each.
 	States [Down + 1]int
@@ -39,7 +40,7 @@ func keyOf(ip netip.Addr, partition hw.PKey) ipKey { return ipKey{ip.As16(), par
 func (x *Index) init(changes *Changes) {
 	x.level1, x.level2 = map[ipKey]hw.GUID{}, map[hw.GUID]*Node{}
 	x.names, x.ports, x.changes = map[string]*Node{}, map[hw.GUID]*Endpoint{}, changes
-	x.confirmed = map[ipKey]mono.Time{}
+	x.confirmed, x.pools = map[ipKey]mono.Time{}, map[string]map[*Endpoint]struct{}{}
 	x.unused.init()
 	x.used.init()
 }
@@ -207,7 +208,8 @@ func (x *Index) removeNode(n *Node) {
 
 func (x *Index) remove(ep *Endpoint) {
 	x.releaseAll(ep)
-	x.lids.set(ep, 0)
+	x.lids.remember(ep, 0)
+	x.setServices(ep, nil)
 	switch first := x.ports[ep.Port()]; {
 	case first != ep:
 		for first.nextOnPort != ep {

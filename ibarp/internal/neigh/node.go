@@ -3,6 +3,7 @@ package neigh
 import (
 	"net/netip"
 	"slices"
+	"unique"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
@@ -124,6 +125,7 @@ type Endpoint struct {
 	IPs      []netip.Addr
 	services *[]wire.Service // nil on most endpoints, which are smaller for it
 	contacts contacts
+	traits   unique.Handle[Traits]
 	// firstIP backs IPs while there is one.
 	firstIP [1]netip.Addr
 
@@ -134,18 +136,43 @@ type Endpoint struct {
 
 	GID       hw.GID
 	QPN       hw.QPN
-	Rate      hw.Rate
 	Partition hw.PKey
-	LID       hw.LID
-	MTU       hw.MTU
-	recorded  uint16 // how many of IPs, from the first, are its record's
-	LMC       uint8
-	Virtual   bool
-	Kind      Kind
-	Listed    bool
-	lingers   bool
-	state     State
+	// LID is the one that its engine advertises. LastLID outlasts that, and may be from the SA.
+	LID, LastLID hw.LID
+	recorded     uint16 // how many of IPs, from the first, are its record's
+	Kind         Kind
+	Listed       bool
+	lingers      bool
+	state        State
 }
+
+// Traits are what a record says of a port that is the same on many hosts, and so is shared.
+type Traits struct {
+	Device  hw.PortID
+	Rate    hw.Rate
+	MTU     hw.MTU
+	LMC     uint8
+	Virtual bool
+	// Guest is set if the port, its GUID and its LID are another node's.
+	Guest bool
+	bare  bool
+}
+
+// Filed returns an endpoint that a file gives.
+func Filed(addr hw.Addr, lid hw.LID, pkey hw.PKey, ips []netip.Addr, traits Traits) *Endpoint {
+	return &Endpoint{GID: addr.GID, QPN: addr.QPN, LID: lid, Partition: pkey, IPs: ips, Kind: Static, traits: unique.Make(traits)}
+}
+
+// Traits returns zeros for those that are unknown.
+func (ep *Endpoint) Traits() Traits {
+	if ep.traits == (unique.Handle[Traits]{}) {
+		return Traits{}
+	}
+	return ep.traits.Value()
+}
+
+// IsBare reports whether the endpoint is Down, but its engine says that its port is active.
+func (ep *Endpoint) IsBare() bool { return ep.state == Down && ep.Kind == Aware && ep.Traits().bare }
 
 // Port returns the GUID of the endpoint's port.
 func (ep *Endpoint) Port() hw.GUID { return ep.GID.GUID() }
@@ -174,16 +201,22 @@ func (ep *Endpoint) Services() []wire.Service {
 	return *ep.services
 }
 
-// describe takes over what a record says of the endpoint, but for its LID, IPs and state.
+// describe takes over what a record says of the endpoint, but for its LID, IPs, services and state.
 func (ep *Endpoint) describe(advertised *wire.Endpoint) {
-	ep.Kind, ep.Listed, ep.lingers, ep.Virtual = Aware, true, false, advertised.Virtual
-	if advertised.Up {
-		ep.LMC, ep.MTU, ep.Rate = advertised.LMC, advertised.MTU, advertised.Rate
+	ep.Kind, ep.Listed, ep.lingers = Aware, true, false
+	traits := ep.Traits()
+	traits.Device, traits.Virtual, traits.Guest, traits.bare = advertised.Device, advertised.Virtual, advertised.Guest, advertised.Bare
+	if advertised.Up || advertised.Bare {
+		traits.LMC, traits.MTU, traits.Rate = advertised.LMC, advertised.MTU, advertised.Rate
 	}
-	ep.services = nil
-	if len(advertised.Services) > 0 {
-		services := slices.Clip(slices.Clone(advertised.Services))
-		ep.services = &services
+	if traits != ep.Traits() {
+		ep.traits = unique.Make(traits)
+	}
+}
+
+func (ep *Endpoint) keepServices(services []wire.Service) {
+	if ep.services = nil; len(services) > 0 {
+		ep.services = new(slices.Clip(slices.Clone(services)))
 	}
 }
 

@@ -152,15 +152,21 @@ func (r *records) adoptEndpoints(n *Node, record *wire.Record, sender *Endpoint,
 
 func (r *records) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint, newLife bool) {
 	c := r.cache
-	isNew, news := newLife || !ep.Listed, Advertisement{ep, ep.LID != 0 && ep.LID != advertised.LID, !ep.Live()}
+	isNew, news := newLife || !ep.Listed, Advertisement{ep, ep.LID != 0 && ep.LID != advertised.LID, !ep.Live() && !ep.IsBare()}
+	if ep.IsBare() && !advertised.Bare && !advertised.Up {
+		c.changes.Gone = append(c.changes.Gone, ep)
+	}
 	ep.describe(advertised)
+	c.Index.setServices(ep, advertised.Services)
 	c.Index.alter(ep)
+	if advertised.Up || advertised.Bare {
+		c.Index.lids.set(ep, advertised.LID)
+		c.changes.Advertised = append(c.changes.Advertised, news)
+	}
 	if !advertised.Up {
 		c.transition(ep, reportedDown)
 		return
 	}
-	c.Index.lids.set(ep, advertised.LID)
-	c.changes.Advertised = append(c.changes.Advertised, news)
 	for known := range ep.contacts.all {
 		known.refused = known.refused && !news.Moved && !news.WasDead
 	}

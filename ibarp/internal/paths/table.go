@@ -103,6 +103,9 @@ func (t *Table) Forget(to Dest) {
 	delete(t.users, to)
 }
 
+// Awaits reports whether the SA is being asked for a path.
+func (t *Table) Awaits(to Dest) bool { return t.fetches[to] != nil }
+
 // Doubt notes that the SM may have restarted, and so lost the queries in flight.
 func (t *Table) Doubt(now mono.Time) {
 	t.cancelAll()

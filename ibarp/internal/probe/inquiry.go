@@ -87,6 +87,8 @@ type Inquiry struct {
 	budget             *budget
 	prepaid, prolonged bool
 	unicasts           int
+	// answered is set for a poll, which goes on until all members have had their turn.
+	answered bool
 	// shared is set if another node has asked the extended group since our last miss. All would have heard the answer.
 	shared bool
 	// queued is set while it waits for the next extended request. If pause is not
@@ -122,12 +124,14 @@ type Prober struct {
 	holders          *rate.Limiter
 	misses
 	requests requests
+	polls    map[pollKey]Polls
 }
 
 // New returns a Prober with nothing to do.
 func New(local *self.Node) *Prober {
 	return &Prober{
 		sender:    sender{self: local, debts: map[*self.Link]*debt{}},
+		polls:     map[pollKey]Polls{},
 		inquiries: map[neigh.Question]*Inquiry{},
 		misses:    misses{recent: map[neigh.Question]miss{}},
 		holders:   rate.NewLimiter(holderRate, holderRate),
@@ -172,7 +176,11 @@ func (p *Prober) Follow(now mono.Time, changes *neigh.Changes) {
 	}
 	for _, q := range changes.Answered {
 		p.forget(q)
-		p.finish(p.inquiries[q], nil)
+		if open := p.inquiries[q]; open != nil && q.Target.Service != "" {
+			open.answered = true
+		} else {
+			p.finish(open, nil)
+		}
 	}
 	for _, q := range changes.Advanced {
 		p.work.Advanced = append(p.work.Advanced, p.inquiries[q])
@@ -199,6 +207,8 @@ func (p *Prober) Ask(now mono.Time, need neigh.Need) *Inquiry {
 	switch {
 	case need.Only != nil:
 		q.extended = false
+	case need.Target.Service != "":
+		q.budget, q.plan = &p.searches, plan{extended: true, pauses: pollPauses}
 	case need.Reason == neigh.Find:
 		q.budget, q.standard = &p.searches, p.self.Links.CanAsk(need.Target.IP, need.Partition)
 		q.headStart = q.standard
@@ -244,6 +254,8 @@ func (p *Prober) step(q *Inquiry) {
 	case q.Finished:
 	case !p.self.Links.CanSend(q.Partition):
 		p.finish(q, self.ErrLinkDown)
+	case q.answered:
+		p.finish(q, nil)
 	case q.headStart && q.Holder == nil && !q.Recalled && p.groupIsBusy() && p.now.Sub(q.Since) < busyHeadStart:
 		q.pauses = shortPauses
 		p.enqueue(q, retryPause)

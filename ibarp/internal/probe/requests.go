@@ -136,6 +136,9 @@ func (p *Prober) sendRequest() {
 			if l.In(q.Partition) {
 				questions = append(questions, q.Target)
 			}
+			if q.Target.Service != "" {
+				p.notePoll(q.Target.Service, l)
+			}
 		}
 		if len(questions) > 0 && (lastTry || !p.isSpokenFor(l)) {
 			p.multicast(l, wire.Request, questions)
@@ -172,7 +175,13 @@ func (p *Prober) Hear(now mono.Time, a neigh.Arrival) {
 		}
 	}
 	for _, q := range a.Questions {
-		forUs = forUs || p.self.IsAskedFor(q, a.Link.Partition)
+		if q.Service != "" && toGroup {
+			if p.notePoll(q.Service, a.Link); p.self.IsAskedFor(q, a.Link.Partition) {
+				p.answerPoll(a.Link)
+			}
+		} else {
+			forUs = forUs || p.self.IsAskedFor(q, a.Link.Partition)
+		}
 		if toGroup {
 			p.overhear(q, a.Link.Partition)
 		}

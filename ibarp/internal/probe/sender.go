@@ -41,7 +41,7 @@ type sender struct {
 // which shows the asker that it can both hear and send.
 type debt struct {
 	spokeAt, repliedAt, announcedAt mono.Time
-	reply                           bool
+	reply, polled                   bool
 	// lastRequest tells the copies of one request, sent from several ports, from a new one.
 	lastRequest requestID
 	// series counts series of announcements. A new one ends the one before.

@@ -46,3 +46,8 @@ func (s *sender) isSpokenFor(l *self.Link) bool {
 	}
 	return false
 }
+
+// HasHeard reports whether one of our links has heard another since both came up.
+func (s *sender) HasHeard(a, b *self.Link) bool {
+	return a.Up() && b.Up() && max(s.debtOf(a).echoes[b].heardAt, s.debtOf(b).echoes[a].heardAt) > max(a.UpSince, b.UpSince)
+}

@@ -66,9 +66,27 @@ func (l *Link) SourceIPv4(target netip.Addr) (source netip.Addr) {
 	return source
 }
 
-func (l *Link) advertise(services []wire.Service) {
-	a := wire.Endpoint{Addr: l.Addr, Up: l.Up(), Virtual: l.Port.Virtual, Services: services}
-	if a.Up {
+// Source returns the IP to bind so as to reach one of ips by this link, or else its first.
+func (l *Link) Source(ips []netip.Addr) (source netip.Addr) {
+	for _, ip := range ips {
+		if i := slices.IndexFunc(l.Prefixes, func(p netip.Prefix) bool { return p.Contains(ip) }); i >= 0 && l.Up() {
+			return l.Prefixes[i].Addr()
+		}
+	}
+	if len(l.Advertised.IPs) > 0 && l.Up() {
+		return l.Advertised.IPs[0]
+	}
+	return source
+}
+
+// IsBare reports whether the link is the disabled interface of an active port. That carries RDMA, but no ARP.
+func (l *Link) IsBare() bool {
+	return l.Disabled && !l.Child && l.Port.State == hw.PortActive && l.Port.LID.IsUnicast()
+}
+
+func (l *Link) advertise(services []wire.Service, bare bool) {
+	a := wire.Endpoint{Addr: l.Addr, Up: l.Up(), Bare: bare, Virtual: l.Port.Virtual, Device: l.Port.ID, Services: services}
+	if a.Up || a.Bare {
 		a.LID, a.LMC, a.MTU, a.Rate = l.Port.LID, l.Port.LMC, l.Port.MTU, l.Port.Rate
 	}
 	// Peers take the first IP for the primary one. One without a subnet is likely to float.
@@ -142,6 +160,11 @@ func (ls Links) CanSend(partition hw.PKey) bool {
 	return ls.find(func(l *Link) bool { return l.Up() && l.In(partition) }) != nil
 }
 
+// carry reports whether a link on a port is up.
+func (ls Links) carry(port hw.GUID) bool {
+	return ls.find(func(l *Link) bool { return l.Up() && l.Addr.GID.GUID() == port }) != nil
+}
+
 // CanAsk reports whether standard ARP can reach an IP.
 func (ls Links) CanAsk(ip netip.Addr, partition hw.PKey) bool { return ls.asker(ip, partition) != nil }
 
@@ -198,7 +221,7 @@ func (n *Node) update(now mono.Time, l *Link, iface hw.Interface) {
 	if !slices.Equal(l.subnets, old.subnets) {
 		n.note(Readdressed, l)
 	}
-	if old.Port.LID != l.Port.LID || old.Port.SMLID != l.Port.SMLID || old.Port.LMC != l.Port.LMC {
+	if old.Port.LID != l.Port.LID || old.Port.SMLID != l.Port.SMLID || old.Port.LMC != l.Port.LMC || l.IsBare() && !old.IsBare() {
 		n.note(NewOrigin, l)
 	}
 	if old.Port.Reregistrations != l.Port.Reregistrations {

@@ -4,7 +4,6 @@ package self
 
 import (
 	"errors"
-	"math/rand/v2"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -16,7 +15,6 @@ import (
 // Why a node cannot ask the fabric.
 var (
 	ErrNoInterface = errors.New("no IPoIB interface")
-	ErrNoGUID      = errors.New("a node with only child interfaces must be given a guid")
 	ErrLinkDown    = errors.New("the local link is down")
 )
 
@@ -32,6 +30,7 @@ type Node struct {
 	Services []*Publication
 
 	configuredGUID hw.GUID
+	isGuest        bool
 	holders        map[netip.Addr]Links
 	lastLink       LinkID
 	warned         [TooLarge]bool
@@ -67,7 +66,6 @@ const (
 	NewRecord               // in the link's partition
 	IgnoresARP              // for some of the link's IPs, which are not advertised
 	AnswersARP              // once: the link answers for its siblings' IPs
-	NoGUID                  // once: the node has links, but none that gives it a GUID
 	TooLarge                // a record leaves addresses out
 )
 
@@ -82,11 +80,8 @@ func (n *Node) warnOnce(kind ChangeKind, l *Link) {
 
 // Usable returns why the node has nothing to say, if it has not.
 func (n *Node) Usable() error {
-	switch {
-	case len(n.Links) == 0:
+	if len(n.Links) == 0 {
 		return ErrNoInterface
-	case n.GUID == 0:
-		return ErrNoGUID
 	}
 	return nil
 }
@@ -119,6 +114,10 @@ func (n *Node) IsAskedFor(q wire.Question, partition hw.PKey) bool {
 	switch {
 	case q.IP.IsValid():
 		return n.Holder(q.IP, partition) != nil
+	case q.Service != "":
+		return slices.ContainsFunc(n.Links, func(l *Link) bool {
+			return l.In(partition) && slices.ContainsFunc(l.Advertised.Services, func(s wire.Service) bool { return s.Name == q.Service })
+		})
 	case q.GUID != 0:
 		return q.GUID == n.GUID || slices.ContainsFunc(n.Links, func(l *Link) bool { return l.In(partition) && l.Addr.GID.GUID() == q.GUID })
 	}
@@ -133,7 +132,8 @@ func (n *Node) describe() (changes []Change) {
 	n.holders = map[netip.Addr]Links{}
 	records := map[hw.PKey]*wire.Record{}
 	for _, l := range n.Links {
-		l.advertise(n.servicesOn(l))
+		l.advertise(n.servicesOn(l), l.IsBare() && !n.Links.carry(l.Addr.GID.GUID()))
+		l.Advertised.Guest = n.isGuest && l.Child
 		for _, ip := range slices.Concat(l.Advertised.IPs, l.Unanswered) {
 			n.holders[ip] = append(n.holders[ip], l)
 		}
@@ -144,9 +144,8 @@ func (n *Node) describe() (changes []Change) {
 	}
 	for _, l := range n.Links {
 		port := l.Addr.GID.GUID()
-		works := slices.ContainsFunc(n.Links, func(other *Link) bool { return other.Up() && other.Addr.GID.GUID() == port })
 		for partition, record := range records {
-			if !works && partition != l.Partition && !slices.Contains(record.DownPorts, port) {
+			if !n.Links.carry(port) && partition != l.Partition && !slices.Contains(record.DownPorts, port) {
 				record.DownPorts = append(record.DownPorts, port)
 			}
 		}
@@ -159,30 +158,6 @@ func (n *Node) describe() (changes []Change) {
 	}
 	n.Adverts, changes, n.changes = adverts, n.changes, nil
 	return changes
-}
-
-// chooseGUID gives the node its GUID, if it can have one yet, and a new incarnation.
-func (n *Node) chooseGUID() {
-	n.GUID, n.Incarnation = n.configuredGUID, wire.Incarnation(rand.Uint64()|1)
-	// A virtual function may be waiting for a guest, so it counts only if there is nothing else.
-	for _, virtual := range []bool{false, true} {
-		if n.GUID == 0 {
-			n.GUID = n.lowestPort(virtual)
-		}
-	}
-	if n.GUID == 0 && len(n.Links) > 0 {
-		n.warnOnce(NoGUID, nil)
-	}
-}
-
-func (n *Node) lowestPort(virtual bool) (lowest hw.GUID) {
-	for _, l := range n.Links {
-		// A child's port GUID is its parent's, and the parent may be in another container.
-		if port := l.Addr.GID.GUID(); port != 0 && !l.Child && l.Port.Virtual == virtual && (lowest == 0 || port < lowest) {
-			lowest = port
-		}
-	}
-	return lowest
 }
 
 // advert returns the Advert of a link's partition, a new one if the record has changed.

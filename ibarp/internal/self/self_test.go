@@ -111,8 +111,6 @@ func TestIdentityAndWarnings(t *testing.T) {
 		warnings []ChangeKind
 	}{
 		{set(), 0, ErrNoInterface, nil},
-		{set(child), 0, ErrNoGUID, []ChangeKind{NoGUID}},
-		{set(child), 0, ErrNoGUID, nil},
 		{set(child, ib2, ib1), 0x11, nil, []ChangeKind{AnswersARP}},
 		{set(ib2), 0x11, nil, nil},
 		{func() []Change { return n.Configure("me", 0x99) }, 0x99, nil, nil},
@@ -220,5 +218,26 @@ func TestTheGUIDIsAPortsThatStaysWithTheHost(t *testing.T) {
 		if got := nodeWith(test.interfaces...).GUID; got != test.want {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
 		}
+	}
+}
+
+func TestAContainerMakesUpAStableGUID(t *testing.T) {
+	guidOf := func(name, prefix string, qpn hw.QPN, port int) hw.GUID {
+		child := iface(port, 0x8001, prefix)
+		child.Child, child.Addr.QPN = true, qpn
+		n := new(Node)
+		n.Configure(name, 0)
+		n.SetInterfaces(start, []hw.Interface{child})
+		if n.GUID>>56&3 != 2 {
+			t.Errorf("%v could be a maker's GUID", n.GUID)
+		}
+		return n.GUID
+	}
+	pod, nameless := guidOf("pod", "10.1.0.1/24", 0x50, 0), guidOf("", "10.1.0.1/24", 0x50, 0)
+	if pod != guidOf("pod", "10.1.0.9/24", 0x51, 0) || nameless != guidOf("", "10.1.0.1/24", 0x51, 0) {
+		t.Error("the GUID does not outlast a new interface")
+	}
+	if pod == guidOf("other", "10.1.0.1/24", 0x50, 0) || pod == guidOf("pod", "10.1.0.1/24", 0x50, 1) || nameless == guidOf("", "10.1.0.2/24", 0x50, 0) {
+		t.Error("two containers have one GUID")
 	}
 }

@@ -23,7 +23,7 @@ func (n *Node) Publish(p *Publication) ([]Change, error) {
 		return other.Name == p.Name && (other.Interface == p.Interface || other.Interface == "" || p.Interface == "")
 	}
 	switch {
-	case !(wire.Service{Name: p.Name, Port: 1}).Valid():
+	case !wire.ValidService(p.Name):
 		return nil, errors.New("a name has up to 62 lower-case letters, digits, hyphens and underscores, and starts with a letter or digit")
 	case !p.Valid():
 		return nil, errors.New("give either a port, or a QPN from 2 to 0xfffffe with its Q_Key")

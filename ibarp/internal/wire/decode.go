@@ -105,7 +105,9 @@ func (m *Message) decodeField(t fieldType, value []byte) bool {
 	case fieldAskGUIDs:
 		return m.decodeQuestions(value, guidLen)
 	case fieldAskNames:
-		return m.decodeNames(value)
+		return m.decodeNames(value, func(name string) (Question, bool) { return Question{Name: name}, ValidName(name) })
+	case fieldAskServices:
+		return m.decodeNames(value, func(name string) (Question, bool) { return Question{Service: name}, ValidService(name) })
 	}
 	return true
 }
@@ -134,6 +136,7 @@ func (r *Record) decodeEndpoint(b []byte) bool {
 	n := len(r.Endpoints)
 	r.Endpoints = slices.Grow(r.Endpoints, 1)[:n+1]
 	e := &r.Endpoints[n]
+	reused := e.Device.Device
 	*e = Endpoint{
 		Addr:     hw.AddrFrom([hw.AddrLen]byte(b)),
 		LID:      hw.LID(be.Uint16(b[20:])),
@@ -141,9 +144,17 @@ func (r *Record) decodeEndpoint(b []byte) bool {
 		Rate:     hw.Rate(be.Uint32(b[24:])),
 		LMC:      b[28],
 		Up:       b[29]&stateUp != 0,
+		Guest:    b[29]&stateGuest != 0,
 		Virtual:  b[29]&stateVirtual != 0,
 		IPs:      e.IPs[:0],
 		Services: e.Services[:0],
+	}
+	e.Bare = b[29]&stateBare != 0 && !e.Up && e.LID.IsUnicast()
+	if tail := b[endpointLen:]; len(tail) > 2 && tail[1] > 0 && tail[1] <= maxDeviceName && len(tail) >= 2+int(tail[1]) {
+		// Most hosts name their devices alike, so this seldom allocates.
+		if e.Device = (hw.PortID{Device: reused, Number: tail[0]}); reused != string(tail[2:2+tail[1]]) {
+			e.Device.Device = string(tail[2 : 2+tail[1]])
+		}
 	}
 	return UsableAddr(e.Addr) && (!e.Up || e.LID.IsUnicast())
 }
@@ -185,14 +196,17 @@ func (m *Message) decodeQuestions(b []byte, size int) bool {
 	return len(b) == 0
 }
 
-func (m *Message) decodeNames(b []byte) bool {
+func (m *Message) decodeNames(b []byte, questionFor func(string) (Question, bool)) bool {
 	for rest := string(b); rest != ""; {
 		end := 1 + int(rest[0])
-		if end > len(rest) || !ValidName(rest[1:end]) {
+		if end > len(rest) {
 			return false
 		}
-		m.Questions = append(m.Questions, Question{Name: rest[1:end]})
-		rest = rest[end:]
+		q, ok := questionFor(rest[1:end])
+		if !ok {
+			return false
+		}
+		m.Questions, rest = append(m.Questions, q), rest[end:]
 	}
 	return true
 }

@@ -97,11 +97,20 @@ func (e *Endpoint) append(b []byte) []byte {
 	if e.Virtual {
 		state |= stateVirtual
 	}
-	b = appendAddr(appendHead(b, fieldEndpoint, endpointLen), e.Addr)
+	if e.Guest {
+		state |= stateGuest
+	}
+	if e.Bare {
+		state |= stateBare
+	}
+	b = appendAddr(appendHead(b, fieldEndpoint, endpointLen+e.deviceLen()), e.Addr)
 	b = be.AppendUint16(b, uint16(e.LID))
 	b = be.AppendUint16(b, uint16(e.MTU))
 	b = be.AppendUint32(b, uint32(e.Rate))
 	b = append(b, e.LMC, state)
+	if e.deviceLen() > 0 {
+		b = append(append(b, e.Device.Number, byte(len(e.Device.Device))), e.Device.Device...)
+	}
 	b = appendList(b, fieldIPv4s, e.IPs, netip.Addr.Is4, appendIPv4)
 	b = appendList(b, fieldIPv6s, e.IPs, netip.Addr.Is6, appendIPv6)
 	for _, s := range e.Services {
@@ -114,6 +123,14 @@ func (e *Endpoint) append(b []byte) []byte {
 	return b
 }
 
+// deviceLen is that of the port's number and its device's name, which the release skips.
+func (e *Endpoint) deviceLen() int {
+	if e.Device.Device == "" || len(e.Device.Device) > maxDeviceName {
+		return 0
+	}
+	return 2 + len(e.Device.Device)
+}
+
 func appendQuestions(b []byte, questions []Question) []byte {
 	b = appendList(b, fieldAskIPv4s, questions, func(q Question) bool { return q.IP.Is4() },
 		func(b []byte, q Question) []byte { return appendIPv4(b, q.IP) })
@@ -121,6 +138,8 @@ func appendQuestions(b []byte, questions []Question) []byte {
 		func(b []byte, q Question) []byte { return appendIPv6(b, q.IP) })
 	b = appendList(b, fieldAskGUIDs, questions, func(q Question) bool { return q.GUID != 0 },
 		func(b []byte, q Question) []byte { return be.AppendUint64(b, uint64(q.GUID)) })
+	b = appendList(b, fieldAskServices, questions, func(q Question) bool { return q.Service != "" },
+		func(b []byte, q Question) []byte { return append(append(b, byte(len(q.Service))), q.Service...) })
 	return appendList(b, fieldAskNames, questions, func(q Question) bool { return q.Name != "" },
 		func(b []byte, q Question) []byte { return append(append(b, byte(len(q.Name))), q.Name...) })
 }

@@ -24,6 +24,8 @@ type Question struct {
 	Name string
 	IP   netip.Addr
 	GUID hw.GUID
+	// Service asks for every node that publishes it.
+	Service string
 }
 
 func (q Question) String() string {
@@ -33,7 +35,7 @@ func (q Question) String() string {
 	case q.GUID != 0:
 		return q.GUID.String()
 	}
-	return q.Name
+	return q.Name + q.Service
 }
 
 // A Message is one ARP packet.
@@ -80,10 +82,11 @@ const (
 const (
 	version = 1
 
-	fieldHeadLen = 3 // type and length
-	headerLen    = 17
-	endpointLen  = 30
-	serviceLen   = 10 // and the name
+	fieldHeadLen  = 3 // type and length
+	headerLen     = 17
+	endpointLen   = 30
+	maxDeviceName = 63 // as in Linux
+	serviceLen    = 10 // and the name
 
 	flagAnnouncement = 0x01
 	flagGoodbye      = 0x02
@@ -92,22 +95,25 @@ const (
 	flagWindowed     = 0x10
 	stateUp          = 0x01
 	stateVirtual     = 0x02
+	stateGuest       = 0x08
+	stateBare        = 0x04
 )
 
 type fieldType uint8
 
 const (
-	fieldHeader    fieldType = 1
-	fieldName      fieldType = 2
-	fieldEndpoint  fieldType = 3
-	fieldIPv4s     fieldType = 4
-	fieldIPv6s     fieldType = 5
-	fieldService   fieldType = 6
-	fieldDownPorts fieldType = 7
-	fieldAskIPv4s  fieldType = 16
-	fieldAskIPv6s  fieldType = 17
-	fieldAskGUIDs  fieldType = 18
-	fieldAskNames  fieldType = 19
+	fieldHeader      fieldType = 1
+	fieldName        fieldType = 2
+	fieldEndpoint    fieldType = 3
+	fieldIPv4s       fieldType = 4
+	fieldIPv6s       fieldType = 5
+	fieldService     fieldType = 6
+	fieldDownPorts   fieldType = 7
+	fieldAskIPv4s    fieldType = 16
+	fieldAskIPv6s    fieldType = 17
+	fieldAskGUIDs    fieldType = 18
+	fieldAskNames    fieldType = 19
+	fieldAskServices fieldType = 20
 )
 
 // UsableIP reports whether an IP can be a peer's address in an answer.

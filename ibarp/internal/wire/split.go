@@ -17,8 +17,8 @@ const (
 	questionRoom = 256
 	// endpointCost counts the heads of both IP lists.
 	endpointCost = 3*fieldHeadLen + endpointLen
-	// overhead counts the heads of the header and of all four question lists.
-	overhead = extendedBodyLen + 1 + headerLen + 5*fieldHeadLen
+	// overhead counts the heads of the header and of all five question lists.
+	overhead = extendedBodyLen + 1 + headerLen + 6*fieldHeadLen
 )
 
 // Split cuts a record into parts that each fit a message. An endpoint that runs
@@ -65,10 +65,10 @@ func (s *splitter) startPart() {
 }
 
 func (s *splitter) startEndpoint(e Endpoint) {
-	if s.left < endpointCost {
+	if s.left < endpointCost+e.deviceLen() {
 		s.startPart()
 	}
-	s.left -= endpointCost
+	s.left -= endpointCost + e.deviceLen()
 	e.IPs, e.Services = nil, nil
 	part := &s.parts[len(s.parts)-1]
 	part.Endpoints = append(part.Endpoints, e)
@@ -96,7 +96,7 @@ func (q Question) Size() int {
 	case q.GUID != 0:
 		return guidLen
 	}
-	return 1 + len(q.Name)
+	return 1 + len(q.Name) + len(q.Service)
 }
 
 // Join adds a copy of the next part to r. It reports false if r then passes a limit.

@@ -196,7 +196,7 @@ func TestRealCapture(t *testing.T) {
 func largeRecord(endpoints, ipsEach int) Record {
 	record := Record{Incarnation: 1, Name: strings.Repeat("n", maxLabel)}
 	for e := range endpoints {
-		ep := Endpoint{Addr: addr(0, 0x48, hw.GUID(e+1)), LID: 1, Up: true}
+		ep := Endpoint{Addr: addr(0, 0x48, hw.GUID(e+1)), LID: 1, Up: e%2 == 0, Bare: e%2 == 1, Device: hw.PortID{Device: fmt.Sprint("mlx5_", e), Number: 1}}
 		for i := range ipsEach {
 			ep.IPs = append(ep.IPs, ip(fmt.Sprintf("fd00::%x:%x", e, i)))
 		}
@@ -217,7 +217,7 @@ func TestPartsFitAndJoinUp(t *testing.T) {
 		var joined Record
 		for i, part := range parts {
 			m := Message{Sender: record.Endpoints[0].Addr, Extended: true, GUID: 1, Record: part, Part: uint8(i), Parts: uint8(len(parts))}
-			kinds := []Question{{Name: "n"}, {GUID: 1}, {IP: ip("fd00::1")}, {IP: ip("10.0.0.1")}}
+			kinds := []Question{{Name: "n"}, {Service: "s"}, {GUID: 1}, {IP: ip("fd00::1")}, {IP: ip("10.0.0.1")}}
 			for room := part.Room(); room >= kinds[0].Size(); kinds = append(kinds[1:], kinds[0]) {
 				room -= kinds[0].Size()
 				m.Questions = append(m.Questions, kinds[0])

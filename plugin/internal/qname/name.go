@@ -7,13 +7,17 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/internal/target"
 )
 
 const (
-	ipLabel   = "ip"
-	guidLabel = "guid"
-	pathLabel = "_path"
-	rdmaLabel = "_rdma"
+	ipLabel    = "ip"
+	guidLabel  = "guid"
+	lidLabel   = "lid"
+	poolLabel  = "svc"
+	pathLabel  = "_path"
+	portsLabel = "_ports"
+	rdmaLabel  = "_rdma"
 
 	guidDigits = 16
 )
@@ -36,12 +40,20 @@ const (
 	Services
 	// Service is _NAME._rdma.TARGET.
 	Service
+	// Ports is _ports.TARGET, or with no target this host's.
+	Ports
 )
 
 // A Name is the meaning of a DNS name.
 type Name struct {
-	Kind   Kind
+	Kind Kind
+	// One of Target, LID and Pool is set.
 	Target ibarp.Target
+	LID    hw.LID
+	Pool   string
+	Scope  ibarp.Scope
+	// ScopeLabels spell the scope, each with its dot.
+	ScopeLabels string
 	// Service is a service's NAME, without its underscore.
 	Service string
 }
@@ -53,30 +65,35 @@ func (z Zone) Parse(name string) Name {
 		return Name{}
 	}
 	kind, service, name := cutPrefix(name)
-	target, targetKind := z.parseTarget(name)
-	switch {
-	case targetKind == Node:
-		return Name{Kind: kind, Target: target, Service: service}
-	case kind == Node && name == string(z):
+	name, scope, labels, ok := z.cutScope(name)
+	n := z.parseTarget(name)
+	switch atTop := name == string(z); {
+	case !ok:
+	case n.Kind == Node, kind == Ports && atTop && !z.IsReverse():
+		n.Kind, n.Service, n.Scope, n.ScopeLabels = kind, service, scope, labels
+		return n
+	case kind == Node && atTop && labels == "":
 		return Name{Kind: Apex}
-	case kind == Node:
-		return Name{Kind: targetKind}
+	case kind == Node && (atTop || n.Kind == Branch):
+		return Name{Kind: Branch, Scope: scope}
 	}
 	return Name{}
 }
 
 // cutPrefix takes off the labels that say what is wanted of a target.
-func cutPrefix(name string) (kind Kind, service, target string) {
+func cutPrefix(name string) (kind Kind, service, below string) {
 	if !strings.HasPrefix(name, "_") {
 		return Node, "", name
 	}
 	first, rest, _ := strings.Cut(name, ".")
-	if target, ok := strings.CutPrefix(rest, rdmaLabel+"."); ok && isServiceName(first[1:]) {
-		return Service, first[1:], target
+	if below, ok := strings.CutPrefix(rest, rdmaLabel+"."); ok && isServiceName(first[1:]) {
+		return Service, first[1:], below
 	}
 	switch first {
 	case pathLabel:
 		return Paths, "", rest
+	case portsLabel:
+		return Ports, "", rest
 	case rdmaLabel:
 		return Services, "", rest
 	}
@@ -86,34 +103,37 @@ func cutPrefix(name string) (kind Kind, service, target string) {
 func isServiceName(name string) bool { return ibarp.Service{Name: name, Port: 1}.Valid() }
 
 // parseTarget finds a Node, a Branch or nothing valid.
-func (z Zone) parseTarget(name string) (ibarp.Target, Kind) {
+func (z Zone) parseTarget(name string) Name {
 	if z.IsReverse() {
 		ip, kind := parseReverse(name)
-		return ibarp.Target{IP: ip}, kind
+		return Name{Kind: kind, Target: ibarp.Target{IP: ip}}
 	}
 	labels, ok := strings.CutSuffix(name, string(z))
 	if !ok {
-		return ibarp.Target{}, Invalid
+		return Name{}
 	}
-	label, branch, _ := strings.Cut(labels, ".")
-	switch branch {
+	n := Name{Kind: Node}
+	switch label, branch, _ := strings.Cut(labels, "."); branch {
 	case "":
 		if label == ipLabel || label == guidLabel {
-			return ibarp.Target{}, Branch
+			return Name{Kind: Branch}
 		}
-		if ibarp.ValidName(label) {
-			return ibarp.Target{Name: label}, Node
-		}
+		n.Target.Name, ok = label, ibarp.ValidName(label)
 	case ipLabel + ".":
-		if ip, ok := parseIP(label); ok {
-			return ibarp.Target{IP: ip}, Node
-		}
+		n.Target.IP, ok = parseIP(label)
 	case guidLabel + ".":
-		if guid, ok := parseGUID(label); ok {
-			return ibarp.Target{GUID: guid}, Node
-		}
+		n.Target.GUID, ok = parseGUID(label)
+	case lidLabel + ".":
+		n.LID, ok = target.ParseLID(label)
+	case poolLabel + ".":
+		n.Pool, ok = label, isServiceName(label)
+	default:
+		ok = false
 	}
-	return ibarp.Target{}, Invalid
+	if !ok {
+		return Name{}
+	}
+	return n
 }
 
 // parseIP reads an address that has hyphens for its dots or colons.

@@ -21,27 +21,32 @@ var (
 )
 
 var names = map[string]Name{
-	"ib.internal.":                       {Kind: Apex},
-	"sub.ib.internal.":                   {Kind: Apex},
-	"in-addr.arpa.":                      {Kind: Apex},
-	"ip.ib.internal.":                    {Kind: Branch},
-	"guid.ib.internal.":                  {Kind: Branch},
-	"0.0.10.in-addr.arpa.":               {Kind: Branch},
-	reverseOfIP6[2:]:                     {Kind: Branch},
-	"node02.ib.internal.":                {Kind: Node, Target: host},
-	"node02.sub.ib.internal.":            {Kind: Node, Target: host},
-	"10-0-0-2.ip.ib.internal.":           {Kind: Node, Target: ip4},
-	"2.0.0.10.in-addr.arpa.":             {Kind: Node, Target: ip4},
-	"fd00--2.ip.ib.internal.":            {Kind: Node, Target: ip6},
-	"fd00-0-0-0-0-0-0-2.ip.ib.internal.": {Kind: Node, Target: ip6},
-	reverseOfIP6:                         {Kind: Node, Target: ip6},
-	"9.0.0.10.in-addr.arpa.":             {Kind: Node, Target: ibarp.Target{IP: netip.MustParseAddr("10.0.0.9")}},
-	"0002c9030008a25b.guid.ib.internal.": {Kind: Node, Target: ibarp.Target{GUID: 0x0002c9030008a25b}},
-	"_path.node02.ib.internal.":          {Kind: Paths, Target: host},
-	"_path.2.0.0.10.in-addr.arpa.":       {Kind: Paths, Target: ip4},
-	"_rdma.fd00--2.ip.ib.internal.":      {Kind: Services, Target: ip6},
-	"_nfs._rdma.node02.ib.internal.":     {Kind: Service, Target: host, Service: "nfs"},
-	"_path._rdma.node02.ib.internal.":    {Kind: Service, Target: host, Service: "path"},
+	"ib.internal.":                          {Kind: Apex},
+	"sub.ib.internal.":                      {Kind: Apex},
+	"in-addr.arpa.":                         {Kind: Apex},
+	"ip.ib.internal.":                       {Kind: Branch},
+	"guid.ib.internal.":                     {Kind: Branch},
+	"0.0.10.in-addr.arpa.":                  {Kind: Branch},
+	reverseOfIP6[2:]:                        {Kind: Branch},
+	"node02.ib.internal.":                   {Kind: Node, Target: host},
+	"node02.sub.ib.internal.":               {Kind: Node, Target: host},
+	"10-0-0-2.ip.ib.internal.":              {Kind: Node, Target: ip4},
+	"2.0.0.10.in-addr.arpa.":                {Kind: Node, Target: ip4},
+	"fd00--2.ip.ib.internal.":               {Kind: Node, Target: ip6},
+	"fd00-0-0-0-0-0-0-2.ip.ib.internal.":    {Kind: Node, Target: ip6},
+	reverseOfIP6:                            {Kind: Node, Target: ip6},
+	"9.0.0.10.in-addr.arpa.":                {Kind: Node, Target: ibarp.Target{IP: netip.MustParseAddr("10.0.0.9")}},
+	"0002c9030008a25b.guid.ib.internal.":    {Kind: Node, Target: ibarp.Target{GUID: 0x0002c9030008a25b}},
+	"0x2bf.lid.ib.internal.":                {Kind: Node, LID: 703},
+	"_path.kv.svc.ib.internal.":             {Kind: Paths, Pool: "kv"},
+	"_ports.ib.internal.":                   {Kind: Ports},
+	"ib0.via.ib.internal.":                  {Kind: Branch, Scope: ibarp.Scope{Via: "ib0"}},
+	"node02.8001.pkey.ib0.via.ib.internal.": {Kind: Node, Target: host, Scope: ibarp.Scope{Via: "ib0", PKey: 0x8001}, ScopeLabels: "8001.pkey.ib0.via."},
+	"_path.node02.ib.internal.":             {Kind: Paths, Target: host},
+	"_path.2.0.0.10.in-addr.arpa.":          {Kind: Paths, Target: ip4},
+	"_rdma.fd00--2.ip.ib.internal.":         {Kind: Services, Target: ip6},
+	"_nfs._rdma.node02.ib.internal.":        {Kind: Service, Target: host, Service: "nfs"},
+	"_path._rdma.node02.ib.internal.":       {Kind: Service, Target: host, Service: "path"},
 
 	"a.node02.ib.internal.":              {},
 	"*.ib.internal.":                     {},
@@ -116,7 +121,7 @@ func FuzzName(f *testing.F) {
 
 func checkMeaning(t *testing.T, zone Zone, name string) {
 	got := zone.Parse(name)
-	if hasTarget := got.Kind >= Node; hasTarget == (got.Target == ibarp.Target{}) {
+	if hasTarget := got.Kind >= Node; got.Kind != Ports && hasTarget == (got.Target == ibarp.Target{} && got.LID == 0 && got.Pool == "") {
 		t.Fatalf("%s: %+v", name, got)
 	}
 	if got.Kind == Invalid {
@@ -125,7 +130,7 @@ func checkMeaning(t *testing.T, zone Zone, name string) {
 	if parent, _ := dns.NextLabel(name, 0); name != string(zone) && zone.Parse(name[parent:]).Kind == Invalid {
 		t.Fatalf("%s exists, but its parent does not", name)
 	}
-	if got.Kind < Node {
+	if got.Target == (ibarp.Target{}) {
 		return
 	}
 	forward := zones[0]

@@ -57,6 +57,6 @@ func (s *search) answersAtOnce(ctx context.Context, m machine) bool {
 		return false
 	}
 	var node ibarp.Node
-	q := ibarp.Query{Group: ibarp.Group{IPs: m.own}, Deadline: time.Now().Add(headStart)}
+	q := ibarp.Query{Group: ibarp.Group{IPs: m.own}, Scope: s.options.Scope, Deadline: time.Now().Add(headStart)}
 	return s.engine.Lookup(ctx, &q, &node) == nil && len(node.Endpoints) > 0
 }
