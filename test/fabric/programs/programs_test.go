@@ -85,6 +85,28 @@ func TestByNameBeforeAndAfterACablePull(t *testing.T) {
 	t.Run("other port pulled", func(t *testing.T) { runAll(t, a, b, chosen, other) })
 }
 
+func TestUCXUnderTheSettingOfIbarpctl(t *testing.T) {
+	f, _ := rig.Start(t)
+	a, b := f.Host("a"), f.Host("b")
+	a.Launch()
+	b.Launch()
+	a.AwaitTXT(b.Target(), b.Records("aware")...)
+	a.Ports[0].Pull()
+	a.AwaitValue(b.Target(), dns.TypeA, b.IB[1].IP)
+
+	before := a.Ports[1].ConnectedBytes()
+	server := b.Alone(t).Listen("env", "UCX_TLS=rc_v,ud_v", "ucx_perftest")
+	output := a.Alone(t).Run("sh", "-ec", `eval "$(ibarpctl env ucx b)"; printenv UCX_NET_DEVICES
+		UCX_TLS=rc_v,ud_v ucx_perftest -t tag_lat -n 10 -w 1 -s 4096 `+b.Target())
+	server.Succeed()
+	for _, want := range []string{"left out sim0:1: it is down\n", "\nsim0:2\n", "Final:"} {
+		run{t: t}.require(output, want)
+	}
+	if moved := a.Ports[1].ConnectedBytes() - before; moved < payload {
+		t.Errorf("that port carried %d bytes", moved)
+	}
+}
+
 // runAll requires that each program's data goes by RDMA, through the port that the name leads to.
 func runAll(t *testing.T, client, server *rig.Host, named, other *rig.Interface) {
 	for _, program := range programs {

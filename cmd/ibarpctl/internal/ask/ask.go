@@ -92,6 +92,11 @@ func (s Server) Services(ctx context.Context, name string) ([]record.Service, er
 	return services, err
 }
 
+// Ports returns the port records of a target's DNS name, or for a zone those of the server's own host.
+func (s Server) Ports(ctx context.Context, name string) ([]record.Port, error) {
+	return records(ctx, s, target.PortsName(name), record.ParsePort, func(record.Port) uint16 { return 0 })
+}
+
 // HostName returns the name of the host at a target's DNS name, or "" if it has none.
 func (s Server) HostName(ctx context.Context, name string) string {
 	answers, _ := s.query(ctx, name, dns.TypePTR) // a failure has left no answers

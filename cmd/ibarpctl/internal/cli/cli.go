@@ -71,6 +71,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `Inspect, check and steer the ibarp on this host.
 
 A TARGET is a host name, an IP, a GUID or a GID, or a list such as node[001-512].
+"lookup" also takes 703.lid, kv.svc and scopes, as in node02.ib1.via.
 
 Exit status:
   0  all is well
@@ -96,6 +97,7 @@ Exit status:
 	root.AddCommand(
 		a.lookupCommand(), a.warmCommand(), a.statusCommand(), a.cacheCommand(), a.watchCommand(),
 		a.flushCommand(), a.verifyCommand(), a.doctorCommand(), a.publishCommand(), a.inventoryCommand(),
+		railsCommand(a), envCommand(a), explainCommand(a),
 	)
 	return root
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
@@ -74,6 +76,47 @@ func forTargets(lists []string, do func(target string) error) (uncached []string
 	return uncached, nil
 }
 
+// within reads a full DNS name anew, now that the zone shows where a scope or a pool ends.
+func (h host) within(zone string) host {
+	short, ok := strings.CutSuffix(strings.ToLower(strings.TrimSuffix(h.text, ".")), "."+strings.ToLower(strings.Trim(zone, ".")))
+	if t, err := target.Parse(short); ok && err == nil && t.Zone == "" && (t.LID != 0 || t.Pool != "" || t.Scope != target.Scope{}) {
+		h.Target = t
+	}
+	return h
+}
+
+// jobHosts reads the hosts of a command line and a file, and directs a question at them.
+func (a *app) jobHosts(ctx context.Context, q *question, file string, lists []string) ([]host, error) {
+	fromFile, err := readHostFile(file, a.Stdin)
+	if err != nil {
+		return nil, err
+	}
+	fromArgs, err := hostlist.Expand(lists...)
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := targetsOf(append(fromArgs, fromFile...))
+	if err != nil {
+		return nil, err
+	}
+	return a.direct(ctx, q, hosts)
+}
+
+func readHostFile(path string, stdin io.Reader) ([]string, error) {
+	switch path {
+	case "":
+		return nil, nil
+	case "-":
+		return hostlist.Read("standard input", stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return hostlist.Read(path, file)
+}
+
 // direct gives a question its server and zone, and returns each host once.
 // Launchers write names in the site's own domain: those move to the zone.
 func (a *app) direct(ctx context.Context, q *question, hosts []host) (_ []host, err error) {
@@ -83,6 +126,8 @@ func (a *app) direct(ctx context.Context, q *question, hosts []host) (_ []host, 
 	zone := strings.ToLower(strings.Trim(q.zone, "."))
 	isOurs, moved := map[string]bool{"": true, zone: true}, map[string]host{}
 	for i, h := range hosts {
+		h = h.within(zone)
+		hosts[i] = h
 		if _, known := isOurs[h.Zone]; !known && h.Name != "" {
 			if isOurs[h.Zone], err = q.server.IsIbarpZone(ctx, h.Zone); err != nil {
 				return nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,7 +43,7 @@ func (a *app) lookupCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:               "lookup TARGET...",
 		Short:             "Show a node's endpoints and paths, as DNS gives them",
-		Example:           "  ibarpctl lookup node02 10.0.0.4\n  ibarpctl lookup --service kv node02",
+		Example:           "  ibarpctl lookup node02 10.0.0.4\n  ibarpctl lookup --service kv node02\n  ibarpctl lookup node02.ib1.via 703.lid kv.svc",
 		ValidArgsFunction: a.completeHosts,
 		RunE:              func(c *cobra.Command, args []string) error { return a.lookup(c.Context(), q, args) },
 	}
@@ -62,6 +63,9 @@ func (a *app) lookup(ctx context.Context, q question, lists []string) error {
 	}
 	if q.server, q.zone, err = a.findDNS(ctx, hosts[0]); err != nil {
 		return err
+	}
+	for i, h := range hosts {
+		hosts[i] = h.within(q.zone)
 	}
 	hosts = distinct(hosts, func(h host) string { return h.DNSName(q.zone) })
 	answers := make([]answer, len(hosts))
@@ -94,13 +98,18 @@ func inParallel(ctx context.Context, limit, count int, do func(context.Context, 
 func (q question) ask(ctx context.Context, h host, into *answer) (err error) {
 	name := h.DNSName(q.zone)
 	*into = answer{Target: h.text, DNSName: strings.TrimSuffix(name, "."), Name: h.Name}
-	if into.Endpoints, err = q.server.Endpoints(ctx, name); err != nil {
-		return err
+	if h.Pool != "" {
+		into.Services, err = q.server.Services(ctx, name)
+	} else {
+		into.Endpoints, err = q.server.Endpoints(ctx, name)
 	}
-	if into.Name == "" {
+	if err != nil {
+		return q.elaborate(ctx, h, err)
+	}
+	if into.Name == "" && h.Pool == "" {
 		into.Name = q.server.HostName(ctx, name)
 	}
-	if q.service != "" {
+	if q.service != "" && h.Pool == "" {
 		serviceName, _ := target.ServiceName(q.service, name) // lookup has checked it
 		if into.Services, err = q.server.Services(ctx, serviceName); err != nil {
 			return err
@@ -119,6 +128,26 @@ func (q question) ask(ctx context.Context, h host, into *answer) (err error) {
 	return nil
 }
 
+// elaborate says why a LID or a scoped name has no endpoint.
+func (q question) elaborate(ctx context.Context, h host, err error) error {
+	if api.CodeOf(err) != api.NotFound {
+		return err
+	}
+	if h.LID == 0 && h.Scope != (target.Scope{}) {
+		return fmt.Errorf("%w in that scope", err)
+	} else if h.LID == 0 {
+		return err
+	}
+	switch ports, _ := q.server.Ports(ctx, h.DNSName(q.zone)); len(ports) {
+	case 0:
+		return api.Errorf(api.NotFound, "no port is known to have that LID%s", either(h.Scope != target.Scope{}, " in that scope", ""))
+	case 1:
+		return api.Errorf(api.NotFound, "it was the LID of %s, which has no live endpoint", portNames(ports))
+	default:
+		return api.Errorf(api.NotFound, "it is the LID of %s: choose a rail, as in %v.lid.ib0.via", portNames(ports), h.LID)
+	}
+}
+
 func (a *app) printAnswers(answers []answer) error {
 	if a.json {
 		a.out.document(struct {
@@ -127,7 +156,7 @@ func (a *app) printAnswers(answers []answer) error {
 	}
 	status, stderr := exitOK, printer{w: a.Stderr}
 	for _, answer := range answers {
-		if !a.json && len(answer.Endpoints) > 0 {
+		if !a.json && len(answer.Endpoints)+len(answer.Services) > 0 {
 			a.out.answer(answer)
 		}
 		if answer.Error != nil {
@@ -140,19 +169,23 @@ func (a *app) printAnswers(answers []answer) error {
 
 func (p *printer) answer(answer answer) {
 	p.paragraph()
-	p.line("%s  GUID %s", cmp.Or(answer.Name, answer.Target), cmp.Or(known(answer.Endpoints[0].GUID), "unknown"))
-
-	endpoints := newTable("ENDPOINT GID LID QPN PKEY IP VIA KIND")
-	for _, e := range answer.Endpoints {
-		endpoints.add(e.Pref, known(e.GID), known(e.LID), known(e.QPN), known(e.PKey), commas(e.IPs), e.Via, e.Kind)
+	isPool := len(answer.Endpoints) == 0
+	if isPool {
+		p.line("%s", answer.Target)
+	} else {
+		p.line("%s  GUID %s", cmp.Or(answer.Name, answer.Target), cmp.Or(known(answer.Endpoints[0].GUID), "unknown"))
+		p.paragraph()
+		p.table(endpointTable(answer.Endpoints))
 	}
-	p.paragraph()
-	p.table(endpoints)
 
 	if len(answer.Services) > 0 {
-		services := newTable("SERVICE GID LID PKEY PORT QPN QKEY IP VIA")
+		services := newTable("SERVICE GID LID PKEY PORT QPN QKEY IP VIA" + either(isPool, " NODE", ""))
 		for _, s := range answer.Services {
-			services.add(s.Pref, s.GID, known(s.LID), known(s.PKey), known(s.Port), known(s.QPN), either(s.QPN != 0, s.QKey.String(), ""), commas(s.IPs), s.Via)
+			cells := []any{s.Pref, s.GID, known(s.LID), known(s.PKey), known(s.Port), known(s.QPN), either(s.QPN != 0, s.QKey.String(), ""), commas(s.IPs), s.Via}
+			if isPool {
+				cells = append(cells, s.Node)
+			}
+			services.add(cells...)
 		}
 		p.paragraph()
 		p.table(services)
@@ -165,6 +198,20 @@ func (p *printer) answer(answer answer) {
 		p.paragraph()
 		p.table(paths)
 	}
+}
+
+// endpointTable names the devices too where there are ports that no IP tells apart.
+func endpointTable(endpoints []record.Address) *table {
+	withDevices := slices.ContainsFunc(endpoints, func(e record.Address) bool { return len(e.IPs) == 0 && e.Device != "" })
+	t := newTable("ENDPOINT GID LID QPN PKEY IP VIA KIND" + either(withDevices, " DEVICE GBPS", ""))
+	for _, e := range endpoints {
+		cells := []any{e.Pref, known(e.GID), known(e.LID), known(e.QPN), known(e.PKey), commas(e.IPs), e.Via, e.Kind}
+		if withDevices {
+			cells = append(cells, known(hw.PortID{Device: e.Device, Number: e.Port}), known(e.Rate))
+		}
+		t.add(cells...)
+	}
+	return t
 }
 
 const pathHeadings = "DGID DLID FROM SLID PKEY SL MTU GBPS LIFE STATE"

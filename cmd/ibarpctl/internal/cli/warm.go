@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -63,11 +62,10 @@ after the server's "refresh".`,
 	}
 	a.addDNSFlags(command)
 	flags := command.Flags()
-	flags.StringVarP(&o.file, "file", "f", "", "read targets from a `file`, such as an MPI host file; - is standard input")
+	addHostFileFlag(command, &o.file)
 	flags.IntVar(&o.parallel, "parallel", 32, "the most hosts to ask for at once")
 	flags.BoolVar(&o.noPaths, "no-paths", false, "do not ask for paths")
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress")
-	mustSetUp(command.MarkFlagFilename("file"))
 	return command
 }
 
@@ -75,19 +73,8 @@ func (a *app) warm(ctx context.Context, o warmOptions, lists []string) error {
 	if o.parallel < 1 || o.parallel > maxParallel {
 		return fmt.Errorf("--parallel must be from 1 to %d", maxParallel)
 	}
-	fromFile, err := a.readHostFile(o.file)
+	hosts, err := a.jobHosts(ctx, &o.question, o.file, lists)
 	if err != nil {
-		return err
-	}
-	fromArgs, err := hostlist.Expand(lists...)
-	if err != nil {
-		return err
-	}
-	hosts, err := targetsOf(append(fromArgs, fromFile...))
-	if err != nil {
-		return err
-	}
-	if hosts, err = a.direct(ctx, &o.question, hosts); err != nil {
 		return err
 	}
 
@@ -126,12 +113,17 @@ func (a *app) servesPaths(ctx context.Context) bool {
 }
 
 func (q question) warmOne(ctx context.Context, h host, found *answer) error {
+	err := patiently(ctx, func() error { return q.ask(ctx, h, found) })
+	if err == nil && h.Name != "" && !slices.ContainsFunc(found.Endpoints, func(e record.Address) bool { return len(e.IPs) > 0 }) {
+		return errNoIP
+	}
+	return err
+}
+
+// patiently repeats a question while the server says to try again.
+func patiently(ctx context.Context, ask func() error) error {
 	for attempt := 1; ; attempt++ {
-		err := q.ask(ctx, h, found)
-		if err == nil && h.Name != "" && !slices.ContainsFunc(found.Endpoints, func(e record.Address) bool { return len(e.IPs) > 0 }) {
-			return errNoIP
-		}
-		if api.CodeOf(err) != api.TryAgain || attempt == warmAttempts {
+		if err := ask(); api.CodeOf(err) != api.TryAgain || attempt == warmAttempts {
 			return err
 		}
 		select {
@@ -140,21 +132,6 @@ func (q question) warmOne(ctx context.Context, h host, found *answer) error {
 			return ctx.Err()
 		}
 	}
-}
-
-func (a *app) readHostFile(path string) ([]string, error) {
-	switch path {
-	case "":
-		return nil, nil
-	case "-":
-		return hostlist.Read("standard input", a.Stdin)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return hostlist.Read(path, file)
 }
 
 func summarise(hosts []host, failures []error, took time.Duration) warmReport {

@@ -1,0 +1,144 @@
+//go:build fabric
+
+package fabric
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/miekg/dns"
+
+	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
+)
+
+func TestRpingReachesAPoolBeforeAndAfterItsMemberDies(t *testing.T) {
+	f, _ := rig.Start(t)
+	a, chosen, other := f.Host("a"), f.Host("b"), f.Host("c")
+	a.Launch()
+	chosen.Launch("publish kv 7174")
+	other.Launch("publish kv 7174")
+	const pool = "kv.svc." + rig.Zone
+	member := func(h *rig.Host, port int) rig.Record {
+		return rig.Record{"node": h.Name, "gid": h.Ports[port].GID(), "port": "7174"}
+	}
+	if a.AwaitTXT(pool, member(chosen, 0), member(chosen, 1), member(other, 0), member(other, 1))[0]["node"] != chosen.Name {
+		chosen, other = other, chosen
+	}
+	a.Rping(chosen, pool)
+
+	chosen.Ports[0].Pull()
+	chosen.Ports[1].Pull()
+	a.AwaitTXT(pool, member(other, 0), member(other, 1))
+	a.Rping(other, pool)
+}
+
+func TestAScopedNamesConnectionLeavesByItsRail(t *testing.T) {
+	f, _ := rig.Start(t)
+	a, b := f.Host("a"), f.Host("b")
+	a.Launch()
+	b.Launch()
+	a.AwaitTXT(b.Target(), b.Records("aware")...)
+	for rail, own := range a.IB {
+		name, other := "b."+own.Name+".via."+rig.Zone, a.Ports[1-rail]
+		a.AwaitValue(name, dns.TypeA, b.IB[rail].IP)
+		before, otherBefore := own.Port.ConnectedBytes(), other.ConnectedBytes()
+		a.Rping(b, name)
+		if own.Port.ConnectedBytes() == before || other.ConnectedBytes() != otherBefore {
+			t.Errorf("the connection to %s did not go by %s alone", name, own.Name)
+		}
+	}
+
+	// Both rails are one subnet here, so ib1 still reaches b's other port, but not its IP.
+	b.Ports[1].Pull()
+	a.AwaitTXT("b.ib1.via."+rig.Zone, b.IB[0].Record("aware").With("ip", rig.Absent).With("via", "ib1"))
+	rig.Must(t, a.Gives("b.ib1.via."+rig.Zone, dns.TypeA)())
+}
+
+func TestRailsFindsAPulledCableOnAPortWithNoIP(t *testing.T) {
+	f, _ := rig.Start(t)
+	a := f.Host("a")
+	wide, links := f.WideHost()
+	want := []rig.Record{links[0].Record("aware")}
+	paths := []rig.Record{links[0].Path()}
+	for _, link := range links[1:] {
+		wide.IP("link set " + link.Name + " down")
+		want = append(want, link.Record("aware").With("qpn", rig.Absent).With("rdev", link.Port.Device()).With("rport", fmt.Sprint(link.Port.Number)).With("rate", "40"))
+		paths = append(paths, link.Path())
+	}
+	a.Launch()
+	wide.Launch()
+	a.AwaitTXT(wide.Target(), want...)
+	a.AwaitTXT(pathTo(wide.Target()), paths...)
+	wide.AwaitTXT(pathTo("a."+links[5].Name+".via."+rig.Zone), a.IB[0].Path().With("slid", links[5].Port.LID()), a.IB[1].Path().With("slid", links[5].Port.LID()))
+	a.Run("ibarpctl", "rails", "b")
+	wide.Run("ibarpctl", "rails", "a", "b")
+
+	links[4].Port.Pull()
+	dead := regexp.MustCompile(`(?m)^b: ` + links[4].Port.Device() + `/1 is dead`)
+	rig.Eventually(t, func() error {
+		rails := a.Start("ibarpctl", "rails", "b")
+		if status := rails.Wait(); status != 1 || !dead.MatchString(rails.Output()) {
+			return fmt.Errorf("status %d:\n%s", status, rails.Output())
+		}
+		return nil
+	})
+}
+
+func TestExplainNamesALegacyHostFromItsLID(t *testing.T) {
+	f := rig.New(t)
+	port := f.Ports()[5]
+	description := "/sys/class/infiniband/" + port.Device() + "/node_desc"
+	old, err := os.ReadFile(description)
+	rig.Must(t, err)
+	rig.Must(t, os.WriteFile(description, []byte("store7 "+port.Device()), 0))
+	t.Cleanup(func() { rig.Must(t, os.WriteFile(description, []byte(strings.TrimSpace(string(old))), 0)) })
+	f.Manager(1).Start()
+	a := f.Host("a")
+	a.Serve()
+	a.AwaitValue(port.LID()+".lid."+rig.Zone, dns.TypePTR, "store7."+rig.Zone+".")
+
+	got := a.Run("ibarpctl", "explain", f.File("job.log", "SEND [rqpn 0xa66 rlid "+port.LID()+"], lid 999\n"))
+	if want := fmt.Sprintf("SEND [rqpn 0xa66 rlid %s [store7 %s/2]], lid 999\n", port.LID(), port.Device()); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAContainerNeedsNoOptions(t *testing.T) {
+	f, _ := rig.Start(t)
+	a, b := f.Host("a"), f.Host("b")
+	pod := b.Container("pod", "10.0.0.77/24")
+	a.Launch()
+	b.Launch()
+	var guids []string
+	for range 2 {
+		daemon := pod.Launch()
+		guids = append(guids, a.AwaitTXT(pod.Target(), pod.IB[0].Record("aware"))[0]["guid"])
+		daemon.Stop()
+		a.AwaitTXT(pod.Target(), pod.IB[0].Record("legacy"))
+	}
+	if host := a.AwaitTXT(b.Target(), b.Records("aware")...)[0]["guid"]; guids[0] != guids[1] || slices.Contains(guids, host) {
+		t.Errorf("its GUIDs were %v, and its host's is %s", guids, host)
+	}
+}
+
+func TestReleaseReadsOurNewMessages(t *testing.T) {
+	f, _ := rig.Start(t)
+	current, old := f.Host("a"), f.Host("b")
+	old.UseRelease()
+	current.IP("link set ib1 down")
+	current.Launch()
+	old.Launch()
+	old.AwaitTXT(current.Target(), current.IB[0].Record("aware"))
+
+	// It answers no poll, but it announces its services.
+	old.Start("ibarpctl", "publish", "kv", "--port", "7174", "--interface", "ib0")
+	current.AwaitTXT("kv.svc."+rig.Zone, rig.Record{"node": old.Name, "gid": old.Ports[0].GID()})
+	rig.Must(t, current.Answers("nobody.svc."+rig.Zone, dns.RcodeNameError)())
+	if n := old.Metric("arp_drops_total", "malformed"); n != 0 {
+		t.Errorf("the release could not read %v messages", n)
+	}
+}
