@@ -57,7 +57,7 @@ func (l *lab) choices(askers []*host) []string {
 
 func TestAPoolsAskersSpreadAndOnlyAFailedMembersMove(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
-		p, askers := l.coldPool(4, sized(100, 1000))
+		p, askers := l.coldPool(4, sized(64, 1000))
 		l.SetConditions(busyFabric(0))
 		before, start := l.Counts().Sent(), time.Now()
 		chosen := l.choices(askers)

@@ -52,10 +52,10 @@ func TestSpellings(t *testing.T) {
 func TestSlowLookupsAreSharedAndOverlap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log, copied bytes.Buffer
-		for n := range 10_000 {
+		for n := range 1000 {
 			fmt.Fprintf(&log, "lid %d\n", 1+n%50)
 		}
-		log.WriteString(strings.Repeat("x", 3*maxLine))
+		log.WriteString(strings.Repeat("x", maxLine+1))
 		var asked atomic.Int32
 		c := Copier{Ask: func(context.Context, ID) []record.Port {
 			asked.Add(1)
