@@ -18,7 +18,7 @@ QUICK = -vet off -toolexec 'env GOGC=400' -p $$(($$(getconf _NPROCESSORS_ONLN) +
 .PHONY: build run test test-compat test-fabric lint fuzz soak bench bench-fabric dist clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
-	CGO_ENABLED=0 $(GO) build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
 
 run: build ## Serve a simulated fabric as ib.internal on 127.0.0.1:1053
 	bin/coredns -conf Corefile.example

@@ -3,7 +3,8 @@
 # The last two live in a cache, where an entry appears whole and never changes, so runs may overlap.
 
 PATH=$PATH:/usr/sbin:/sbin
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/ibarp/rig
+source "$rig/../need.sh"
+cache=$cache_home/rig
 packages=(
 	qemu-system-x86 busybox-static cpio xz-utils gcc libc6-dev make
 	iproute2 opensm infiniband-diags ibacm rdmacm-utils ibverbs-providers
@@ -30,14 +31,10 @@ check_host() {
 		cannot_run "It takes its kernel and tools from Debian 12 or later. A Debian container will do."
 }
 
-as_root() {
-	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
-}
-
 install_packages() {
 	local name missing=()
 	for name in "${packages[@]}"; do
-		[[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || missing+=("$name")
+		is_installed "$name" || missing+=("$name")
 	done
 	((${#missing[@]})) || return 0
 
@@ -46,10 +43,7 @@ install_packages() {
 Use another host, or mask the opensm and ibacm services and then install: ${missing[*]}"
 	fi
 	echo "rig: installing ${missing[*]}" >&2
-	as_root apt-get update -qq || true # one dead source need not matter
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
-		-o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null ||
-		cannot_run "These packages are missing, and installing them failed: ${missing[*]}"
+	need "${missing[@]}" || cannot_run "These packages are missing, and installing them failed: ${missing[*]}"
 }
 
 # dependency PACKAGE PATTERN
@@ -76,7 +70,7 @@ unpack_kernel() {
 	echo "rig: fetching Debian's kernel into $kernel" >&2
 	rm -rf "$kernel" && mkdir -p "$kernel"/{debs,root/usr/{bin,lib},tools}
 	ln -s usr/bin usr/lib "$kernel/root/"
-	(cd "$kernel/debs" && { download_kernel || { as_root apt-get update -qq && download_kernel; }; }) ||
+	(cd "$kernel/debs" && { download_kernel || { apt_get update && download_kernel; }; }) ||
 		cannot_run "Debian's kernel ${RIG_KERNEL:+$RIG_KERNEL }and its headers could not be downloaded."
 	for deb in "$kernel"/debs/*.deb; do
 		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$kernel/root"
