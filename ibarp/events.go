@@ -11,7 +11,7 @@ import (
 // An Event is a change to the cache or to this host.
 type Event struct {
 	Time time.Time
-	// Kind is "learned", "changed", "withdrawn", "restored", "forgotten", "goodbye", "conflict" or "local".
+	// Kind is "learned", "changed", "withdrawn", "restored", "forgotten", "goodbye", "conflict", "local" or "takeover".
 	Kind string
 	Node hw.GUID
 	Name string

@@ -3,7 +3,9 @@ package ibarp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -75,6 +77,12 @@ func (r *reporter) reportLocal(change self.Change, local *self.Node) {
 		r.log(level, "interface is "+state, slog.String("interface", l.Name),
 			slog.String("port", l.Port.ID.String()), slog.String("lid", l.Port.LID.String()))
 		r.emit(neigh.Event{Kind: "local", Node: local.GUID, Name: local.Name, Detail: l.Name + " is " + state + " with LID " + l.Port.LID.String()})
+	case self.NewCopies:
+		detail := l.Name + " holds no moved IP"
+		if len(l.Copies) > 0 {
+			detail = l.Name + " holds the moved " + strings.Trim(fmt.Sprint(l.Copies), "[]")
+		}
+		r.emit(neigh.Event{Kind: "takeover", Node: local.GUID, Name: local.Name, Detail: detail})
 	case self.AnswersARP:
 		r.log(slog.LevelWarn, "this host's ports answer ARP for each other's IPs, so connections can reach the wrong one; "+
 			"fix it with: sysctl -w net.ipv4.conf.all.arp_ignore=1", slog.String("interface", l.Name))

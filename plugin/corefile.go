@@ -119,6 +119,8 @@ func (in *instance) checkSources() error {
 		return in.stated["publish"].errorf("cannot go with `interfaces none`, which tells peers nothing")
 	case cfg.NoInterfaces && narrowed >= 0:
 		return in.blocks[narrowed].stated["via"].errorf("cannot go with `interfaces none`")
+	case cfg.Takeover && (cfg.Simulate > 0 || cfg.NoInterfaces):
+		return in.stated["takeover"].errorf("cannot go with `simulate` or `interfaces none`: it moves the IPs of real interfaces")
 	case cfg.KernelPaths && cfg.Simulate > 0:
 		return kernelPaths.errorf("cannot go with `simulate`: the kernel must not be given simulated paths")
 	case cfg.KernelPaths && cfg.NoInterfaces:

@@ -56,6 +56,7 @@ func TestSharedOptions(t *testing.T) {
 		"capacity 10;mark":         {Engine: ibarp.Config{Capacity: 10, Mark: true}},
 		"control /run//ibarp.sock": {Control: "/run/ibarp.sock"},
 		"kernel_paths":             {KernelPaths: true},
+		"takeover":                 {Takeover: true},
 	} {
 		if want.Engine.Paths == ibarp.PathsSA && lines != "paths sa" {
 			want.Engine.Paths = ibarp.PathsAuto
@@ -134,6 +135,8 @@ func TestWrongLines(t *testing.T) {
 		`control ""`:                   "2 - control: the socket's path is empty",
 		"kernel_paths;simulate":        "2 - kernel_paths: cannot go with `simulate`",
 		"kernel_paths;interfaces none": "2 - kernel_paths: cannot go with `interfaces none`",
+		"takeover;simulate":            "2 - takeover: cannot go with `simulate`",
+		"interfaces none;takeover":     "3 - takeover: cannot go with",
 		"paths off;kernel_paths":       "3 - kernel_paths: cannot go with `paths off`",
 		"fallthrough a..b":             `2 - fallthrough: "a..b" is not a zone`,
 		"};ibarp {":                    "3 - ibarp: this plugin can only be used once per Server Block",

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/internal/controlapi"
 	"github.com/ibarp/coredns-ibarp/internal/daemon"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
@@ -57,6 +58,9 @@ var (
 	publishedServices = gauge("published_services", "Services that this node publishes.")
 	kernelPaths       = counter("kernel_paths_total", "The kernel's path queries: answered, or why declined.", "result")
 
+	takeoverMoved = gauge("takeover_moved", "An IP that another interface holds a copy of.", "ip", "interface", "to")
+	takeoverStuck = gauge("takeover_stuck", "An IP of a failed interface that could not be moved.", "ip", "interface", "reason")
+
 	inventoryHosts    = gauge("inventory_hosts", "Hosts in the inventory.")
 	inventoryPorts    = gauge("inventory_ports", "Ports in the inventory.")
 	inventoryProblems = gauge("inventory_problems", "Lines skipped, and disagreements between files.")
@@ -97,6 +101,9 @@ func (collector) Collect(out chan<- prometheus.Metric) {
 	s.put(logLinesDropped, float64(dropped))
 	if files := d.Inventory(); files != nil {
 		s.inventory(files.Stats())
+	}
+	if keeper := d.Takeover(); keeper != nil {
+		s.takeover(keeper.Status())
 	}
 	if listener := d.KernelPaths(); listener != nil {
 		stats := listener.Stats()
@@ -150,6 +157,17 @@ func (s scrape) status(status ibarp.Status) {
 		s.flag(portRejoining, i.Rejoining, labels...)
 		s.flag(portDeriving, i.Deriving, labels...)
 		s.put(saRoundTrip, i.SARoundTrip.Seconds(), labels...)
+	}
+}
+
+func (s scrape) takeover(status *controlapi.Takeover) {
+	for _, ip := range status.IPs {
+		switch ip.State {
+		case controlapi.IPMoved:
+			s.put(takeoverMoved, 1, ip.IP.String(), ip.Interface, ip.MovedTo)
+		case controlapi.IPStranded, controlapi.IPContested:
+			s.put(takeoverStuck, 1, ip.IP.String(), ip.Interface, string(ip.State))
+		}
 	}
 }
 

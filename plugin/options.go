@@ -52,6 +52,7 @@ var options = map[string]option{
 	"mark":         {"", 0, 0, true, settings.setMark},
 	"control":      {"SOCKET", 1, 1, true, settings.setControl},
 	"kernel_paths": {"", 0, 0, true, settings.setKernelPaths},
+	"takeover":     {"", 0, 0, true, settings.setTakeover},
 	"publish":      {"NAME PORT", 2, 2, true, settings.addPublish},
 	"via":          {"PATTERN...", 1, many, false, settings.setVia},
 	"upstream":     {"SUFFIX", 1, 1, false, settings.setUpstream},
@@ -195,6 +196,11 @@ func (s settings) setControl(args []string) error {
 
 func (s settings) setKernelPaths([]string) error {
 	s.shared.KernelPaths = true
+	return nil
+}
+
+func (s settings) setTakeover([]string) error {
+	s.shared.Takeover = true
 	return nil
 }
 

@@ -33,6 +33,23 @@ groups:
         annotations:
           summary: "{{ $labels.interface }} on {{ $labels.instance }} has gone down."
 
+      - alert: IbarpIPMoved
+        expr: coredns_ibarp_takeover_moved == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.ip }} on {{ $labels.instance }} has moved from {{ $labels.interface }} to {{ $labels.to }}."
+
+      - alert: IbarpIPStuck
+        # A port that was never cabled is nobody's emergency.
+        expr: |
+          coredns_ibarp_takeover_stuck == 1
+            and on (instance, interface) max_over_time(coredns_ibarp_port_up[1d]) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.ip }} on {{ $labels.instance }} is down and cannot move ({{ $labels.reason }}). Run ibarpctl doctor."
+
       - alert: IbarpSASilent
         expr: |
           sum without (result) (rate(coredns_ibarp_sa_queries_total{result=~"silent|no_access"}[5m]))

@@ -116,3 +116,25 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: bad, reason: receive_overflow}
             exp_annotations: {summary: "bad keeps losing ARP packets. Raise net.core.rmem_max."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_ibarp_takeover_moved{instance="bad",ip="10.0.0.1",interface="ib0",to="ib1"}', values: 1x60}
+      - {series: 'coredns_ibarp_takeover_moved{instance="good",ip="10.0.0.2",interface="ib0",to="ib1"}', values: 1 stale}
+      - {series: 'coredns_ibarp_takeover_stuck{instance="bad",ip="10.0.2.1",interface="ib2",reason="stranded"}', values: _ 1x60}
+      - {series: 'coredns_ibarp_port_up{instance="bad",interface="ib2"}', values: 1 0x60}
+      - {series: 'coredns_ibarp_takeover_stuck{instance="good",ip="10.0.2.2",interface="ib2",reason="stranded"}', values: 1x60}
+      - {series: 'coredns_ibarp_port_up{instance="good",interface="ib2"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: IbarpIPMoved, eval_time: 0m, exp_alerts: []}
+      - {alertname: IbarpIPStuck, eval_time: 1m, exp_alerts: []}
+      - alertname: IbarpIPMoved
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, ip: 10.0.0.1, interface: ib0, to: ib1}
+            exp_annotations: {summary: "10.0.0.1 on bad has moved from ib0 to ib1."}
+      - alertname: IbarpIPStuck
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, ip: 10.0.2.1, interface: ib2, reason: stranded}
+            exp_annotations: {summary: "10.0.2.1 on bad is down and cannot move (stranded). Run ibarpctl doctor."}

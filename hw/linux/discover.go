@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net/netip"
 	"path"
 	"slices"
 
@@ -86,6 +87,10 @@ func describe(t tree, devs []netdev, chosen patterns) (interfaces []hw.Interface
 }
 
 func (t tree) interfaceOn(dev netdev, port hw.Port) hw.Interface {
+	var copies []netip.Addr
+	for _, prefix := range dev.copies {
+		copies = append(copies, prefix.Addr())
+	}
 	return hw.Interface{
 		ID:                 dev.id,
 		Name:               dev.name,
@@ -93,12 +98,13 @@ func (t tree) interfaceOn(dev netdev, port hw.Port) hw.Interface {
 		Broadcast:          dev.broadcast,
 		PKey:               hw.PKey(binary.BigEndian.Uint16(dev.broadcast.GID[4:])),
 		Port:               port,
-		Prefixes:           dev.prefixes,
+		Prefixes:           slices.Concat(dev.prefixes, dev.copies),
 		Carrier:            dev.carrier,
 		Disabled:           dev.disabled,
 		Child:              dev.child,
 		AnswersForSiblings: t.answersForSiblings(dev.name),
 		Unanswered:         dev.unanswered,
+		Copies:             copies,
 	}
 }
 

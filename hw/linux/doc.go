@@ -9,9 +9,11 @@
 //	SM restarts (optional)   /dev/infiniband/rdma_cm    read and write access
 //	other servers (optional) sock_diag                  the module af_packet_diag
 //	the kernel's own paths   RDMA netlink               CAP_NET_ADMIN
+//	copies of IPs            rtnetlink                  CAP_NET_ADMIN
 //
 // A Host sees the interfaces of its network namespace, and changes nothing in the
-// kernel's configuration. It leaves hw.Port.MTU unknown, as sysfs does not show it.
+// kernel's configuration: only a Copier does.
+// It leaves hw.Port.MTU unknown, as sysfs does not show it.
 //
 // An interface has one server. While another Host, in any process, is on one that
 // a Host would take, it logs that and takes none.

@@ -131,6 +131,15 @@ func (h *Host) Send(from hw.InterfaceID, to hw.Addr, arp []byte) error {
 
 // Solicit implements hw.Neighbours.
 func (h *Host) Solicit(from hw.InterfaceID, ip netip.Addr) error {
+	return h.sendNDP(from, ip, func(a *attachment) error { return a.ndp.solicit(ip, *a.addr.Load()) })
+}
+
+// Advertise tells all neighbours, unasked, who holds an IPv6 address.
+func (h *Host) Advertise(from hw.InterfaceID, ip netip.Addr, holder hw.Addr) error {
+	return h.sendNDP(from, ip, func(a *attachment) error { return a.ndp.advertise(h.tree, ip, holder) })
+}
+
+func (h *Host) sendNDP(from hw.InterfaceID, ip netip.Addr, send func(*attachment) error) error {
 	if !ip.Is6() || ip.Is4In6() || ip.IsMulticast() {
 		return fmt.Errorf("%v is not an IPv6 unicast address", ip)
 	}
@@ -138,7 +147,7 @@ func (h *Host) Solicit(from hw.InterfaceID, ip netip.Addr) error {
 		if a.ndp == nil {
 			return errors.New("this kernel has no IPv6")
 		}
-		return a.ndp.solicit(ip, *a.addr.Load())
+		return send(a)
 	})
 }
 

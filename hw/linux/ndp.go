@@ -16,7 +16,9 @@ import (
 const (
 	typeSolicitation  = 135
 	typeAdvertisement = 136
+	flagRouter        = 0x80
 	flagSolicited     = 0x40
+	flagOverride      = 0x20
 	offNDPFlags       = 4
 	offNDPTarget      = 8
 	offNDPOptions     = 24
@@ -35,7 +37,8 @@ var errBadAdvertisement = errors.New("malformed neighbour advertisement")
 // use for that: it vouches for a holder that answered half a minute ago.
 type ndpSocket struct {
 	rawSocket
-	id hw.InterfaceID
+	id   hw.InterfaceID
+	name string
 }
 
 func openNDP(id hw.InterfaceID, name string) (*ndpSocket, error) {
@@ -57,24 +60,41 @@ func openNDP(id hw.InterfaceID, name string) (*ndpSocket, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &ndpSocket{rawSocket: raw, id: id}, nil
+	return &ndpSocket{rawSocket: raw, id: id, name: name}, nil
 }
 
 // solicit asks all nodes, as ARP does. To send to the target's solicited-node
 // group, IPoIB would first have the SA join it, and create it for each miss.
 func (s *ndpSocket) solicit(target netip.Addr, own hw.Addr) error {
-	allNodes := &unix.SockaddrInet6{Addr: netip.IPv6LinkLocalAllNodes().As16(), ZoneId: uint32(s.id)}
-	return s.sendTo(solicitation(target, own), allNodes)
+	return s.sendToAll(solicitation(target, own))
 }
 
-// solicitation leaves the checksum to the kernel.
+// advertise is unsolicited (RFC 4861, section 7.2.6). Without the flag, peers would drop a router's routes.
+func (s *ndpSocket) advertise(t tree, target netip.Addr, holder hw.Addr) error {
+	b := ndpMessage(typeAdvertisement, target, optionTargetAddr, holder)
+	b[offNDPFlags] = flagOverride
+	if forwards, _ := number[uint8](t, ipv6Dir, s.name, "forwarding"); forwards != 0 {
+		b[offNDPFlags] |= flagRouter
+	}
+	return s.sendToAll(b)
+}
+
+func (s *ndpSocket) sendToAll(b []byte) error {
+	return s.sendTo(b, &unix.SockaddrInet6{Addr: netip.IPv6LinkLocalAllNodes().As16(), ZoneId: uint32(s.id)})
+}
+
 func solicitation(target netip.Addr, own hw.Addr) []byte {
+	return ndpMessage(typeSolicitation, target, optionSourceAddr, own)
+}
+
+// ndpMessage leaves the checksum to the kernel.
+func ndpMessage(kind byte, target netip.Addr, optionKind byte, addr hw.Addr) []byte {
 	b := make([]byte, offNDPOptions+addrOptionLen)
-	b[0] = typeSolicitation
+	b[0] = kind
 	*(*[16]byte)(b[offNDPTarget:]) = target.As16()
 	option := b[offNDPOptions:]
-	option[0], option[1] = optionSourceAddr, addrOptionLen/optionUnit
-	*(*[hw.AddrLen]byte)(option[offOptionAddr:]) = own.Bytes()
+	option[0], option[1] = optionKind, addrOptionLen/optionUnit
+	*(*[hw.AddrLen]byte)(option[offOptionAddr:]) = addr.Bytes()
 	return b
 }
 

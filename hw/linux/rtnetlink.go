@@ -22,7 +22,8 @@ type netdev struct {
 	disabled        bool
 	carrierChanges  uint32
 	noARP           bool
-	prefixes        []netip.Prefix
+	prefixes        []netip.Prefix // the administrator's
+	copies          []netip.Prefix
 	unanswered      []netip.Addr
 }
 
@@ -86,14 +87,18 @@ func parseNetdevs(links, addrs []netlink.Message) []netdev {
 	}
 	// The primary address must lead. The kernel lists IPv4's so, but IPv6's newest first.
 	slices.SortStableFunc(usable, func(a, b address) int { return cmp.Compare(a.ipv6Since, b.ipv6Since) })
-	prefixes := make(map[hw.InterfaceID][]netip.Prefix)
+	prefixes, copies := make(map[hw.InterfaceID][]netip.Prefix), make(map[hw.InterfaceID][]netip.Prefix)
 	for _, a := range usable {
-		prefixes[a.on] = append(prefixes[a.on], a.prefix)
+		if a.isCopy {
+			copies[a.on] = append(copies[a.on], a.prefix)
+		} else {
+			prefixes[a.on] = append(prefixes[a.on], a.prefix)
+		}
 	}
 	var devs []netdev
 	for _, m := range links {
 		if dev, ok := parseLink(m.Data); ok {
-			dev.prefixes = prefixes[dev.id]
+			dev.prefixes, dev.copies = prefixes[dev.id], copies[dev.id]
 			devs = append(devs, dev)
 		}
 	}
@@ -156,6 +161,7 @@ type address struct {
 	prefix netip.Prefix
 	// ipv6Since is when an IPv6 address was added, in hundredths of a second from boot.
 	ipv6Since uint32
+	isCopy    bool
 }
 
 // parseAddress reads an ifaddrmsg and its attributes. It refuses addresses that
@@ -171,6 +177,7 @@ func parseAddress(body []byte) (address, bool) {
 	}
 	var ip netip.Addr
 	var times unix.IfaCacheinfo
+	var isCopy bool
 	for attrs.Next() {
 		switch kind := attrs.Type(); {
 		// Beside IFA_LOCAL, IFA_ADDRESS is the far end of a point-to-point link.
@@ -178,8 +185,10 @@ func parseAddress(body []byte) (address, bool) {
 			ip, _ = netip.AddrFromSlice(attrs.Bytes())
 		case kind == unix.IFA_CACHEINFO && ip.Is6():
 			_, _ = binary.Decode(attrs.Bytes(), binary.NativeEndian, &times) // without them, the kernel's order stands
+		case kind == unix.IFA_RT_PRIORITY:
+			isCopy = attrs.Uint32() == copyMetric && flags&unix.IFA_F_PERMANENT == 0
 		}
 	}
 	prefix := netip.PrefixFrom(ip, bits)
-	return address{subjectOf(body), prefix, times.Cstamp}, prefix.IsValid() && (ip.Is4() || !ip.IsLinkLocalUnicast())
+	return address{subjectOf(body), prefix, times.Cstamp, isCopy}, prefix.IsValid() && (ip.Is4() || !ip.IsLinkLocalUnicast())
 }

@@ -100,7 +100,7 @@ func kernelRouter(conn *netlink.Conn) router {
 		if err != nil {
 			return route{}
 		}
-		header, _ := binary.Append(nil, binary.NativeEndian, unix.RtMsg{Family: unix.AF_INET, Src_len: 32, Dst_len: 32, Flags: unix.RTM_F_FIB_MATCH})
+		header := native(unix.RtMsg{Family: unix.AF_INET, Src_len: 32, Dst_len: 32, Flags: unix.RTM_F_FIB_MATCH})
 		replies, err := conn.Execute(netlink.Message{Header: netlink.Header{Type: unix.RTM_GETROUTE, Flags: netlink.Request}, Data: append(header, body...)})
 		if err != nil || len(replies) != 1 {
 			return route{}

@@ -198,6 +198,7 @@ func (w *watch) report(interfaces []hw.Interface) {
 	for i := range interfaces {
 		interfaces[i].Prefixes = slices.Clone(interfaces[i].Prefixes)
 		interfaces[i].Unanswered = slices.Clone(interfaces[i].Unanswered)
+		interfaces[i].Copies = slices.Clone(interfaces[i].Copies)
 	}
 	w.Host.observer = w.observer
 	w.observer.InterfacesChanged(interfaces)

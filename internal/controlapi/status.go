@@ -17,6 +17,8 @@ type Status struct {
 	KernelPaths bool    `json:"kernel_paths"`
 	// Engine is nil under "interfaces none".
 	Engine *Engine `json:"engine,omitempty"`
+	// Takeover is nil without real interfaces.
+	Takeover *Takeover `json:"takeover,omitempty"`
 }
 
 // Engine describes a server's side of the fabric.

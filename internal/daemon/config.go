@@ -21,6 +21,7 @@ type Config struct {
 	Inventory   []string
 	Control     string
 	KernelPaths bool
+	Takeover    bool
 
 	// Server describes the DNS server to clients of the control socket.
 	Server Server

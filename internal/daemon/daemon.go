@@ -6,6 +6,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
+	"github.com/ibarp/coredns-ibarp/internal/takeover"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
@@ -21,11 +22,15 @@ type Daemon struct {
 	stopInventory func()
 	control       *control.Server
 	kernelPaths   *linux.KernelPaths
+	copier        takeover.Kernel
 }
 
 // open gathers the parts, borrowing from old, which may be nil.
 func (d *Daemon) open(old *Daemon) error {
 	old = cmp.Or(old, new(Daemon))
+	if err := d.openCopier(old); err != nil {
+		return &OptionError{"takeover", err}
+	}
 	if err := d.openFabric(old); err != nil {
 		return err
 	}
@@ -39,6 +44,17 @@ func (d *Daemon) open(old *Daemon) error {
 		return &OptionError{"kernel_paths", err}
 	}
 	return nil
+}
+
+func (d *Daemon) openCopier(old *Daemon) (err error) {
+	switch {
+	case !d.cfg.Takeover:
+	case old.copier != nil:
+		d.copier = old.copier
+	default:
+		d.copier, err = linux.NewCopier()
+	}
+	return err
 }
 
 func (d *Daemon) openFabric(old *Daemon) (err error) {
@@ -97,7 +113,7 @@ func (d *Daemon) openKernelPaths(old *Daemon) (err error) {
 // takeCharge puts the Daemon's options into force on the parts that it may have borrowed.
 func (d *Daemon) takeCharge() {
 	if d.fabric != nil {
-		d.fabric.configure(d.cfg)
+		d.fabric.configure(d.cfg, d.copier)
 	}
 	if d.control != nil {
 		d.control.Use(control.Backend{
@@ -108,6 +124,7 @@ func (d *Daemon) takeCharge() {
 			DNS:         d.cfg.Server.Address,
 			Simulated:   d.cfg.Simulate > 0,
 			KernelPaths: d.cfg.KernelPaths,
+			Takeover:    d.Takeover(),
 		})
 	}
 }
@@ -159,6 +176,14 @@ func (d *Daemon) Hardware() *linux.Host {
 		return nil
 	}
 	return d.fabric.hardware
+}
+
+// Takeover returns the keeper of the real host's IPs, which may be off, or nil.
+func (d *Daemon) Takeover() *takeover.Keeper {
+	if d.fabric == nil {
+		return nil
+	}
+	return d.fabric.keeper
 }
 
 // Inventory returns the watched files, or nil.

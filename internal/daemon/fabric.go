@@ -13,12 +13,14 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
+	"github.com/ibarp/coredns-ibarp/internal/takeover"
 )
 
 // A fabric is an engine running on either hardware or a simulated cluster.
 type fabric struct {
 	engine   *ibarp.Engine
 	hardware *linux.Host
+	keeper   *takeover.Keeper // on hardware
 	cluster  *simcluster.Cluster
 	stop     func()
 
@@ -35,15 +37,17 @@ func realFabric(cfg Config) (*fabric, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, hostname := &fabric{hardware: host, cfg: cfg}, hostName()
+	f, hostname := &fabric{hardware: host, keeper: takeover.NewKeeper(host, cfg.Log), cfg: cfg}, hostName()
 	f.takeName(hostname)
-	stopEngine := f.startEngine(host)
+	stopEngine := f.startEngine(sharedHost{host, f.keeper})
+	stopKeeper := spawn(f.keeper.Run)
 	stopNaming := spawn(func(ctx context.Context) { followHostName(ctx, hostname, hostName, f.rename) })
 	if errors.Is(f.engine.Ready(), ibarp.ErrNoInterface) {
 		cfg.Log.Warn(noInterfaceAdvice(cfg.Interfaces))
 	}
 	f.stop = func() {
 		stopNaming()
+		stopKeeper()
 		stopEngine()
 		warnOf(cfg.Log, "closing the IPoIB sockets", host.Close())
 	}
@@ -101,14 +105,15 @@ func (f *fabric) rename(hostname string) {
 	}
 }
 
-// configure applies options, and keeps the cache.
-func (f *fabric) configure(cfg Config) {
+// configure applies options, and keeps the cache. copier is nil without takeover.
+func (f *fabric) configure(cfg Config, copier takeover.Kernel) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.cfg = cfg
 	f.engine.Reconfigure(f.engineConfig())
 	f.publish()
 	if f.hardware != nil {
+		f.keeper.Use(copier)
 		warnOf(cfg.Log, "choosing interfaces", f.hardware.SetPatterns(cfg.Interfaces))
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/internal/takeover"
 	"github.com/ibarp/coredns-ibarp/resolver"
 )
 
@@ -40,6 +41,7 @@ type Backend struct {
 	DNS         string // an address at which Zone is served
 	Simulated   bool
 	KernelPaths bool
+	Takeover    *takeover.Keeper // may be nil
 }
 
 // A Server serves one control socket. Its methods may be called from many goroutines.

@@ -17,6 +17,9 @@ func (b Backend) status(uptime time.Duration) *api.Status {
 	if b.Engine != nil {
 		status.Engine = engineStatus(b.Engine)
 	}
+	if b.Takeover != nil {
+		status.Takeover = b.Takeover.Status()
+	}
 	return status
 }
 

@@ -84,7 +84,7 @@ func (l *Link) IsBare() bool {
 	return l.Disabled && !l.Child && l.Port.State == hw.PortActive && l.Port.LID.IsUnicast()
 }
 
-func (l *Link) advertise(services []wire.Service, bare bool) {
+func (l *Link) advertise(siblings Links, services []wire.Service, bare bool) {
 	a := wire.Endpoint{Addr: l.Addr, Up: l.Up(), Bare: bare, Virtual: l.Port.Virtual, Device: l.Port.ID, Services: services}
 	if a.Up || a.Bare {
 		a.LID, a.LMC, a.MTU, a.Rate = l.Port.LID, l.Port.LMC, l.Port.MTU, l.Port.Rate
@@ -93,8 +93,8 @@ func (l *Link) advertise(services []wire.Service, bare bool) {
 	var floating []netip.Addr
 	for _, prefix := range l.Prefixes {
 		switch ip := prefix.Addr(); {
-		case !wire.UsableIP(ip) || slices.Contains(l.Unanswered, ip):
-		case prefix.IsSingleIP():
+		case !wire.UsableIP(ip) || slices.Contains(l.Unanswered, ip) || siblings.holdInstead(l, ip):
+		case prefix.IsSingleIP() || slices.Contains(l.Copies, ip):
 			floating = append(floating, ip)
 		default:
 			a.IPs = append(a.IPs, ip)
@@ -158,6 +158,19 @@ func (ls Links) In(partition hw.PKey) bool {
 // CanSend reports whether a link of a partition is up.
 func (ls Links) CanSend(partition hw.PKey) bool {
 	return ls.find(func(l *Link) bool { return l.Up() && l.In(partition) }) != nil
+}
+
+// holdInstead reports whether another link stands for an IP of l's, so that a record lists
+// it once: a copy counts while it is up and the original is not.
+func (ls Links) holdInstead(l *Link, ip netip.Addr) bool {
+	isCopy := slices.Contains(l.Copies, ip)
+	if isCopy != l.Up() {
+		return isCopy
+	}
+	return ls.find(func(other *Link) bool {
+		has := func(p netip.Prefix) bool { return p.Addr() == ip }
+		return other.Up() && other.Partition == l.Partition && slices.Contains(other.Copies, ip) != isCopy && slices.ContainsFunc(other.Prefixes, has)
+	}) != nil
 }
 
 // carry reports whether a link on a port is up.
@@ -229,6 +242,9 @@ func (n *Node) update(now mono.Time, l *Link, iface hw.Interface) {
 	}
 	if len(l.Unanswered) > 0 && l.Up() && (!old.Up() || !slices.Equal(l.Unanswered, old.Unanswered)) {
 		n.note(IgnoresARP, l)
+	}
+	if !slices.Equal(l.Copies, old.Copies) {
+		n.note(NewCopies, l)
 	}
 	l.follow(now, &old, l)
 	switch {

@@ -64,6 +64,7 @@ const (
 	NewOrigin               // the port's LID, LMC or SM, on which all its paths rest
 	Reregistered            // an SM has asked the port to register again
 	NewRecord               // in the link's partition
+	NewCopies               // the IPs that the link holds for failed ones
 	IgnoresARP              // for some of the link's IPs, which are not advertised
 	AnswersARP              // once: the link answers for its siblings' IPs
 	TooLarge                // a record leaves addresses out
@@ -132,7 +133,7 @@ func (n *Node) describe() (changes []Change) {
 	n.holders = map[netip.Addr]Links{}
 	records := map[hw.PKey]*wire.Record{}
 	for _, l := range n.Links {
-		l.advertise(n.servicesOn(l), l.IsBare() && !n.Links.carry(l.Addr.GID.GUID()))
+		l.advertise(n.Links, n.servicesOn(l), l.IsBare() && !n.Links.carry(l.Addr.GID.GUID()))
 		l.Advertised.Guest = n.isGuest && l.Child
 		for _, ip := range slices.Concat(l.Advertised.IPs, l.Unanswered) {
 			n.holders[ip] = append(n.holders[ip], l)

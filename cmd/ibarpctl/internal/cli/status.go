@@ -51,10 +51,17 @@ func (a *app) printStatus(s api.Status) {
 	}
 	summary.add("Node", cmp.Or(e.Name, "no name")+", GUID "+cmp.Or(known(e.GUID), "not chosen yet"))
 	summary.add("Fabric", either(e.NotReady == "", "ready", "NOT READY: "+e.NotReady)+either(s.Simulated, " (simulated)", ""))
-	summary.add("Options", fmt.Sprintf("paths %s, refresh %v, capacity %d%s%s",
-		e.Paths, e.Refresh.Duration(), e.Capacity, either(e.Mark, ", mark", ""), either(s.KernelPaths, ", kernel_paths", "")))
+	takeover := cmp.Or(s.Takeover, new(api.Takeover))
+	summary.add("Options", fmt.Sprintf("paths %s, refresh %v, capacity %d%s%s%s",
+		e.Paths, e.Refresh.Duration(), e.Capacity, either(e.Mark, ", mark", ""), either(s.KernelPaths, ", kernel_paths", ""),
+		either(takeover.On, ", takeover", "")))
 	if e.AwareWindow > 0 { // the release has none
 		summary.add("Window", fmt.Sprintf("%v for aware peers, %v for legacy ones", brief(e.AwareWindow), brief(e.LegacyWindow)))
+	}
+	for _, ip := range takeover.IPs {
+		if ip.State != api.IPHome {
+			summary.add("Takeover", ip)
+		}
 	}
 	a.out.table(summary)
 	if len(e.Interfaces) > 0 {

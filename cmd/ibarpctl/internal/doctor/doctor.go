@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 )
 
 // A Result is the outcome of a check.
@@ -49,7 +50,7 @@ func (f *Facts) fabric() []Finding {
 			findings = append(findings, check.judge(f, &i).named(check.name, i.Name))
 		}
 	}
-	return append(findings, f.kernel()...)
+	return slices.Concat(findings, f.kernel(), f.takeover())
 }
 
 func found(result Result, format string, args ...any) Finding {

@@ -22,6 +22,7 @@ type Machine struct {
 	IbacmRunning   func() bool
 	CheckSubnets   func() ([]linux.SubnetCheck, error)
 	ReceiveBuffer  func() (granted, wanted int)
+	BoundListeners func() ([]linux.Listener, error)
 	// Root holds /proc and /sys.
 	Root fs.FS
 }
@@ -30,7 +31,7 @@ type Machine struct {
 func ThisMachine() Machine {
 	return Machine{
 		Interfaces: linux.Interfaces, Ports: linux.Ports, CheckRawAccess: linux.CheckRawAccess, QueryPath: linux.QueryPath,
-		CheckSubnets: linux.CheckSubnets, ReceiveBuffer: linux.ReceiveBuffer, Root: os.DirFS("/"),
+		CheckSubnets: linux.CheckSubnets, ReceiveBuffer: linux.ReceiveBuffer, BoundListeners: linux.BoundListeners, Root: os.DirFS("/"),
 		IbacmRunning: func() bool {
 			_, err := os.Stat("/run/ibacm-unix.sock")
 			return err == nil
@@ -58,6 +59,9 @@ type Facts struct {
 	// Kernel is nil if Interfaces are not in this process's network namespace.
 	Kernel    *Kernel
 	Crossings []*Crossing
+	// Listeners are looked for only under takeover.
+	Listeners    []linux.Listener
+	ListenersErr error
 
 	// ResolverErr says why the host's resolver does not lead to Zone. Gather leaves both to its caller.
 	Zone        string
@@ -80,6 +84,9 @@ func Gather(ctx context.Context, socket string, m Machine) *Facts {
 	if f.Status == nil || !f.Simulated() && f.isBesideServer(m) {
 		f.Kernel = readKernel(m)
 		f.Crossings = f.crossings(ctx, m)
+	}
+	if f.Status != nil && f.Status.Takeover != nil && f.Status.Takeover.On {
+		f.Listeners, f.ListenersErr = m.BoundListeners()
 	}
 	return f
 }

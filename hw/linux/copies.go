@@ -1,0 +1,162 @@
+package linux
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// CopyLifetime is how long a copy lasts after the last call of Keep that listed it.
+const CopyLifetime = 30 * time.Second
+
+const (
+	// copyMetric ("IB") marks a copy, together with a lifetime. Under IPv4 it also
+	// puts the copy's route behind the administrator's.
+	copyMetric = 0x4942
+	// An IPv6 route goes in front instead, as netlink cannot have a dead port's ignored.
+	copyRouteMetric   = 1
+	copyRouteProtocol = 0x49
+)
+
+// A Copy is an IP of one interface that another answers for too.
+type Copy struct {
+	On     hw.InterfaceID
+	Prefix netip.Prefix
+}
+
+// A Copier adds and removes copies. It knows them by their mark, so it takes over those
+// of an earlier process, and never touches another address. It is for one goroutine.
+type Copier struct{ tuner tuner }
+
+// NewCopier fails without CAP_NET_ADMIN, with an error that wraps os.ErrPermission.
+func NewCopier() (*Copier, error) {
+	conn, err := dialRoute(0)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	// The kernel checks the capability before it finds that there is no interface 0.
+	if err := sendCopy(conn, unix.RTM_DELADDR, 0, Copy{Prefix: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}); errors.Is(err, unix.EPERM) {
+		return nil, needsCapability(fmt.Errorf("changing IP addresses: %w", unix.EPERM), "CAP_NET_ADMIN")
+	}
+	return &Copier{tuner{tree: machineTree(), before: map[knobOf]uint8{}}}, nil
+}
+
+// Keep adds or renews the wanted copies, removes any other from the interfaces, and sets or
+// restores the sysctls that copies need. It returns the copies that it could not make.
+func (c *Copier) Keep(interfaces []hw.Interface, wanted []Copy) (refused []Copy, err error) {
+	conn, err := dialRoute(0)
+	if err != nil {
+		return wanted, err
+	}
+	defer conn.Close()
+	present, err := dumpCopies(conn, interfaces)
+	if err != nil {
+		return wanted, err
+	}
+	// The sysctls come first, since a new address also clears the routes that connections have cached.
+	knobs := c.tuner.needed(interfaces, wanted)
+	errs := []error{c.tuner.set(conn, knobs)}
+	for _, cp := range wanted {
+		if err := putCopy(conn, cp, slices.Contains(present, cp)); err != nil {
+			refused, errs = append(refused, cp), append(errs, fmt.Errorf("copying %v: %w", cp.Prefix, err))
+		}
+	}
+	for _, cp := range present {
+		if !slices.Contains(wanted, cp) {
+			if err := removeCopy(conn, cp, wanted); err != nil {
+				errs = append(errs, fmt.Errorf("removing the copy of %v: %w", cp.Prefix, err))
+			}
+		}
+	}
+	return refused, errors.Join(append(errs, c.tuner.restore(conn, knobs))...)
+}
+
+func dumpCopies(conn *netlink.Conn, interfaces []hw.Interface) (copies []Copy, err error) {
+	messages, err := dump(conn, unix.RTM_GETADDR, unix.SizeofIfAddrmsg)
+	if err != nil {
+		return nil, fmt.Errorf("listing IP addresses: %w", err)
+	}
+	for _, m := range messages {
+		if a, ok := parseAddress(m.Data); ok && a.isCopy && slices.ContainsFunc(interfaces, func(i hw.Interface) bool { return i.ID == a.on }) {
+			copies = append(copies, Copy{a.on, a.prefix})
+		}
+	}
+	return copies, nil
+}
+
+func putCopy(conn *netlink.Conn, cp Copy, exists bool) error {
+	how := netlink.Create | netlink.Excl
+	if exists {
+		how = netlink.Replace
+	}
+	if err := sendCopy(conn, unix.RTM_NEWADDR, how, cp); err != nil || cp.Prefix.Addr().Is4() {
+		return err
+	}
+	// Adding a route again renews it. Replacing could take another of the same metric.
+	return except(sendCopyRoute(conn, unix.RTM_NEWROUTE, netlink.Create, cp), unix.EEXIST)
+}
+
+func removeCopy(conn *netlink.Conn, cp Copy, staying []Copy) error {
+	err := except(sendCopy(conn, unix.RTM_DELADDR, 0, cp), unix.EADDRNOTAVAIL, unix.ENODEV)
+	sharesRoute := func(other Copy) bool { return other.On == cp.On && other.Prefix.Masked() == cp.Prefix.Masked() }
+	if cp.Prefix.Addr().Is4() || slices.ContainsFunc(staying, sharesRoute) {
+		return err
+	}
+	return errors.Join(err, except(sendCopyRoute(conn, unix.RTM_DELROUTE, 0, cp), unix.ESRCH, unix.ENODEV))
+}
+
+func sendCopy(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, cp Copy) error {
+	ip, seconds := cp.Prefix.Addr(), uint32(CopyLifetime/time.Second)
+	header := unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: uint8(cp.Prefix.Bits()), Index: uint32(cp.On)}
+	attrs := netlink.NewAttributeEncoder()
+	if ip.Is6() {
+		// The kernel's own route would outlive the address, and could replace the administrator's.
+		header.Family = unix.AF_INET6
+		attrs.Uint32(unix.IFA_FLAGS, unix.IFA_F_NODAD|unix.IFA_F_NOPREFIXROUTE)
+	}
+	attrs.Bytes(unix.IFA_LOCAL, ip.AsSlice())
+	attrs.Bytes(unix.IFA_ADDRESS, ip.AsSlice())
+	attrs.Uint32(unix.IFA_RT_PRIORITY, copyMetric)
+	attrs.Bytes(unix.IFA_CACHEINFO, native(unix.IfaCacheinfo{Prefered: seconds, Valid: seconds})) //nolint:misspell // the kernel's spelling
+	return change(conn, kind, how, native(header), attrs)
+}
+
+func sendCopyRoute(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, cp Copy) error {
+	attrs := netlink.NewAttributeEncoder()
+	attrs.Bytes(unix.RTA_DST, cp.Prefix.Masked().Addr().AsSlice())
+	attrs.Uint32(unix.RTA_OIF, uint32(cp.On))
+	attrs.Uint32(unix.RTA_PRIORITY, copyRouteMetric)
+	attrs.Uint32(unix.RTA_EXPIRES, uint32(CopyLifetime/time.Second))
+	return change(conn, kind, how, native(unix.RtMsg{
+		Family: unix.AF_INET6, Dst_len: uint8(cp.Prefix.Bits()), Table: unix.RT_TABLE_MAIN, Protocol: copyRouteProtocol, Type: unix.RTN_UNICAST,
+	}), attrs)
+}
+
+func change(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, header []byte, attrs *netlink.AttributeEncoder) error {
+	body, err := attrs.Encode()
+	if err == nil {
+		_, err = conn.Execute(netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request | netlink.Acknowledge | how}, Data: append(header, body...)})
+	}
+	return err
+}
+
+func native[T unix.IfAddrmsg | unix.IfaCacheinfo | unix.IfInfomsg | unix.RtMsg](value T) []byte {
+	b, _ := binary.Append(nil, binary.NativeEndian, value) // each has a fixed size
+	return b
+}
+
+func except(err error, harmless ...error) error {
+	if slices.ContainsFunc(harmless, func(h error) bool { return errors.Is(err, h) }) {
+		return nil
+	}
+	return err
+}

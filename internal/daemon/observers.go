@@ -1,0 +1,39 @@
+package daemon
+
+import (
+	"context"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// A sharedHost reports to a second observer beside the engine.
+type sharedHost struct {
+	host
+	second hw.Observer
+}
+
+// Watch implements hw.Watcher.
+func (h sharedHost) Watch(ctx context.Context, o hw.Observer) error {
+	return h.host.Watch(ctx, observers{h.second, o})
+}
+
+// observers share each report, and so must not change it.
+type observers []hw.Observer
+
+func (all observers) InterfacesChanged(interfaces []hw.Interface) {
+	for _, o := range all {
+		o.InterfacesChanged(interfaces)
+	}
+}
+
+func (all observers) Received(p hw.Packet) {
+	for _, o := range all {
+		o.Received(p)
+	}
+}
+
+func (all observers) NeighbourAnswered(n hw.Neighbour) {
+	for _, o := range all {
+		o.NeighbourAnswered(n)
+	}
+}

@@ -1,0 +1,238 @@
+package takeover
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/hw/linux"
+)
+
+const (
+	firstIP = "10.0.0.1"
+	onIB1   = "10.0.0.1/24 ib1"
+)
+
+var twoPorts = []string{"0/1 1 ffff 10.0.0.1/24", "0/2 1 ffff 10.0.1.1/24"}
+
+func run(t *testing.T, name string, interfaces []string, test func(*world)) {
+	t.Run(name, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, interfaces...)
+			w.start(true)
+			w.pass(2 * homeAnnouncing)
+			test(w)
+		})
+	})
+}
+
+func (w *world) wantLogged(text string) {
+	w.t.Helper()
+	if !strings.Contains(w.log.String(), text) {
+		w.t.Fatalf("the log lacks %q:\n%s", text, w.log.String())
+	}
+}
+
+func TestChoiceOfSurvivor(t *testing.T) {
+	run(t, "the same adapter, and then the next", []string{"0/1 1 ffff 10.0.0.1/24 fd00::1/64", "1/1 1 ffff", "0/2 1 ffff"}, func(w *world) {
+		w.pull(0)
+		w.want("10.0.0.1/24 ib2", "fd00::1/64 ib2")
+		w.pull(2)
+		w.want(onIB1, "fd00::1/64 ib1")
+		w.wantPeersAt("fd00::1", w.interfaces[1].Addr)
+	})
+	run(t, "spread, each with its route", []string{"0/1 1 ffff 10.0.0.1/24 10.0.0.9/32", "1/1 1 ffff", "2/1 1 ffff"}, func(w *world) {
+		w.pull(0)
+		w.want(onIB1, "10.0.0.9/24 ib2")
+	})
+	run(t, "within the partition", []string{"0/1 1 8001 10.1.0.1/24", "0/1 1 8002 10.2.0.1/24", "0/2 1 ffff", "1/1 1 8001"}, func(w *world) {
+		w.pull(0)
+		w.want("10.1.0.1/24 ib3")
+		w.wantLogged("10.2.0.1 of ib1 cannot move")
+	})
+	run(t, "never another rail", []string{twoPorts[0], "0/2 2 ffff 10.0.1.1/24"}, func(w *world) {
+		w.pull(0)
+		w.pass(time.Hour)
+		w.want()
+		w.wantLogged("10.0.0.1 of ib0 cannot move")
+	})
+	run(t, "a survivor that returns, if to the same SM", twoPorts, func(w *world) {
+		w.pull(0)
+		w.pull(1)
+		w.want()
+		w.plug(1, 1)
+		w.want(onIB1)
+		w.pull(1)
+		w.plug(1, 2)
+		w.want()
+	})
+	run(t, "not on a guess", twoPorts, func(w *world) {
+		w.change(func() { w.noSA = true })
+		w.pull(0)
+		w.want(onIB1)
+		w.pull(1)
+		w.plug(1, 1)
+		w.want()
+	})
+	run(t, "not one whose kernel refuses", append(twoPorts, "1/1 1 ffff"), func(w *world) {
+		w.change(func() { w.refusing = 2 })
+		w.pull(0)
+		w.want("10.0.0.1/24 ib2")
+		w.wantLogged("refused")
+	})
+}
+
+func TestWhatMovesNothing(t *testing.T) {
+	run(t, "an SM restart", twoPorts, func(w *world) {
+		w.change(func() { w.interfaces[0].Carrier = false })
+		w.pass(rejoinTime - time.Second)
+		w.want()
+		w.pass(time.Second) // by now it has lost its partition
+		w.want(onIB1)
+		w.change(func() { w.interfaces[1].Carrier = false })
+		w.pass(rejoinTime / 2)
+		w.want(onIB1)
+	})
+	run(t, "a flapping cable", twoPorts, func(w *world) {
+		for range 20 {
+			w.pull(0)
+			w.want(onIB1)
+			w.plug(0, 1)
+			w.pass(holdDown - time.Second)
+			w.wantPeersAt(firstIP, w.interfaces[1].Addr)
+		}
+		w.pass(time.Second)
+		w.want()
+		if w.made != 1 {
+			w.t.Errorf("made %d copies", w.made)
+		}
+	})
+	run(t, "an IP that the kernel ignored, or that a sibling has", []string{"0/1 1 ffff 10.0.0.1/24 10.0.0.9/24", "0/2 1 ffff 10.0.0.9/24"}, func(w *world) {
+		w.change(func() { w.interfaces[0].Unanswered = []netip.Addr{netip.MustParseAddr(firstIP)} })
+		w.pull(0)
+		w.want()
+	})
+	run(t, "an IP that is taken away", twoPorts, func(w *world) {
+		w.pull(0)
+		w.want(onIB1)
+		w.change(func() { w.interfaces[0].Prefixes = nil })
+		w.want()
+	})
+}
+
+func TestAnotherHostsIP(t *testing.T) {
+	ip := netip.MustParseAddr(firstIP)
+	run(t, "is not copied until it lets go", twoPorts, func(w *world) {
+		w.change(func() { w.rivals[ip] = time.Millisecond })
+		w.pull(0)
+		w.pass(time.Hour)
+		w.wantLogged("another host answers for it")
+		w.change(func() { clear(w.rivals) })
+		w.pass(rivalMemory)
+		if w.want(onIB1); w.made != 1 {
+			w.t.Errorf("made %d copies", w.made)
+		}
+	})
+	run(t, "is given up, with its peers, to a slow answer", twoPorts, func(w *world) {
+		w.change(func() { w.rivals[ip] = time.Second })
+		w.pull(0)
+		w.pass(time.Second)
+		w.want()
+		w.wantPeersAt(firstIP, rivalAddr)
+		w.plug(0, 1)
+		w.pass(rivalMemory * 2)
+		w.change(func() {})
+		w.wantPeersAt(firstIP, hw.Addr{})
+	})
+	run(t, "counts for nothing on another rail", append(twoPorts, "1/1 2 ffff"), func(w *world) {
+		w.keeper.NeighbourAnswered(hw.Neighbour{Interface: 3, IP: ip, Addr: rivalAddr})
+		w.pull(0)
+		w.want(onIB1)
+	})
+}
+
+func TestAnnouncements(t *testing.T) {
+	run(t, "are repeated, and then end", twoPorts, func(w *world) {
+		w.wantPeersAt(firstIP, w.interfaces[0].Addr)
+		w.pull(0)
+		for range 30 {
+			w.pass(beat)
+			w.wantPeersAt(firstIP, w.interfaces[1].Addr)
+		}
+		w.plug(0, 1)
+		for range 5 {
+			w.pass(holdDown)
+			w.wantPeersAt(firstIP, w.interfaces[0].Addr)
+		}
+		w.pass(homeAnnouncing)
+		w.change(func() { w.packets = 0 })
+		if w.pass(time.Hour); w.packets != 0 {
+			w.t.Errorf("%d packets in an idle hour", w.packets)
+		}
+	})
+	run(t, "follow a carrier's return", twoPorts[:1], func(w *world) {
+		w.pull(0)
+		w.wantPeersAt(firstIP, w.interfaces[0].Addr)
+		w.plug(0, 1)
+		w.wantPeersAt(firstIP, w.interfaces[0].Addr)
+	})
+}
+
+func TestLifecycle(t *testing.T) {
+	run(t, "a restart keeps the copy, and can move it on", append(twoPorts, "1/1 1 ffff"), func(w *world) {
+		w.pull(0)
+		w.want(onIB1)
+		w.stop()
+		w.pass(linux.CopyLifetime - time.Second)
+		w.start(true)
+		w.pass(time.Hour)
+		if w.want(onIB1); w.made != 1 {
+			w.t.Errorf("made %d copies", w.made)
+		}
+		w.pull(1)
+		w.want("10.0.0.1/24 ib2", "10.0.1.1/24 ib2")
+	})
+	run(t, "a stop cuts the hold-down short", twoPorts, func(w *world) {
+		w.pull(0)
+		w.want(onIB1)
+		w.plug(0, 1)
+		w.stop()
+		w.want()
+		w.wantPeersAt(firstIP, w.interfaces[0].Addr)
+	})
+	run(t, "turning it off removes the copy, and still calls the peers home", twoPorts, func(w *world) {
+		w.pull(0)
+		w.want(onIB1)
+		w.turn(false)
+		w.want()
+		w.pass(time.Hour)
+		w.plug(0, 1)
+		w.wantPeersAt(firstIP, w.interfaces[0].Addr)
+	})
+	run(t, "off, it only listens", twoPorts, func(w *world) {
+		w.crash()
+		w.packets = 0
+		w.start(false)
+		w.pull(0)
+		w.pass(time.Hour)
+		if w.want(); w.packets != 0 {
+			w.t.Errorf("sent %d packets", w.packets)
+		}
+		w.turn(true)
+		w.want(onIB1)
+	})
+}
+
+func FuzzSenderOf(f *testing.F) {
+	f.Add(arpRequest(rivalAddr, netip.MustParseAddr(firstIP), netip.IPv4Unspecified()))
+	f.Fuzz(func(t *testing.T, arp []byte) {
+		if sender, ip, ok := senderOf(arp); ok {
+			if again, sameIP, _ := senderOf(arpRequest(sender, ip, ip)); again != sender || sameIP != ip {
+				t.Errorf("%v at %v became %v at %v", ip, sender, sameIP, again)
+			}
+		}
+	})
+}

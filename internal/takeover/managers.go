@@ -1,0 +1,51 @@
+package takeover
+
+import (
+	"context"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// An inquiry finds the port of the SM that one of our ports has, in one state of ours.
+type inquiry struct {
+	port    hw.Port
+	manager hw.GUID // zero until the SA has answered
+}
+
+// askForManagers needs the lock. It asks once for each state of a port: without an
+// answer, links are still paired by hearing each other.
+func (k *Keeper) askForManagers(ctx context.Context) {
+	for _, l := range k.planner.links {
+		if !l.Up() || k.managers[l.Port.ID] != nil {
+			continue
+		}
+		asked := &inquiry{port: l.Port}
+		k.managers[l.Port.ID] = asked
+		k.inquiries.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, rejoinTime)
+			defer cancel()
+			if record, err := k.fabric.QueryLID(ctx, asked.port.ID, asked.port.SMLID); err == nil {
+				k.tell(func(time.Time) bool {
+					asked.manager = record.GUID
+					k.reviewManagers()
+					return true
+				})
+			}
+		})
+	}
+}
+
+// reviewManagers needs the lock. It drops what no longer holds, and tells the planner the rest.
+func (k *Keeper) reviewManagers() {
+	valid := map[hw.PortID]*inquiry{}
+	for id, asked := range k.managers {
+		if k.planner.find(func(l *link) bool { return l.Up() && l.Port == asked.port }) == nil {
+			continue
+		}
+		if valid[id] = asked; asked.manager != 0 {
+			k.planner.sawManager(id, asked.manager)
+		}
+	}
+	k.managers = valid
+}
