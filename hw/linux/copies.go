@@ -51,23 +51,26 @@ func NewCopier() (*Copier, error) {
 }
 
 // Keep adds or renews the wanted copies, removes any other from the interfaces, and sets or
-// restores the sysctls that copies need. It returns the copies that it could not make.
+// restores the sysctls that copies need. It returns the copies that the kernel would not add.
 func (c *Copier) Keep(interfaces []hw.Interface, wanted []Copy) (refused []Copy, err error) {
 	conn, err := dialRoute(0)
 	if err != nil {
-		return wanted, err
+		return nil, err
 	}
 	defer conn.Close()
 	present, err := dumpCopies(conn, interfaces)
 	if err != nil {
-		return wanted, err
+		return nil, err
 	}
 	// The sysctls come first, since a new address also clears the routes that connections have cached.
 	knobs := c.tuner.needed(interfaces, wanted)
 	errs := []error{c.tuner.set(conn, knobs)}
 	for _, cp := range wanted {
-		if err := putCopy(conn, cp, slices.Contains(present, cp)); err != nil {
-			refused, errs = append(refused, cp), append(errs, fmt.Errorf("copying %v: %w", cp.Prefix, err))
+		exists := slices.Contains(present, cp)
+		if err := putCopy(conn, cp, exists); err != nil {
+			if errs = append(errs, fmt.Errorf("copying %v: %w", cp.Prefix, err)); !exists {
+				refused = append(refused, cp)
+			}
 		}
 	}
 	for _, cp := range present {

@@ -112,7 +112,7 @@ func TestDoctorSeesTheHostsLimits(t *testing.T) {
 		return got
 	}
 	start := func() *rig.Process {
-		daemon := startAsNobody(a, "net_raw")
+		daemon := startAsNobody(a, "+net_raw")
 		for _, link := range b.IB {
 			a.AwaitValue(link.Target(), dns.TypeA, link.IP)
 		}

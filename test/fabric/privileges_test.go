@@ -16,18 +16,27 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// startAsNobody starts a host's daemon as an ordinary user, with these capabilities and one to bind port 53.
-func startAsNobody(h *rig.Host, capabilities ...string) *rig.Process {
-	granted := "+" + strings.Join(append(capabilities, "net_bind_service"), ",+")
+// startAsNobody starts a host's daemon as an ordinary user, with a capability, or "" for none, and one to bind port 53.
+func startAsNobody(h *rig.Host, capability string, options ...string) *rig.Process {
+	granted := strings.TrimPrefix(capability+",+net_bind_service", ",")
 	return h.Start("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
-		"--inh-caps="+granted, "--ambient-caps="+granted, "coredns", "-conf", h.Corefile())
+		"--inh-caps="+granted, "--ambient-caps="+granted, "coredns", "-conf", h.Corefile(options...))
 }
 
 func TestWithoutCapNetRawItSaysHowToGrantIt(t *testing.T) {
 	f, _ := rig.Start(t)
-	daemon := startAsNobody(f.Host("a"))
+	daemon := startAsNobody(f.Host("a"), "")
 	status, output := daemon.Wait(), daemon.Output()
 	if status == 0 || !strings.Contains(output, "CAP_NET_RAW") || !strings.Contains(output, "setcap") {
+		t.Errorf("exit status %d", status)
+	}
+}
+
+func TestTakeoverWithoutCapNetAdminSaysHowToGrantIt(t *testing.T) {
+	f, _ := rig.Start(t)
+	daemon := startAsNobody(f.Host("a"), "+net_raw", "takeover")
+	status, output := daemon.Wait(), daemon.Output()
+	if status == 0 || !strings.Contains(output, "takeover") || !strings.Contains(output, "AmbientCapabilities=CAP_NET_ADMIN") {
 		t.Errorf("exit status %d", status)
 	}
 }
@@ -35,7 +44,7 @@ func TestWithoutCapNetRawItSaysHowToGrantIt(t *testing.T) {
 func TestWithoutUmadItServesAllThatNeedsNoSA(t *testing.T) {
 	f, _ := rig.Start(t)
 	a, b, c := f.Host("a"), f.Host("b"), f.Host("c")
-	daemon := startAsNobody(a, "net_raw")
+	daemon := startAsNobody(a, "+net_raw")
 	b.Serve()
 
 	a.AwaitTXT(b.Target(), b.Records("aware")...)
@@ -65,10 +74,10 @@ func TestPackagedUnitHasEnoughPrivileges(t *testing.T) {
 	a.AwaitTXT(c.IB[0].Target(), c.IB[0].Record("legacy"))
 }
 
-func TestPackagedUnitWithKernelPaths(t *testing.T) {
+func TestPackagedUnitWithKernelPathsAndTakeover(t *testing.T) {
 	f, sm := rig.Start(t)
 	a, b := f.RootHost(), f.Host("b")
-	corefile := strings.Replace(readPackageFile(t, "Corefile"), "# kernel_paths", "kernel_paths", 1)
+	corefile := strings.Replace(readPackageFile(t, "Corefile"), "# kernel_paths", "kernel_paths\ntakeover", 1)
 	pid := startUnit(t, a, corefile, "AmbientCapabilities=CAP_NET_ADMIN\nCapabilityBoundingSet=CAP_NET_ADMIN\n")
 	requirePrivileges(t, pid, 1<<unix.CAP_NET_RAW|1<<unix.CAP_NET_ADMIN)
 
@@ -85,6 +94,11 @@ func TestPackagedUnitWithKernelPaths(t *testing.T) {
 	swapLIDs(t, sm, b.Ports[0], f.Host("c").Ports[0])
 	a.Ping(b.IB[0].IP)
 	a.Rping(b, b.IB[0].IP)
+
+	// The unit cannot write /proc/sys, and a dead port's route must still give way.
+	t.Cleanup(func() { a.Sysctl("net/ipv4/conf/ib0/ignore_routes_with_linkdown", "0") })
+	a.Ports[0].Pull()
+	a.Ping(b.IB[0].IP)
 }
 
 func readPackageFile(t *testing.T, name string) string {

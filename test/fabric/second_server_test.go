@@ -46,7 +46,7 @@ func requireStandby(t *testing.T, h *rig.Host, daemon *rig.Process) {
 func TestSecondServerStandsByUntilTheFirstStops(t *testing.T) {
 	p := awarePair(t, noRefresh)
 	a, b, second := p.a, p.b, p.b.Twin("second")
-	daemon := startAsNobody(second, "net_raw")
+	daemon := startAsNobody(second, "+net_raw")
 	requireStandby(t, second, daemon)
 	if !slices.ContainsFunc(doctor(t, second), func(d diagnosis) bool { return strings.Contains(d.Fix, "another server") }) {
 		t.Error("doctor does not suggest another server")

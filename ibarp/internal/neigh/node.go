@@ -154,8 +154,9 @@ type Traits struct {
 	LMC     uint8
 	Virtual bool
 	// Guest is set if the port, its GUID and its LID are another node's.
-	Guest bool
-	bare  bool
+	Guest   bool
+	standIn bool
+	bare    bool
 }
 
 // Filed returns an endpoint that a file gives.
@@ -206,6 +207,7 @@ func (ep *Endpoint) describe(advertised *wire.Endpoint) {
 	ep.Kind, ep.Listed, ep.lingers = Aware, true, false
 	traits := ep.Traits()
 	traits.Device, traits.Virtual, traits.Guest, traits.bare = advertised.Device, advertised.Virtual, advertised.Guest, advertised.Bare
+	traits.standIn = advertised.StandIn
 	if advertised.Up || advertised.Bare {
 		traits.LMC, traits.MTU, traits.Rate = advertised.LMC, advertised.MTU, advertised.Rate
 	}

@@ -197,7 +197,10 @@ func (c *Cache) hearAwareKernel(sender, holder *Endpoint, kind Kind, a Arrival) 
 			c.check(sender)
 		}
 	case contradicts && holder.Kind == Aware && holder.Node == sender.Node:
-		c.claims.report(claim{IP, WhoHas(a.SenderIP, sender.Partition)}, holder, sender.Addr())
+		// Around a takeover, two ports answer by design.
+		if holder.state != Down && !holder.Traits().standIn && !sender.Traits().standIn {
+			c.claims.report(claim{IP, WhoHas(a.SenderIP, sender.Partition)}, holder, sender.Addr())
+		}
 	case contradicts && awaited != nil:
 		// It has an IP that its record, as we hold it, does not give it.
 		c.check(sender)

@@ -67,9 +67,12 @@ func TestSixSteps(t *testing.T) {
 
 func TestRecords(t *testing.T) {
 	second := two.next(up(0x10, 1, 2), down(0x20))
+	standIn := up(0x20, 2)
+	standIn.StandIn = true
 	head, tail := one.part(0), node(0xa0, "a", up(0x20, 2)).from(mark).part(1)
 	tell(t, []story{
 		{"a new one moves IPs at once", []step{two.speaks, second.speaks}, "a0=a(10 aware [.1 .2], 20 aware [] down)"},
+		{"excuses a stand-in's answer", []step{two.next(up(0x10, 1), standIn).speaks, arp(0x20, 1)}, twoHeld},
 		{"drops what it does not list", []step{two.speaks, two.next(up(0x10, 1)).speaks}, oneHeld},
 		{"brings a port back", []step{second.speaks, second.next(up(0x10, 1), up(0x20, 2)).speaks}, twoHeld},
 		{"a lower sequence", []step{one.next(up(0x10, 1)).speaks, two.speaks}, oneHeld + " drop:outdated"},

@@ -86,6 +86,7 @@ func (l *Link) IsBare() bool {
 
 func (l *Link) advertise(siblings Links, services []wire.Service, bare bool) {
 	a := wire.Endpoint{Addr: l.Addr, Up: l.Up(), Bare: bare, Virtual: l.Port.Virtual, Device: l.Port.ID, Services: services}
+	a.StandIn = len(l.Copies) > 0
 	if a.Up || a.Bare {
 		a.LID, a.LMC, a.MTU, a.Rate = l.Port.LID, l.Port.LMC, l.Port.MTU, l.Port.Rate
 	}

@@ -241,3 +241,23 @@ func TestAContainerMakesUpAStableGUID(t *testing.T) {
 		t.Error("two containers have one GUID")
 	}
 }
+
+func TestACopiedIPIsAdvertisedOnce(t *testing.T) {
+	for _, test := range []struct {
+		homeUp, survivorUp bool
+		want               string
+	}{
+		{false, true, "[] [10.0.1.1 10.0.0.1]"},
+		{true, true, "[10.0.0.1] [10.0.1.1]"},
+		{true, false, "[10.0.0.1] [10.0.1.1]"},
+		{false, false, "[10.0.0.1] [10.0.1.1]"},
+	} {
+		home, survivor := iface(1, 0xffff, "10.0.0.1/24"), iface(2, 0xffff, "10.0.1.1/24")
+		home.Carrier, survivor.Carrier = test.homeUp, test.survivorUp
+		survivor.Prefixes, survivor.Copies = append(survivor.Prefixes, home.Prefixes[0]), []netip.Addr{home.Prefixes[0].Addr()}
+		links := nodeWith(home, survivor).Links
+		if got := fmt.Sprint(links[0].Advertised.IPs, links[1].Advertised.IPs); got != test.want {
+			t.Errorf("%+v: got %s", test, got)
+		}
+	}
+}

@@ -145,6 +145,7 @@ func (r *Record) decodeEndpoint(b []byte) bool {
 		LMC:      b[28],
 		Up:       b[29]&stateUp != 0,
 		Guest:    b[29]&stateGuest != 0,
+		StandIn:  b[29]&stateStandIn != 0,
 		Virtual:  b[29]&stateVirtual != 0,
 		IPs:      e.IPs[:0],
 		Services: e.Services[:0],

@@ -100,6 +100,9 @@ func (e *Endpoint) append(b []byte) []byte {
 	if e.Guest {
 		state |= stateGuest
 	}
+	if e.StandIn {
+		state |= stateStandIn
+	}
 	if e.Bare {
 		state |= stateBare
 	}

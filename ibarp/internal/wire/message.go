@@ -97,6 +97,7 @@ const (
 	stateVirtual     = 0x02
 	stateGuest       = 0x08
 	stateBare        = 0x04
+	stateStandIn     = 0x10
 )
 
 type fieldType uint8

@@ -72,6 +72,7 @@ static void sim_exit(void)
 {
 	int n;
 
+	sim_release_nvme_host();
 	for (n = 0; n < hcas; n++)
 		if (hca_nodes[n].ibdev)
 			sim_unregister_hca(&hca_nodes[n]);

@@ -194,6 +194,9 @@ struct sim_node *sim_hca(unsigned int n);
 /* controls.c */
 extern bool sim_broadcast_only;
 
+/* nvmehost.c */
+void sim_release_nvme_host(void);
+
 /* device.c */
 int sim_register_hca(struct sim_node *node);
 void sim_unregister_hca(struct sim_node *node);

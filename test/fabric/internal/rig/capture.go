@@ -1,11 +1,13 @@
 package rig
 
 import (
+	"bytes"
 	"encoding/binary"
 	"net"
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,6 +40,8 @@ type Tap struct {
 
 	mu       sync.Mutex
 	received []ARP
+	// awaited sees each packet until it returns true.
+	awaited func(ARP) bool
 }
 
 // Tap starts to record the ARP packets that the interface receives.
@@ -78,6 +82,9 @@ func (t *Tap) record() {
 		}
 		t.mu.Lock()
 		t.received = append(t.received, slices.Clone(frame[linkHeaderLen:n]))
+		if t.awaited != nil && t.awaited(frame[linkHeaderLen:n]) {
+			t.awaited = nil
+		}
 		t.mu.Unlock()
 	}
 }
@@ -87,6 +94,22 @@ func (t *Tap) Packets() []ARP {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.received)
+}
+
+// NextAnnouncement reports when a port next says, unasked, that it has an IPv4 address.
+func (t *Tap) NextAnnouncement(ip string, from Port) <-chan time.Time {
+	heard, sender := make(chan time.Time, 1), append(from.gid().AsSlice(), net.ParseIP(ip).To4()...)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.awaited = func(p ARP) bool {
+		const senderGID = 12
+		if !p.Asks(ip) || !bytes.HasPrefix(p[senderGID:], sender) {
+			return false
+		}
+		heard <- time.Now()
+		return true
+	}
+	return heard
 }
 
 // Broadcast sends a packet to the default partition's broadcast group.
