@@ -1,0 +1,143 @@
+# shellcheck shell=bash disable=SC2154
+# The prolog's tests, for run. ibarp runs on node01 alone.
+
+ctl() { "$programs/ibarpctl" --socket "$work/node01/run/control.sock" "$@"; }
+
+# start_ibarp HOSTS
+start_ibarp() {
+	printf 'ib.internal:1053 {\n bind 127.0.0.1\n ibarp {\n  simulate %d\n  control %s\n }\n}\n' \
+		"$1" "$work/node01/run/control.sock" >"$work/Corefile"
+	"$programs/coredns" -conf "$work/Corefile" &>"$work/ibarp.log" &
+	ibarp=$!
+	await ctl lookup 10.0.0.1
+}
+
+stop_ibarp() {
+	kill "$ibarp"
+	wait "$ibarp"
+}
+
+# A job on both nodes must run, and leave them in service. Sets logged.
+run_job() {
+	local output
+	await is_idle node01
+	: >"$work/syslog"
+	output=$(slurm timeout 30 srun --nodes 2 printenv SLURMD_NODENAME 2>"$work/srun.log" | sort | xargs) ||
+		fail "the job failed: $(<"$work/srun.log")"
+	expect 'node01 node02' "$output"
+	await is_idle node01
+	await is_idle node02
+	logged=$(<"$work/syslog")
+}
+
+# run_prolog NODELIST: as node01's slurmd would, for jobs that two nodes cannot hold.
+# Slurm reads its output to the end, as this does. Sets logged.
+run_prolog() {
+	local output
+	: >"$work/syslog"
+	output=$(on node01 SLURM_JOB_ID=7 "SLURM_JOB_NODELIST=$1" /usr/libexec/ibarp/prolog 2>&1) ||
+		fail "the prolog gave status $?"
+	expect '' "$output"
+	logged=$(<"$work/syslog")
+}
+
+# replace_ibarpctl SCRIPT
+replace_ibarpctl() {
+	rm -f "$work/ibarpctl"
+	printf '#!/bin/bash\n%s\n' "$1" >"$work/ibarpctl"
+	chmod +x "$work/ibarpctl"
+}
+
+restore_ibarpctl() { cp --remove-destination "$programs/ibarpctl" "$work/"; }
+
+test_prolog_warms_the_peers_of_a_job() {
+	settings IBARP_WARM_SECONDS=8
+	start_ibarp 16
+	await ctl lookup node01
+	ctl flush >/dev/null
+	ctl cache node02 &>/dev/null && fail "node02 is cached before the job"
+	run_job
+	expect '*"dlid"*' "$(ctl --json cache node02)"
+	stop_ibarp
+}
+
+# Without PrologFlags=Alloc, node02 would be told only the hosts of its first step.
+test_prolog_gets_the_whole_of_a_batch_job() {
+	replace_ibarpctl "echo \"\$SLURMD_NODENAME \${*: -1}\" >>$work/asked"
+	await is_idle node01
+	slurm timeout 30 sbatch --quiet --wait --nodes 2 --output /dev/null --wrap 'srun -N1 -n1 -w node02 true' || fail "the job failed"
+	expect 'node01 node\[01-02\] node02 node\[01-02\]' "$(sort "$work/asked" | xargs)"
+	restore_ibarpctl
+}
+
+test_prolog_passes_without_a_server() {
+	run_job
+	expect '*ibarp-prolog: job [0-9]*no ibarp server at /run/ibarp/control.sock*' "$logged"
+}
+
+test_prolog_gives_up_on_a_hung_server() {
+	start_ibarp 16
+	kill -STOP "$ibarp"
+	settings IBARP_WARM_SECONDS=1
+	run_job
+	expect '*gave up after 1 s*' "$logged"
+	settings IBARP_WARM_SECONDS=0
+	run_prolog 'node[01-02]'
+	expect '*gave up after 3 s' "$logged"
+	kill -CONT "$ibarp"
+	stop_ibarp
+}
+
+test_prolog_passes_without_ibarpctl() {
+	rm "$work/ibarpctl"
+	run_job
+	expect '*ibarpctl*No such file*' "$logged"
+	restore_ibarpctl
+}
+
+test_prolog_kills_a_program_that_will_not_end() {
+	replace_ibarpctl "trap '' TERM; exec flock $work/stuck sleep 600"
+	settings IBARP_WARM_SECONDS=1
+	run_job
+	[[ -e $work/stuck ]] || fail "the program never ran"
+	await flock --nonblock "$work/stuck" true
+	restore_ibarpctl
+}
+
+test_prolog_passes_with_broken_settings() {
+	local line
+	settings 'exit 1'
+	run_job
+	for line in 'if (' 'set -eu; false' 'PATH=/nowhere' 'IBARP_WARM_SECONDS=soon'; do
+		settings "$line"
+		run_prolog 'node[01-02]'
+	done
+}
+
+test_prolog_logs_dead_peers() {
+	start_ibarp 16
+	settings IBARP_WARM_SECONDS=8
+	run_prolog 'node[01-20]'
+	expect '*job 7: warmed 16 of 20 hosts*; node\[17-20\]: no such host' "$logged"
+	run_prolog 'node[01-16]'
+	expect '' "$logged"
+	stop_ibarp
+}
+
+test_prolog_passes_with_any_node_list() {
+	start_ibarp 16
+	settings IBARP_WARM_SECONDS=1
+	run_prolog 'node[000001-100000]'
+	expect '*gave up after 1 s' "$logged"
+	stop_ibarp
+	settings
+	for list in 'node[1-999999999]' 'node[' '' --help; do
+		run_prolog "$list"
+		expect '*job 7: ibarpctl: *' "$logged"
+	done
+}
+
+test_prolog_skips_a_job_of_one_node() {
+	run_prolog node01
+	expect '' "$logged" # with no server, it would have complained
+}
