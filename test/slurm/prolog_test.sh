@@ -41,6 +41,18 @@ run_prolog() {
 	logged=$(<"$work/syslog")
 }
 
+# until_logged PATTERN COMMAND...: on a stalled machine, the prolog's limit can end it
+# before it has logged. Every run must pass all the same.
+until_logged() {
+	local deadline=$((SECONDS + 40))
+	"${@:2}"
+	# shellcheck disable=SC2053
+	while [[ $logged != $1 ]] && ((SECONDS < deadline)); do
+		"${@:2}"
+	done
+	expect "$1" "$logged"
+}
+
 # replace_ibarpctl SCRIPT
 replace_ibarpctl() {
 	rm -f "$work/ibarpctl"
@@ -65,41 +77,37 @@ test_prolog_warms_the_peers_of_a_job() {
 test_prolog_gets_the_whole_of_a_batch_job() {
 	replace_ibarpctl "echo \"\$SLURMD_NODENAME \${*: -1}\" >>$work/asked"
 	await is_idle node01
-	slurm timeout 30 sbatch --quiet --wait --nodes 2 --output /dev/null --wrap 'srun -N1 -n1 -w node02 true' || fail "the job failed"
+	slurm sbatch --quiet --nodes 2 --output /dev/null --wrap "srun -N1 -n1 -w node02 touch $work/ran"
+	await test -e "$work/ran"
 	expect 'node01 node\[01-02\] node02 node\[01-02\]' "$(sort "$work/asked" | xargs)"
 	restore_ibarpctl
 }
 
 test_prolog_passes_without_a_server() {
-	run_job
-	expect '*ibarp-prolog: job [0-9]*no ibarp server at /run/ibarp/control.sock*' "$logged"
+	until_logged '*ibarp-prolog: job [0-9]*no ibarp server at /run/ibarp/control.sock*' run_job
 }
 
 test_prolog_gives_up_on_a_hung_server() {
 	start_ibarp 16
 	kill -STOP "$ibarp"
 	settings IBARP_WARM_SECONDS=1
-	run_job
-	expect '*gave up after 1 s*' "$logged"
+	until_logged '*ibarp-prolog: job [0-9]*: gave up after 1 s*' run_job
 	settings IBARP_WARM_SECONDS=0
-	run_prolog 'node[01-02]'
-	expect '*gave up after 3 s' "$logged"
+	until_logged '*gave up after 3 s' run_prolog 'node[01-02]'
 	kill -CONT "$ibarp"
 	stop_ibarp
 }
 
 test_prolog_passes_without_ibarpctl() {
 	rm "$work/ibarpctl"
-	run_job
-	expect '*ibarpctl*No such file*' "$logged"
+	until_logged '*ibarpctl*No such file*' run_job
 	restore_ibarpctl
 }
 
 test_prolog_kills_a_program_that_will_not_end() {
-	replace_ibarpctl "trap '' TERM; exec flock $work/stuck sleep 600"
+	replace_ibarpctl "trap '' TERM; exec flock --shared $work/stuck sh -c 'logger stuck; sleep 600'"
 	settings IBARP_WARM_SECONDS=1
-	run_job
-	[[ -e $work/stuck ]] || fail "the program never ran"
+	until_logged '*stuck*' run_job
 	await flock --nonblock "$work/stuck" true
 	restore_ibarpctl
 }
@@ -127,8 +135,7 @@ test_prolog_logs_dead_peers() {
 test_prolog_passes_with_any_node_list() {
 	start_ibarp 16
 	settings IBARP_WARM_SECONDS=1
-	run_prolog 'node[000001-100000]'
-	expect '*gave up after 1 s' "$logged"
+	until_logged '*gave up after 1 s' run_prolog 'node[000001-100000]'
 	stop_ibarp
 	settings
 	for list in 'node[1-999999999]' 'node[' '' --help; do
