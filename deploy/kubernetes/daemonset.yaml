@@ -1,9 +1,12 @@
-# ibarp on every InfiniBand node. Set the image, and the two names marked below.
+# ibarp on every InfiniBand node. In your copy, set the image, the node label and the RDMA resources.
+# Made from deploy/helm/ibarp by `make manifest`. See docs/kubernetes.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: ibarp
   namespace: kube-system
+  labels:
+    app.kubernetes.io/name: ibarp
 data:
   Corefile: |
     ib.internal:1053 {
@@ -33,6 +36,7 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: ibarp
+  minReadySeconds: 10 # so that a server that starts and then dies stops an update
   updateStrategy:
     rollingUpdate:
       maxUnavailable: 10%
@@ -46,15 +50,17 @@ spec:
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
       nodeSelector:
-        # Your label for InfiniBand nodes. This one is Node Feature Discovery's.
-        feature.node.kubernetes.io/rdma.available: "true"
-        # With NVIDIA's network operator, this takes the pod away while the drivers are reloaded.
-        # network.nvidia.com/operator.mofed.wait: "false"
+        # Your label for nodes with IPoIB.
+        infiniband: "true"
       tolerations:
         - operator: Exists
       containers:
         - name: ibarp
-          image: registry.example/ibarp:1.0.0 # built from deploy/Dockerfile
+          image: registry.example/ibarp:1.0.0
+          env:
+            - name: NODE_IP # for the Corefile's prometheus line, as [{$NODE_IP}]:9173
+              valueFrom:
+                fieldRef: {fieldPath: status.hostIP}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -63,19 +69,20 @@ spec:
               add: [NET_RAW]
             seccompProfile:
               type: RuntimeDefault
+          # The limits name your RDMA device plugin's resource for every rail.
+          # A rail that is left out has no paths, and no LIDs of legacy hosts.
           resources:
+            limits:
+              memory: 512Mi
+              rdma/hca_shared_devices_a: 1
             requests:
               cpu: 50m
               memory: 64Mi
-            limits:
-              memory: 512Mi
-              # Your RDMA device plugin's resource, which brings /dev/infiniband/umad*.
-              # Without it there are no paths, and no LIDs of legacy hosts.
-              rdma/hca_shared_devices_a: 1
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: 8173, path: /health}
+          # Not /ready, which waits for a link: nodes that have none would stall every update.
           readinessProbe:
-            httpGet: {host: 127.0.0.1, port: 8174, path: /ready}
+            tcpSocket: {host: 127.0.0.1, port: 1053}
           volumeMounts:
             - {name: config, mountPath: /etc/ibarp, readOnly: true}
             - {name: control, mountPath: /run/ibarp}

@@ -1,0 +1,28 @@
+{{- define "ibarp.corefile" -}}
+{{ .Values.zone }}:1053 {
+    bind 127.0.0.1
+    ibarp {
+        control /run/ibarp/control.sock
+        {{- with .Values.inventory }}
+        inventory{{ range keys . | sortAlpha }} /etc/ibarp/{{ . }}{{ end }}
+        {{- end }}
+        {{- if .Values.kernelPaths }}
+        kernel_paths
+        {{- end }}
+        {{- if .Values.takeover }}
+        takeover
+        {{- end }}
+        {{- range .Values.options }}
+        {{ . }}
+        {{- end }}
+    }
+    health 127.0.0.1:8173
+    ready 127.0.0.1:8174
+    prometheus {{ if include "ibarp.exposesMetrics" . }}[{$NODE_IP}]{{ else }}127.0.0.1{{ end }}:9173
+    reload
+    errors
+}
+{{- with .Values.serverBlocks }}
+{{ trim . }}
+{{- end }}
+{{- end }}

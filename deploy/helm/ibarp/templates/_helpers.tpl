@@ -1,0 +1,22 @@
+{{/* A DaemonSet's selector can never change, and installed plain manifests have this one label. */}}
+{{- define "ibarp.selector" -}}
+app.kubernetes.io/name: {{ toYaml .Release.Name }}
+{{- end }}
+
+{{- define "ibarp.metadata" -}}
+name: {{ toYaml .Release.Name }}
+namespace: {{ toYaml .Release.Namespace }}
+labels:
+  {{- include "ibarp.selector" . | nindent 2 }}
+{{- end }}
+
+{{- define "ibarp.monitoringMetadata" -}}
+{{ include "ibarp.metadata" . }}
+{{- with .Values.monitoring.labels }}
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "ibarp.exposesMetrics" -}}
+{{ if or .Values.monitoring.expose .Values.monitoring.podMonitor }}true{{ end }}
+{{- end }}

@@ -1,0 +1,51 @@
+# Where you pushed the image of `make image`, with its tag or digest. Required.
+image: ""
+# Names of Secrets for its registry.
+imagePullSecrets: []
+
+# The label that you give to nodes with IPoIB, as `kubectl label` takes it.
+nodeLabel: infiniband=true
+# Further labels that a node must have.
+nodeSelector: {}
+tolerations:
+  - operator: Exists
+
+# Your RDMA device plugin's resource for every rail. They bring /dev/infiniband/umad*:
+# a rail that is left out has no paths, and no LIDs of legacy hosts.
+rdmaResources:
+  - rdma/hca_shared_devices_a
+
+zone: ib.internal
+
+# The contents of inventory files, by name: 1 MiB in all.
+inventory:
+  hosts: |
+    # Hosts that do not run ibarp, such as storage servers. Edits apply without a restart.
+    # 10.0.0.200 oss01
+
+# The Corefile's kernel_paths and takeover. Either adds the capability NET_ADMIN.
+kernelPaths: false
+takeover: false
+
+# Further lines of the Corefile's ibarp block, such as "interfaces ib0 ib1".
+options: []
+# Further server blocks, such as the one on port 1053 that `upstream` needs.
+serverBlocks: ""
+
+monitoring:
+  # Serve the metrics on port 9173 of the node's IP, in place of loopback.
+  expose: false
+  # For the Prometheus Operator: a PodMonitor, which implies expose, and a PrometheusRule.
+  podMonitor: false
+  alerts: false
+  # The labels by which your Prometheus selects those two.
+  labels: {}
+
+priorityClassName: system-node-critical
+maxUnavailable: 10%
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 512Mi

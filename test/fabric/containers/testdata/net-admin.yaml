@@ -1,0 +1,95 @@
+# A node with a resource for each rail, and what needs NET_ADMIN. With this file, the rig needs no helm.
+# Made from deploy/helm/ibarp by `make manifest`. See docs/kubernetes.md.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: ibarp
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: ibarp
+data:
+  Corefile: |
+    ib.internal:1053 {
+        bind 127.0.0.1
+        ibarp {
+            control /run/ibarp/control.sock
+            inventory /etc/ibarp/hosts
+            kernel_paths
+        }
+        health 127.0.0.1:8173
+        ready 127.0.0.1:8174
+        prometheus 127.0.0.1:9173
+        reload
+        errors
+    }
+  hosts: |
+    # Hosts that do not run ibarp, such as storage servers. Edits apply without a restart.
+    # 10.0.0.200 oss01
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: ibarp
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: ibarp
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ibarp
+  minReadySeconds: 10 # so that a server that starts and then dies stops an update
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: ibarp
+    spec:
+      hostNetwork: true # for the node's IPoIB interfaces, and its host name
+      dnsPolicy: Default
+      automountServiceAccountToken: false
+      priorityClassName: system-node-critical
+      nodeSelector:
+        # Your label for nodes with IPoIB.
+        infiniband: "true"
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: ibarp
+          image: registry.example/ibarp:1.0.0
+          env:
+            - name: NODE_IP # for the Corefile's prometheus line, as [{$NODE_IP}]:9173
+              valueFrom:
+                fieldRef: {fieldPath: status.hostIP}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [NET_RAW, NET_ADMIN]
+            seccompProfile:
+              type: RuntimeDefault
+          # The limits name your RDMA device plugin's resource for every rail.
+          # A rail that is left out has no paths, and no LIDs of legacy hosts.
+          resources:
+            limits:
+              memory: 512Mi
+              rdma/rail0: 1
+              rdma/rail1: 1
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: 8173, path: /health}
+          # Not /ready, which waits for a link: nodes that have none would stall every update.
+          readinessProbe:
+            tcpSocket: {host: 127.0.0.1, port: 1053}
+          volumeMounts:
+            - {name: config, mountPath: /etc/ibarp, readOnly: true}
+            - {name: control, mountPath: /run/ibarp}
+      volumes:
+        - name: config
+          configMap: {name: ibarp}
+        - name: control
+          hostPath: {path: /run/ibarp, type: DirectoryOrCreate}
