@@ -1,0 +1,123 @@
+//go:build fabric
+
+package containers
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
+)
+
+// startDaemonSet runs a DaemonSet's pod on a node that offers its two rails both together and apart.
+func startDaemonSet(t *testing.T, node *rig.Host, path string) (*kubelet, *container) {
+	t.Helper()
+	const rdmaCM = "/dev/infiniband/rdma_cm"
+	first, second := node.Ports[0].Umad(), node.Ports[1].Umad()
+	k := newKubelet(t, path, map[string][]string{
+		"rdma/hca_shared_devices_a": {rdmaCM, first, second},
+		"rdma/rail0":                {rdmaCM, first},
+		"rdma/rail1":                {rdmaCM, second},
+	})
+	if !k.pod.HostNetwork {
+		t.Fatal("the pod would not have the node's interfaces")
+	}
+	node.UseShippedPorts()
+	return k, k.start(node, k.pod.Containers[0])
+}
+
+func TestTheDaemonSetsPod(t *testing.T) {
+	f, _ := rig.Start(t)
+	node, peer, legacy := f.Host("a"), f.Host("b"), f.Host("c")
+	kubelet, pod := startDaemonSet(t, node, shipped+"daemonset.yaml")
+	peer.Launch()
+
+	t.Log("It finds its peers, and they find it by the node's name.")
+	node.AwaitTXT(peer.Target(), peer.Records("aware")...)
+	node.AwaitTXT("_path."+peer.Target(), peer.IB[0].Path(), peer.IB[1].Path())
+	peer.AwaitTXT(node.Target(), node.Records("aware")...)
+	pod.wantConfined(1 << unix.CAP_NET_RAW)
+	if report := pod.exec("ibarpctl", "doctor").Succeed(); !strings.Contains(report, "ib1") {
+		t.Errorf("doctor did not see the node's interfaces:\n%s", report)
+	}
+
+	t.Log("Edits of the ConfigMap's inventory apply without a restart.")
+	for _, name := range []string{"oss01", "oss02"} {
+		kubelet.files["hosts"] = legacy.IB[0].IP + " " + name + "\n"
+		kubelet.syncConfigMap()
+		node.AwaitTXT(name+"."+rig.Zone, legacy.IB[0].Record("legacy"))
+	}
+
+	t.Log("An ordinary pod resolves a name, and follows it when a port fails.")
+	startNodeLocalDNS(t, f, node)
+	lookUp := ordinaryPod(t, node.Pod("web"))
+	for rail := range peer.Ports {
+		peer.Ports[rail].Plug()
+		peer.Ports[1-rail].Pull()
+		rig.Eventually(t, func() error {
+			if got := lookUp(peer.Target()); !strings.HasPrefix(got, peer.IB[rail].IP+" ") {
+				return fmt.Errorf("getent printed %q, want %s", got, peer.IB[rail].IP)
+			}
+			return nil
+		})
+	}
+
+	t.Log("As the container's first process, it still ends cleanly.")
+	pod.Stop()
+}
+
+func TestTheDaemonSetsPodWithNetAdmin(t *testing.T) {
+	f, _ := rig.Start(t)
+	node, peer := f.RootHost(), f.Host("b")
+	_, pod := startDaemonSet(t, node, "testdata/net-admin.yaml")
+	peer.Launch()
+
+	node.AwaitTXT("_path."+peer.Target(), peer.IB[0].Path(), peer.IB[1].Path())
+	pod.wantConfined(1<<unix.CAP_NET_RAW | 1<<unix.CAP_NET_ADMIN)
+	rig.Eventually(t, func() error {
+		node.Rping(peer, peer.IB[0].IP)
+		if node.Metric("kernel_paths_total", "answered") == 0 {
+			return fmt.Errorf("%s has answered none of the kernel's path queries", node.Name)
+		}
+		return nil
+	})
+}
+
+const nodeLocalIP = "169.254.20.10"
+
+// startNodeLocalDNS stands in for NodeLocal DNSCache, which is a CoreDNS too.
+func startNodeLocalDNS(t *testing.T, f *rig.Fabric, node *rig.Host) {
+	t.Helper()
+	forward, err := os.ReadFile(shipped + "forward.Corefile")
+	rig.Must(t, err)
+	emptyZone := f.File("cluster.zone", "@ 5 IN SOA ns admin 1 5 5 5 5\n")
+	node.IP("addr add " + nodeLocalIP + "/32 dev lo")
+	corefile := fmt.Sprintf("%scluster.local:53 {\n bind %s\n file %s\n}\n", forward, nodeLocalIP, emptyZone)
+	node.Start("coredns", "-conf", f.File("Corefile.cache", corefile)).AwaitOutput("CoreDNS-")
+}
+
+// ordinaryPod returns a lookup by glibc, in a container with no privileges and Kubernetes' usual resolv.conf.
+func ordinaryPod(t *testing.T, network *rig.Host) (lookUp func(name string) string) {
+	t.Helper()
+	root := t.TempDir()
+	rig.Must(t, os.Mkdir(filepath.Join(root, "etc"), 0o755))
+	rig.Must(t, os.WriteFile(filepath.Join(root, "etc/resolv.conf"),
+		[]byte("nameserver "+nodeLocalIP+"\nsearch default.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n"), 0o644))
+	for _, name := range []string{"lib", "lib64"} {
+		rig.Must(t, os.Symlink("usr/"+name, filepath.Join(root, name)))
+	}
+	return func(name string) string {
+		const nobody = 65534
+		spec := baseSpec(root, network.Name)
+		spec.Mounts = append(spec.Mounts, bind("/usr", "/usr", true))
+		spec.Process.User.UID, spec.Process.Args = nobody, []string{"/usr/bin/getent", "ahostsv4", name}
+		getent := run(t, network, spec)
+		getent.Wait()
+		return getent.Output()
+	}
+}

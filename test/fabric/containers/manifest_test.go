@@ -1,0 +1,90 @@
+//go:build fabric
+
+package containers
+
+import (
+	"errors"
+	"io"
+	"os"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
+)
+
+const shipped = "../../../deploy/kubernetes/"
+
+// A manifest is a file's one pod, and the files of its ConfigMap.
+type manifest struct {
+	podName string
+	pod     podSpec
+	files   map[string]string
+}
+
+type podSpec struct {
+	HostNetwork     bool                 `yaml:"hostNetwork"`
+	SecurityContext map[string]yaml.Node `yaml:"securityContext"`
+	InitContainers  []containerSpec      `yaml:"initContainers"`
+	Containers      []containerSpec
+	Volumes         []volume
+}
+
+type volume struct {
+	Name      string
+	ConfigMap *struct{} `yaml:"configMap"`
+}
+
+type containerSpec struct {
+	Command, Args   []string
+	SecurityContext securityContext `yaml:"securityContext"`
+	Resources       struct{ Limits map[string]string }
+	VolumeMounts    []volumeMount `yaml:"volumeMounts"`
+}
+
+type volumeMount struct {
+	Name      string
+	MountPath string `yaml:"mountPath"`
+	ReadOnly  bool   `yaml:"readOnly"`
+}
+
+type securityContext struct {
+	RunAsUser                uint32 `yaml:"runAsUser"`
+	AllowPrivilegeEscalation *bool  `yaml:"allowPrivilegeEscalation"`
+	ReadOnlyRootFilesystem   bool   `yaml:"readOnlyRootFilesystem"`
+	Capabilities             struct{ Drop, Add []string }
+	SeccompProfile           struct{ Type string } `yaml:"seccompProfile"`
+	// Unknown catches settings that these tests would otherwise fail to apply.
+	Unknown map[string]yaml.Node `yaml:",inline"`
+}
+
+func readManifest(t *testing.T, path string) (m manifest) {
+	t.Helper()
+	file, err := os.Open(path)
+	rig.Must(t, err)
+	defer file.Close()
+	for decoder := yaml.NewDecoder(file); ; {
+		var object struct {
+			Kind     string
+			Metadata struct{ Name string }
+			Data     map[string]string
+			Spec     struct {
+				Pod      podSpec `yaml:",inline"`
+				Template struct{ Spec podSpec }
+			}
+		}
+		err := decoder.Decode(&object)
+		if errors.Is(err, io.EOF) {
+			return m
+		}
+		rig.Must(t, err)
+		switch object.Kind {
+		case "ConfigMap":
+			m.files = object.Data
+		case "DaemonSet":
+			m.pod = object.Spec.Template.Spec
+		case "Pod":
+			m.podName, m.pod = object.Metadata.Name, object.Spec.Pod
+		}
+	}
+}
