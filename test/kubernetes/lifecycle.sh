@@ -1,0 +1,48 @@
+# shellcheck shell=bash disable=SC2154 # isolated sets scratch, image and chart
+# One installation, from the released manifest to its removal, by the steps of docs/kubernetes.md.
+
+pod_ids() { kubectl get pods -o 'jsonpath={.items[*].metadata.uid}'; }
+pod_specs() { kubectl get pods -l app.kubernetes.io/name=ibarp -o json | jq -c "[.items[].spec | $1] | unique[]"; }
+quiet_helm() { helm --namespace kube-system "$@" >/dev/null; }
+
+check_upgrade_from_release() {
+	kubectl apply -f "$scratch/released.yaml" >/dev/null
+	await "^ib1=$image ib2=$image roce=$image$" pods
+	kubectl apply -f deploy/kubernetes/daemonset.yaml >/dev/null
+	await '^1053$' pod_specs '.containers[].readinessProbe.tcpSocket.port'
+	await "^ib1=$image ib2=$image$" pods
+}
+
+check_handover_to_helm() {
+	local before
+	before=$(pod_ids)
+	kubectl delete --cascade=orphan daemonset/ibarp configmap/ibarp >/dev/null
+	quiet_helm install ibarp "$chart" --set "image=$image"
+	await '^2$' kubectl get daemonset ibarp -o 'jsonpath={.status.updatedNumberScheduled}'
+	same "$before" pod_ids
+}
+
+check_upgrade_and_rollback() {
+	local generation=(kubectl get daemonset ibarp -o 'jsonpath={.metadata.generation}')
+	quiet_helm upgrade ibarp "$chart" --reuse-values --set 'inventory.hosts=10.0.0.4 oss01'
+	same 1 "${generation[@]}"
+	quiet_helm upgrade ibarp "$chart" --reuse-values --set 'options={ttl 1}'
+	same 2 "${generation[@]}"
+
+	quiet_helm upgrade ibarp "$chart" --values "$full"
+	await '^ib2=registry.example/ibarp:2.0.0$' pods
+	same '{"memory":"1Gi","rdma/rail0":"1","rdma/rail1":"1"}' pod_specs '.containers[].resources.limits'
+	quiet_helm rollback ibarp
+	await "^ib1=$image ib2=$image$" pods
+}
+
+check_second_kind_of_node() {
+	quiet_helm install ibarp-storage "$chart" --set "image=$image" --set nodeLabel=site.example/fabric=storage
+	await "^storage=$image$" pods ibarp-storage
+	same "ib1=$image ib2=$image" pods
+}
+
+check_uninstall() {
+	quiet_helm uninstall ibarp ibarp-storage
+	await '^$' kubectl get daemonsets,pods,configmaps,podmonitors,prometheusrules -l app.kubernetes.io/name -o name
+}
