@@ -16,7 +16,7 @@ check_upgrade_from_release() {
 check_handover_to_helm() {
 	local before
 	before=$(pod_ids)
-	kubectl delete --cascade=orphan daemonset/ibarp configmap/ibarp >/dev/null
+	kubectl delete --timeout 90s --cascade=orphan daemonset/ibarp configmap/ibarp >/dev/null
 	quiet_helm install ibarp "$chart" --set "image=$image"
 	await '^2$' kubectl get daemonset ibarp -o 'jsonpath={.status.updatedNumberScheduled}'
 	same "$before" pod_ids
