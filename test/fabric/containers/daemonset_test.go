@@ -4,8 +4,7 @@ package containers
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -31,6 +30,8 @@ func startDaemonSet(t *testing.T, node *rig.Host, path string) (*kubelet, *conta
 	return k, k.start(node, k.pod.Containers[0])
 }
 
+var secondRailHasPaths = regexp.MustCompile(`(?m)^ok +umad ib1 `)
+
 func TestTheDaemonSetsPod(t *testing.T) {
 	f, _ := rig.Start(t)
 	node, peer, legacy := f.Host("a"), f.Host("b"), f.Host("c")
@@ -42,9 +43,13 @@ func TestTheDaemonSetsPod(t *testing.T) {
 	node.AwaitTXT("_path."+peer.Target(), peer.IB[0].Path(), peer.IB[1].Path())
 	peer.AwaitTXT(node.Target(), node.Records("aware")...)
 	pod.wantConfined(1 << unix.CAP_NET_RAW)
-	if report := pod.exec("ibarpctl", "doctor").Succeed(); !strings.Contains(report, "ib1") {
-		t.Errorf("doctor did not see the node's interfaces:\n%s", report)
-	}
+	rig.Eventually(t, func() error {
+		doctor := pod.exec("ibarpctl", "doctor")
+		if status := doctor.Wait(); status != 0 || !secondRailHasPaths.MatchString(doctor.Output()) {
+			return fmt.Errorf("status %d:\n%s", status, doctor.Output())
+		}
+		return nil
+	})
 
 	t.Log("Edits of the ConfigMap's inventory apply without a restart.")
 	for _, name := range []string{"oss01", "oss02"} {
@@ -86,38 +91,4 @@ func TestTheDaemonSetsPodWithNetAdmin(t *testing.T) {
 		}
 		return nil
 	})
-}
-
-const nodeLocalIP = "169.254.20.10"
-
-// startNodeLocalDNS stands in for NodeLocal DNSCache, which is a CoreDNS too.
-func startNodeLocalDNS(t *testing.T, f *rig.Fabric, node *rig.Host) {
-	t.Helper()
-	forward, err := os.ReadFile(shipped + "forward.Corefile")
-	rig.Must(t, err)
-	emptyZone := f.File("cluster.zone", "@ 5 IN SOA ns admin 1 5 5 5 5\n")
-	node.IP("addr add " + nodeLocalIP + "/32 dev lo")
-	corefile := fmt.Sprintf("%scluster.local:53 {\n bind %s\n file %s\n}\n", forward, nodeLocalIP, emptyZone)
-	node.Start("coredns", "-conf", f.File("Corefile.cache", corefile)).AwaitOutput("CoreDNS-")
-}
-
-// ordinaryPod returns a lookup by glibc, in a container with no privileges and Kubernetes' usual resolv.conf.
-func ordinaryPod(t *testing.T, network *rig.Host) (lookUp func(name string) string) {
-	t.Helper()
-	root := t.TempDir()
-	rig.Must(t, os.Mkdir(filepath.Join(root, "etc"), 0o755))
-	rig.Must(t, os.WriteFile(filepath.Join(root, "etc/resolv.conf"),
-		[]byte("nameserver "+nodeLocalIP+"\nsearch default.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n"), 0o644))
-	for _, name := range []string{"lib", "lib64"} {
-		rig.Must(t, os.Symlink("usr/"+name, filepath.Join(root, name)))
-	}
-	return func(name string) string {
-		const nobody = 65534
-		spec := baseSpec(root, network.Name)
-		spec.Mounts = append(spec.Mounts, bind("/usr", "/usr", true))
-		spec.Process.User.UID, spec.Process.Args = nobody, []string{"/usr/bin/getent", "ahostsv4", name}
-		getent := run(t, network, spec)
-		getent.Wait()
-		return getent.Output()
-	}
 }
