@@ -37,7 +37,6 @@ type watch struct {
 
 	troubles       map[hw.InterfaceID]string // as last logged
 	checkedPorts   map[hw.PortID]bool
-	warnedUMAD     bool
 	warnedOverflow bool
 }
 
@@ -220,13 +219,12 @@ func (w *watch) logTroubles(interfaces []hw.Interface, troubles map[hw.Interface
 // checkSAAccess waits for a port to be up, by when udev has set up its devices.
 func (w *watch) checkSAAccess(interfaces []hw.Interface) {
 	for _, iface := range interfaces {
-		if w.warnedUMAD || w.checkedPorts[iface.Port.ID] || !iface.Up() {
+		if w.checkedPorts[iface.Port.ID] || !iface.Up() {
 			continue
 		}
 		w.checkedPorts[iface.Port.ID] = true
 		if err := CheckSAAccess(iface.Port.ID); err != nil {
-			w.warnedUMAD = true
-			w.log.Warn("serving without paths, and without the LIDs of legacy hosts", "error", err)
+			w.log.Warn("serving a port without paths, and without the LIDs of legacy hosts", "port", iface.Port.ID, "error", err)
 		}
 	}
 }

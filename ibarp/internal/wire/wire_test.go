@@ -196,7 +196,7 @@ func TestRealCapture(t *testing.T) {
 func largeRecord(endpoints, ipsEach int) Record {
 	record := Record{Incarnation: 1, Name: strings.Repeat("n", maxLabel)}
 	for e := range endpoints {
-		ep := Endpoint{Addr: addr(0, 0x48, hw.GUID(e+1)), LID: 1, Up: e%2 == 0, Bare: e%2 == 1, Device: hw.PortID{Device: fmt.Sprint("mlx5_", e), Number: 1}}
+		ep := Endpoint{Addr: addr(0, 0x48, hw.GUID(e+1)), LID: 1, Up: e%2 == 0, Bare: e%2 == 1, StandIn: e%3 == 0, Device: hw.PortID{Device: fmt.Sprint("mlx5_", e), Number: 1}}
 		for i := range ipsEach {
 			ep.IPs = append(ep.IPs, ip(fmt.Sprintf("fd00::%x:%x", e, i)))
 		}

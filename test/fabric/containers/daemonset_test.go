@@ -91,4 +91,9 @@ func TestTheDaemonSetsPodWithNetAdmin(t *testing.T) {
 		}
 		return nil
 	})
+
+	// By takeover, although the pod cannot write /proc/sys.
+	t.Cleanup(func() { node.Sysctl("net/ipv4/conf/ib0/ignore_routes_with_linkdown", "0") })
+	node.Ports[0].Pull()
+	peer.Ping(node.IB[0].IP)
 }

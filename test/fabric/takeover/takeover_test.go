@@ -118,7 +118,7 @@ func TestEveryIPMovesAndComesBack(t *testing.T) {
 	rig.Must(t, h.Holds("10.0.0.60", "ib1")())
 	h.IP("addr del 10.0.0.60/24 dev ib1")
 	verify()
-	client.AwaitTXT(rig.IPTarget("10.0.0.2"), h.IB[0].Record("aware").With("ip", "10.0.0.2,fd00::2,10.0.0.50"), h.IB[1].Record("aware"))
+	client.AwaitTXT(rig.IPTarget("10.0.0.2"), h.IB[0].Record("aware").With("ip", "10.0.0.2,10.0.0.50,fd00::2"), h.IB[1].Record("aware"))
 	awaitSame(t, h, configuration, madeConfiguration)
 	if conflicts := client.Metric("conflicts_total"); conflicts != 0 {
 		t.Errorf("the peer counted %v conflicts", conflicts)

@@ -53,7 +53,7 @@ func isRoutable(p netip.Prefix) bool { return p.Addr().Is4() || !p.Addr().IsLink
 func (f *Facts) pathsOff() bool { return f.Status != nil && f.Status.Engine.Paths == "off" }
 
 func (f *Facts) umad(i *api.Interface) Finding {
-	const fix = "modprobe ib_umad, and let the server's user read and write /dev/infiniband/umad*"
+	const fix = "modprobe ib_umad, and let the server's user read and write /dev/infiniband/umad*; give a pod the RDMA resource of every rail"
 	probe, probed := f.Probes[i.Name]
 	switch {
 	case f.pathsOff():

@@ -15,6 +15,7 @@ data:
             control /run/ibarp/control.sock
             inventory /etc/ibarp/hosts
             kernel_paths
+            takeover
         }
         health 127.0.0.1:8173
         ready 127.0.0.1:8174

@@ -70,7 +70,8 @@ func (h *Host) MountNFS(server *Host, ip string) (exported, mounted string) {
 	modprobe(t, "nfsd", "nfsv4", "rpcrdma")
 	exported = server.mount("export", "tmpfs", "")
 	nfsd := server.mount("nfsd", "nfsd", "")
-	for _, setting := range []string{"nfsv4gracetime=10", "versions=-3 +4", "portlist=rdma 20049", "threads=2"} {
+	Must(t, os.MkdirAll("/var/lib/nfs/v4recovery", 0o755)) // without it, the grace period cannot be ended
+	for _, setting := range []string{"versions=-3 +4", "portlist=rdma 20049", "threads=2", "v4_end_grace=Y"} {
 		name, value, _ := strings.Cut(setting, "=")
 		writeFile(t, filepath.Join(nfsd, name), value+"\n")
 	}
