@@ -21,9 +21,6 @@ const (
 	// copyMetric ("IB") marks a copy, together with a lifetime. Under IPv4 it also
 	// puts the copy's route behind the administrator's.
 	copyMetric = 0x4942
-	// An IPv6 route goes in front instead, as netlink cannot have a dead port's ignored.
-	copyRouteMetric   = 1
-	copyRouteProtocol = 0x49
 )
 
 // A Copy is an IP of one interface that another answers for too.
@@ -34,7 +31,11 @@ type Copy struct {
 
 // A Copier adds and removes copies. It knows them by their mark, so it takes over those
 // of an earlier process, and never touches another address. It is for one goroutine.
-type Copier struct{ tuner tuner }
+type Copier struct {
+	tuner tuner
+	// known has every interface that Keep has been given.
+	known map[hw.InterfaceID]bool
+}
 
 // NewCopier fails without CAP_NET_ADMIN, with an error that wraps os.ErrPermission.
 func NewCopier() (*Copier, error) {
@@ -44,10 +45,10 @@ func NewCopier() (*Copier, error) {
 	}
 	defer conn.Close()
 	// The kernel checks the capability before it finds that there is no interface 0.
-	if err := sendCopy(conn, unix.RTM_DELADDR, 0, Copy{Prefix: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}); errors.Is(err, unix.EPERM) {
+	if err := sendCopy(conn, unix.RTM_DELADDR, 0, Copy{Prefix: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}, true); errors.Is(err, unix.EPERM) {
 		return nil, needsCapability(fmt.Errorf("changing IP addresses: %w", unix.EPERM), "CAP_NET_ADMIN")
 	}
-	return &Copier{tuner{tree: machineTree(), before: map[knobOf]uint8{}}}, nil
+	return &Copier{tuner{tree: machineTree(), before: map[knobOf]uint8{}}, map[hw.InterfaceID]bool{}}, nil
 }
 
 // Keep adds or renews the wanted copies, removes any other from the interfaces, and sets or
@@ -58,7 +59,10 @@ func (c *Copier) Keep(interfaces []hw.Interface, wanted []Copy) (refused []Copy,
 		return nil, err
 	}
 	defer conn.Close()
-	present, err := dumpCopies(conn, interfaces)
+	for _, i := range interfaces {
+		c.known[i.ID] = true
+	}
+	present, err := c.dump(conn)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +71,7 @@ func (c *Copier) Keep(interfaces []hw.Interface, wanted []Copy) (refused []Copy,
 	errs := []error{c.tuner.set(conn, knobs)}
 	for _, cp := range wanted {
 		exists := slices.Contains(present, cp)
-		if err := putCopy(conn, cp, exists); err != nil {
+		if err := putCopy(conn, cp, exists, interfaces); err != nil {
 			if errs = append(errs, fmt.Errorf("copying %v: %w", cp.Prefix, err)); !exists {
 				refused = append(refused, cp)
 			}
@@ -76,48 +80,57 @@ func (c *Copier) Keep(interfaces []hw.Interface, wanted []Copy) (refused []Copy,
 	for _, cp := range present {
 		if !slices.Contains(wanted, cp) {
 			if err := removeCopy(conn, cp, wanted); err != nil {
-				errs = append(errs, fmt.Errorf("removing the copy of %v: %w", cp.Prefix, err))
+				return refused, errors.Join(append(errs, fmt.Errorf("removing the copy of %v: %w", cp.Prefix, err))...)
 			}
 		}
 	}
 	return refused, errors.Join(append(errs, c.tuner.restore(conn, knobs))...)
 }
 
-func dumpCopies(conn *netlink.Conn, interfaces []hw.Interface) (copies []Copy, err error) {
+func (c *Copier) dump(conn *netlink.Conn) (copies []Copy, err error) {
 	messages, err := dump(conn, unix.RTM_GETADDR, unix.SizeofIfAddrmsg)
 	if err != nil {
 		return nil, fmt.Errorf("listing IP addresses: %w", err)
 	}
 	for _, m := range messages {
-		if a, ok := parseAddress(m.Data); ok && a.isCopy && slices.ContainsFunc(interfaces, func(i hw.Interface) bool { return i.ID == a.on }) {
+		if a, ok := parseAddress(m.Data); ok && a.isCopy && c.known[a.on] {
 			copies = append(copies, Copy{a.on, a.prefix})
 		}
 	}
 	return copies, nil
 }
 
-func putCopy(conn *netlink.Conn, cp Copy, exists bool) error {
+func putCopy(conn *netlink.Conn, cp Copy, exists bool, interfaces []hw.Interface) error {
 	how := netlink.Create | netlink.Excl
 	if exists {
 		how = netlink.Replace
 	}
-	if err := sendCopy(conn, unix.RTM_NEWADDR, how, cp); err != nil || cp.Prefix.Addr().Is4() {
+	if cp.Prefix.Addr().Is4() {
+		if !exists {
+			if err := checkUnnumbered(conn, cp.On, interfaces); err != nil {
+				return err
+			}
+		}
+		return sendCopy(conn, unix.RTM_NEWADDR, how, cp, true)
+	}
+	// Where a working interface has the prefix, its address stays the source, and its route the way out.
+	owners := workingOwners(interfaces, cp.Prefix)
+	if err := sendCopy(conn, unix.RTM_NEWADDR, how, cp, len(owners) == 0); err != nil {
 		return err
 	}
-	// Adding a route again renews it. Replacing could take another of the same metric.
-	return except(sendCopyRoute(conn, unix.RTM_NEWROUTE, netlink.Create, cp), unix.EEXIST)
+	return putRoute(conn, cp, !slices.ContainsFunc(owners, func(id hw.InterfaceID) bool { return id != cp.On }))
 }
 
 func removeCopy(conn *netlink.Conn, cp Copy, staying []Copy) error {
-	err := except(sendCopy(conn, unix.RTM_DELADDR, 0, cp), unix.EADDRNOTAVAIL, unix.ENODEV)
+	err := except(sendCopy(conn, unix.RTM_DELADDR, 0, cp, true), unix.EADDRNOTAVAIL, unix.ENODEV)
 	sharesRoute := func(other Copy) bool { return other.On == cp.On && other.Prefix.Masked() == cp.Prefix.Masked() }
 	if cp.Prefix.Addr().Is4() || slices.ContainsFunc(staying, sharesRoute) {
 		return err
 	}
-	return errors.Join(err, except(sendCopyRoute(conn, unix.RTM_DELROUTE, 0, cp), unix.ESRCH, unix.ENODEV))
+	return errors.Join(err, removeRoute(conn, cp, frontMetric), removeRoute(conn, cp, copyMetric))
 }
 
-func sendCopy(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, cp Copy) error {
+func sendCopy(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, cp Copy, preferred bool) error {
 	ip, seconds := cp.Prefix.Addr(), uint32(CopyLifetime/time.Second)
 	header := unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: uint8(cp.Prefix.Bits()), Index: uint32(cp.On)}
 	attrs := netlink.NewAttributeEncoder()
@@ -129,19 +142,12 @@ func sendCopy(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFla
 	attrs.Bytes(unix.IFA_LOCAL, ip.AsSlice())
 	attrs.Bytes(unix.IFA_ADDRESS, ip.AsSlice())
 	attrs.Uint32(unix.IFA_RT_PRIORITY, copyMetric)
-	attrs.Bytes(unix.IFA_CACHEINFO, native(unix.IfaCacheinfo{Prefered: seconds, Valid: seconds})) //nolint:misspell // the kernel's spelling
+	times := unix.IfaCacheinfo{Valid: seconds}
+	if preferred {
+		times.Prefered = seconds //nolint:misspell // the kernel's spelling
+	}
+	attrs.Bytes(unix.IFA_CACHEINFO, native(times))
 	return change(conn, kind, how, native(header), attrs)
-}
-
-func sendCopyRoute(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, cp Copy) error {
-	attrs := netlink.NewAttributeEncoder()
-	attrs.Bytes(unix.RTA_DST, cp.Prefix.Masked().Addr().AsSlice())
-	attrs.Uint32(unix.RTA_OIF, uint32(cp.On))
-	attrs.Uint32(unix.RTA_PRIORITY, copyRouteMetric)
-	attrs.Uint32(unix.RTA_EXPIRES, uint32(CopyLifetime/time.Second))
-	return change(conn, kind, how, native(unix.RtMsg{
-		Family: unix.AF_INET6, Dst_len: uint8(cp.Prefix.Bits()), Table: unix.RT_TABLE_MAIN, Protocol: copyRouteProtocol, Type: unix.RTN_UNICAST,
-	}), attrs)
 }
 
 func change(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, header []byte, attrs *netlink.AttributeEncoder) error {

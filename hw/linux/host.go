@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -45,6 +46,7 @@ type Host struct {
 	attachments map[hw.InterfaceID]*attachment
 	saPorts     map[hw.PortID]*saPort
 	events      map[hw.PortID]portEvents
+	netdevs     []netdev // chosen or not
 }
 
 var _ hw.Host = (*Host)(nil)
@@ -164,6 +166,13 @@ func (h *Host) sendOn(id hw.InterfaceID, send func(*attachment) error) error {
 		return fmt.Errorf("sending on interface %d: %w", id, err)
 	}
 	return nil
+}
+
+// IsLocal reports whether Watch last found an address on any interface, chosen or not.
+func (h *Host) IsLocal(addr hw.Addr) bool {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return slices.ContainsFunc(h.netdevs, func(dev netdev) bool { return dev.addr.Same(addr) })
 }
 
 // QueryPath implements hw.SA.

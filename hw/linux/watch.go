@@ -152,7 +152,7 @@ func (w *watch) refresh() error {
 		after[iface.ID], usable = a, append(usable, iface)
 	}
 	w.mu.Lock()
-	w.attachments = after
+	w.attachments, w.netdevs = after, devs
 	w.mu.Unlock()
 	w.followSAPorts(saPorts, usable)
 	w.report(usable)

@@ -18,11 +18,12 @@ type IPState string
 
 // An IP is moving while other hosts are asked whether they have it, and contested if one has.
 const (
-	IPHome      IPState = "home"
-	IPMoving    IPState = "moving"
-	IPMoved     IPState = "moved"
-	IPStranded  IPState = "stranded"
-	IPContested IPState = "contested"
+	IPHome       IPState = "home"
+	IPMoving     IPState = "moving"
+	IPMoved      IPState = "moved"
+	IPStranded   IPState = "stranded"
+	IPContested  IPState = "contested"
+	IPUnanswered IPState = "unanswered"
 )
 
 // An OwnIP is one that the administrator gave to an interface.
@@ -45,6 +46,8 @@ func (ip OwnIP) String() string {
 		return subject + " has moved to " + ip.MovedTo
 	case IPStranded:
 		return subject + " cannot move: no working port that is known to be in its subnet and partition can take it"
+	case IPUnanswered:
+		return subject + " would not move, since the kernel ignores ARP for it"
 	case IPContested:
 		return fmt.Sprintf("%s stays down: another host answers for it, from %v", subject, ip.Rival)
 	}

@@ -47,31 +47,32 @@ func (a *address) ip() netip.Addr { return a.prefix.Addr() }
 
 func (a *address) isContested(now time.Time) bool { return now.Sub(a.rivalAt) < rivalMemory }
 
-func (a *address) wantsStandIn() bool {
-	return a.standIn == nil && !a.home.Up() && (a.home.failed || a.displaced) && !a.ignored
-}
+func (a *address) isUnserved() bool { return a.standIn == nil && !a.home.Up() && !a.ignored }
 
-// release drops a copy that has had its day. Unless patient, it does not wait for the hold-down.
-func (a *address) release(now time.Time, patient bool, plan *plan) {
+func (a *address) wantsStandIn() bool { return a.isUnserved() && (a.home.failed || a.displaced) }
+
+// release drops a copy that has had its day.
+func (a *address) release(now time.Time, plan *plan) {
 	switch {
 	case a.standIn == nil:
 	case a.isContested(now):
 		// Our announcements may have drawn the rival's peers away.
 		plan.announce(a.standIn, a.ip(), a.rival)
 		a.standIn = nil
-	case a.standIn.failed, a.home.isSettled(now), a.home.Up() && !patient:
+	case a.standIn.failed, a.home.isSettled(now):
 		a.standIn = nil
 	}
 	if a.standIn == nil && a.home.Up() {
 		a.subnet, a.ignored = a.home.subnet, !a.displaced && slices.Contains(a.home.Unanswered, a.ip())
 		a.displaced = false
 	}
-	if !a.wantsStandIn() {
+	if !a.isUnserved() {
 		a.askedSince = time.Time{}
 	}
 }
 
 // move copies the address to a survivor, which may be nil, once a probe has gone unanswered.
+// The probe goes out when the carrier does, while the port's state is still being read.
 func (a *address) move(now time.Time, survivor *link, plan *plan) {
 	if survivor == nil {
 		a.askedSince = time.Time{}
@@ -81,14 +82,14 @@ func (a *address) move(now time.Time, survivor *link, plan *plan) {
 		a.askedSince, a.probedAt = now, time.Time{}
 	}
 	a.probe(now, survivor, plan)
-	if plan.reached(now, a.askedSince.Add(probeWait)) && plan.reached(now, a.rivalAt.Add(rivalMemory)) {
+	if plan.reached(now, a.askedSince.Add(probeWait)) && plan.reached(now, a.rivalAt.Add(rivalMemory)) && a.wantsStandIn() {
 		a.standIn, a.displaced, a.herald.owes = survivor, true, true
 		a.askedSince = time.Time{}
 	}
 }
 
 func (a *address) probe(now time.Time, from *link, plan *plan) {
-	if from.Up() && plan.reached(now, a.probedAt.Add(beat)) {
+	if plan.reached(now, a.probedAt.Add(beat)) {
 		plan.probes, a.probedAt = append(plan.probes, notice{from.Interface, a.ip(), from.Addr}), now
 		plan.wakeAt(now.Add(beat))
 	}
@@ -102,16 +103,26 @@ func (a *address) announce(now time.Time, plan *plan) {
 	}
 	// A home port that comes or goes calls for them too: while it is up, its kernel claims the IP.
 	if c := (cue{speaker, speaker.since, a.home.since}); c != h.cue {
-		h.cue, h.began, h.next, h.gap = c, now, now, firstGap
+		wasCopied := h.cue.speaker != nil && h.cue.speaker != a.home
+		h.cue, h.began, h.next, h.gap, h.spoke = c, now, now, firstGap, false
+		if speaker == a.home && !wasCopied {
+			a.probedAt, h.next = time.Time{}, now.Add(probeWait) // it may have been given away meanwhile
+		}
 	}
 	switch {
 	case !speaker.Up() || a.ignored:
 	case speaker == a.home && (a.isContested(now) || now.Sub(h.began) > homeAnnouncing):
-		h.began, h.owes = time.Time{}, false
-	case plan.reached(now, h.next):
-		plan.announce(speaker, a.ip(), speaker.Addr)
-		h.next, h.gap = now.Add(h.gap), min(2*h.gap, beat)
-		plan.wakeAt(h.next)
+		if h.spoke && a.isContested(now) {
+			plan.announce(speaker, a.ip(), a.rival)
+		}
+		h.began, h.spoke, h.owes = time.Time{}, false, false
+	default:
+		a.probe(now, speaker, plan)
+		if plan.reached(now, h.next) {
+			plan.announce(speaker, a.ip(), speaker.Addr)
+			h.next, h.gap, h.spoke = now.Add(h.gap), min(2*h.gap, beat), true
+			plan.wakeAt(h.next)
+		}
 	}
 }
 
@@ -120,8 +131,8 @@ type herald struct {
 	cue         cue
 	began, next time.Time
 	gap         time.Duration
-	// owes is set while peers may still point at a copy.
-	owes bool
+	// spoke is set while they are under way, and owes while peers may still point at a copy.
+	spoke, owes bool
 }
 
 type cue struct {

@@ -24,6 +24,7 @@ type Fabric interface {
 	hw.Neighbours
 	hw.Directory
 	Advertise(from hw.InterfaceID, ip netip.Addr, holder hw.Addr) error
+	IsLocal(addr hw.Addr) bool
 }
 
 // A Kernel holds the copies, as linux.Copier does.
@@ -92,13 +93,18 @@ func (k *Keeper) InterfacesChanged(interfaces []hw.Interface) {
 // Received implements hw.Observer.
 func (k *Keeper) Received(p hw.Packet) {
 	if sender, ip, ok := senderOf(p.ARP); ok {
-		k.tell(func(now time.Time) bool { return k.planner.hear(now, p.Interface, sender, ip) })
+		k.hear(p.Interface, sender, ip)
 	}
 }
 
 // NeighbourAnswered implements hw.Observer.
-func (k *Keeper) NeighbourAnswered(n hw.Neighbour) {
-	k.tell(func(now time.Time) bool { return k.planner.hear(now, n.Interface, n.Addr, n.IP) })
+func (k *Keeper) NeighbourAnswered(n hw.Neighbour) { k.hear(n.Interface, n.Addr, n.IP) }
+
+func (k *Keeper) hear(by hw.InterfaceID, sender hw.Addr, claimed netip.Addr) {
+	if k.fabric.IsLocal(sender) {
+		claimed = netip.Addr{} // under arp_ignore=0, even a port that we do not use answers for our IPs
+	}
+	k.tell(func(now time.Time) bool { return k.planner.hear(now, by, sender, claimed) })
 }
 
 func (k *Keeper) tell(event func(now time.Time) (isNews bool)) {
@@ -112,8 +118,7 @@ func (k *Keeper) tell(event func(now time.Time) (isNews bool)) {
 	}
 }
 
-// Run works until ctx ends. It then gives back the IPs whose ports are up, and leaves
-// the other copies, freshly renewed, to the next process or to expire.
+// Run works until ctx ends. It then leaves the copies, freshly renewed, to the next process or to expire.
 func (k *Keeper) Run(ctx context.Context) {
 	defer k.inquiries.Wait()
 	for ctx.Err() == nil {

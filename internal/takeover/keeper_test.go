@@ -77,6 +77,40 @@ func TestChoiceOfSurvivor(t *testing.T) {
 		w.plug(1, 1)
 		w.want()
 	})
+	run(t, "a survivor that returns, once the SA does", twoPorts, func(w *world) {
+		w.change(func() { w.noSA = true })
+		w.pull(0)
+		w.pull(1)
+		w.plug(1, 1)
+		w.change(func() { w.noSA = false })
+		w.pass(inquiryPause)
+		w.want(onIB1)
+	})
+	run(t, "one that has settled", []string{twoPorts[0], "1/1 1 ffff", "2/1 1 ffff"}, func(w *world) {
+		w.pull(1)
+		w.plug(1, 1)
+		w.pull(0)
+		w.want("10.0.0.1/24 ib2")
+	})
+	run(t, "another port, for an interface that is disabled", []string{twoPorts[0], "0/1 1 ffff", "1/1 1 ffff", "2/1 1 ffff"}, func(w *world) {
+		w.change(func() { w.interfaces[0].Carrier, w.interfaces[0].Disabled = false, true })
+		w.want("10.0.0.1/24 ib2")
+		w.change(func() { w.unlisted = 3 })
+		w.want("10.0.0.1/24 ib3")
+	})
+	run(t, "again, while the home port is half back", append(twoPorts, "1/1 1 ffff"), func(w *world) {
+		w.pull(0)
+		w.want(onIB1)
+		w.plug(0, 1)
+		w.change(func() { w.interfaces[0].Carrier = false })
+		w.pull(1)
+		w.want("10.0.0.1/24 ib2", "10.0.1.1/24 ib2")
+	})
+	run(t, "none, if its kernel refuses", twoPorts, func(w *world) {
+		w.change(func() { w.refusing = 2 })
+		w.pull(0)
+		w.wantPeersAt(firstIP, w.interfaces[0].Addr)
+	})
 	run(t, "not one whose kernel refuses", append(twoPorts, "1/1 1 ffff"), func(w *world) {
 		w.change(func() { w.refusing = 2 })
 		w.pull(0)
@@ -96,6 +130,24 @@ func TestWhatMovesNothing(t *testing.T) {
 		w.pass(rejoinTime / 2)
 		w.want(onIB1)
 	})
+	run(t, "a long time with no SM", twoPorts, func(w *world) {
+		w.change(func() { w.noSA, w.interfaces[0].Carrier, w.interfaces[1].Carrier = true, false, false })
+		w.pass(time.Hour)
+		w.change(func() { w.interfaces[1].Carrier = true })
+		w.pass(rejoinTime - time.Second)
+		w.want()
+		w.pass(time.Second)
+		w.want(onIB1)
+	})
+	run(t, "a copy that is made permanent", twoPorts, func(w *world) {
+		w.pull(0)
+		w.want(onIB1)
+		w.change(func() {
+			clear(w.copies)
+			w.interfaces[1].Prefixes = append(w.interfaces[1].Prefixes, w.interfaces[0].Prefixes...)
+		})
+		w.want()
+	})
 	run(t, "a flapping cable", twoPorts, func(w *world) {
 		for range 20 {
 			w.pull(0)
@@ -114,11 +166,14 @@ func TestWhatMovesNothing(t *testing.T) {
 		w.change(func() { w.interfaces[0].Unanswered = []netip.Addr{netip.MustParseAddr(firstIP)} })
 		w.pull(0)
 		w.want()
+		w.wantLogged("10.0.0.1 of ib0 would not move")
 	})
 	run(t, "an IP that is taken away", twoPorts, func(w *world) {
 		w.pull(0)
 		w.want(onIB1)
-		w.change(func() { w.interfaces[0].Prefixes = nil })
+		w.change(func() { w.broken, w.interfaces[0].Prefixes = true, nil })
+		w.change(func() { w.broken = false })
+		w.pass(renewal)
 		w.want()
 	})
 }
@@ -143,9 +198,31 @@ func TestAnotherHostsIP(t *testing.T) {
 		w.want()
 		w.wantPeersAt(firstIP, rivalAddr)
 		w.plug(0, 1)
-		w.pass(rivalMemory * 2)
+		w.pass(time.Hour)
 		w.change(func() {})
 		w.wantPeersAt(firstIP, hw.Addr{})
+	})
+	run(t, "is given up if it is taken later", twoPorts, func(w *world) {
+		w.pull(0)
+		w.pass(time.Hour)
+		w.change(func() { w.rivals[ip] = time.Millisecond })
+		w.pass(beat)
+		w.want()
+	})
+	for delay, want := range map[time.Duration]hw.Addr{time.Millisecond: {}, time.Second: rivalAddr} {
+		run(t, "is not called home", twoPorts[:1], func(w *world) {
+			w.pull(0)
+			w.change(func() { w.rivals[ip], w.believed = delay, map[heardOn]hw.Addr{} })
+			w.plug(0, 1)
+			w.pass(time.Hour)
+			w.wantPeersAt(firstIP, want)
+		})
+	}
+	run(t, "is not one that our own spare port answers for", append(twoPorts, "1/1 1 ffff"), func(w *world) {
+		w.change(func() { w.unlisted = 3 })
+		w.keeper.Received(hw.Packet{Interface: 2, ARP: arpRequest(w.interfaces[2].Addr, ip, ip)})
+		w.pull(0)
+		w.want(onIB1)
 	})
 	run(t, "counts for nothing on another rail", append(twoPorts, "1/1 2 ffff"), func(w *world) {
 		w.keeper.NeighbourAnswered(hw.Neighbour{Interface: 3, IP: ip, Addr: rivalAddr})
@@ -195,13 +272,24 @@ func TestLifecycle(t *testing.T) {
 		w.pull(1)
 		w.want("10.0.0.1/24 ib2", "10.0.1.1/24 ib2")
 	})
-	run(t, "a stop cuts the hold-down short", twoPorts, func(w *world) {
+	run(t, "a stop in the hold-down calls the peers home, and leaves the copy", twoPorts, func(w *world) {
 		w.pull(0)
 		w.want(onIB1)
 		w.plug(0, 1)
 		w.stop()
-		w.want()
 		w.wantPeersAt(firstIP, w.interfaces[0].Addr)
+		w.pull(0)
+		w.start(true)
+		w.pass(time.Hour)
+		w.want(onIB1)
+	})
+	run(t, "a copy with no original is cleared", twoPorts, func(w *world) {
+		w.pull(0)
+		w.want(onIB1)
+		w.crash()
+		w.interfaces[0].Prefixes = nil
+		w.start(true)
+		w.want()
 	})
 	run(t, "turning it off removes the copy, and still calls the peers home", twoPorts, func(w *world) {
 		w.pull(0)

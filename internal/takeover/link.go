@@ -33,9 +33,10 @@ func (s *subnet) join(other *subnet) {
 // A link is an interface, for as long as it keeps its port and partition.
 type link struct {
 	hw.Interface
-	// since is when it last came up or went down. Once failed, it stays so until it is up.
-	since  time.Time
-	failed bool
+	// since is when it last came up or went down.
+	since time.Time
+	// These stay set until it is up. A link that was cut has failed, and so has one that its siblings left behind.
+	cut, failed bool
 
 	subnet *subnet
 	// manager is the port of the SM that it last saw, while it was in the subnet managed.
@@ -49,16 +50,25 @@ func (l *link) update(now time.Time, i hw.Interface) {
 	if i.Up() != l.Up() {
 		l.since = now
 	}
-	if i.Up() && l.failed {
-		l.subnet, l.failed = new(subnet), false // its cable may now lead elsewhere
+	if i.Up() && l.cut {
+		l.subnet = new(subnet) // its cable may now lead elsewhere
 	}
 	l.Interface = i
-	l.judge(now)
+	l.cut = !l.Up() && (l.cut || !l.Carrier && (l.Disabled || l.Port.State != hw.PortActive))
+	l.failed = !l.Up() && (l.failed || l.cut)
 }
 
-func (l *link) judge(now time.Time) {
-	isCut := !l.Carrier && (l.Disabled || l.Port.State != hw.PortActive)
-	l.failed = !l.Up() && (l.failed || isCut || now.Sub(l.since) >= rejoinTime)
+// judge fails an active port that stays without carrier while a sibling has it, as when it has lost its partition.
+func (l *link) judge(now time.Time, siblings []*link, plan *plan) {
+	if l.Up() {
+		plan.reached(now, l.since.Add(holdDown))
+		return
+	}
+	for _, other := range siblings {
+		if !l.failed && other.canServe(l, l.subnet) {
+			l.failed = plan.reached(now, l.since.Add(rejoinTime)) && plan.reached(now, other.since.Add(rejoinTime))
+		}
+	}
 }
 
 // sawManager lets a link that has come back find its subnet while no sibling is up to hear it.

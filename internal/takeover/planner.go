@@ -16,7 +16,7 @@ const (
 	// off still learns which links share a subnet.
 	off mode = iota
 	on
-	// leaving is the last step of a process. Its successor takes over the copies that are still needed.
+	// leaving is the last step of a process. It leaves the copies to its successor.
 	leaving
 )
 
@@ -171,38 +171,32 @@ func (p *planner) refused(now time.Time, cp linux.Copy) {
 
 func (p *planner) step(now time.Time) (plan plan) {
 	for _, l := range p.links {
-		if l.judge(now); p.mode != off {
+		if p.mode != off {
 			p.adopt(l)
-			plan.awaitChange(now, l)
+			l.judge(now, p.links, &plan)
 		}
 	}
 	for _, a := range p.addresses {
 		if p.mode == off {
 			a.standIn = nil
 		}
-		a.release(now, p.mode == on, &plan)
+		a.release(now, &plan)
 	}
 	for _, a := range p.addresses {
-		if p.mode == on && a.wantsStandIn() {
+		if p.mode == on && a.isUnserved() {
 			a.move(now, p.survivor(now, a, &plan), &plan)
 		}
 		if a.standIn != nil {
 			plan.copies = append(plan.copies, linux.Copy{On: a.standIn.ID, Prefix: a.prefix})
-			a.probe(now, a.standIn, &plan)
 		}
-		if p.mode != off || a.herald.owes {
+		switch {
+		case p.mode == leaving && a.displaced && a.home.Up():
+			plan.announce(a.home, a.ip(), a.home.Addr) // there may be no successor to do so
+		case p.mode != off || a.herald.owes:
 			a.announce(now, &plan)
 		}
 	}
 	return plan
-}
-
-func (p *plan) awaitChange(now time.Time, l *link) {
-	if l.Up() {
-		p.reached(now, l.since.Add(holdDown))
-	} else if !l.failed {
-		p.wakeAt(l.since.Add(rejoinTime))
-	}
 }
 
 // adopt takes over an earlier process's copies. It knew the link to be in their subnet.

@@ -30,10 +30,12 @@ type world struct {
 	interfaces []*wire
 	copies     map[linux.Copy]time.Time // until when
 	// believed is where each rail's peers last heard that an IP is.
-	believed      map[heardOn]hw.Addr
-	rivals        map[netip.Addr]time.Duration // how long each takes to answer
-	refusing      hw.InterfaceID
-	noSA          bool
+	believed     map[heardOn]hw.Addr
+	rivals       map[netip.Addr]time.Duration // how long each takes to answer
+	refusing     hw.InterfaceID
+	noSA, broken bool
+	// unlisted is an interface that the server does not use, or 0.
+	unlisted      hw.InterfaceID
 	made, packets int
 }
 
@@ -128,7 +130,9 @@ func (w *world) report() {
 				seen.Prefixes, seen.Copies = append(slices.Clip(seen.Prefixes), cp.Prefix), append(seen.Copies, cp.Prefix.Addr())
 			}
 		}
-		interfaces = append(interfaces, seen)
+		if i.ID != w.unlisted {
+			interfaces = append(interfaces, seen)
+		}
 	}
 	if w.keeper != nil {
 		w.keeper.InterfacesChanged(interfaces)
@@ -186,6 +190,7 @@ func (w *world) want(copies ...string) {
 // wantPeersAt checks where the peers on the first rail send for an IP, and has them forget.
 func (w *world) wantPeersAt(ip string, holder hw.Addr) {
 	w.t.Helper()
+	w.pass(2 * probeWait)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	k := heardOn{1, key{0xffff, netip.MustParseAddr(ip)}}
@@ -205,6 +210,10 @@ func (p *process) act(do func()) {
 
 func (p *process) Keep(_ []hw.Interface, wanted []linux.Copy) (refused []linux.Copy, err error) {
 	p.act(func() {
+		if p.broken {
+			err = errors.New("broken")
+			return
+		}
 		before := p.held()
 		clear(p.copies)
 		for _, cp := range wanted {
@@ -249,6 +258,10 @@ func (p *process) Advertise(from hw.InterfaceID, ip netip.Addr, holder hw.Addr) 
 		}
 	})
 	return nil
+}
+
+func (p *process) IsLocal(addr hw.Addr) bool {
+	return slices.ContainsFunc(p.interfaces, func(i *wire) bool { return i.Addr.Same(addr) })
 }
 
 func (p *process) QueryLID(_ context.Context, from hw.PortID, _ hw.LID) (record hw.NodeRecord, err error) {

@@ -35,8 +35,9 @@ func requireText(t *testing.T, text string, parts ...string) {
 	}
 }
 
+// configuration leaves out link-local routes, which wait for duplicate detection.
 func configuration(h *rig.Host) string {
-	return h.Run("sh", "-c", "ip -brief address; ip route show table all; ip rule")
+	return h.Run("sh", "-c", "ip -brief address; ip route show table all | grep -v fe80; ip rule")
 }
 
 func settings(h *rig.Host) string { return h.Run("sh", "-c", "grep -r . /proc/sys/net/ipv4/conf/ib*") }
@@ -84,6 +85,7 @@ func TestEveryIPMovesAndComesBack(t *testing.T) {
 	verify()
 	client.Rping(h, "10.0.0.50")
 	client.Rping(h, "10.1.0.2")
+	client.Rping(h, "fd00::2")
 	client.AwaitValue(h.Target(), dns.TypeA, h.IB[1].IP)
 	client.AwaitTXT(rig.IPTarget("10.0.0.2"), rig.Record{"gid": h.Ports[1].GID(), "lid": h.Ports[1].LID()})
 	client.AwaitValue(rig.IPTarget("10.0.0.2"), dns.TypeA, "10.0.0.2")
@@ -143,7 +145,8 @@ func TestSecondFailureMovesOnToAnotherAdapter(t *testing.T) {
 	f, _ := rig.Start(t)
 	client := f.Host("a")
 	h, links := f.WideHost()
-	h.Launch("takeover")
+	h.IP("route add 10.9.0.0/24 dev ib2", "addr add fd00::2/64 dev ib0 nodad", "addr add fd00::5/64 dev ib5 nodad metric 100")
+	daemon := h.Launch("takeover")
 	awaitPairing(t, h)
 	bound := h.Listen("rping", "-s", "-a", h.IB[0].IP, "-p", "7002")
 	doctor := h.Start("ibarpctl", "doctor")
@@ -154,10 +157,27 @@ func TestSecondFailureMovesOnToAnotherAdapter(t *testing.T) {
 	echo := client.DialEcho(h, h.IB[0].IP)
 	links[0].Port.Pull()
 	rig.Eventually(t, h.Holds(h.IB[0].IP, "ib0", "ib1"))
+	rig.Eventually(t, h.Holds("fd00::2", "ib0", "ib1"))
+	requireText(t, h.IP("route get fd00::99"), "dev ib5", "src fd00::5")
+
+	// A copy would take the route of ib2 with it in the end.
+	h.Corefile("takeover", "interfaces ib[0-3]")
+	daemon.Reload()
 	links[1].Port.Pull()
-	rig.Eventually(t, h.Holds(h.IB[0].IP, "ib0", "ib2"))
+	rig.Eventually(t, h.Holds(h.IB[0].IP, "ib0", "ib3"))
 	client.Rping(h, h.IB[0].IP)
 	verifyEcho(t, echo)
+
+	h.Corefile("takeover", "interfaces ib[0-2]")
+	daemon.Reload()
+	rig.Eventually(t, func() error {
+		if h.Setting("net/ipv4/conf/ib3/promote_secondaries") != "0" {
+			return errors.New("ib3 is still set up for a copy")
+		}
+		return nil
+	})
+	rig.Must(t, h.Holds(h.IB[0].IP, "ib0")())
+	requireText(t, h.IP("route show"), "10.9.0.0/24 dev ib2")
 }
 
 func TestWhatMustNotMove(t *testing.T) {
@@ -183,7 +203,7 @@ func TestWhatMustNotMove(t *testing.T) {
 	b.IP("addr add fd00::2/64 dev ib0 nodad")
 	c.IP("addr add 10.0.0.2/24 dev ib0", "addr add fd00::2/64 dev ib0 nodad")
 	awaitPairing(t, b)
-	h.Pull()
+	h.Pull() // under emulation, its answer can come after the copy
 	for _, ip := range []string{"10.0.0.2", "fd00::2"} {
 		daemonB.AwaitOutput(ip + " of ib0 stays down: another host answers for it, from " + rival.GID())
 		rig.Eventually(t, b.Holds(ip, "ib0"))

@@ -20,6 +20,8 @@ type Kernel struct {
 	Neighbours []NeighbourTable
 	// These are in bytes. MaxBuffer is net.core.rmem_max.
 	GrantedBuffer, WantedBuffer, MaxBuffer int
+	// FiltersARP is arp_filter, for all interfaces.
+	FiltersARP bool
 }
 
 // A Family is an IP version, as sysctls spell it.
@@ -41,6 +43,7 @@ type NeighbourTable struct {
 
 func readKernel(m Machine) *Kernel {
 	k := &Kernel{MaxBuffer: readNumber(m.Root, "proc/sys/net/core/rmem_max")}
+	k.FiltersARP = readNumber(m.Root, "proc/sys/net/ipv4/conf/all/arp_filter") != 0
 	k.Subnets, k.SubnetsErr = m.CheckSubnets()
 	k.GrantedBuffer, k.WantedBuffer = m.ReceiveBuffer()
 	k.Neighbours = []NeighbourTable{readNeighbours(m.Root, ipv4, "arp_cache"), readNeighbours(m.Root, ipv6, "ndisc_cache")}

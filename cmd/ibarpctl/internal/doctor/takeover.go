@@ -25,6 +25,10 @@ func (f *Facts) takeover() (findings []Finding) {
 			}
 		}
 	}
+	if on && f.Kernel != nil && f.Kernel.FiltersARP {
+		findings = append(findings, found(Warn, "under arp_filter=1, a copy answers no ARP while a third port has the first route to its subnet").
+			fix("sysctl -w net.ipv4.conf.all.arp_filter=0").named("takeover", "arp_filter"))
+	}
 	if on && f.ListenersErr != nil {
 		findings = append(findings, found(Skip, "%v", f.ListenersErr).named("listener", ""))
 	}
@@ -43,6 +47,8 @@ func (f *Facts) standIns(ip api.OwnIP, on bool) Finding {
 		return found(Skip, "it is off; %s could stand in for %s", strings.Join(names, " or "), ip.Interface)
 	case ip.State == api.IPContested:
 		return found(Warn, "%v", ip).fix("remove the IP from one of the two hosts")
+	case ip.State == api.IPUnanswered:
+		return found(Warn, "%v", ip).fix("if peers should reach it, mend rp_filter and arp_filter on %s", ip.Interface)
 	case ip.State != api.IPHome:
 		return found(Warn, "%v", ip).fix("bring %s back", ip.Interface)
 	case len(names) == 0:

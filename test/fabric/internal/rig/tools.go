@@ -12,7 +12,11 @@ import (
 // reads data by RDMA and writes it back, and the client checks it.
 func (h *Host) Rping(peer *Host, address string) {
 	h.t.Helper()
-	server := peer.start("rping", "-s", "-a", "0.0.0.0")
+	wildcard := "0.0.0.0"
+	if strings.Contains(address, ":") {
+		wildcard = "::"
+	}
+	server := peer.start("rping", "-s", "-a", wildcard)
 	defer server.Kill()
 	Eventually(h.t, func() error {
 		if !strings.Contains(peer.Run("rdma", "resource", "show", "cm_id"), "LISTEN") {
