@@ -15,7 +15,7 @@ QUICK = -vet off -toolexec 'env GOGC=400' -p $$(($$(getconf _NPROCESSORS_ONLN) +
 	-gcflags 'all=-dwarf=false -l' -gcflags std=-dwarf=false -gcflags ./...=-dwarf=false \
 	-gcflags 'crypto/...=-dwarf=false -l' -gcflags 'net/http/...=-dwarf=false -l'
 
-.PHONY: build run test test-compat test-fabric lint fuzz soak bench bench-fabric dist clean help
+.PHONY: build run test test-compat test-fabric test-slurm test-kubernetes lint fuzz soak bench bench-fabric dist image manifest clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -32,6 +32,12 @@ test-compat: ## Check the API, Corefiles, ibarpctl and metrics of the release ag
 
 test-fabric: ## Run the tests on stock IPoIB and OpenSM, in a virtual machine
 	test/fabric/run
+
+test-slurm: ## Run the prolog and the health check under Debian's Slurm; needs root or sudo
+	test/slurm/run
+
+test-kubernetes: ## Check the image, and the chart on a real API server; needs micromamba
+	test/kubernetes/run
 
 lint: ## Run go vet and golangci-lint
 	$(GO) vet -tags compat,fabric ./...
@@ -61,14 +67,20 @@ bench: ## Print each figure beside its peer or baseline; some need dnsperf, ibsi
 	$(GO) test -timeout 60m -count 1 -v -run '$(FIGURES)' ./ibarp/simcluster -full
 	$(MAKE) bench-fabric
 
-bench-fabric: ## Time failover beside ibacm, in a virtual machine
+bench-fabric: ## Time failover beside ibacm, and takeover beside a bond, in a virtual machine
 	test/fabric/run -bench .
 
 dist: ## Write tarballs, .deb and .rpm packages for ARCHES to dist/
 	GO='$(GO)' VERSION='$(VERSION)' ARCHES='$(ARCHES)' deploy/package/dist.sh
 
+image: ## Write the container image to bin/ibarp-image.tar; needs buildah
+	GO='$(GO)' VERSION='$(VERSION)' deploy/image/build bin/ibarp-image.tar
+
+manifest: ## Make the plain Kubernetes manifest from the Helm chart; needs micromamba
+	test/kubernetes/generate
+
 clean: ## Remove what was built
 	rm -rf bin dist
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
