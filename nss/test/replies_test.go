@@ -1,0 +1,96 @@
+//go:build nss
+
+package test
+
+import (
+	"testing"
+
+	"github.com/miekg/dns"
+)
+
+func TestOddReplies(t *testing.T) {
+	answering := func(records string) func(*dns.Msg) {
+		parsed := parse(t, records)
+		return func(m *dns.Msg) { m.Answer = parsed }
+	}
+	shortAddress := &dns.RFC3597{Hdr: dns.RR_Header{Name: "node02.ib.internal.", Rrtype: dns.TypeA, Class: dns.ClassINET}, Rdata: "0a00"}
+	for name, c := range map[string]struct {
+		change func(*dns.Msg)
+		want   string
+	}{
+		"an alias":           {answering("node02.ib.internal. CNAME b.example.\nb.example. A 10.0.0.7"), "10.0.0.7"},
+		"another's address":  {answering("node03.ib.internal. A 10.0.0.3"), "EAI_NODATA"},
+		"another class":      {answering("node02.ib.internal. CH A 10.0.0.3"), "EAI_NODATA"},
+		"a short address":    {func(m *dns.Msg) { m.Answer = []dns.RR{shortAddress} }, "EAI_AGAIN"},
+		"cut down to none":   {func(m *dns.Msg) { m.Answer, m.Truncated = nil, true }, "EAI_AGAIN"},
+		"not implemented":    {func(m *dns.Msg) { m.Rcode = dns.RcodeNotImplemented }, "EAI_AGAIN"},
+		"only AAAA fails":    {failing(dns.TypeAAAA), "10.0.0.2"},
+		"A fails, no AAAA":   {failing(dns.TypeA), "EAI_AGAIN"},
+		"an error with an A": {func(m *dns.Msg) { m.Rcode = dns.RcodeNameError }, "EAI_NONAME"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t)
+			h.ibarp.alter(c.change)
+			h.expect(results{"any node02.ib.internal": c.want})
+		})
+	}
+}
+
+func failing(qtype uint16) func(*dns.Msg) {
+	return func(m *dns.Msg) {
+		if m.Question[0].Qtype == qtype {
+			m.Rcode = dns.RcodeServerFailure
+		}
+	}
+}
+
+func TestPacketsThatAreNotTheReplyAreIgnored(t *testing.T) {
+	h := newHost(t)
+	wrong := parse(t, "node02.ib.internal. A 10.9.9.9")
+	h.ibarp.sendInstead(func(reply *dns.Msg) [][]byte {
+		packets := [][]byte{{}, h.ibarp.pack(reply)[:14]}
+		for _, spoil := range []func(*dns.Msg){
+			func(m *dns.Msg) { m.Id++ },
+			func(m *dns.Msg) { m.Response = false },
+			func(m *dns.Msg) { m.Question[0].Name = "node03.ib.internal." },
+		} {
+			stray := reply.Copy()
+			stray.Answer = wrong
+			spoil(stray)
+			packets = append(packets, h.ibarp.pack(stray))
+		}
+		return append(packets, h.ibarp.pack(reply), h.ibarp.pack(reply))
+	})
+	h.expect(results{"any node02.ib.internal": "10.0.0.2"})
+}
+
+func TestALostQueryIsSentAgain(t *testing.T) {
+	h := newHost(t)
+	lost := false
+	h.ibarp.sendInstead(func(reply *dns.Msg) [][]byte {
+		if !lost {
+			lost = true
+			return nil
+		}
+		return [][]byte{h.ibarp.pack(reply)}
+	})
+	h.expect(results{"any node02.ib.internal": "10.0.0.2"})
+}
+
+func TestAServerThatHangs(t *testing.T) {
+	h := newHost(t)
+	h.ibarp.sendInstead(func(*dns.Msg) [][]byte { return nil })
+	h.expect(results{"reverse 192.0.2.80": "www.site.example"})
+	if asked := h.ibarp.questions(); len(asked) != 1 {
+		t.Errorf("a reverse lookup asked for %q", asked)
+	}
+	h.expect(results{"any node02.ib.internal": "EAI_AGAIN"})
+}
+
+func TestAServerOfAnotherZone(t *testing.T) {
+	h := newHost(t)
+	h.ibarp.alter(func(m *dns.Msg) { m.Rcode = dns.RcodeRefused })
+	h.site.add("node02.ib.internal. A 10.0.1.2")
+	h.expect(results{"any node02.ib.internal": "10.0.1.2"})
+	h.expectReason("any node02.ib.internal", "node02.ib.internal: the server does not serve this zone")
+}
