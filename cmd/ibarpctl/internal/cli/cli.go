@@ -99,6 +99,7 @@ Exit status:
 		a.flushCommand(), a.verifyCommand(), a.doctorCommand(), a.publishCommand(), a.inventoryCommand(),
 		railsCommand(a), envCommand(a), explainCommand(a),
 	)
+	root.AddCommand(manualCommand())
 	return root
 }
 
