@@ -6,11 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clock.h"
 #include "log.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum { DEFAULT_PORT = 1053 };
+enum { DEFAULT_PORT = 1053, REREAD_MS = 1000 };
 
 static char *next_word(char **rest)
 {
@@ -144,7 +145,7 @@ const char *config_parse(struct config *config, FILE *file, int *line_number)
 	return problem;
 }
 
-bool config_load(struct config *config)
+static bool load(struct config *config)
 {
 	FILE *file = fopen(CONFIG_PATH, "re");
 	if (!file && errno != ENOENT) {
@@ -158,6 +159,20 @@ bool config_load(struct config *config)
 	if (problem)
 		log_fault(CONFIG_PATH ", line %d: %s", line_number, problem);
 	return !problem;
+}
+
+/* Each thread has its own copy, so there is no lock for a fork to leave held. */
+const struct config *config_get(void)
+{
+	static _Thread_local struct config config;
+	static _Thread_local int64_t good_until;
+	const int64_t now = now_ms(CLOCK_MONOTONIC);
+	if (now >= good_until) {
+		if (!load(&config))
+			return NULL;
+		good_until = now + REREAD_MS;
+	}
+	return &config;
 }
 
 bool config_has_name(const struct config *config, const char *name)

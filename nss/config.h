@@ -24,8 +24,8 @@ struct config {
 	bool bare_names, reverse;
 };
 
-/* Reads the file, or logs what is wrong with it. Doing so for each lookup leaves threads nothing to share. */
-bool config_load(struct config *config);
+/* Returns the settings as they were at most a second ago, or logs what is wrong with the file and returns NULL. */
+const struct config *config_get(void);
 
 /* Returns NULL, or what is wrong with the line *line_number. A NULL file gives the defaults. */
 const char *config_parse(struct config *config, FILE *file, int *line_number);

@@ -102,8 +102,8 @@ static int defer_cancellation(void)
 enum verdict lookup_name(const char *name, int family, struct host *host)
 {
 	int before = defer_cancellation();
-	struct config config;
-	enum verdict verdict = config_load(&config) ? find_name(&config, name, family, host) : UNAVAILABLE;
+	const struct config *config = config_get();
+	enum verdict verdict = config ? find_name(config, name, family, host) : UNAVAILABLE;
 	pthread_setcancelstate(before, &before);
 	return verdict;
 }
@@ -111,8 +111,8 @@ enum verdict lookup_name(const char *name, int family, struct host *host)
 enum verdict lookup_address(const struct address *address, struct host *host)
 {
 	int before = defer_cancellation();
-	struct config config;
-	enum verdict verdict = config_load(&config) ? find_address(&config, address, host) : UNAVAILABLE;
+	const struct config *config = config_get();
+	enum verdict verdict = config ? find_address(config, address, host) : UNAVAILABLE;
 	pthread_setcancelstate(before, &before);
 	return verdict;
 }

@@ -33,6 +33,16 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestARunningProgramSeesAChange(t *testing.T) {
+	h := newHost(t)
+	wait := h.start("lookup", "await", "node03")
+	eventually(t, "it has tried the site's DNS", func() bool { return len(h.site.questions()) > 0 })
+	h.configure("bare_names yes")
+	if got := wait(); got != "10.0.0.3" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestReverseNoSendsNothing(t *testing.T) {
 	h := newHost(t)
 	h.configure("reverse no")
@@ -66,16 +76,16 @@ func TestAWrongFileTurnsTheModuleOffAndSaysWhy(t *testing.T) {
 		"# old Mac\rzone other\r":      "carriage return",
 	} {
 		h.configure(content)
-		h.expectReason("any node02.ib.internal", want)
+		h.expectReason(want)
 		h.expect(results{"any node02.ib.internal any www reverse 192.0.2.80": "EAI_NONAME\n192.0.2.80\nwww.site.example"})
 	}
 
 	must(t, os.Remove("/etc/ibarp/nss.conf"))
 	must(t, os.Mkdir("/etc/ibarp/nss.conf", 0o755))
-	h.expectReason("any node02.ib.internal", "/etc/ibarp/nss.conf, line 1: Is a directory")
+	h.expectReason("/etc/ibarp/nss.conf, line 1: Is a directory")
 	must(t, os.RemoveAll("/etc/ibarp"))
 	write(t, "/etc/ibarp", "")
-	h.expectReason("any node02.ib.internal", "cannot read /etc/ibarp/nss.conf: Not a directory")
+	h.expectReason("cannot read /etc/ibarp/nss.conf: Not a directory")
 	h.ibarp.expectNoQuestion()
 }
 

@@ -115,8 +115,9 @@ func (h *host) expect(want results) {
 	}
 }
 
-// expectReason checks what an administrator is told of a call.
-func (h *host) expectReason(call, want string) {
+// expectReason checks what an administrator is told of a lookup that fails.
+func (h *host) expectReason(want string) {
+	const call = "any node02.ib.internal"
 	h.t.Helper()
 	debugging := *h
 	debugging.env = []string{"IBARP_NSS_DEBUG=1"}

@@ -92,5 +92,5 @@ func TestAServerOfAnotherZone(t *testing.T) {
 	h.ibarp.alter(func(m *dns.Msg) { m.Rcode = dns.RcodeRefused })
 	h.site.add("node02.ib.internal. A 10.0.1.2")
 	h.expect(results{"any node02.ib.internal": "10.0.1.2"})
-	h.expectReason("any node02.ib.internal", "node02.ib.internal: the server does not serve this zone")
+	h.expectReason("node02.ib.internal: the server does not serve this zone")
 }

@@ -47,7 +47,7 @@ func TestAStoppedServerCostsOneDatagram(t *testing.T) {
 			if n := refusals(t) - before; n != 3 {
 				t.Errorf("three lookups sent %d datagrams", n)
 			}
-			h.expectReason("any node02.ib.internal", "no server listens")
+			h.expectReason("no server listens")
 		})
 	}
 }

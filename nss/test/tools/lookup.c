@@ -6,6 +6,7 @@
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static void print_error(int error)
 {
@@ -35,6 +36,13 @@ static void addrinfo(const char *name, int family, int flags)
 		printf("%s%c", text, a->ai_next ? ' ' : '\n');
 	}
 	freeaddrinfo(list);
+}
+
+static void await(const char *name, int family, int flags)
+{
+	for (int tries = 0; tries < 3000 && !gethostbyname(name); tries++)
+		usleep(10000);
+	addrinfo(name, family, flags);
 }
 
 static void hostent(const char *name, int family, int flags)
@@ -82,6 +90,7 @@ static const struct {
 	{"ipv4+canon", addrinfo, AF_INET, AI_CANONNAME},
 	{"ipv6", addrinfo, AF_INET6, 0},
 	{"ipv6+mapped", addrinfo, AF_INET6, AI_V4MAPPED},
+	{"await", await, AF_INET, 0},
 	{"hostent", hostent, AF_UNSPEC, 0},
 	{"hostent6", hostent, AF_INET6, 0},
 	{"reverse", nameinfo, AF_UNSPEC, NI_NAMEREQD},
