@@ -1,0 +1,2 @@
+// Package packages installs the .deb with dpkg, under systemd in the rig. The script prepare builds it, and the release's.
+package packages
