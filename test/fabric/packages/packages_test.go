@@ -29,6 +29,7 @@ func TestFromInstallToRemoval(t *testing.T) {
 	m.Rping(m.peer, peerName)
 	rig.Must(t, m.gives("ipv4", siteName, siteAddress))
 
+	requireIbarpctlToKnowTheModule(m)
 	requireSysctlsToSatisfyDoctor(m)
 	requireLookupsToOutlast(m, "systemctl restart ibarp")
 	requireLookupsToOutlast(m, "systemctl kill --signal KILL ibarp")

@@ -35,7 +35,7 @@ func ThisProcess(version string) Env {
 		Socket: os.Getenv(api.SocketVariable),
 		// The second is where "make run" has its socket.
 		UsualSockets: []string{api.DefaultSocket, "ibarp.sock"},
-		HostResolver: func() (ask.Server, error) { return ask.FirstIn("/etc/resolv.conf") },
+		HostResolver: func() (ask.Server, error) { return resolverOf(os.DirFS("/")) },
 		Machine:      doctor.ThisMachine(),
 	}
 }

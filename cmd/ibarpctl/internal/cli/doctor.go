@@ -32,7 +32,7 @@ func (a *app) doctor(ctx context.Context) error {
 		facts.Zone = cmp.Or(facts.Status.Zone, facts.Zone)
 	}
 	if !facts.Simulated() {
-		_, facts.ResolverErr = a.hostResolver(ctx, facts.Zone)
+		a.checkResolver(ctx, facts)
 	}
 	if err := ctx.Err(); err != nil {
 		return err

@@ -79,6 +79,7 @@ func TestDiagnose(t *testing.T) {
 		"no IPoIB":       {func(f *Facts) { f.Interfaces, f.Ports = nil, make([]hw.Port, 1) }, "fail interfaces", "modprobe ib_ipoib"},
 		"ibacm":          {func(f *Facts) { f.Status.KernelPaths, f.IbacmRunning = true, true }, "warn ibacm", "disable"},
 		"resolver":       {func(f *Facts) { f.ResolverErr = errors.New("no") }, "warn resolver", "DNS=127.0.0.1:1053"},
+		"NSS module":     {func(f *Facts) { f.ResolverErr, f.ThroughNSS = errors.New("no"), true }, "warn resolver", "server 127.0.0.1:1053"},
 		"resolver at 53": {func(f *Facts) { f.ResolverErr, f.Status.DNS = errors.New("no"), ":53" }, "warn resolver", "nameserver 127.0.0.1"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -62,6 +62,8 @@ type Facts struct {
 	// ResolverErr says why the host's resolver does not lead to Zone. Gather leaves both to its caller.
 	Zone        string
 	ResolverErr error
+	// ThroughNSS says that nsswitch.conf names the module.
+	ThroughNSS bool
 }
 
 // Gather asks the server at socket, or else the machine itself.

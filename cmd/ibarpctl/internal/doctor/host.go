@@ -64,8 +64,11 @@ func (f *Facts) resolver() Finding {
 		address = string(ask.At(f.Status.DNS))
 	}
 	finding := found(Warn, "programs cannot look up %s through the host's resolver: %v", f.Zone, f.ResolverErr)
+	if f.ThroughNSS {
+		return finding.fix(`put ibarp straight after files in /etc/nsswitch.conf; /etc/ibarp/nss.conf must have "zone %s" and "server %s", unless they are the defaults`, f.Zone, address)
+	}
 	if host, port, _ := net.SplitHostPort(address); port == "53" {
 		return finding.fix("make \"nameserver %s\" the first in /etc/resolv.conf, and forward other names in the Corefile", host)
 	}
-	return finding.fix("put DNS=%s and Domains=~%s under [Resolve] in /etc/systemd/resolved.conf.d/ibarp.conf; plain resolv.conf needs port 53", address, f.Zone)
+	return finding.fix("add ibarp after files on the hosts line of /etc/nsswitch.conf; or put DNS=%s and Domains=~%s under [Resolve] in /etc/systemd/resolved.conf.d/ibarp.conf", address, f.Zone)
 }
