@@ -35,7 +35,7 @@ func ThisProcess(version string) Env {
 		Socket: os.Getenv(api.SocketVariable),
 		// The second is where "make run" has its socket.
 		UsualSockets: []string{api.DefaultSocket, "ibarp.sock"},
-		HostResolver: func() (ask.Server, error) { return ask.FirstIn("/etc/resolv.conf") },
+		HostResolver: func() (ask.Server, error) { return resolverOf(os.DirFS("/")) },
 		Machine:      doctor.ThisMachine(),
 	}
 }
@@ -99,6 +99,7 @@ Exit status:
 		a.flushCommand(), a.verifyCommand(), a.doctorCommand(), a.publishCommand(), a.inventoryCommand(),
 		railsCommand(a), envCommand(a), explainCommand(a),
 	)
+	root.AddCommand(manualCommand())
 	return root
 }
 
