@@ -15,7 +15,7 @@ QUICK = -vet off -toolexec 'env GOGC=400' -p $$(($$(getconf _NPROCESSORS_ONLN) +
 	-gcflags 'all=-dwarf=false -l' -gcflags std=-dwarf=false -gcflags ./...=-dwarf=false \
 	-gcflags 'crypto/...=-dwarf=false -l' -gcflags 'net/http/...=-dwarf=false -l'
 
-.PHONY: build run test test-compat test-fabric test-slurm test-kubernetes lint fuzz soak bench bench-fabric dist image manifest clean help
+.PHONY: build run test test-compat test-fabric test-nss test-package test-slurm test-kubernetes lint fuzz soak bench bench-fabric dist image manifest clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -33,6 +33,12 @@ test-compat: ## Check the API, Corefiles, ibarpctl and metrics of the release ag
 test-fabric: ## Run the tests on stock IPoIB and OpenSM, in a virtual machine
 	test/fabric/run
 
+test-nss: ## Lint, test and fuzz the NSS module; needs micromamba
+	nss/test/run
+
+test-package: ## Build the packages, and check them without installing them here; needs micromamba
+	test/package/run
+
 test-slurm: ## Run the prolog and the health check under Debian's Slurm; needs root or sudo
 	test/slurm/run
 
@@ -40,7 +46,7 @@ test-kubernetes: ## Check the image, and the chart on a real API server; needs m
 	test/kubernetes/run
 
 lint: ## Run go vet and golangci-lint
-	$(GO) vet -tags compat,fabric ./...
+	$(GO) vet -tags compat,fabric,nss ./...
 	golangci-lint run
 
 fuzz: ## Run each fuzz target in PACKAGES for FUZZTIME
@@ -65,6 +71,7 @@ bench: ## Print each figure beside its peer or baseline; some need dnsperf, ibsi
 	$(BENCH) -benchtime 9x ./test/inventorybench
 	$(BENCH) -benchtime 1x ./test/bench ./test/ibsim
 	$(GO) test -timeout 60m -count 1 -v -run '$(FIGURES)' ./ibarp/simcluster -full
+	nss/test/bench
 	$(MAKE) bench-fabric
 
 bench-fabric: ## Time failover beside ibacm, and takeover beside a bond, in a virtual machine
