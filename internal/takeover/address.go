@@ -12,7 +12,7 @@ const (
 	// holdDown is how long a port must stay up to get its IPs back.
 	holdDown = 10 * time.Second
 	// probeWait gives another holder of an IP the time to get a path to us, and answer.
-	probeWait = 40 * time.Millisecond
+	probeWait = 20 * time.Millisecond
 	// beat is the longest time between the probes, and the announcements, of a moved IP.
 	beat = 10 * time.Second
 	// rivalMemory outlasts one lost probe.
