@@ -158,8 +158,8 @@ func TestWhatMovesNothing(t *testing.T) {
 		}
 		w.pass(time.Second)
 		w.want()
-		if w.made != 1 {
-			w.t.Errorf("made %d copies", w.made)
+		if w.read(&w.made) != 1 {
+			w.t.Errorf("made %d copies", w.read(&w.made))
 		}
 	})
 	run(t, "an IP that the kernel ignored, or that a sibling has", []string{"0/1 1 ffff 10.0.0.1/24 10.0.0.9/24", "0/2 1 ffff 10.0.0.9/24"}, func(w *world) {
@@ -187,8 +187,8 @@ func TestAnotherHostsIP(t *testing.T) {
 		w.wantLogged("another host answers for it")
 		w.change(func() { clear(w.rivals) })
 		w.pass(rivalMemory)
-		if w.want(onIB1); w.made != 1 {
-			w.t.Errorf("made %d copies", w.made)
+		if w.want(onIB1); w.read(&w.made) != 1 {
+			w.t.Errorf("made %d copies", w.read(&w.made))
 		}
 	})
 	run(t, "is given up, with its peers, to a slow answer", twoPorts, func(w *world) {
@@ -246,8 +246,8 @@ func TestAnnouncements(t *testing.T) {
 		}
 		w.pass(homeAnnouncing)
 		w.change(func() { w.packets = 0 })
-		if w.pass(time.Hour); w.packets != 0 {
-			w.t.Errorf("%d packets in an idle hour", w.packets)
+		if w.pass(time.Hour); w.read(&w.packets) != 0 {
+			w.t.Errorf("%d packets in an idle hour", w.read(&w.packets))
 		}
 	})
 	run(t, "follow a carrier's return", twoPorts[:1], func(w *world) {
@@ -266,8 +266,8 @@ func TestLifecycle(t *testing.T) {
 		w.pass(linux.CopyLifetime - time.Second)
 		w.start(true)
 		w.pass(time.Hour)
-		if w.want(onIB1); w.made != 1 {
-			w.t.Errorf("made %d copies", w.made)
+		if w.want(onIB1); w.read(&w.made) != 1 {
+			w.t.Errorf("made %d copies", w.read(&w.made))
 		}
 		w.pull(1)
 		w.want("10.0.0.1/24 ib2", "10.0.1.1/24 ib2")
@@ -306,8 +306,8 @@ func TestLifecycle(t *testing.T) {
 		w.start(false)
 		w.pull(0)
 		w.pass(time.Hour)
-		if w.want(); w.packets != 0 {
-			w.t.Errorf("sent %d packets", w.packets)
+		if w.want(); w.read(&w.packets) != 0 {
+			w.t.Errorf("sent %d packets", w.read(&w.packets))
 		}
 		w.turn(true)
 		w.want(onIB1)

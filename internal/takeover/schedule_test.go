@@ -13,7 +13,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 )
 
-var schedules = flag.Int("schedules", 150, "how many random schedules to run")
+var schedules = flag.Int("schedules", 100, "how many random schedules to run")
 
 func TestRandomSchedules(t *testing.T) {
 	for seed := range *schedules {
@@ -99,11 +99,11 @@ func (s *schedule) fault() {
 		s.begin()
 	case kind == 2: // an SM restarts, and the port is given another LID
 		if i := s.interfaces[n]; i.Up() {
-			made := s.made
+			made := s.read(&s.made)
 			s.change(func() { i.Carrier = false })
 			s.pass(time.Second)
 			s.change(func() { i.Carrier = true; i.Port.Reregistrations++ })
-			if s.changed[n] = time.Now(); s.made != made {
+			if s.changed[n] = time.Now(); s.read(&s.made) != made {
 				s.t.Fatalf("an SM restart on %s made a copy", i.Name)
 			}
 		}

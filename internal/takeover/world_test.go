@@ -165,6 +165,12 @@ func (w *world) plug(n, rail int) {
 	})
 }
 
+func (w *world) read(counter *int) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return *counter
+}
+
 func (w *world) pull(n int) { w.plug(n, 0) }
 
 func (w *world) pass(d time.Duration) {

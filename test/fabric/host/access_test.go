@@ -65,7 +65,12 @@ func TestWithoutUMAD(t *testing.T) {
 	if !errors.Is(err, hw.ErrNoSAAccess) {
 		t.Errorf("QueryPath: %v", err)
 	}
-	a.saysOnce("level=WARN")
+	for _, port := range []hw.PortID{a0.Port.ID, a1.Port.ID} {
+		a.saysOnce(`legacy hosts" port=` + port.String())
+	}
+	if n := a.log.Count("level=WARN"); n != len(host.Ports) {
+		t.Errorf("%d warnings", n)
+	}
 	carryAll(a.node, a0, a.node, a1, "no SA needed")
 	a.awaitPath(a0, a1)
 }

@@ -17,7 +17,8 @@ const (
 )
 
 // BenchmarkTakeover times, from the pull of a server's cable, the first new rping to its IP that works.
-// For takeover it also times the first announcement, which follows the copy, from the kernel's event.
+// It times the first announcement, which follows the copy, from the kernel's event. That has pulls of its
+// own, since starting rping takes the emulated processors.
 func BenchmarkTakeover(b *testing.B) {
 	for _, way := range []string{"takeover", "bond", "none"} {
 		b.Run(way, func(b *testing.B) { timeWay(b, way) })
@@ -43,30 +44,41 @@ func timeWay(b *testing.B, way string) {
 	}
 	tap := client.IB[0].Tap()
 
-	var announced, connected []time.Duration
-	b.ReportMetric(0, "ns/op")
-	for range trials {
-		time.Sleep(3 * time.Second) // the kernel holds back a carrier event that follows another
+	// trial pulls the cable, and plugs it in again once the time is known.
+	trial := func(measure func(pulled, lost time.Time, heard <-chan time.Time) time.Duration) time.Duration {
 		if !connects() {
 			b.Fatal("rping fails before the pull")
 		}
+		time.Sleep(3 * time.Second) // the kernel holds back a carrier event that follows another
 		lost, _ := server.IB[0].NextOutage()
-		heard := tap.NextAnnouncement(ip, server.Ports[1])
-		pulled := time.Now()
+		heard, pulled := tap.NextAnnouncement(ip, server.Ports[1]), time.Now()
 		server.Ports[0].Pull()
-		for !connects() {
-			if time.Since(pulled) > giveUp {
-				b.ReportMetric(milliseconds(giveUp), "ms-and-still-down")
-				return
-			}
-		}
-		connected = append(connected, time.Since(pulled))
-		announced = append(announced, (<-heard).Sub(<-lost))
+		took := measure(pulled, <-lost, heard)
 		server.Ports[0].Plug()
 		server.IB[0].AwaitCarrier()
 		if way == "takeover" {
 			rig.Eventually(b, server.Holds(ip, "ib0"))
 		}
+		return took
+	}
+
+	var announced, connected []time.Duration
+	b.ReportMetric(0, "ns/op")
+	for range trials {
+		took := trial(func(pulled, _ time.Time, _ <-chan time.Time) time.Duration {
+			for time.Since(pulled) < giveUp {
+				if connects() {
+					break
+				}
+			}
+			return time.Since(pulled)
+		})
+		if took >= giveUp {
+			b.ReportMetric(milliseconds(giveUp), "ms-and-still-down")
+			return
+		}
+		connected = append(connected, took)
+		announced = append(announced, trial(func(_, lost time.Time, heard <-chan time.Time) time.Duration { return (<-heard).Sub(lost) }))
 	}
 	slices.Sort(announced)
 	slices.Sort(connected)
