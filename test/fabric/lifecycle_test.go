@@ -49,7 +49,7 @@ func TestAddressAndInterfaceChangesAreAnnounced(t *testing.T) {
 	rig.Eventually(t, a.Answers(b.IB[0].Target(), dns.RcodeNameError))
 
 	b.IP("link set ib1 down")
-	a.AwaitTXT(b.Target(), first)
+	a.AwaitTXT(b.Target(), first, rig.Record{"gid": second["gid"], "lid": second["lid"], "qpn": rig.Absent, "ip": rig.Absent}) // its port is still active
 	b.IP("link set ib1 up")
 	a.AwaitTXT(b.Target(), first, second)
 }

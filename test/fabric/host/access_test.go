@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -58,10 +59,11 @@ func TestWithoutUMAD(t *testing.T) {
 		}
 	}
 	move("", ".hidden")
+	restore := sync.OnceFunc(func() { move(".hidden", "") })
+	t.Cleanup(restore)
 	a := attach(t, host)
 	a0, a1 := a.up("ib0"), a.up("ib1")
 	_, err := a.QueryPath(t.Context(), between(a0, a1))
-	move(".hidden", "")
 	if !errors.Is(err, hw.ErrNoSAAccess) {
 		t.Errorf("QueryPath: %v", err)
 	}
@@ -71,6 +73,7 @@ func TestWithoutUMAD(t *testing.T) {
 	if n := a.log.Count("level=WARN"); n != len(host.Ports) {
 		t.Errorf("%d warnings", n)
 	}
+	restore()
 	carryAll(a.node, a0, a.node, a1, "no SA needed")
 	a.awaitPath(a0, a1)
 }

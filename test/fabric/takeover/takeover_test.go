@@ -151,7 +151,7 @@ func TestSecondFailureMovesOnToAnotherAdapter(t *testing.T) {
 	bound := h.Listen("rping", "-s", "-a", h.IB[0].IP, "-p", "7002")
 	doctor := h.Start("ibarpctl", "doctor")
 	doctor.Wait()
-	requireText(t, doctor.Output(), "ib1 (same adapter) or ib2", "listener 10.0.0.2:7002", "on another adapter")
+	requireText(t, doctor.Output(), "ib1 (same adapter)", "could stand in for ib0", "listener 10.0.0.2:7002", "on another adapter")
 	bound.Kill()
 
 	echo := client.DialEcho(h, h.IB[0].IP)
