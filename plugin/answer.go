@@ -15,7 +15,7 @@ import (
 
 // answer adds the records that the query asks for. Adding none, with no error,
 // means that the name exists without them.
-func (h *handler) answer(ctx context.Context, q *query) error {
+func (h *handler) answer(ctx context.Context, q *answering) error {
 	switch q.Kind {
 	case qname.Node:
 		return h.answerNode(ctx, q)
@@ -39,21 +39,21 @@ func typeForANY(kind qname.Kind) uint16 {
 	return dns.TypeTXT
 }
 
-func (h *handler) lookup(ctx context.Context, q *query, o resolver.Options) error {
+func (h *handler) lookup(ctx context.Context, q *answering, o resolver.Options) error {
 	return h.resolver.Lookup(ctx, q.Target, h.options(q, o), &q.node)
 }
 
 // options adds what the name and the server block say.
-func (h *handler) options(q *query, o resolver.Options) resolver.Options {
+func (h *handler) options(q *answering, o resolver.Options) resolver.Options {
 	o.Scope, o.Pool, o.LID, o.AllPorts = h.scope(q), q.Pool, q.LID, o.Full
 	return o
 }
 
-func (h *handler) scope(q *query) ibarp.Scope {
+func (h *handler) scope(q *answering) ibarp.Scope {
 	return ibarp.Scope{Among: h.via, Via: q.Scope.Via, PKey: q.Scope.PKey}
 }
 
-func (h *handler) answerNode(ctx context.Context, q *query) error {
+func (h *handler) answerNode(ctx context.Context, q *answering) error {
 	switch {
 	case q.Pool != "":
 		return h.answerPool(ctx, q)
@@ -75,7 +75,7 @@ func (h *handler) answerNode(ctx context.Context, q *query) error {
 	return nil
 }
 
-func (h *handler) answerPaths(ctx context.Context, q *query) error {
+func (h *handler) answerPaths(ctx context.Context, q *answering) error {
 	if q.qtype != dns.TypeTXT {
 		return h.lookup(ctx, q, resolver.Options{})
 	}
@@ -90,7 +90,7 @@ func (h *handler) answerPaths(ctx context.Context, q *query) error {
 	return err
 }
 
-func (h *handler) answerService(ctx context.Context, q *query) error {
+func (h *handler) answerService(ctx context.Context, q *answering) error {
 	if err := h.lookup(ctx, q, resolver.Options{Full: q.qtype == dns.TypeTXT}); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (h *handler) answerService(ctx context.Context, q *query) error {
 }
 
 // zoneForNames returns the zone of the names that a PTR or SRV record points to.
-func (h *handler) zoneForNames(q *query) qname.Zone {
+func (h *handler) zoneForNames(q *answering) qname.Zone {
 	if q.zone.IsReverse() {
 		return h.hostZone
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/coredns/coredns/plugin/test"
 	"github.com/miekg/dns"
 
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
 )
 

@@ -11,13 +11,13 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
 )
 
 const (
-	defaultZone qname.Zone = target.DefaultZone + "."
+	defaultZone qname.Zone = query.DefaultZone + "."
 	defaultTTL             = 5
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
 )
 

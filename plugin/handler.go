@@ -12,8 +12,8 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
 	"github.com/ibarp/coredns-ibarp/internal/view"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
@@ -135,7 +135,7 @@ func (h *handler) countSuccess(m *reply, name string) {
 
 // resolve works an answer out, and keeps it ready for as long as it holds.
 func (h *handler) resolve(ctx context.Context, zone qname.Zone, name string, m *reply) error {
-	q := &query{Name: zone.Parse(name), zone: zone, qtype: m.Question[0].Qtype}
+	q := &answering{Name: zone.Parse(name), zone: zone, qtype: m.Question[0].Qtype}
 	ready := h.ready(q.qtype)
 	if q.qtype == dns.TypeANY {
 		q.qtype = typeForANY(q.Kind)
@@ -162,7 +162,7 @@ func (h *handler) resolve(ctx context.Context, zone qname.Zone, name string, m *
 }
 
 // checkScope finds out whether a name that has only a scope names anything local.
-func (h *handler) checkScope(q *query) error {
+func (h *handler) checkScope(q *answering) error {
 	switch engine := h.daemon.Load().Engine(); {
 	case q.Scope == ibarp.Scope{}:
 		return nil

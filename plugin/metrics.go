@@ -10,8 +10,8 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
@@ -160,12 +160,12 @@ func (s scrape) status(status ibarp.Status) {
 	}
 }
 
-func (s scrape) takeover(status *controlapi.Takeover) {
+func (s scrape) takeover(status *api.Takeover) {
 	for _, ip := range status.IPs {
 		switch ip.State {
-		case controlapi.IPMoved:
+		case api.IPMoved:
 			s.put(takeoverMoved, 1, ip.IP.String(), ip.Interface, ip.MovedTo)
-		case controlapi.IPStranded, controlapi.IPContested:
+		case api.IPStranded, api.IPContested:
 			s.put(takeoverStuck, 1, ip.IP.String(), ip.Interface, string(ip.State))
 		}
 	}

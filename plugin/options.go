@@ -19,7 +19,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 )
 
 const (

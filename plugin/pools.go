@@ -19,7 +19,7 @@ const (
 )
 
 // answerPool lists the members, or gives the best one's IP.
-func (h *handler) answerPool(ctx context.Context, q *query) error {
+func (h *handler) answerPool(ctx context.Context, q *answering) error {
 	if q.qtype == dns.TypeA || q.qtype == dns.TypeAAAA {
 		return h.answerPoolsIP(ctx, q)
 	}
@@ -33,7 +33,7 @@ func (h *handler) answerPool(ctx context.Context, q *query) error {
 
 // answerPoolsIP turns to the other members only for an IPv4 address. libc asks for AAAA
 // beside each A, and in most pools that would have every member checked in vain.
-func (h *handler) answerPoolsIP(ctx context.Context, q *query) error {
+func (h *handler) answerPoolsIP(ctx context.Context, q *answering) error {
 	if err := h.lookup(ctx, q, resolver.Options{}); err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (h *handler) answerPoolsIP(ctx context.Context, q *query) error {
 }
 
 // listMembers would rather have every member than every port of some.
-func (q *query) listMembers(members []ibarp.Node, zone qname.Zone) {
+func (q *answering) listMembers(members []ibarp.Node, zone qname.Zone) {
 	if q.addMembers(members, zone) {
 		return
 	}
@@ -61,7 +61,7 @@ func (q *query) listMembers(members []ibarp.Node, zone qname.Zone) {
 }
 
 // addMembers reports whether all their records fit a message.
-func (q *query) addMembers(members []ibarp.Node, zone qname.Zone) bool {
+func (q *answering) addMembers(members []ibarp.Node, zone qname.Zone) bool {
 	var pref uint16
 	for _, member := range members {
 		for i := range member.Endpoints {

@@ -29,7 +29,7 @@ func TestTheLargestPoolFitsAMessage(t *testing.T) {
 				})
 			}
 		}
-		q := &query{Name: qname.Name{Pool: "kv"}, qtype: test.qtype}
+		q := &answering{Name: qname.Name{Pool: "kv"}, qtype: test.qtype}
 		q.listMembers(members, defaultZone)
 		m := newReply(new(dns.Msg).SetQuestion(strings.Repeat(strings.Repeat("a", 62)+".", 4), test.qtype))
 		m.add(records(q.records), test.qtype, 5)

@@ -13,7 +13,7 @@ import (
 )
 
 // answerPorts lists all of a node's ports, or those that have a LID.
-func (h *handler) answerPorts(ctx context.Context, q *query) error {
+func (h *handler) answerPorts(ctx context.Context, q *answering) error {
 	if q.LID != 0 {
 		holders, err := h.resolver.Holders(ctx, q.LID, h.scope(q))
 		for _, holder := range holders {
@@ -31,7 +31,7 @@ func (h *handler) answerPorts(ctx context.Context, q *query) error {
 }
 
 // addPorts completes a record for each endpoint.
-func (q *query) addPorts(port record.Port, endpoints []ibarp.Endpoint) {
+func (q *answering) addPorts(port record.Port, endpoints []ibarp.Endpoint) {
 	for _, e := range endpoints {
 		port.GID, port.IP, port.LID, port.Via = e.GID, netip.Addr{}, e.LID, e.Via
 		if port.Device, port.Number, port.Rate = e.Device.Device, e.Device.Number, e.Rate; e.GID.IsZero() && len(e.IPs) > 0 {
@@ -44,7 +44,7 @@ func (q *query) addPorts(port record.Port, endpoints []ibarp.Endpoint) {
 }
 
 // answerHolders names each node that has a LID. Among several, one with no name goes by its GUID.
-func (h *handler) answerHolders(ctx context.Context, q *query) error {
+func (h *handler) answerHolders(ctx context.Context, q *answering) error {
 	holders, err := h.resolver.Holders(ctx, q.LID, h.scope(q))
 	several := slices.ContainsFunc(holders, func(other ibarp.Holder) bool { return other.GUID != holders[0].GUID })
 	for _, holder := range holders {
@@ -58,7 +58,7 @@ func (h *handler) answerHolders(ctx context.Context, q *query) error {
 }
 
 // addOnce keeps to DNS's rule that no two records of an answer are the same.
-func (q *query) addOnce(data []byte) {
+func (q *answering) addOnce(data []byte) {
 	for rs := records(q.records); rs != ""; rs = rs[2+uint16At(rs):] {
 		if rs[2:2+uint16At(rs)] == records(data) {
 			return

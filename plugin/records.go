@@ -14,7 +14,7 @@ import (
 )
 
 // A query is a question about one of our zones, with room to work it out.
-type query struct {
+type answering struct {
 	qname.Name
 	zone    qname.Zone
 	qtype   uint16
@@ -22,10 +22,10 @@ type query struct {
 	records []byte
 }
 
-func (q *query) add(data []byte) { q.records = appendRecord(q.records, data) }
+func (q *answering) add(data []byte) { q.records = appendRecord(q.records, data) }
 
 // ipsOf returns an endpoint's IPs, the one that was asked for first.
-func (q *query) ipsOf(e *ibarp.Endpoint) []netip.Addr {
+func (q *answering) ipsOf(e *ibarp.Endpoint) []netip.Addr {
 	i := slices.Index(e.IPs, q.Target.IP)
 	if i <= 0 {
 		return e.IPs
@@ -34,7 +34,7 @@ func (q *query) ipsOf(e *ibarp.Endpoint) []netip.Addr {
 }
 
 // addIPs adds the A or AAAA record of the best endpoint that has one, or of each.
-func (q *query) addIPs(each bool) {
+func (q *answering) addIPs(each bool) {
 	var added []netip.Addr // endpoints in different partitions can hold the same
 	for i := range q.node.Endpoints {
 		ip, ok := firstUsable(q.ipsOf(&q.node.Endpoints[i]), q.qtype)
@@ -62,7 +62,7 @@ var recordKinds = [...]record.Kind{
 }
 
 // addAddresses adds each endpoint's address record, as text or in binary.
-func (q *query) addAddresses() {
+func (q *answering) addAddresses() {
 	for i := range q.node.Endpoints {
 		e := &q.node.Endpoints[i]
 		address := record.Address{
@@ -81,7 +81,7 @@ func (q *query) addAddresses() {
 	}
 }
 
-func (q *query) addService(e *ibarp.Endpoint, s ibarp.Service, node string, pref uint16, zone qname.Zone) {
+func (q *answering) addService(e *ibarp.Endpoint, s ibarp.Service, node string, pref uint16, zone qname.Zone) {
 	ips := q.ipsOf(e)
 	switch q.qtype {
 	case dns.TypeTXT:

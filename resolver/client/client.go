@@ -8,7 +8,7 @@ import (
 	"net"
 	"slices"
 
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
@@ -65,7 +65,7 @@ func (c *Client) Paths(ctx context.Context, node string) ([]record.Path, error) 
 	if err != nil {
 		return nil, err
 	}
-	return lookup(ctx, c, target.PathName(name), record.ParsePath, func(p record.Path) uint16 { return p.Pref })
+	return lookup(ctx, c, query.PathName(name), record.ParsePath, func(p record.Path) uint16 { return p.Pref })
 }
 
 // Services returns the addresses at which an application on a node has
@@ -75,7 +75,7 @@ func (c *Client) Services(ctx context.Context, service, node string) ([]record.S
 	if err != nil {
 		return nil, err
 	}
-	if name, err = target.ServiceName(service, name); err != nil {
+	if name, err = query.ServiceName(service, name); err != nil {
 		return nil, err
 	}
 	return lookup(ctx, c, name, record.ParseService, func(s record.Service) uint16 { return s.Pref })
@@ -92,8 +92,8 @@ func (c *Client) Members(ctx context.Context, pool string) ([]record.Service, er
 }
 
 func (c *Client) dnsName(node string) (string, error) {
-	t, err := target.Parse(node)
-	return t.DNSName(cmp.Or(c.Zone, target.DefaultZone)), err
+	t, err := query.Parse(node)
+	return t.DNSName(cmp.Or(c.Zone, query.DefaultZone)), err
 }
 
 // lookup returns the records of one format in the server's order, which DNS

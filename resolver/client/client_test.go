@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
-	"github.com/ibarp/coredns-ibarp/internal/plugintest"
 	"github.com/ibarp/coredns-ibarp/resolver/client"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
+	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
 func start(t *testing.T, options ...string) *client.Client {
@@ -120,7 +120,8 @@ func TestImportsNoServerCode(t *testing.T) {
 		t.Skip("cannot run go list:", err)
 	}
 	for dependency := range strings.FieldsSeq(string(out)) {
-		if !strings.HasPrefix(dependency, module) || strings.HasPrefix(dependency, module+"ibarp") {
+		isEngine := strings.HasPrefix(dependency, module+"ibarp") && dependency != module+"ibarp/query"
+		if isEngine || !strings.HasPrefix(dependency, module) {
 			t.Error("imports", dependency)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 const releaseTimeout = 2 * time.Second
@@ -30,7 +30,7 @@ type Offer struct {
 // A Publication is a service that peers can look up. It lasts until it is closed,
 // this process dies or the server stops. It outlasts the server's reloads.
 type Publication struct {
-	conn   *controlapi.Conn
+	conn   *api.Conn
 	closed atomic.Bool
 	ended  chan struct{}
 	err    error // set before ended is closed
@@ -39,9 +39,9 @@ type Publication struct {
 // Publish makes a service known as _NAME._rdma under this host's name. The
 // context bounds only the call, not the publication.
 func (c *Client) Publish(ctx context.Context, offer Offer) (*Publication, error) {
-	conn, err := controlapi.Open(ctx, cmp.Or(c.Socket, controlapi.Socket()), controlapi.Request{
-		Op:        controlapi.OpPublish,
-		Service:   controlapi.Service{Name: offer.Name, Port: offer.Port, QPN: offer.QPN, QKey: offer.QKey},
+	conn, err := api.Open(ctx, cmp.Or(c.Socket, api.Socket()), api.Request{
+		Op:        api.OpPublish,
+		Service:   api.Service{Name: offer.Name, Port: offer.Port, QPN: offer.QPN, QKey: offer.QKey},
 		Interface: offer.Interface,
 	})
 	if err != nil {
@@ -60,7 +60,7 @@ func (c *Client) Publish(ctx context.Context, offer Offer) (*Publication, error)
 func (p *Publication) hold(ctx context.Context, offer Offer) {
 	defer close(p.ended)
 	defer p.conn.Close()
-	var reply controlapi.Reply
+	var reply api.Reply
 	var err error
 	for err == nil && !reply.Done {
 		reply, err = p.conn.Next(ctx)
@@ -87,7 +87,7 @@ func (p *Publication) Close() error {
 }
 
 func publishError(offer Offer, err error) error {
-	if code := controlapi.CodeOf(err); code == controlapi.TryAgain || code == controlapi.NoServer {
+	if code := api.CodeOf(err); code == api.TryAgain || code == api.NoServer {
 		return fmt.Errorf("publish %s: %w (%w)", offer.Name, err, ErrTryAgain)
 	}
 	return fmt.Errorf("publish %s: %w", offer.Name, err)

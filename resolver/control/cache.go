@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
@@ -23,7 +23,7 @@ func (b Backend) targets(ctx context.Context, text string) ([]ibarp.Target, erro
 	if text == "" {
 		return []ibarp.Target{{}}, nil
 	}
-	t, err := target.Parse(text)
+	t, err := query.Parse(text)
 	if err != nil {
 		return nil, api.Errorf(api.BadRequest, "%v", err)
 	}

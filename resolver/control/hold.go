@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // follow holds a client's connection, and calls attach with each engine that the

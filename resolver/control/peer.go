@@ -8,7 +8,7 @@ import (
 	"net"
 	"time"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 const (

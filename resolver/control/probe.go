@@ -10,7 +10,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // deliveryGrace lets a peer's reply arrive on a slower rail than the one that

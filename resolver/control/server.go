@@ -14,9 +14,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/takeover"
+	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/resolver"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
 )
 
 // A pipeListener's connections have no buffer, so a client that does not read blocks the server's first write.

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 var pathModes = map[ibarp.PathMode]string{ibarp.PathsAuto: "auto", ibarp.PathsSA: "sa", ibarp.PathsDerive: "derive", ibarp.PathsOff: "off"}

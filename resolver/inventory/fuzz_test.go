@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 func FuzzHosts(f *testing.F) { fuzzParser(f, newHostsParser, "hosts") }
@@ -61,7 +61,7 @@ func checkConsistent(t *testing.T, inv *Inventory) {
 	for name := range inv.byName {
 		for _, b := range inv.Bindings(name) {
 			own := inv.Bindings(b.Host.Name)
-			if !ibarp.ValidName(name) || len(own) < maxAddresses && !slices.ContainsFunc(own, func(o Binding) bool { return o.Host == b.Host }) {
+			if !query.ValidName(name) || len(own) < maxAddresses && !slices.ContainsFunc(own, func(o Binding) bool { return o.Host == b.Host }) {
 				t.Errorf("%q is invalid, or leads to a host that its own name does not", name)
 			}
 			if slices.ContainsFunc(slices.Concat(b.IPs, b.Implied), func(ip netip.Addr) bool { return inv.ByIP(ip) != b.Host }) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 const digits = "0123456789"
@@ -28,7 +28,7 @@ func parseName(s string) (string, error) {
 	label, _, qualified := strings.Cut(full, ".")
 	// A mistyped IP is not a host named after its first number.
 	mistypedIP := qualified && strings.Trim(s, digits+".") == ""
-	if mistypedIP || !ibarp.ValidName(label) {
+	if mistypedIP || !query.ValidName(label) {
 		return "", fmt.Errorf("%q cannot be a host name", s)
 	}
 	return full, nil
@@ -70,7 +70,7 @@ func stemOf(label string) string {
 	} else if before, ok := strings.CutSuffix(withoutNumber(label), "ib"); ok && withoutNumber(before) != before {
 		stem = before
 	}
-	if stem == label || isNumber(stem) || !ibarp.ValidName(stem) {
+	if stem == label || isNumber(stem) || !query.ValidName(stem) {
 		return label
 	}
 	return stemOf(stem)

@@ -24,8 +24,8 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
 	_ "github.com/ibarp/coredns-ibarp/plugin"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 )
 
 // corefileVariable turns the test binary into a server with that Corefile.

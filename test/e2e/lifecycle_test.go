@@ -10,7 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 )
 
 // badCorefiles returns Corefiles that fail at each stage of a reload.

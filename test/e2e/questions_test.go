@@ -9,7 +9,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/resolver/client"
 )
 

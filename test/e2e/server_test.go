@@ -29,9 +29,9 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 	_ "github.com/ibarp/coredns-ibarp/plugin"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 )
 
 // logged holds what the server of the running test has logged.

@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 const upstreamFailed = "SERVFAIL 22: upstream DNS failed"
@@ -103,8 +103,8 @@ func TestUpstreamServesTheControlSocketToo(t *testing.T) {
 	s := start(t, block(".", ibarpWith("simulate", "upstream site.example", "control "+socket), siteZone(t)))
 	s.want("A storage", "10.0.0.8")
 	flushed := 0
-	request := controlapi.Request{Op: controlapi.OpFlush, Target: "storage"}
-	check(t, controlapi.Call(t.Context(), socket, request, func(reply controlapi.Reply) error {
+	request := api.Request{Op: api.OpFlush, Target: "storage"}
+	check(t, api.Call(t.Context(), socket, request, func(reply api.Reply) error {
 		flushed += *reply.Flushed
 		return nil
 	}))

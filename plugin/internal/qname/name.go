@@ -7,7 +7,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 const (
@@ -124,7 +124,7 @@ func (z Zone) parseTarget(name string) Name {
 	case guidLabel + ".":
 		n.Target.GUID, ok = parseGUID(label)
 	case lidLabel + ".":
-		n.LID, ok = target.ParseLID(label)
+		n.LID, ok = query.ParseLID(label)
 	case poolLabel + ".":
 		n.Pool, ok = label, isServiceName(label)
 	default:

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // cutScope takes the scope's labels from before the zone. It returns them too, each with its dot.
@@ -13,7 +13,7 @@ func (z Zone) cutScope(name string) (rest string, scope ibarp.Scope, labels stri
 	if !inside || z.IsReverse() {
 		return name, scope, "", true
 	}
-	before, parsed, ok := target.CutScope(below)
+	before, parsed, ok := query.CutScope(below)
 	if before == "" {
 		return string(z), ibarp.Scope{Via: parsed.Via, PKey: parsed.PKey}, below + ".", ok
 	}

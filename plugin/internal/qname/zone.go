@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 const (
@@ -47,7 +47,11 @@ func (z Zone) IsReverse() bool {
 func (z Zone) Host(name string) string { return name + "." + string(z) }
 
 // IP returns the name in the zone of the node that holds ip.
-func (z Zone) IP(ip netip.Addr) string { return target.Target{IP: ip}.DNSName(string(z)) }
+func (z Zone) IP(ip netip.Addr) string {
+	return query.Reference{Target: query.Target{IP: ip}}.DNSName(string(z))
+}
 
 // GUID returns the name in the zone of the node that has this GUID.
-func (z Zone) GUID(guid hw.GUID) string { return target.Target{GUID: guid}.DNSName(string(z)) }
+func (z Zone) GUID(guid hw.GUID) string {
+	return query.Reference{Target: query.Target{GUID: guid}}.DNSName(string(z))
+}

@@ -16,8 +16,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
@@ -29,7 +29,7 @@ const (
 )
 
 // A Server is the address of a DNS server. The errors of its methods have a
-// code from package controlapi.
+// code from package api.
 type Server string
 
 // At returns the server at an address, which may lack its port. A listener's
@@ -80,7 +80,7 @@ func (s Server) Endpoints(ctx context.Context, name string) ([]record.Address, e
 
 // Paths returns the path records of a target's DNS name, best first. There may be none.
 func (s Server) Paths(ctx context.Context, name string) ([]record.Path, error) {
-	return records(ctx, s, target.PathName(name), record.ParsePath, func(p record.Path) uint16 { return p.Pref })
+	return records(ctx, s, query.PathName(name), record.ParsePath, func(p record.Path) uint16 { return p.Pref })
 }
 
 // Services returns the records at a service's DNS name, best first.
@@ -94,7 +94,7 @@ func (s Server) Services(ctx context.Context, name string) ([]record.Service, er
 
 // Ports returns the port records of a target's DNS name, or for a zone those of the server's own host.
 func (s Server) Ports(ctx context.Context, name string) ([]record.Port, error) {
-	return records(ctx, s, target.PortsName(name), record.ParsePort, func(record.Port) uint16 { return 0 })
+	return records(ctx, s, query.PortsName(name), record.ParsePort, func(record.Port) uint16 { return 0 })
 }
 
 // HostName returns the name of the host at a target's DNS name, or "" if it has none.

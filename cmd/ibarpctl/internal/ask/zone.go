@@ -7,7 +7,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // IsIbarpZone tells ibarp's zones from the others that the server has or forwards,

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
 	"github.com/ibarp/coredns-ibarp/hw"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 type cacheReport struct {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/doctor"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // An Env is everything outside that the commands touch.

@@ -14,8 +14,8 @@ import (
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/doctor"
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/linux"
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
 )
 
 // A tool runs commands in an Env that leads nowhere but to the test's own servers.

@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
-	"github.com/ibarp/coredns-ibarp/internal/plugintest"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
+	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
 func TestLookup(t *testing.T) {

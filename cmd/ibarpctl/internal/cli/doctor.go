@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/doctor"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -27,7 +27,7 @@ With no server it checks the host itself. The exit status is 1 if a check fails.
 
 func (a *app) doctor(ctx context.Context) error {
 	facts := doctor.Gather(ctx, a.socket(), a.Machine)
-	facts.Zone = target.DefaultZone
+	facts.Zone = query.DefaultZone
 	if facts.Status != nil {
 		facts.Zone = cmp.Or(facts.Status.Zone, facts.Zone)
 	}

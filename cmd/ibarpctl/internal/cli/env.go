@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // A library takes a list of DEVICE:PORT in a variable.

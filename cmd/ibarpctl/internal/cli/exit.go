@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strconv"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // Where several statuses apply, the highest is given.

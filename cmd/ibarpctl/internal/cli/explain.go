@@ -14,8 +14,8 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/explain"
 	"github.com/ibarp/coredns-ibarp/hw"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
@@ -75,7 +75,7 @@ func (e *explainer) run(ctx context.Context, log io.Reader) (err error) {
 }
 
 func (e *explainer) ask(ctx context.Context, id explain.ID) []record.Port {
-	name := target.Target{LID: id.LID, GUID: id.GUID}.DNSName(e.zone)
+	name := query.Reference{Target: query.Target{LID: id.LID, GUID: id.GUID}}.DNSName(e.zone)
 	ports, err := e.server.Ports(ctx, name)
 	if err != nil && api.CodeOf(err) != api.NotFound {
 		e.mu.Lock()

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibarp/coredns-ibarp/internal/plugintest"
+	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
 func TestWarmReadsWhatLaunchersWrite(t *testing.T) {

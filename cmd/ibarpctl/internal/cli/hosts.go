@@ -9,14 +9,14 @@ import (
 	"strings"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // A host is a target as the user wrote it, and as it was understood.
 type host struct {
 	text string
-	target.Target
+	query.Reference
 }
 
 // parseHosts expands lists, and checks all of them before anything is done.
@@ -35,7 +35,7 @@ func targetsOf(texts []string) (hosts []host, err error) {
 	hosts = make([]host, len(texts))
 	for i, text := range texts {
 		hosts[i].text = text
-		if hosts[i].Target, err = target.Parse(text); err != nil {
+		if hosts[i].Reference, err = query.Parse(text); err != nil {
 			return nil, err
 		}
 	}
@@ -79,8 +79,8 @@ func forTargets(lists []string, do func(target string) error) (uncached []string
 // within reads a full DNS name anew, now that the zone shows where a scope or a pool ends.
 func (h host) within(zone string) host {
 	short, ok := strings.CutSuffix(strings.ToLower(strings.TrimSuffix(h.text, ".")), "."+strings.ToLower(strings.Trim(zone, ".")))
-	if t, err := target.Parse(short); ok && err == nil && t.Zone == "" && (t.LID != 0 || t.Pool != "" || t.Scope != target.Scope{}) {
-		h.Target = t
+	if t, err := query.Parse(short); ok && err == nil && t.Zone == "" && (t.LID != 0 || t.Pool != "" || t.Scope != query.Scope{}) {
+		h.Reference = t
 	}
 	return h
 }

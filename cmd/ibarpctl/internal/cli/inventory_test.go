@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
-	"github.com/ibarp/coredns-ibarp/internal/plugintest"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
+	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
 // saved returns the path of a new file, which has no space in it.

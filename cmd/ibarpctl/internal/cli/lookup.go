@@ -12,8 +12,8 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
 	"github.com/ibarp/coredns-ibarp/hw"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
@@ -58,7 +58,7 @@ func (a *app) lookup(ctx context.Context, q question, lists []string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := target.ServiceName(q.service, ""); q.service != "" && err != nil {
+	if _, err := query.ServiceName(q.service, ""); q.service != "" && err != nil {
 		return err
 	}
 	if q.server, q.zone, err = a.findDNS(ctx, hosts[0]); err != nil {
@@ -110,7 +110,7 @@ func (q question) ask(ctx context.Context, h host, into *answer) (err error) {
 		into.Name = q.server.HostName(ctx, name)
 	}
 	if q.service != "" && h.Pool == "" {
-		serviceName, _ := target.ServiceName(q.service, name) // lookup has checked it
+		serviceName, _ := query.ServiceName(q.service, name) // lookup has checked it
 		if into.Services, err = q.server.Services(ctx, serviceName); err != nil {
 			return err
 		}
@@ -133,14 +133,14 @@ func (q question) elaborate(ctx context.Context, h host, err error) error {
 	if api.CodeOf(err) != api.NotFound {
 		return err
 	}
-	if h.LID == 0 && h.Scope != (target.Scope{}) {
+	if h.LID == 0 && h.Scope != (query.Scope{}) {
 		return fmt.Errorf("%w in that scope", err)
 	} else if h.LID == 0 {
 		return err
 	}
 	switch ports, _ := q.server.Ports(ctx, h.DNSName(q.zone)); len(ports) {
 	case 0:
-		return api.Errorf(api.NotFound, "no port is known to have that LID%s", either(h.Scope != target.Scope{}, " in that scope", ""))
+		return api.Errorf(api.NotFound, "no port is known to have that LID%s", either(h.Scope != query.Scope{}, " in that scope", ""))
 	case 1:
 		return api.Errorf(api.NotFound, "it was the LID of %s, which has no live endpoint", portNames(ports))
 	default:

@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // A printer writes a command's output, and keeps its first error. Text from the

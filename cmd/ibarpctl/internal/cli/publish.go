@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 type publishOptions struct {
@@ -46,7 +46,7 @@ this command runs. It has a port for rdma_cm, or a QPN and Q_Key for datagrams.`
 
 func (o publishOptions) service(name string) (api.Service, error) {
 	service := api.Service{Name: name, Port: o.port}
-	if _, err := target.ServiceName(name, ""); err != nil || o.qpn == "" {
+	if _, err := query.ServiceName(name, ""); err != nil || o.qpn == "" {
 		return service, err
 	}
 	if o.iface == "" {
@@ -76,13 +76,13 @@ func (a *app) publish(ctx context.Context, name string, o publishOptions) error 
 }
 
 func (a *app) printPublished(service string, status api.Status) {
-	var self target.Target
+	var self query.Reference
 	if e := status.Engine; e != nil && e.Name != "" {
 		self.Name = e.Name
 	} else if e != nil {
 		self.GUID = e.GUID
 	}
-	name, _ := target.ServiceName(service, self.DNSName(status.Zone)) // publish has checked it
+	name, _ := query.ServiceName(service, self.DNSName(status.Zone)) // publish has checked it
 	name = strings.TrimSuffix(name, ".")
 	if a.json {
 		a.out.streamed(map[string]string{"published": name})

@@ -9,7 +9,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/rails"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 type railsReport struct {

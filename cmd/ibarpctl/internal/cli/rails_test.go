@@ -9,10 +9,10 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
-	"github.com/ibarp/coredns-ibarp/internal/daemon"
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
-	"github.com/ibarp/coredns-ibarp/internal/plugintest"
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
+	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
 func onCluster(t *testing.T) (*tool, *simcluster.Cluster) {

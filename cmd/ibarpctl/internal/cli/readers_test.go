@@ -13,10 +13,10 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/internal/plugintest"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/client"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
+	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
 // scantFiles makes up files that each tell a different part of what there is to know of a
@@ -87,8 +87,8 @@ func checkReaders(t *testing.T, server plugintest.Server, targets []string) (rec
 	t.Helper()
 	app := client.Client{Resolver: client.ResolverAt(server.DNS)}
 	for _, text := range targets {
-		parsed, _ := target.Parse(text)
-		name := parsed.DNSName(target.DefaultZone)
+		parsed, _ := query.Parse(text)
+		name := parsed.DNSName(query.DefaultZone)
 		want := written(t, server.DNS, name, dns.TypeTXT)
 		addresses, err := app.Endpoints(t.Context(), text)
 		wantRead(t, "the client", want, addresses, err)
@@ -102,11 +102,11 @@ func checkReaders(t *testing.T, server plugintest.Server, targets []string) (rec
 		}
 		wantRead(t, "the binary reader", want, binary, nil)
 
-		wantPaths := written(t, server.DNS, target.PathName(name), dns.TypeTXT)
+		wantPaths := written(t, server.DNS, query.PathName(name), dns.TypeTXT)
 		paths, err := app.Paths(t.Context(), text)
 		wantRead(t, "the client", wantPaths, paths, err)
 
-		serviceName, _ := target.ServiceName("kv", name)
+		serviceName, _ := query.ServiceName("kv", name)
 		wantServices := written(t, server.DNS, serviceName, dns.TypeTXT)
 		services, err := app.Services(t.Context(), "kv", text)
 		wantRead(t, "the client", wantServices, services, err)
@@ -137,7 +137,7 @@ func TestOurReadersTakeEveryRecordFromFiles(t *testing.T) {
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			paths, targets := scantFiles(t, rand.New(rand.NewPCG(seed, 0)))
-			server := plugintest.Start(t, target.DefaultZone, "interfaces none", "inventory "+strings.Join(paths, " "))
+			server := plugintest.Start(t, query.DefaultZone, "interfaces none", "inventory "+strings.Join(paths, " "))
 			records = append(records, checkReaders(t, server, targets)...)
 		})
 	}
@@ -145,7 +145,7 @@ func TestOurReadersTakeEveryRecordFromFiles(t *testing.T) {
 }
 
 func TestOurReadersTakeEveryRecordFromTheFabric(t *testing.T) {
-	server := plugintest.Start(t, target.DefaultZone, "simulate 8")
+	server := plugintest.Start(t, query.DefaultZone, "simulate 8")
 	app := client.Client{Socket: server.Socket}
 	publication, err := app.Publish(t.Context(), client.Offer{Name: "kv", Port: 7471})
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 func (a *app) socket() string {
@@ -47,17 +47,17 @@ func (a *app) fetchStatus(ctx context.Context) (api.Status, error) {
 
 func (a *app) addDNSFlags(command *cobra.Command) {
 	command.Flags().StringVar(&a.server, "server", "", "ask the DNS server at this `address` (default: as the socket says, else the host's resolver)")
-	command.Flags().StringVar(&a.zone, "zone", "", "the `zone` of short names (default: as the socket says, else "+target.DefaultZone+")")
+	command.Flags().StringVar(&a.zone, "zone", "", "the `zone` of short names (default: as the socket says, else "+query.DefaultZone+")")
 }
 
 // findDNS settles which server to ask, and the zone. The host's resolver serves
 // users who may not use the socket, but not one who named a socket.
 func (a *app) findDNS(ctx context.Context, first host) (server ask.Server, zone string, err error) {
 	if a.server != "" {
-		return ask.At(a.server), cmp.Or(a.zone, target.DefaultZone), nil
+		return ask.At(a.server), cmp.Or(a.zone, query.DefaultZone), nil
 	}
 	status, socketErr := a.fetchStatus(ctx)
-	zone = cmp.Or(a.zone, status.Zone, target.DefaultZone)
+	zone = cmp.Or(a.zone, status.Zone, query.DefaultZone)
 	switch {
 	case status.DNS != "":
 		return ask.At(status.DNS), zone, nil

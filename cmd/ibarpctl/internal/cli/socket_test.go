@@ -4,9 +4,9 @@ import (
 	"testing"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
 )
 
 func onNode(t *testing.T) (*tool, *controltest.Node, *control.Server) {

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/rails"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
@@ -40,7 +40,7 @@ func takeSurvey(ctx context.Context, a *app, file string, lists []string) (*surv
 		return nil, err
 	}
 	for _, h := range hosts {
-		if h.Pool != "" || h.LID != 0 || h.Scope != (target.Scope{}) {
+		if h.Pool != "" || h.LID != 0 || h.Scope != (query.Scope{}) {
 			return nil, fmt.Errorf("%s is not a whole host: give names, IPs or GUIDs", h.text)
 		}
 	}
@@ -70,7 +70,7 @@ func (s *survey) findOurs(ctx context.Context) error {
 	}
 	s.ours, err = rails.Ours(records, func(from *rails.Port) ([]record.Port, error) {
 		label := strings.ToLower(strings.ReplaceAll(from.Interface(), ".", "-"))
-		reached, err := s.ports(ctx, target.Target{GUID: from.GID.GUID(), Scope: target.Scope{Via: label}}.DNSName(s.zone))
+		reached, err := s.ports(ctx, query.Reference{Target: query.Target{GUID: from.GID.GUID()}, Scope: query.Scope{Via: label}}.DNSName(s.zone))
 		if api.CodeOf(err) == api.NotFound {
 			err = nil // its name is no DNS label, so it counts as a subnet of its own
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 type verifyReport struct {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 func (a *app) watchCommand() *cobra.Command {

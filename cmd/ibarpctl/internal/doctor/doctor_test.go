@@ -10,8 +10,8 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
 )
 
 func healthy() *Facts {

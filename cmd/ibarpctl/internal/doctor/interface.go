@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 var interfaceChecks = []struct {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 func (f *Facts) kernel() []Finding {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/linux"
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
 )
 
 const wantedBuffer = 8 << 20

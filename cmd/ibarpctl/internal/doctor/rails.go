@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // A Crossing is the SA's word on a path between two of the host's ports that share an IP subnet.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // takeover says which ports could stand in for which, also where the option is off.

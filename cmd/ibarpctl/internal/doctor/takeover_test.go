@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/ibarp/coredns-ibarp/hw/linux"
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 func TestTakeover(t *testing.T) {

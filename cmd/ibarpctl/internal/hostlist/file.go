@@ -8,7 +8,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 const maxFileSize = 64 << 20
@@ -49,7 +49,7 @@ func (c *collection) addLine(line string) error {
 		}
 		hosts, err := c.add(pattern)
 		for i := 0; err == nil && i < len(hosts); i++ {
-			_, err = target.Parse(hosts[i])
+			_, err = query.Parse(hosts[i])
 		}
 		if err != nil {
 			return err

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 var lists = []struct{ list, hosts, folded string }{
@@ -46,7 +46,7 @@ func TestBadLists(t *testing.T) {
 
 // isRefused reports whether a command would stop at this host, and so never fold it.
 func isRefused(host string) bool {
-	_, err := target.Parse(host)
+	_, err := query.Parse(host)
 	return err != nil || len(host) > maxNameLen
 }
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/ibarp/coredns-ibarp/internal/target"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // What launchers write beside a host. A count has no leading zero, so that a slip
@@ -85,7 +85,7 @@ func hostIn(piece string) string {
 	if !strings.ContainsAny(piece, ":/*@") {
 		return piece
 	}
-	if _, err := target.Parse(piece); err == nil {
+	if _, err := query.Parse(piece); err == nil {
 		return piece // IPv6 addresses and GUIDs have colons of their own
 	}
 	if match := entry.FindStringSubmatch(piece); match != nil && strings.Trim(match[1], "0123456789") != "" {

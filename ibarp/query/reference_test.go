@@ -1,4 +1,4 @@
-package target
+package query
 
 import (
 	"strings"

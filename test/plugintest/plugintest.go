@@ -13,8 +13,8 @@ import (
 	_ "github.com/coredns/coredns/plugin/bind" // keeps the server on loopback
 	clog "github.com/coredns/coredns/plugin/pkg/log"
 
-	"github.com/ibarp/coredns-ibarp/internal/controltest"
 	_ "github.com/ibarp/coredns-ibarp/plugin" // what is being run
+	"github.com/ibarp/coredns-ibarp/test/controltest"
 )
 
 func init() {

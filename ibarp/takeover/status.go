@@ -3,7 +3,7 @@ package takeover
 import (
 	"time"
 
-	api "github.com/ibarp/coredns-ibarp/internal/controlapi"
+	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 func (p *planner) status(now time.Time) *api.Takeover {

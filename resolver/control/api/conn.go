@@ -1,4 +1,4 @@
-package controlapi
+package api
 
 import (
 	"bufio"

@@ -6,7 +6,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
-	"github.com/ibarp/coredns-ibarp/internal/takeover"
+	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"

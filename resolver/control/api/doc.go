@@ -1,6 +1,6 @@
-// Package controlapi is the protocol of the control socket, and the calling end
+// Package api is the protocol of the control socket, and the calling end
 // of it. It knows nothing of the engine.
 //
 // A connection carries one [Request] and then its replies, each a line of JSON.
 // The last [Reply] has Done or Error set.
-package controlapi
+package api

@@ -13,7 +13,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
-	"github.com/ibarp/coredns-ibarp/internal/takeover"
+	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 )
 
 // A fabric is an engine running on either hardware or a simulated cluster.
