@@ -61,6 +61,9 @@ type SA interface {
 	// errors wrap ErrNoPath, ErrSASilent, ErrNoSAAccess or the context's. A caller
 	// that can wait for an SA that is seconds behind says so with a deadline.
 	QueryPath(ctx context.Context, q PathQuery) (Path, error)
+	// QueryLID asks which port has a LID, and blocks as QueryPath does. ErrNoPath
+	// means that no port on that subnet has it.
+	QueryLID(ctx context.Context, from PortID, lid LID) (NodeRecord, error)
 }
 
 // A Delivery is how a packet was addressed. IPoIB tells a receiver no more than this.

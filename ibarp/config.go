@@ -18,15 +18,15 @@ const (
 type PathMode uint8
 
 const (
+	// PathsAuto is PathsSA while the SA keeps up. It is PathsDerive while the SA is
+	// slow, if its answers for alike peers have all agreed.
+	PathsAuto PathMode = iota
 	// PathsSA asks the SA for each path.
-	PathsSA PathMode = iota
+	PathsSA
 	// PathsDerive copies one SA answer for aware peers that are alike, and verifies a sample.
 	PathsDerive
 	// PathsOff never asks the SA.
 	PathsOff
-	// PathsAuto is PathsSA while the SA keeps up. It is PathsDerive while the SA is
-	// slow, if its answers for alike peers have all agreed.
-	PathsAuto
 )
 
 // A Config sets up an Engine. The zero value works, for a node without a name.

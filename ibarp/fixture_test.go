@@ -89,6 +89,10 @@ func (fixtureHost) Watch(ctx context.Context, _ hw.Observer) error {
 
 func (fixtureHost) Solicit(hw.InterfaceID, netip.Addr) error { return nil }
 
+func (fixtureHost) QueryLID(context.Context, hw.PortID, hw.LID) (hw.NodeRecord, error) {
+	return hw.NodeRecord{}, hw.ErrNoSAAccess
+}
+
 func (h fixtureHost) QueryPath(_ context.Context, q hw.PathQuery) (hw.Path, error) {
 	switch h.sa.Load() {
 	case 0:

@@ -125,7 +125,6 @@ func (e *Engine) Holders(ctx context.Context, lid hw.LID, scope Scope, filed []h
 }
 
 func (e *Engine) subnetsFor(ctx context.Context, lid hw.LID, scope Scope) (subnets []subnetLID, refresh time.Duration, err error) {
-	_, hasDirectory := e.host.(hw.Directory)
 	l := &core.Lookup{Query: core.Query{Scope: scope.toCore()}}
 	describe := func(endpoints []*neigh.Endpoint, active bool) (holders []Holder) {
 		for _, ep := range endpoints {
@@ -140,7 +139,7 @@ func (e *Engine) subnetsFor(ctx context.Context, lid hw.LID, scope Scope) (subne
 		for _, s := range l.Subnets(lid) {
 			subnets = append(subnets, subnetLID{
 				from: s.Link.Interface, doubted: e.core.Table(s.Link).Doubted,
-				canAsk:  hasDirectory && e.cfg.Paths != PathsOff && (s.Link.Up() || s.Link.IsBare()),
+				canAsk:  e.cfg.Paths != PathsOff && (s.Link.Up() || s.Link.IsBare()),
 				holders: describe(s.Holders, true), former: describe(s.Former, false),
 			})
 		}
@@ -161,7 +160,7 @@ func (e *Engine) queryLID(ctx context.Context, q lidQuestion, doubted mono.Time,
 	}
 	patient, cancel := context.WithTimeout(ctx, lidPatience)
 	defer cancel()
-	if a.NodeRecord, a.err = e.host.(hw.Directory).QueryLID(patient, q.from, q.lid); a.err != nil {
+	if a.NodeRecord, a.err = e.host.QueryLID(patient, q.from, q.lid); a.err != nil {
 		refresh = min(refresh, unheldLIDAge)
 	}
 	if a.err != nil && patient.Err() != nil {

@@ -22,7 +22,7 @@ const (
 )
 
 func newInstance(c *caddy.Controller) *instance {
-	return &instance{controller: c, stated: map[string]line{}, shared: daemon.Config{Engine: ibarp.Config{Paths: ibarp.PathsAuto}}}
+	return &instance{controller: c, stated: map[string]line{}}
 }
 
 // A line is one line of the directive.

@@ -49,7 +49,7 @@ func TestSharedOptions(t *testing.T) {
 		"guid 0002:c903:0008:a25b": {Engine: ibarp.Config{GUID: 0x0002c9030008a25b}},
 		"inventory b ./a":          {Inventory: []string{"b", "a"}},
 		"paths auto":               {},
-		"paths sa":                 {},
+		"paths sa":                 {Engine: ibarp.Config{Paths: ibarp.PathsSA}},
 		"paths derive":             {Engine: ibarp.Config{Paths: ibarp.PathsDerive}},
 		"paths off":                {Engine: ibarp.Config{Paths: ibarp.PathsOff}},
 		"refresh 1m30s":            {Engine: ibarp.Config{Refresh: 90 * time.Second}},
@@ -58,9 +58,6 @@ func TestSharedOptions(t *testing.T) {
 		"kernel_paths":             {KernelPaths: true},
 		"takeover":                 {Takeover: true},
 	} {
-		if want.Engine.Paths == ibarp.PathsSA && lines != "paths sa" {
-			want.Engine.Paths = ibarp.PathsAuto
-		}
 		directive := "ibarp {;" + lines + ";}"
 		for _, blocks := range [][]string{{directive}, {directive, directive}, {"ibarp", directive}, {directive, "ibarp"}} {
 			in, err := parseBlocks(blocks...)

@@ -21,7 +21,6 @@ type cause struct {
 var causes = []cause{
 	{resolver.ErrUpstream, "upstream", dns.ExtendedErrorCodeNoReachableAuthority},
 	{ibarp.ErrNoInterface, "no_interface", dns.ExtendedErrorCodeNotReady},
-	{ibarp.ErrNoGUID, "no_guid", dns.ExtendedErrorCodeNotReady},
 	{ibarp.ErrStopped, "stopped", dns.ExtendedErrorCodeNotReady},
 	{ibarp.ErrLinkDown, "link_down", dns.ExtendedErrorCodeNetworkError},
 	{ibarp.ErrRejoining, "rejoining", dns.ExtendedErrorCodeNetworkError},

@@ -188,7 +188,7 @@ func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
 	return path, err
 }
 
-// QueryLID implements hw.Directory.
+// QueryLID implements hw.SA.
 func (h *Host) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error) {
 	port, err := h.saPortOf(from)
 	if err != nil {

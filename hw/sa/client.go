@@ -90,7 +90,7 @@ func (c *Client) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error)
 	return o.path, o.err
 }
 
-// QueryLID asks whose a LID is, as hw.Directory describes.
+// QueryLID asks whose a LID is, as hw.SA describes.
 func (c *Client) QueryLID(ctx context.Context, lid hw.LID) (hw.NodeRecord, error) {
 	if !lid.IsUnicast() {
 		return hw.NodeRecord{}, hw.ErrNoPath

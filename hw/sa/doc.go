@@ -2,6 +2,4 @@
 // queries, sends as many at a time as the SA keeps up with, and repeats those that are
 // lost. It leaves the moving of datagrams
 // to a [Transport], and has no goroutine while nobody is asking.
-//
-// It is kept importable for compatibility and tests: new programs should not build on it.
 package sa

@@ -10,6 +10,4 @@
 // testing/synctest. A host that nobody watches costs only its memory. Whether a
 // packet arrives is settled when it is sent: a fault spares what is in flight.
 // Every method may be called from any goroutine.
-//
-// It is kept importable for compatibility and tests: new programs should not build on it.
 package sim

@@ -28,7 +28,7 @@ func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
 	return client.QueryPath(ctx, q)
 }
 
-// QueryLID implements hw.Directory.
+// QueryLID implements hw.SA.
 func (h *Host) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error) {
 	client := h.clientOf(from)
 	if client == nil {

@@ -8,6 +8,4 @@
 // Up to [MaxEngines] hosts, each aware peer runs a real engine. Engines cache
 // every peer that they hear, so larger clusters have stand-ins instead: these
 // answer extended requests with real messages, but never ask or learn anything.
-//
-// It is kept importable for compatibility and tests: new programs should not build on it.
 package simcluster

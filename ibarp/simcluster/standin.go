@@ -54,7 +54,7 @@ func (s *standIns) announce(n int) {
 
 func (s *standIns) send(n int, from *sim.Interface, to hw.Addr, kind wire.Kind) {
 	state := from.State()
-	message := wire.Message{Kind: kind, Sender: state.Addr, Extended: true, Windowed: true, GUID: guidOf(n, 0)}
+	message := wire.Message{Kind: kind, Sender: state.Addr, Extended: true, GUID: guidOf(n, 0)}
 	for _, prefix := range state.Prefixes {
 		if prefix.Addr().Is4() && !message.SenderIP.IsValid() {
 			message.SenderIP = prefix.Addr()

@@ -22,7 +22,7 @@ const renewal = linux.CopyLifetime / 10
 type Fabric interface {
 	hw.Link
 	hw.Neighbours
-	hw.Directory
+	QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error)
 	Advertise(from hw.InterfaceID, ip netip.Addr, holder hw.Addr) error
 	IsLocal(addr hw.Addr) bool
 }

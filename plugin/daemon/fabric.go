@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
@@ -74,7 +75,7 @@ func simulatedFabric(cfg Config) (*fabric, error) {
 }
 
 // startEngine returns once the engine knows the host's interfaces.
-func (f *fabric) startEngine(host host) (stop func()) {
+func (f *fabric) startEngine(host hw.Host) (stop func()) {
 	log := f.cfg.Log
 	f.engine = ibarp.New(persistentHost{host, log}, f.engineConfig())
 	stop = spawn(func(ctx context.Context) { warnOf(log, "running the engine", f.engine.Run(ctx)) })

@@ -8,13 +8,13 @@ import (
 
 // A sharedHost reports to a second observer beside the engine.
 type sharedHost struct {
-	host
+	hw.Host
 	second hw.Observer
 }
 
 // Watch implements hw.Watcher.
 func (h sharedHost) Watch(ctx context.Context, o hw.Observer) error {
-	return h.host.Watch(ctx, observers{h.second, o})
+	return h.Host.Watch(ctx, observers{h.second, o})
 }
 
 // observers share each report, and so must not change it.

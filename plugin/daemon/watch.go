@@ -14,16 +14,10 @@ const (
 	lastRetry  = 10 * time.Second
 )
 
-// A host is either hardware or the simulator.
-type host interface {
-	hw.Host
-	hw.Directory
-}
-
 // A persistentHost starts its watch again whenever that fails, so that the engine
 // lives as long as the process. Meanwhile it has no interfaces, and is not ready.
 type persistentHost struct {
-	host
+	hw.Host
 	log *slog.Logger
 }
 
@@ -31,7 +25,7 @@ type persistentHost struct {
 func (h persistentHost) Watch(ctx context.Context, o hw.Observer) error {
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		began := time.Now()
-		err := h.host.Watch(ctx, o)
+		err := h.Host.Watch(ctx, o)
 		if ctx.Err() != nil {
 			return nil
 		}

@@ -4,6 +4,4 @@
 //
 // Each client has a goroutine of its own and is sent copies, so that no client
 // can hold up another, the engine or DNS.
-//
-// It is kept importable for compatibility and tests: new programs should not build on it.
 package control

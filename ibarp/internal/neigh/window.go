@@ -16,10 +16,6 @@ const (
 	windowPerAware = 12 * time.Millisecond
 	// windowPerLegacy does as much for this host's own unicast, with two ports to a host.
 	windowPerLegacy = 6 * time.Millisecond
-	// releaseWeight keeps checks too few for a node of the release to take them for a
-	// crowd, and slow its own lookups. It holds for releaseMemory after one was heard.
-	releaseWeight = 8
-	releaseMemory = 10 * time.Minute
 )
 
 // A census counts the nodes that were used here, or checked by anyone, in this window
@@ -49,8 +45,6 @@ func (s *census) window(now mono.Time, refresh time.Duration) time.Duration {
 type Windows struct {
 	cache         *Cache
 	aware, legacy census
-	// releaseUntil is how long a node of the release counts as present.
-	releaseUntil mono.Time
 }
 
 func newWindows(c *Cache) Windows {
@@ -75,9 +69,6 @@ func (w *Windows) count(s *census, n *Node, weight int) {
 
 // hear counts the answers to anyone's checks.
 func (w *Windows) hear(n *Node, a Arrival) {
-	if !a.Windowed {
-		w.releaseUntil = w.cache.now.Add(releaseMemory)
-	}
 	if a.Kind == wire.Reply && a.isAnswer() {
 		w.countAware(n, a.Link)
 	}
@@ -101,9 +92,5 @@ func (w *Windows) countAware(n *Node, on *self.Link) {
 			ports++
 		}
 	}
-	weight := max(1, ports/2)
-	if w.cache.now < w.releaseUntil {
-		weight *= releaseWeight
-	}
-	w.count(&w.aware, n, weight)
+	w.count(&w.aware, n, ports/2)
 }

@@ -11,17 +11,15 @@ import (
 func TestTheWindowFollowsThePacketsThatChecksTake(t *testing.T) {
 	for name, tt := range map[string]struct {
 		nodes, ports int
-		release      bool
 		want         time.Duration
 	}{
-		"few":                      {250, 2, false, 3 * time.Second},
-		"many":                     {500, 1, false, 6 * time.Second},
-		"eight ports on a subnet":  {125, 8, false, 6 * time.Second},
-		"beside the release":       {125, 1, true, 12 * time.Second},
-		"never wider than refresh": {500, 1, true, 30 * time.Second},
+		"few":                      {250, 2, 3 * time.Second},
+		"many":                     {500, 1, 6 * time.Second},
+		"eight ports on a subnet":  {125, 8, 6 * time.Second},
+		"never wider than refresh": {3000, 1, 30 * time.Second},
 	} {
 		r := newRig()
-		r.Capacity, r.Refresh = 1000, 30*time.Second
+		r.Capacity, r.Refresh = 4000, 30*time.Second
 		for _, kind := range []wire.Kind{wire.Announcement, wire.Reply} {
 			for n := range tt.nodes {
 				guid := hw.GUID(0x1000 + 8*n)
@@ -31,7 +29,7 @@ func TestTheWindowFollowsThePacketsThatChecksTake(t *testing.T) {
 				}
 				for _, port := range ports {
 					e := node(guid, "", ports...).from(port.Addr)
-					e.Kind, e.Windowed = kind, !tt.release || n > 0
+					e.Kind = kind
 					r.do(e.speaks)
 				}
 			}

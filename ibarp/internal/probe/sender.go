@@ -176,7 +176,7 @@ func (s *sender) sendRecord(l *self.Link, to hw.Addr, kind wire.Kind, questions 
 func (s *sender) extended(l *self.Link, kind wire.Kind) wire.Message {
 	return wire.Message{
 		Kind: kind, Sender: l.Addr, SenderIP: l.SourceIPv4(netip.Addr{}),
-		Extended: true, Windowed: true, GUID: s.self.GUID, Serial: s.serial,
+		Extended: true, GUID: s.self.GUID, Serial: s.serial,
 	}
 }
 

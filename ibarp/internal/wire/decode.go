@@ -119,7 +119,7 @@ func (m *Message) decodeHeader(b []byte) bool {
 	m.Record.Incarnation = Incarnation(be.Uint64(b))
 	m.Record.Sequence = Sequence(be.Uint32(b[8:]))
 	m.Serial, m.Part, m.Parts = be.Uint16(b[12:]), b[14], b[15]
-	m.Unprompted, m.Uneven, m.Windowed = b[16]&flagUnprompted != 0, b[16]&flagUneven != 0, b[16]&flagWindowed != 0
+	m.Unprompted, m.Uneven = b[16]&flagUnprompted != 0, b[16]&flagUneven != 0
 	switch flags := b[16]; {
 	case flags&flagGoodbye != 0:
 		m.Kind = Goodbye

@@ -53,12 +53,12 @@ func (m *Message) target() (netip.Addr, []Question) {
 }
 
 func (m *Message) appendHeader(b []byte) []byte {
-	var flags byte
+	flags := byte(flagAlwaysSet)
 	switch m.Kind {
 	case Announcement:
-		flags = flagAnnouncement
+		flags |= flagAnnouncement
 	case Goodbye:
-		flags = flagGoodbye
+		flags |= flagGoodbye
 	case Request, Reply:
 	}
 	if m.Unprompted {
@@ -66,9 +66,6 @@ func (m *Message) appendHeader(b []byte) []byte {
 	}
 	if m.Uneven {
 		flags |= flagUneven
-	}
-	if m.Windowed {
-		flags |= flagWindowed
 	}
 	b = appendHead(b, fieldHeader, headerLen)
 	b = be.AppendUint64(b, uint64(m.Record.Incarnation))

@@ -54,8 +54,6 @@ type Message struct {
 	Unprompted bool
 	// Uneven says that the SA has given the sender different paths to peers that are alike.
 	Uneven bool
-	// Windowed is set by every node but those of the release, which takes frequent checks for a crowd.
-	Windowed bool
 	// Serial is the same in the copies of a request that a node sends from several ports.
 	Serial uint16
 	// Record is part number Part, from 0, of Parts.
@@ -92,7 +90,7 @@ const (
 	flagGoodbye      = 0x02
 	flagUnprompted   = 0x04
 	flagUneven       = 0x08
-	flagWindowed     = 0x10
+	flagAlwaysSet    = 0x10
 	stateUp          = 0x01
 	stateVirtual     = 0x02
 	stateGuest       = 0x08
