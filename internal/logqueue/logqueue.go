@@ -1,4 +1,5 @@
-// Package logqueue keeps a log whose writer blocks from holding up those who log.
+// Package logqueue puts a queue between a logger and its writer, so that a writer
+// that blocks does not stop the goroutines that log.
 package logqueue
 
 import (
@@ -9,20 +10,22 @@ import (
 )
 
 const (
+	// backlog is the most lines that wait to be written.
 	backlog = 1024
-	// flushPatience bounds Flush, so that a blocked writer cannot keep a process from ending.
-	flushPatience = time.Second
+	// flushTimeout bounds Flush, so that a blocked writer cannot keep a process from ending.
+	flushTimeout = time.Second
 )
 
-// A Queue writes lines in order, on a goroutine that runs while it has any. Lines
+// A Queue writes lines in order, on a goroutine that runs only while lines wait. Lines
 // that do not fit are dropped and counted. Its zero value is ready.
 type Queue struct {
 	mu    sync.Mutex
 	lines []line
-	// drained is nil while there is nothing to write.
+	// drained is closed when the last line has been written. It is nil while the queue is idle.
 	drained chan struct{}
-	// untold is the lines dropped since the last that was not.
-	dropped, untold uint64
+	dropped uint64
+	// unreported counts the lines dropped since the last line that was queued. The next line reports them.
+	unreported uint64
 }
 
 type line struct {
@@ -30,14 +33,15 @@ type line struct {
 	record slog.Record
 }
 
-// Logger returns one that logs through the queue.
+// Logger returns a logger that writes to a handler through the queue.
 func (q *Queue) Logger(to slog.Handler) *slog.Logger { return slog.New(handler{to, q}) }
 
 // Drop counts a line that the caller has left out.
 func (q *Queue) Drop() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.dropped, q.untold = q.dropped+1, q.untold+1
+	q.dropped++
+	q.unreported++
 }
 
 // Dropped returns the number of lines that were never written.
@@ -47,7 +51,7 @@ func (q *Queue) Dropped() uint64 {
 	return q.dropped
 }
 
-// Flush waits for the lines so far to be written, for a second at most.
+// Flush waits until the queued lines have been written, for a second at most.
 func (q *Queue) Flush() {
 	q.mu.Lock()
 	drained := q.drained
@@ -55,7 +59,7 @@ func (q *Queue) Flush() {
 	if drained != nil {
 		select {
 		case <-drained:
-		case <-time.After(flushPatience):
+		case <-time.After(flushTimeout):
 		}
 	}
 }
@@ -66,10 +70,11 @@ func (q *Queue) add(l line) (fits bool) {
 	if len(q.lines) >= backlog {
 		return false
 	}
-	if q.untold > 0 {
-		l.record.AddAttrs(slog.Uint64("earlier_lines_dropped", q.untold))
+	if q.unreported > 0 {
+		l.record.AddAttrs(slog.Uint64("earlier_lines_dropped", q.unreported))
 	}
-	q.lines, q.untold = append(q.lines, l), 0
+	q.unreported = 0
+	q.lines = append(q.lines, l)
 	if q.drained == nil {
 		q.drained = make(chan struct{})
 		go q.drain()
@@ -78,17 +83,28 @@ func (q *Queue) add(l line) (fits bool) {
 }
 
 func (q *Queue) drain() {
+	for {
+		l, ok := q.next()
+		if !ok {
+			return
+		}
+		_ = l.to.Handle(context.Background(), l.record) // There is nowhere to report a failure to log.
+	}
+}
+
+// next takes the oldest line off the queue. If there is none, it marks the queue as idle.
+func (q *Queue) next() (line, bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(q.lines) > 0 {
-		l := q.lines[0]
-		q.lines = q.lines[1:]
-		q.mu.Unlock()
-		_ = l.to.Handle(context.Background(), l.record) // there is nowhere to report it
-		q.mu.Lock()
+	if len(q.lines) == 0 {
+		close(q.drained)
+		q.drained = nil
+		q.lines = nil
+		return line{}, false
 	}
-	close(q.drained)
-	q.lines, q.drained = nil, nil
+	oldest := q.lines[0]
+	q.lines = q.lines[1:]
+	return oldest, true
 }
 
 type handler struct {
@@ -97,7 +113,8 @@ type handler struct {
 }
 
 func (h handler) Handle(_ context.Context, r slog.Record) error {
-	if !h.queue.add(line{h.Handler, r.Clone()}) {
+	queued := h.queue.add(line{to: h.Handler, record: r.Clone()})
+	if !queued {
 		h.queue.Drop()
 	}
 	return nil

@@ -32,7 +32,8 @@ func flushTime(q *Queue) time.Duration {
 
 func TestLinesKeepOrderAndAttributes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, out := new(Queue), &gate{open: make(chan struct{})}
+		q := new(Queue)
+		out := &gate{open: make(chan struct{})}
 		log := q.Logger(slog.NewTextHandler(out, nil))
 		log.Info("a")
 		log.Debug("below the level")
@@ -41,7 +42,9 @@ func TestLinesKeepOrderAndAttributes(t *testing.T) {
 		log.Info("c")
 		log.WithGroup("sa").Info("d", "tries", 2)
 		time.AfterFunc(time.Millisecond, func() { close(out.open) })
-		if busy, idle := flushTime(q), flushTime(q); busy != time.Millisecond || idle != 0 {
+		busy := flushTime(q)
+		idle := flushTime(q)
+		if busy != time.Millisecond || idle != 0 {
 			t.Errorf("Flush took %v, and then %v; want as long as the writer, and then no time", busy, idle)
 		}
 		if diff := cmp.Diff([]string{"a", "b port=1", "c earlier_lines_dropped=1", "d sa.tries=2"}, out.lines); diff != "" {
@@ -52,12 +55,13 @@ func TestLinesKeepOrderAndAttributes(t *testing.T) {
 
 func TestBlockedWriterHoldsNobodyUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, out := new(Queue), &gate{open: make(chan struct{})}
+		q := new(Queue)
+		out := &gate{open: make(chan struct{})}
 		log := q.Logger(slog.NewTextHandler(out, nil))
 		var want []string
 		for i := range 1 + backlog + 7 {
 			log.Info(fmt.Sprint(i))
-			synctest.Wait() // for the writer to take the first
+			synctest.Wait() // The writer takes the first line off the queue, and blocks.
 			want = append(want, fmt.Sprint(i))
 		}
 		if took := flushTime(q); took != time.Second {
@@ -67,7 +71,8 @@ func TestBlockedWriterHoldsNobodyUp(t *testing.T) {
 		q.Flush()
 		log.Info("next")
 		q.Flush()
-		if diff := cmp.Diff(append(want[:1+backlog], "next earlier_lines_dropped=7"), out.lines); diff != "" || q.Dropped() != 7 {
+		want = append(want[:1+backlog], "next earlier_lines_dropped=7")
+		if diff := cmp.Diff(want, out.lines); diff != "" || q.Dropped() != 7 {
 			t.Errorf("%d lines dropped, want 7; written (-want +got):\n%s", q.Dropped(), diff)
 		}
 	})

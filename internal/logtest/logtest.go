@@ -31,6 +31,7 @@ func (b *Buffer) Count(text string) int { return strings.Count(b.String(), text)
 func (b *Buffer) Take() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	defer b.text.Reset()
-	return b.text.String()
+	text := b.text.String()
+	b.text.Reset()
+	return text
 }

@@ -12,27 +12,27 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
-// A failure that wraps neither of these, nor the context's error, will not pass
-// by itself: a target that is no name, say, or a record that cannot be read.
+// An error that wraps neither of these, nor the context's error, is permanent. Examples
+// are a target that is not a valid name, and a record that cannot be read.
 var (
 	// ErrNotFound means that there is no such host or service, or that none of its
 	// endpoints is live. Go's resolver does not tell these apart.
 	ErrNotFound = errors.New("not found")
-	// ErrTryAgain says nothing of the target. The trouble is on this side: the
-	// server is away or busy, its link is down, or the SA is silent.
+	// ErrTryAgain says nothing about the target. The trouble is on this host: the
+	// server is stopped or busy, its link is down, or the SA is silent.
 	ErrTryAgain = errors.New("try again")
 )
 
-// A Resolver looks up TXT records, as *net.Resolver does. It reports a name with
-// none by a *net.DNSError that has IsNotFound set.
+// A Resolver looks up TXT records, as *net.Resolver does. For a name that has no
+// TXT record, it returns a *net.DNSError with IsNotFound set.
 type Resolver interface {
 	LookupTXT(ctx context.Context, name string) ([]string, error)
 }
 
-// A Client talks to the ibarp on this host. The zero value is ready for use, by
-// many goroutines at once.
+// A Client talks to the ibarp on this host. The zero value is ready for use,
+// and many goroutines may use one Client at once.
 type Client struct {
-	// Resolver defaults to the host's own.
+	// Resolver defaults to the host's resolver.
 	Resolver Resolver
 	// Zone defaults to ib.internal.
 	Zone string
@@ -41,12 +41,13 @@ type Client struct {
 	Socket string
 }
 
-// ResolverAt returns a resolver that asks one server, such as "127.0.0.1:1053",
-// for a host whose own resolver does not lead to ibarp.
+// ResolverAt returns a resolver that asks one server, such as "127.0.0.1:1053".
+// Use it on a host whose own resolver does not forward to ibarp.
 func ResolverAt(address string) *net.Resolver {
-	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+	dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, address)
-	}}
+	}
+	return &net.Resolver{PreferGo: true, Dial: dial}
 }
 
 // Endpoints returns a node's live endpoints: at least one, or an error.
@@ -75,7 +76,8 @@ func (c *Client) Services(ctx context.Context, service, node string) ([]record.S
 	if err != nil {
 		return nil, err
 	}
-	if name, err = query.ServiceName(service, name); err != nil {
+	name, err = query.ServiceName(service, name)
+	if err != nil {
 		return nil, err
 	}
 	return lookup(ctx, c, name, record.ParseService, func(s record.Service) uint16 { return s.Pref })
@@ -92,25 +94,35 @@ func (c *Client) Members(ctx context.Context, pool string) ([]record.Service, er
 }
 
 func (c *Client) dnsName(node string) (string, error) {
-	t, err := query.Parse(node)
-	return t.DNSName(cmp.Or(c.Zone, query.DefaultZone)), err
+	reference, err := query.Parse(node)
+	if err != nil {
+		return "", err
+	}
+	zone := cmp.Or(c.Zone, query.DefaultZone)
+	return reference.DNSName(zone), nil
 }
 
-// lookup returns the records of one format in the server's order, which DNS
-// caches do not keep.
+// lookup returns the records of one format, best first. It sorts them, because
+// DNS caches do not keep the server's order.
 func lookup[R any](ctx context.Context, c *Client, name string, parse func(string) (R, error), pref func(R) uint16) ([]R, error) {
-	texts, err := cmp.Or[Resolver](c.Resolver, net.DefaultResolver).LookupTXT(ctx, name)
+	resolver := c.Resolver
+	if resolver == nil {
+		resolver = net.DefaultResolver
+	}
+	texts, err := resolver.LookupTXT(ctx, name)
 	if err != nil {
 		return nil, classify(ctx, err)
 	}
 	var records []R
 	for _, text := range texts {
-		switch r, err := parse(text); {
-		case err == nil:
-			records = append(records, r)
-		case !errors.Is(err, record.ErrOtherFormat):
+		r, err := parse(text)
+		if errors.Is(err, record.ErrOtherFormat) {
+			continue
+		}
+		if err != nil {
 			return nil, fmt.Errorf("lookup %s: %w", name, err)
 		}
+		records = append(records, r)
 	}
 	if len(records) == 0 {
 		return nil, fmt.Errorf("%w: %s has no ibarp records", ErrNotFound, name)
@@ -119,9 +131,13 @@ func lookup[R any](ctx context.Context, c *Client, name string, parse func(strin
 	return records, nil
 }
 
+// classify wraps a resolver's error in ErrNotFound or ErrTryAgain, unless the context has ended.
 func classify(ctx context.Context, err error) error {
 	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok && dnsErr.IsNotFound {
 		return fmt.Errorf("%w: %w", ErrNotFound, err)
 	}
-	return cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", ErrTryAgain, err))
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return fmt.Errorf("%w: %w", ErrTryAgain, err)
 }

@@ -22,8 +22,11 @@ func start(t *testing.T, options ...string) *client.Client {
 func TestLookups(t *testing.T) {
 	c := start(t, "simulate 4")
 	endpoints, err := c.Endpoints(t.Context(), "node02")
-	if err != nil || len(endpoints) != 2 || endpoints[0].Kind != record.Aware || endpoints[1].Pref != 1 {
-		t.Fatalf("got %v, %v", endpoints, err)
+	if err != nil || len(endpoints) != 2 {
+		t.Fatalf("got %v, %v; want two endpoints", endpoints, err)
+	}
+	if endpoints[0].Kind != record.Aware || endpoints[1].Pref != 1 {
+		t.Errorf("got %v; want aware endpoints, best first", endpoints)
 	}
 	second := endpoints[1]
 	for _, target := range []string{second.IPs[0].String(), second.GID.String()} {
@@ -32,8 +35,11 @@ func TestLookups(t *testing.T) {
 		}
 	}
 	paths, err := c.Paths(t.Context(), "NODE02.rail.test")
-	if err != nil || len(paths) != 2 || paths[1].DGID != second.GID || paths[1].DLID != second.LID {
-		t.Errorf("got %v, %v", paths, err)
+	if err != nil || len(paths) != 2 {
+		t.Fatalf("got %v, %v; want two paths", paths, err)
+	}
+	if paths[1].DGID != second.GID || paths[1].DLID != second.LID {
+		t.Errorf("the second path is %v; want one to %v", paths[1], second)
 	}
 	if _, err := c.Endpoints(t.Context(), "192.0.2.1"); !errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrTryAgain) {
 		t.Errorf("an IP that is off the link: %v", err)
@@ -65,7 +71,8 @@ func TestOddInput(t *testing.T) {
 		t.Errorf("only other formats: %v", err)
 	}
 	for _, target := range []string{"broken", "no name"} {
-		if _, err := c.Endpoints(t.Context(), target); err == nil || errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrTryAgain) {
+		_, err := c.Endpoints(t.Context(), target)
+		if err == nil || errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrTryAgain) {
 			t.Errorf("%s: %v", target, err)
 		}
 	}
@@ -74,7 +81,8 @@ func TestOddInput(t *testing.T) {
 func TestPublish(t *testing.T) {
 	c := start(t, "simulate 4")
 	offer := client.Offer{Name: "beacon", Interface: "ib1", QPN: 0x123, QKey: 0x11}
-	for range 20 { // Close must leave the name free
+	// Each round publishes the same name, so Close must have freed it when it returns.
+	for range 20 {
 		during, cancel := context.WithCancel(t.Context())
 		publication, err := c.Publish(during, offer)
 		cancel()
@@ -82,8 +90,11 @@ func TestPublish(t *testing.T) {
 			t.Fatal(err)
 		}
 		got, err := c.Services(t.Context(), "beacon", "node01")
-		if err != nil || len(got) != 1 || got[0].QPN != 0x123 || got[0].QKey != 0x11 || got[0].IPs[0] != netip.MustParseAddr("10.0.1.1") {
-			t.Fatalf("got %v, %v", got, err)
+		if err != nil || len(got) != 1 {
+			t.Fatalf("got %v, %v; want one service", got, err)
+		}
+		if got[0].QPN != offer.QPN || got[0].QKey != offer.QKey || got[0].IPs[0] != netip.MustParseAddr("10.0.1.1") {
+			t.Fatalf("got %v; want the offer's queue pair on ib1", got)
 		}
 		if _, err := c.Publish(t.Context(), offer); err == nil || errors.Is(err, client.ErrTryAgain) {
 			t.Errorf("publishing twice: %v", err)
@@ -99,7 +110,8 @@ func TestPublish(t *testing.T) {
 
 func TestPublisherLearnsThatTheServerHasGone(t *testing.T) {
 	server, socket := controltest.Serve(t, controltest.NewNode(t).Backend)
-	c, offer := client.Client{Socket: socket}, client.Offer{Name: "kv", Port: 7471}
+	c := client.Client{Socket: socket}
+	offer := client.Offer{Name: "kv", Port: 7471}
 	publication, err := c.Publish(t.Context(), offer)
 	if err != nil {
 		t.Fatal(err)

@@ -3,9 +3,10 @@
 // It pulls in neither CoreDNS nor the engine.
 //
 // A target is a host name (node02), an IP, a GUID of 16 hex digits, or the full
-// DNS name of one of them (node02.ib.internal). It may also be a LID (703.lid), or
-// for Members, Paths and Services a pool (kv.svc), and may have a scope (node02.ib1.via).
+// DNS name of one of them (node02.ib.internal). It may also be a LID (703.lid).
+// Members, Paths and Services also take a pool (kv.svc). A scope can follow a
+// target, as in node02.ib1.via.
 //
 // Results come best first. They may change at any time, so look a target up
-// again before each attempt to connect: the server answers from its cache.
+// again before each attempt to connect. That is cheap, since the server answers from its cache.
 package client

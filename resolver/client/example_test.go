@@ -15,10 +15,11 @@ import (
 type zone map[string][]string
 
 func (z zone) LookupTXT(_ context.Context, name string) ([]string, error) {
-	if records, known := z[name]; len(records) == 0 {
+	records, known := z[name]
+	if len(records) == 0 {
 		return nil, &net.DNSError{Name: name, IsNotFound: !known, IsTemporary: known}
 	}
-	return z[name], nil
+	return records, nil
 }
 
 var cluster = zone{
@@ -27,7 +28,8 @@ var cluster = zone{
 		"v=ib1 guid=0002c9030008a25a gid=fe80::2:c903:8:a25b lid=552 qpn=0x000048 pkey=0xffff ip=10.0.0.2 via=ib0 pref=0 kind=aware",
 	},
 	"_path.node02.ib.internal.": {
-		"v=ibpath1 sgid=fe80::2:c903:8:1111 dgid=fe80::2:c903:8:a25b slid=7 dlid=552 pkey=0xffff sl=0 mtu=4096 rate=100 life=18 tclass=0 flow=0 hop=0 dev=mlx5_0 port=1 pref=0",
+		"v=ibpath1 sgid=fe80::2:c903:8:1111 dgid=fe80::2:c903:8:a25b slid=7 dlid=552 pkey=0xffff " +
+			"sl=0 mtu=4096 rate=100 life=18 tclass=0 flow=0 hop=0 dev=mlx5_0 port=1 pref=0",
 	},
 	"_beacon._rdma.node02.ib.internal.": {
 		"v=ibsvc1 gid=fe80::2:c903:8:a25b lid=552 pkey=0xffff qpn=0x000123 qkey=0x11111111 ip=10.0.0.2 via=ib0 pref=0",
@@ -52,7 +54,8 @@ func ExampleClient_Endpoints() {
 func ExampleClient_Endpoints_errors() {
 	c := client.Client{Resolver: cluster}
 	for _, node := range []string{"node03", "node99"} {
-		switch _, err := c.Endpoints(context.Background(), node); {
+		_, err := c.Endpoints(context.Background(), node)
+		switch {
 		case errors.Is(err, client.ErrNotFound):
 			fmt.Println("leave", node, "out of the job")
 		case errors.Is(err, client.ErrTryAgain):

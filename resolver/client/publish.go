@@ -11,6 +11,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
+// releaseTimeout is how long Close waits for the server to confirm.
 const releaseTimeout = 2 * time.Second
 
 // An Offer is a service to publish, with either a Port or a QPN and QKey.
@@ -18,7 +19,7 @@ type Offer struct {
 	// Name has up to 62 lower-case letters, digits, hyphens and underscores.
 	Name string
 	// Interface is the IPoIB interface whose port and partition the service is on.
-	// A Port may leave it empty, to be offered on all.
+	// An offer with a Port may leave it empty, and is then published on all interfaces.
 	Interface string
 	// Port is where the application listens with rdma_cm.
 	Port uint16
@@ -33,17 +34,20 @@ type Publication struct {
 	conn   *api.Conn
 	closed atomic.Bool
 	ended  chan struct{}
-	err    error // set before ended is closed
+	// err is set before ended is closed.
+	err error
 }
 
 // Publish makes a service known as _NAME._rdma under this host's name. The
 // context bounds only the call, not the publication.
 func (c *Client) Publish(ctx context.Context, offer Offer) (*Publication, error) {
-	conn, err := api.Open(ctx, cmp.Or(c.Socket, api.Socket()), api.Request{
+	request := api.Request{
 		Op:        api.OpPublish,
 		Service:   api.Service{Name: offer.Name, Port: offer.Port, QPN: offer.QPN, QKey: offer.QKey},
 		Interface: offer.Interface,
-	})
+	}
+	socket := cmp.Or(c.Socket, api.Socket())
+	conn, err := api.Open(ctx, socket, request)
 	if err != nil {
 		return nil, publishError(offer, err)
 	}
@@ -57,6 +61,7 @@ func (c *Client) Publish(ctx context.Context, offer Offer) (*Publication, error)
 	return p, nil
 }
 
+// hold keeps the connection, and so the service, until either end closes it.
 func (p *Publication) hold(ctx context.Context, offer Offer) {
 	defer close(p.ended)
 	defer p.conn.Close()
@@ -65,13 +70,17 @@ func (p *Publication) hold(ctx context.Context, offer Offer) {
 	for err == nil && !reply.Done {
 		reply, err = p.conn.Next(ctx)
 	}
-	if !p.closed.Load() {
-		p.err = publishError(offer, cmp.Or(err, ErrTryAgain))
+	if p.closed.Load() {
+		return
 	}
+	if err == nil {
+		err = ErrTryAgain // The server has ended the publication without being asked to.
+	}
+	p.err = publishError(offer, err)
 }
 
-// Wait blocks until the publication ends. It returns nil after Close, and
-// otherwise why the service was lost: on ErrTryAgain, publish it again.
+// Wait blocks until the publication ends. It returns nil after Close. Otherwise
+// its error says why the service was lost. After ErrTryAgain, publish the service again.
 func (p *Publication) Wait() error {
 	<-p.ended
 	return p.err
@@ -82,12 +91,14 @@ func (p *Publication) Wait() error {
 func (p *Publication) Close() error {
 	p.closed.Store(true)
 	p.conn.Release()
-	defer time.AfterFunc(releaseTimeout, p.conn.Close).Stop()
+	giveUp := time.AfterFunc(releaseTimeout, p.conn.Close)
+	defer giveUp.Stop()
 	return p.Wait()
 }
 
 func publishError(offer Offer, err error) error {
-	if code := api.CodeOf(err); code == api.TryAgain || code == api.NoServer {
+	code := api.CodeOf(err)
+	if code == api.TryAgain || code == api.NoServer {
 		return fmt.Errorf("publish %s: %w (%w)", offer.Name, err, ErrTryAgain)
 	}
 	return fmt.Errorf("publish %s: %w", offer.Name, err)

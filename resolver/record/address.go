@@ -8,41 +8,39 @@ import (
 
 const addressFormat = "v=ib1"
 
-// viaRoom holds any Linux interface name, even if all its 15 bytes are escaped.
-const viaRoom = len(" via=") + 3*15
-
-// An Address describes one live IPoIB interface of a node, or an active port that has none up.
+// An Address describes one live IPoIB interface of a node, or an active port whose interfaces are all down.
 type Address struct {
-	// GUID names the node, whichever of its ports this is.
+	// GUID identifies the node. It is the same in the records of all the node's ports.
 	GUID hw.GUID `json:"guid,omitzero"`
 	// GID is unknown only in a static record, which then has an IP.
 	GID hw.GID `json:"gid,omitzero"`
 	LID hw.LID `json:"lid,omitzero"`
-	// QPN is IPoIB's own datagram queue pair. An application's is in a [Service].
+	// QPN is IPoIB's own datagram queue pair. An application's queue pair is in a [Service].
 	QPN  hw.QPN  `json:"qpn,omitzero"`
 	PKey hw.PKey `json:"pkey,omitzero"`
-	// IPs starts with the one that was asked for. A record holds as many as fit.
+	// IPs starts with the IP that was asked for. A record holds as many as fit.
 	IPs []netip.Addr `json:"ips,omitempty"`
-	// Via is the server's best interface for reaching it.
+	// Via is the server's best interface for reaching this endpoint.
 	Via string `json:"via,omitempty"`
-	// Pref is its rank among the node's endpoints, from 0 for the best.
+	// Pref is the rank among the node's endpoints, from 0 for the best.
 	Pref uint16 `json:"pref"`
 	Kind Kind   `json:"kind,omitzero"`
 
-	// The text has the rest only as far as it fits.
+	// A TXT record has the fields below only if they fit.
 
 	// Device and Port are what the node itself calls this port.
 	Device string  `json:"rdev,omitempty"`
 	Port   uint8   `json:"rport,omitzero"`
 	Rate   hw.Rate `json:"rate_mbps,omitzero"`
-	// Source is the local IP to bind, so as to leave by Via.
+	// Source is the local IP to bind so that a connection leaves by Via.
 	Source netip.Addr `json:"src,omitzero"`
 }
 
 // AppendTXT appends the record's text, which is at most [MaxTXTLen] bytes.
 func (a *Address) AppendTXT(b []byte) []byte {
+	// The fields after the IPs are written first, to learn how much room is left for the IPs.
 	var scratch [MaxTXTLen]byte
-	tail := appendName(scratch[:0], "via", a.Via, viaRoom)
+	tail := appendVia(scratch[:0], a.Via)
 	tail = appendNumber(tail, "pref", a.Pref)
 	if a.Kind.known() {
 		tail = append(appendKey(tail, "kind"), a.Kind.String()...)
@@ -57,8 +55,10 @@ func (a *Address) AppendTXT(b []byte) []byte {
 	b = appendKnownNumber(b, "lid", a.LID)
 	b = appendQPN(b, a.QPN)
 	b = appendPKey(b, a.PKey)
-	b = appendIPs(b, a.IPs, limit-len(b)-len(tail))
-	return appendSource(appendRemote(append(b, tail...), a.Device, a.Port, a.Rate, limit), a.Source, limit)
+	b = appendIPs(b, a.IPs, limit-len(tail))
+	b = append(b, tail...)
+	b = appendRemotePort(b, a.Device, a.Port, a.Rate, limit)
+	return appendSource(b, a.Source, limit)
 }
 
 func (a Address) String() string { return string(a.AppendTXT(nil)) }

@@ -34,14 +34,15 @@ type binaryHeader struct {
 	IPCount uint8
 }
 
+// ipCountOffset is where binaryHeader has IPCount.
 const ipCountOffset = 36
 
 var errCutShort = errors.New("binary address record is cut short")
 
 // AppendRData appends the binary form: the data of a [TypeAddress] record.
 func (a *Address) AppendRData(b []byte) []byte {
-	// Field by field, because binary.Append would allocate.
-	ipCount := len(b) + ipCountOffset
+	// The header is written field by field, because binary.Append would allocate.
+	ipCountAt := len(b) + ipCountOffset
 	b = append(b, binaryVersion, byte(a.Kind))
 	b = binary.BigEndian.AppendUint16(b, a.Pref)
 	b = binary.BigEndian.AppendUint32(b, uint32(a.QPN))
@@ -49,45 +50,63 @@ func (a *Address) AppendRData(b []byte) []byte {
 	b = append(b, a.GID[:]...)
 	b = binary.BigEndian.AppendUint16(b, uint16(a.LID))
 	b = binary.BigEndian.AppendUint16(b, uint16(a.PKey))
-	b = append(b, 0)
+	b = append(b, 0) // The loop below counts the IPs here.
 
-	b = appendCounted(b, a.Via)
+	b = appendCountedName(b, a.Via)
 	for _, ip := range a.IPs {
-		if size := ip.BitLen() / 8; size > 0 && b[ipCount] < maxBinaryIPs {
-			raw := ip.As16()
-			b = append(append(b, byte(size)), raw[len(raw)-size:]...)
-			b[ipCount]++
+		if ip.IsValid() && b[ipCountAt] < maxBinaryIPs {
+			b = appendCountedIP(b, ip)
+			b[ipCountAt]++
 		}
 	}
-	return a.appendPort(b)
+	return a.appendOptionalFields(b)
 }
 
-// appendPort adds the fields after the IPs, unless all are unknown.
-func (a *Address) appendPort(b []byte) []byte {
-	if a.Rate == 0 && a.Port == 0 && a.Device == "" && !a.Source.IsValid() {
+// appendOptionalFields appends the fields after the IPs, unless all of them are unknown.
+func (a *Address) appendOptionalFields(b []byte) []byte {
+	knowsPort := a.Rate != 0 || a.Port != 0 || a.Device != ""
+	if !knowsPort && !a.Source.IsValid() {
 		return b
 	}
-	b = append(binary.BigEndian.AppendUint32(b, uint32(a.Rate)), a.Port)
-	raw, size := a.Source.As16(), a.Source.BitLen()/8
-	return append(append(appendCounted(b, a.Device), byte(size)), raw[len(raw)-size:]...)
+	b = binary.BigEndian.AppendUint32(b, uint32(a.Rate))
+	b = append(b, a.Port)
+	b = appendCountedName(b, a.Device)
+	return appendCountedIP(b, a.Source)
 }
 
-// parsePort takes whatever does not read as those fields for a later version's.
-func (a *Address) parsePort(b []byte) {
-	const fixed = 5
-	device, rest, hasDevice := cutCounted(b[min(fixed, len(b)):])
-	if source, _, ok := cutCounted(rest); hasDevice && ok {
-		a.Rate, a.Port, a.Device = hw.Rate(binary.BigEndian.Uint32(b)), b[4], string(device)
-		a.Source, _ = netip.AddrFromSlice(source)
+// parseOptionalFields reads the fields after the IPs. It ignores bytes that do not have
+// their layout, since a later version may have written those.
+func (a *Address) parseOptionalFields(b []byte) {
+	const rateLen, portLen = 4, 1
+	if len(b) < rateLen+portLen {
+		return
 	}
+	device, rest, hasDevice := cutCounted(b[rateLen+portLen:])
+	source, _, hasSource := cutCounted(rest)
+	if !hasDevice || !hasSource {
+		return
+	}
+	a.Rate = hw.Rate(binary.BigEndian.Uint32(b))
+	a.Port = b[rateLen]
+	a.Device = string(device)
+	a.Source, _ = netip.AddrFromSlice(source) // An empty field gives the zero Addr.
 }
 
-// appendCounted leaves a name empty that is too long.
-func appendCounted(b []byte, name string) []byte {
+// appendCountedName appends a name after its length. A name that is too long is written as empty.
+func appendCountedName(b []byte, name string) []byte {
 	if len(name) > math.MaxUint8 {
 		name = ""
 	}
-	return append(append(b, byte(len(name))), name...)
+	b = append(b, byte(len(name)))
+	return append(b, name...)
+}
+
+// appendCountedIP appends an IP after its length, which is 4, 16, or 0 for the zero Addr.
+func appendCountedIP(b []byte, ip netip.Addr) []byte {
+	size := ip.BitLen() / 8
+	raw := ip.As16()
+	b = append(b, byte(size))
+	return append(b, raw[len(raw)-size:]...)
 }
 
 // ParseAddressRData reads the binary form. It ignores bytes after the last
@@ -116,7 +135,7 @@ func ParseAddressRData(rdata []byte) (Address, error) {
 		GUID: h.GUID, GID: h.GID, LID: h.LID, QPN: h.QPN & hw.MulticastQPN, PKey: h.PKey,
 		IPs: ips, Via: string(via), Pref: h.Pref, Kind: h.Kind,
 	}
-	a.parsePort(rest)
+	a.parseOptionalFields(rest)
 	return a, nil
 }
 
@@ -130,7 +149,8 @@ func parseBinaryIPs(b []byte, count uint8) (ips []netip.Addr, after []byte, err 
 		if !ok {
 			return nil, nil, fmt.Errorf("binary address record has an IP of %d bytes", len(raw))
 		}
-		ips, b = append(ips, ip), rest
+		ips = append(ips, ip)
+		b = rest
 	}
 	return ips, b, nil
 }

@@ -1,5 +1,5 @@
-// Package record owns the formats of ibarp's DNS records: [Address], [Path] and
-// [Service] as TXT strings, and [Address] in binary too.
+// Package record owns the formats of ibarp's DNS records: [Address], [Path],
+// [Service] and [Port] as TXT strings, and [Address] in binary too.
 //
 // A TXT record is one string of space-separated key=value fields, the first of
 // which names the format. An unknown value is zero in Go, and left out of the

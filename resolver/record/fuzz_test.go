@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// checkRewrite holds whatever parses to being written back as clean text that reads the same.
+// checkRewrite checks that a record which parses is written back as clean text, and reads the same again.
 func checkRewrite[R interface{ String() string }](t *testing.T, parse func(string) (R, error), input string) {
 	t.Helper()
 	first, err := parse(input)
@@ -25,7 +25,14 @@ func checkRewrite[R interface{ String() string }](t *testing.T, parse func(strin
 }
 
 func FuzzText(f *testing.F) {
-	for _, seed := range []string{addressText, pathText + " stale=1", datagramText, "v=ibport1 gid=::1 lost=1 node=a rdev=%20 rport=1 rate=2.5", "v=ib1 gid=::1 via=%20%00 ip=fd00::2,10.0.0.1"} {
+	seeds := []string{
+		addressText,
+		pathText + " stale=1",
+		datagramText,
+		"v=ibport1 gid=::1 type=switch lost=1 node=a rdev=%20 rport=1 rate=2.5",
+		"v=ib1 gid=::1 via=%20%00 ip=fd00::2,10.0.0.1",
+	}
+	for _, seed := range seeds {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, input string) {

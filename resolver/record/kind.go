@@ -2,8 +2,8 @@ package record
 
 import "slices"
 
-// A Kind says how an endpoint is known. Zero is a kind that this package does
-// not know. The values are those of the binary form.
+// A Kind says how an endpoint is known. The values are those of the binary
+// form. Zero stands for a kind that a later version has added.
 type Kind uint8
 
 const (
@@ -33,6 +33,7 @@ func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler. A kind from a later version reads as zero.
 func (k *Kind) UnmarshalText(text []byte) error {
-	*k = Kind(max(0, slices.Index(kindNames[:], string(text))))
+	index := slices.Index(kindNames[:], string(text))
+	*k = Kind(max(index, 0))
 	return nil
 }

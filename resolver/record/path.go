@@ -8,25 +8,24 @@ const pathFormat = "v=ibpath1"
 // one endpoint of a node.
 type Path struct {
 	hw.Path
-	// Port is the local port that it starts from.
+	// Port is the local port that the path starts from.
 	Port hw.PortID
-	// Pref is its rank among the paths to the node, from 0 for the best.
+	// Pref is the rank among the paths to the node, from 0 for the best.
 	Pref uint16
-	// Stale is set if the subnet administrator has not confirmed it lately.
+	// Stale is set if the subnet administrator has not confirmed the path lately.
 	Stale bool
-	// Derived is set if it is the subnet administrator's path to a like endpoint, with this one's LID.
+	// Derived is set if the path is a copy of the path to a similar endpoint, with the destination replaced.
 	Derived bool
 }
 
 // AppendTXT appends the record's text, which is at most [MaxTXTLen] bytes for
 // any path that a subnet administrator can give.
 func (p *Path) AppendTXT(b []byte) []byte {
+	// The fields after the device are written first, to learn how much room is left for its name.
 	var scratch [MaxTXTLen]byte
 	tail := appendKnownNumber(scratch[:0], "port", p.Port.Number)
 	tail = appendNumber(tail, "pref", p.Pref)
-	if p.Stale {
-		tail = append(tail, " stale=1"...)
-	}
+	tail = appendFlag(tail, "stale", p.Stale)
 
 	limit := len(b) + MaxTXTLen
 	b = append(b, pathFormat...)
@@ -37,19 +36,14 @@ func (p *Path) AppendTXT(b []byte) []byte {
 	b = appendPKey(b, p.PKey)
 	b = appendNumber(b, "sl", p.SL)
 	b = appendKnownNumber(b, "mtu", p.MTU)
-	if p.Rate != 0 {
-		b = p.Rate.AppendTo(appendKey(b, "rate"))
-	}
+	b = appendRate(b, p.Rate)
 	b = appendNumber(b, "life", p.Lifetime)
 	b = appendNumber(b, "tclass", p.TrafficClass)
 	b = appendNumber(b, "flow", p.FlowLabel)
 	b = appendNumber(b, "hop", p.HopLimit)
-	b = appendName(b, "dev", p.Port.Device, limit-len(b)-len(tail))
+	b = appendName(b, "dev", p.Port.Device, limit-len(tail))
 	b = append(b, tail...)
-	if derived := " derived=1"; p.Derived && len(b)+len(derived) <= limit {
-		b = append(b, derived...)
-	}
-	return b
+	return ifItFits(appendFlag(b, "derived", p.Derived), b, limit)
 }
 
 func (p Path) String() string { return string(p.AppendTXT(nil)) }

@@ -8,25 +8,38 @@ import (
 
 const portFormat = "v=ibport1"
 
-// A Port is one port of a node, whether or not it lives.
+// A NodeType says what a port belongs to. It is empty for a host's adapter.
+type NodeType string
+
+// The types of node that are not hosts. A later version may add more.
+const (
+	Switch NodeType = "switch"
+	Router NodeType = "router"
+)
+
+const maxTypeField = len(" type=") + 16
+
+// A Port is one port of a node, whether it is up or down.
 type Port struct {
-	// Node is its host's name.
+	// Type is empty for a host's port.
+	Type NodeType `json:"type,omitempty"`
+	// Node is the name of the port's host. If Type is set, it names the switch or router, and is no host name.
 	Node string `json:"node,omitempty"`
 	// GID is unknown only for a legacy port that has never answered for its IP.
 	GID hw.GID     `json:"gid,omitzero"`
 	IP  netip.Addr `json:"ip,omitzero"`
-	// LID is the last that it is known to have had.
+	// LID is the last LID that the port is known to have had.
 	LID hw.LID `json:"lid,omitzero"`
-	// Device and Number are what its own host calls it.
+	// Device and Number are what the port's own host calls it.
 	Device string  `json:"rdev,omitempty"`
 	Number uint8   `json:"rport,omitzero"`
 	Rate   hw.Rate `json:"rate_mbps,omitzero"`
-	// Via is a local interface whose port reaches it.
+	// Via is a local interface that reaches the port.
 	Via string `json:"via,omitempty"`
-	// Lost is set if it is out of this host's reach, and Dead too if it is known to be down.
+	// Lost is set if this host cannot reach the port. Dead is set too if the port is known to be down.
 	Lost bool `json:"lost"`
 	Dead bool `json:"dead"`
-	// Partial is set, for a LID, if another port may have it on a subnet whose SA is silent.
+	// Partial is set in the answer for a LID if an SA was silent, so that another port may have the LID too.
 	Partial bool `json:"partial,omitempty"`
 }
 
@@ -36,18 +49,14 @@ func (p *Port) AppendTXT(b []byte) []byte {
 	b = append(b, portFormat...)
 	b = appendGID(b, "gid", p.GID)
 	b = appendKnownNumber(b, "lid", p.LID)
-	b = appendIPs(b, []netip.Addr{p.IP}, MaxTXTLen)
-	b = appendFlag(appendFlag(appendFlag(b, "lost", p.Lost), "dead", p.Dead), "partial", p.Partial)
-	b = appendName(b, "via", p.Via, viaRoom)
-	b = appendName(b, "node", p.Node, limit-len(b))
-	return appendRemote(b, p.Device, p.Number, p.Rate, limit)
-}
-
-func appendFlag(b []byte, key string, set bool) []byte {
-	if set {
-		return append(appendKey(b, key), '1')
-	}
-	return b
+	b = appendIPs(b, []netip.Addr{p.IP}, limit)
+	b = appendName(b, "type", string(p.Type), len(b)+maxTypeField)
+	b = appendFlag(b, "lost", p.Lost)
+	b = appendFlag(b, "dead", p.Dead)
+	b = appendFlag(b, "partial", p.Partial)
+	b = appendVia(b, p.Via)
+	b = appendName(b, "node", p.Node, limit)
+	return appendRemotePort(b, p.Device, p.Number, p.Rate, limit)
 }
 
 func (p Port) String() string { return string(p.AppendTXT(nil)) }
@@ -66,6 +75,9 @@ func ParsePort(txt string) (Port, error) {
 
 func (p *Port) set(key, value string) (err error) {
 	switch key {
+	case "type":
+		value, err = parseName(value)
+		p.Type = NodeType(value)
 	case "node":
 		p.Node, err = parseName(value)
 	case "gid":

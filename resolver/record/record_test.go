@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	addressText  = "v=ib1 guid=0002c9030008a25a gid=fe80::2:c903:8:a25b lid=552 qpn=0x000048 pkey=0xffff ip=10.0.0.2 via=ib0 pref=0 kind=aware"
-	pathText     = "v=ibpath1 sgid=fe80::2:c903:8:1111 dgid=fe80::2:c903:8:a25b slid=7 dlid=552 pkey=0xffff sl=0 mtu=4096 rate=100 life=18 tclass=0 flow=0 hop=0 dev=mlx5_0 port=1 pref=0"
+	addressText = "v=ib1 guid=0002c9030008a25a gid=fe80::2:c903:8:a25b lid=552 qpn=0x000048 pkey=0xffff " +
+		"ip=10.0.0.2 via=ib0 pref=0 kind=aware"
+	pathText = "v=ibpath1 sgid=fe80::2:c903:8:1111 dgid=fe80::2:c903:8:a25b slid=7 dlid=552 pkey=0xffff " +
+		"sl=0 mtu=4096 rate=100 life=18 tclass=0 flow=0 hop=0 dev=mlx5_0 port=1 pref=0"
 	datagramText = "v=ibsvc1 gid=fe80::2:c903:8:a25b lid=552 pkey=0xffff qpn=0x000123 qkey=0x11111111 ip=10.0.0.2 via=ib0 pref=0"
 	addressHex   = "01" + "01" + "0000" + "00000048" + "0002c9030008a25a" + "fe800000000000000002c9030008a25b" +
 		"0228" + "ffff" + "01" + "03696230" + "040a000002"
@@ -51,6 +53,15 @@ func TestGoldenText(t *testing.T) {
 	checkText(t, ParseService, Service{GID: gid, QPN: 2}, "v=ibsvc1 gid=fe80::2:c903:8:a25b qpn=0x000002 qkey=0x00000000 pref=0")
 }
 
+func TestPortRecordsMarkWhatIsNoHost(t *testing.T) {
+	const start = "v=ibport1 gid=fe80::2:c903:8:a25b lid=3"
+	checkText(t, ParsePort, Port{GID: gid, LID: 3, Node: "node02"}, start+" node=node02")
+	checkText(t, ParsePort, Port{GID: gid, LID: 3, Type: Switch, Node: "leaf 1"}, start+" type=switch node=leaf%201")
+	checkText(t, ParsePort, Port{GID: gid, LID: 3, Type: Router}, start+" type=router")
+	// A type from a later version must not read as a host's adapter.
+	checkText(t, ParsePort, Port{GID: gid, LID: 3, Type: "gateway"}, start+" type=gateway")
+}
+
 func TestUnknownValuesAreLeftOut(t *testing.T) {
 	checkText(t, ParseAddress, Address{GID: gid, Pref: 2, Kind: Static}, "v=ib1 gid=fe80::2:c903:8:a25b pref=2 kind=static")
 	checkText(t, ParsePath,
@@ -80,20 +91,28 @@ func TestAsManyIPsAsFit(t *testing.T) {
 	if err != nil || len(text) > MaxTXTLen || len(text)+len(",10.0.0.99") <= MaxTXTLen {
 		t.Fatalf("%d bytes, %v: %s", len(text), err, text)
 	}
-	if a.IPs = a.IPs[:len(got.IPs)]; !reflect.DeepEqual(got, a) {
+	a.IPs = a.IPs[:len(got.IPs)]
+	if !reflect.DeepEqual(got, a) {
 		t.Errorf("got %s, want %s", got, a)
 	}
 }
 
-func TestNewKeysPushOutNoIP(t *testing.T) {
+func TestOptionalFieldsNeverDisplaceAnIP(t *testing.T) {
+	const optionalFields = " rdev=mlx5%200 rport=1 rate=100 src=fd00::1"
 	plain := Address{GUID: 1, GID: hw.NewGID(hw.DefaultPrefix, 1), Via: "ib0", Kind: Aware}
 	for n := range byte(30) {
 		plain.IPs = append(plain.IPs, netip.AddrFrom4([4]byte{10, 0, 0, n}))
 		rich := plain
-		rich.Device, rich.Port, rich.Rate, rich.Source = "mlx5 0", 1, 100*hw.Gbps, netip.MustParseAddr("fd00::1")
+		rich.Device = "mlx5 0"
+		rich.Port = 1
+		rich.Rate = 100 * hw.Gbps
+		rich.Source = netip.MustParseAddr("fd00::1")
 		text := rich.String()
-		if !strings.HasPrefix(text, plain.String()) || len(text) > MaxTXTLen || n == 0 && !strings.HasSuffix(text, " rdev=mlx5%200 rport=1 rate=100 src=fd00::1") {
+		if !strings.HasPrefix(text, plain.String()) || len(text) > MaxTXTLen {
 			t.Errorf("with %d IPs: %s", n+1, text)
+		}
+		if n == 0 && !strings.HasSuffix(text, optionalFields) {
+			t.Errorf("the optional fields fit, but are missing from %s", text)
 		}
 		if again, err := ParseAddressRData(rich.AppendRData(nil)); err != nil || again.String() != text {
 			t.Errorf("in binary: %v, %v", again, err)

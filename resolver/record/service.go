@@ -13,24 +13,25 @@ type Service struct {
 	GID  hw.GID  `json:"gid"`
 	LID  hw.LID  `json:"lid,omitzero"`
 	PKey hw.PKey `json:"pkey,omitzero"`
-	// Port is where it listens with rdma_cm, if it does.
+	// Port is where the application listens with rdma_cm, if it does.
 	Port uint16 `json:"port,omitzero"`
-	// QPN and QKey are its own datagram queue pair's, if it has one.
+	// QPN and QKey belong to the application's datagram queue pair, if it has one.
 	QPN  hw.QPN  `json:"qpn,omitzero"`
 	QKey hw.QKey `json:"qkey,omitzero"`
 	// IPs, Via and Pref are the endpoint's, as in an [Address].
 	IPs  []netip.Addr `json:"ips,omitempty"`
 	Via  string       `json:"via,omitempty"`
 	Pref uint16       `json:"pref"`
-	// Node is the name of a pool's member. It and Source are given only if they fit.
+	// Node is the name of a pool's member. A TXT record has Node and Source only if they fit.
 	Node   string     `json:"node,omitempty"`
 	Source netip.Addr `json:"src,omitzero"`
 }
 
 // AppendTXT appends the record's text, which is at most [MaxTXTLen] bytes.
 func (s *Service) AppendTXT(b []byte) []byte {
+	// The fields after the IPs are written first, to learn how much room is left for the IPs.
 	var scratch [MaxTXTLen]byte
-	tail := appendName(scratch[:0], "via", s.Via, viaRoom)
+	tail := appendVia(scratch[:0], s.Via)
 	tail = appendNumber(tail, "pref", s.Pref)
 
 	limit := len(b) + MaxTXTLen
@@ -40,12 +41,14 @@ func (s *Service) AppendTXT(b []byte) []byte {
 	b = appendPKey(b, s.PKey)
 	b = appendKnownNumber(b, "port", s.Port)
 	b = appendQPN(b, s.QPN)
-	if s.QPN != 0 || s.QKey != 0 { // beside a QPN, zero is a Q_Key like any other
+	// A queue pair can have the Q_Key 0, so that value is written whenever there is a QPN.
+	if s.QPN != 0 || s.QKey != 0 {
 		b = s.QKey.AppendTo(appendKey(b, "qkey"))
 	}
-	b = appendIPs(b, s.IPs, limit-len(b)-len(tail))
+	b = appendIPs(b, s.IPs, limit-len(tail))
 	b = append(b, tail...)
-	return appendSource(appendName(b, "node", s.Node, limit-len(b)), s.Source, limit)
+	b = appendName(b, "node", s.Node, limit)
+	return appendSource(b, s.Source, limit)
 }
 
 func (s Service) String() string { return string(s.AppendTXT(nil)) }
@@ -53,7 +56,8 @@ func (s Service) String() string { return string(s.AppendTXT(nil)) }
 // ParseService reads the text of a service record.
 func ParseService(txt string) (Service, error) {
 	var s Service
-	switch err := parseFields(txt, serviceFormat, s.set); {
+	err := parseFields(txt, serviceFormat, s.set)
+	switch {
 	case err != nil:
 		return Service{}, err
 	case s.GID.IsZero():

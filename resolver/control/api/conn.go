@@ -19,9 +19,9 @@ const (
 	// SocketVariable names the environment variable that overrides it.
 	SocketVariable = "IBARP_SOCKET"
 
-	// maxReplyLen is far above a node with the most endpoints and paths.
+	// maxReplyLen is far more than the reply for a node with the most endpoints and paths.
 	maxReplyLen = 16 << 20
-	// replyTimeout outlasts the SA's retries, which are the longest that a server waits.
+	// replyTimeout is longer than the server's longest wait, which is for the SA's retries.
 	replyTimeout = 30 * time.Second
 )
 
@@ -30,9 +30,10 @@ func Socket() string { return cmp.Or(os.Getenv(SocketVariable), DefaultSocket) }
 
 // A Conn is a request whose replies are yet to be read.
 type Conn struct {
-	socket  string
-	conn    *net.UnixConn
-	lines   *bufio.Scanner
+	socket string
+	conn   *net.UnixConn
+	lines  *bufio.Scanner
+	// holding is set once a watch or a service is in place. The next reply may then take any time.
 	holding bool
 }
 
@@ -65,7 +66,7 @@ func Open(ctx context.Context, socket string, req Request) (*Conn, error) {
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), dialError(socket, err))
 	}
-	// A server that hangs up early has said why, and Next will find that out.
+	// The write fails if the server has hung up. The server has then sent its reason, which Next will read.
 	_, _ = conn.Write(append(line, '\n'))
 
 	lines := bufio.NewScanner(conn)
@@ -84,18 +85,21 @@ func dialError(socket string, err error) error {
 	case errors.Is(err, syscall.EAGAIN):
 		return Errorf(TryAgain, "the ibarp server at %s is not taking connections", socket)
 	}
-	return Errorf(NoServer, "no ibarp server at %s: %v", socket, cmp.Or(errors.Unwrap(err), err))
+	cause := cmp.Or(errors.Unwrap(err), err) // The outer error only repeats the socket's path.
+	return Errorf(NoServer, "no ibarp server at %s: %v", socket, cause)
 }
 
-// Next waits for a reply, and returns one that holds an Error as that error.
+// Next waits for a reply, and returns it. If the reply holds an Error, Next returns that error.
 // If ctx ends first, the connection is closed.
 func (c *Conn) Next(ctx context.Context) (Reply, error) {
-	defer context.AfterFunc(ctx, c.Close)()
+	stopWatching := context.AfterFunc(ctx, c.Close)
+	defer stopWatching()
+
 	var deadline time.Time
 	if !c.holding {
 		deadline = time.Now().Add(replyTimeout)
 	}
-	_ = c.conn.SetReadDeadline(deadline) // on a closed connection, the read fails too
+	_ = c.conn.SetReadDeadline(deadline) // This fails only on a closed connection, where the read fails too.
 
 	if !c.lines.Scan() {
 		return Reply{}, cmp.Or(ctx.Err(), c.readError())
@@ -107,7 +111,9 @@ func (c *Conn) Next(ctx context.Context) (Reply, error) {
 	if reply.Error != nil {
 		return Reply{}, reply.Error
 	}
-	c.holding = c.holding || reply.Holding
+	if reply.Holding {
+		c.holding = true
+	}
 	return reply, nil
 }
 
@@ -118,7 +124,7 @@ func (c *Conn) readError() error {
 	return Errorf(NoServer, "the ibarp server at %s has gone", c.socket)
 }
 
-// Release asks the server to end a watch or withdraw a service. It replies Done when it has.
+// Release asks the server to end a watch or withdraw a service. The server confirms with Done.
 func (c *Conn) Release() { _ = c.conn.CloseWrite() }
 
 // Close hangs up, which ends a watch and withdraws a service.

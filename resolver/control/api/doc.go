@@ -1,4 +1,4 @@
-// Package api is the protocol of the control socket, and the calling end
+// Package api is the protocol of the control socket, and the client's end
 // of it. It knows nothing of the engine.
 //
 // A connection carries one [Request] and then its replies, each a line of JSON.

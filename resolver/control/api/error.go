@@ -9,13 +9,13 @@ import (
 type Code string
 
 const (
-	// BadRequest will fail again unless the request, or the server's Corefile, changes.
+	// BadRequest means that the request will fail again unless it, or the server's Corefile, changes.
 	BadRequest Code = "bad_request"
 	// NotFound means that the target is not in the cache.
 	NotFound Code = "not_found"
-	// TryAgain is trouble that may pass.
+	// TryAgain means that the trouble may be temporary.
 	TryAgain Code = "try_again"
-	// NoServer is never sent: it is the client's finding that nobody is listening.
+	// NoServer means that the client found no server. A server never sends it.
 	NoServer Code = "no_server"
 )
 

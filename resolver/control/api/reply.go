@@ -24,7 +24,7 @@ type Reply struct {
 	Error   *Error `json:"error,omitempty"`
 }
 
-// Seconds is a duration as JSON has it.
+// Seconds is a duration in the form that JSON gives it.
 type Seconds float64
 
 // SecondsOf rounds a duration to microseconds.
@@ -50,9 +50,9 @@ type Endpoint struct {
 	Kind record.Kind  `json:"kind"`
 	IPs  []netip.Addr `json:"ips,omitempty"`
 	Live bool         `json:"live"`
-	// Age is the time since it was last heard.
+	// Age is the time since the endpoint was last heard.
 	Age Seconds `json:"age_seconds"`
-	// Reached names the local interfaces that reach it.
+	// Reached names the local interfaces that reach the endpoint.
 	Reached  []string     `json:"reached,omitempty"`
 	Paths    []CachedPath `json:"paths,omitempty"`
 	Services []Service    `json:"services,omitempty"`
@@ -88,9 +88,22 @@ type Path struct {
 // PathOf flattens a path record.
 func PathOf(p record.Path) Path {
 	return Path{
-		SGID: p.SGID, DGID: p.DGID, SLID: p.SLID, DLID: p.DLID, PKey: p.PKey, SL: p.SL, MTU: p.MTU, Rate: p.Rate,
-		Lifetime: p.Lifetime, TrafficClass: p.TrafficClass, FlowLabel: p.FlowLabel, HopLimit: p.HopLimit,
-		Device: p.Port.Device, Port: p.Port.Number, Stale: p.Stale, Derived: p.Derived,
+		SGID:         p.SGID,
+		DGID:         p.DGID,
+		SLID:         p.SLID,
+		DLID:         p.DLID,
+		PKey:         p.PKey,
+		SL:           p.SL,
+		MTU:          p.MTU,
+		Rate:         p.Rate,
+		Lifetime:     p.Lifetime,
+		TrafficClass: p.TrafficClass,
+		FlowLabel:    p.FlowLabel,
+		HopLimit:     p.HopLimit,
+		Device:       p.Port.Device,
+		Port:         p.Port.Number,
+		Stale:        p.Stale,
+		Derived:      p.Derived,
 	}
 }
 
@@ -122,12 +135,13 @@ type Probe struct {
 	Interface string `json:"interface"`
 	// SAError is why the SA did not give the path from the port to itself.
 	SAError string `json:"sa_error,omitempty"`
-	// NoSAAccess is set if the server could not even ask.
+	// NoSAAccess is set if the server has no access to the device through which it asks the SA.
 	NoSAAccess bool `json:"no_sa_access,omitempty"`
 	// Asked names the aware peer that was asked on the extended group, if one is known.
 	Asked string `json:"asked,omitempty"`
-	// Answered is set if the peer answered in any way, and Delivered if the group then carried a packet.
-	Answered  bool `json:"answered,omitempty"`
+	// Answered is set if that peer answered in any way.
+	Answered bool `json:"answered,omitempty"`
+	// Delivered is set if a packet then arrived on the extended group.
 	Delivered bool `json:"delivered,omitempty"`
 	// UnicastOnly counts the aware peers that have never been heard on the group.
 	UnicastOnly int `json:"unicast_only,omitempty"`

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// Version changes only when an old peer would misread a message. New fields do not change it.
+	// Version changes only when an older client or server would misread a message. New fields do not change it.
 	Version = 1
 	// MaxRequestLen bounds a request's line, newline included.
 	MaxRequestLen = 4096
@@ -60,13 +60,14 @@ func ReadRequest(r io.Reader) (Request, error) {
 		return Request{}, Errorf(BadRequest, "no whole request came: %v", err)
 	}
 
-	// The version comes first, since another version's fields may not decode.
 	var req Request
 	err = json.Unmarshal(line, &req)
-	switch {
-	case req.Version != Version && (err == nil || req.Version != 0):
+	// A wrong version is reported before a decoding error, since it is the likely cause of one.
+	versionWasRead := err == nil || req.Version != 0
+	if versionWasRead && req.Version != Version {
 		return Request{}, Errorf(BadRequest, "the request has version %d, and this server speaks version %d", req.Version, Version)
-	case err != nil:
+	}
+	if err != nil {
 		return Request{}, Errorf(BadRequest, "the request cannot be read: %v", err)
 	}
 	return req, nil

@@ -23,7 +23,11 @@ func FuzzReadRequest(f *testing.F) {
 			return
 		}
 		line, _ := json.Marshal(first)
-		if second, err := ReadRequest(bytes.NewReader(line)); len(line) < MaxRequestLen && (err != nil || second != first) {
+		if len(line) >= MaxRequestLen {
+			return // Escapes have made it too long to send.
+		}
+		second, err := ReadRequest(bytes.NewReader(line))
+		if err != nil || second != first {
 			t.Fatalf("%+v reads back as %+v, %v", first, second, err)
 		}
 	})

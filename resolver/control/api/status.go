@@ -9,7 +9,7 @@ import (
 // Status describes a server.
 type Status struct {
 	Version string `json:"version"`
-	// Zone is served at the address DNS.
+	// Zone is the zone that the server serves, and DNS is the address at which it listens.
 	Zone        string  `json:"zone"`
 	DNS         string  `json:"dns"`
 	Uptime      Seconds `json:"uptime_seconds"`
@@ -25,7 +25,7 @@ type Status struct {
 type Engine struct {
 	Name string  `json:"name"`
 	GUID hw.GUID `json:"guid,omitzero"`
-	// NotReady says why it cannot answer, if it cannot.
+	// NotReady says why the engine cannot answer. It is empty if the engine is ready.
 	NotReady     string      `json:"not_ready,omitempty"`
 	Paths        string      `json:"paths"`
 	Refresh      Seconds     `json:"refresh_seconds"`
@@ -66,11 +66,23 @@ type Interface struct {
 // InterfaceOf fills in all that a host knows of an interface without an engine.
 func InterfaceOf(i *hw.Interface) Interface {
 	return Interface{
-		Name: i.Name, Device: i.Port.ID.Device, Port: i.Port.ID.Number,
-		State: i.Port.State.String(), Carrier: i.Carrier, Up: i.Up(),
-		GID: i.Addr.GID, LID: i.Port.LID, SMLID: i.Port.SMLID, QPN: i.Addr.QPN, PKey: i.PKey,
-		MTU: i.Port.MTU, Rate: i.Port.Rate, Prefixes: i.Prefixes, AnswersForSiblings: i.AnswersForSiblings,
-		StandardGroup: i.Broadcast.GID, ExtendedGroup: hw.ExtendedGroup(i.Broadcast).GID,
+		Name:               i.Name,
+		Device:             i.Port.ID.Device,
+		Port:               i.Port.ID.Number,
+		State:              i.Port.State.String(),
+		Carrier:            i.Carrier,
+		Up:                 i.Up(),
+		GID:                i.Addr.GID,
+		LID:                i.Port.LID,
+		SMLID:              i.Port.SMLID,
+		QPN:                i.Addr.QPN,
+		PKey:               i.PKey,
+		MTU:                i.Port.MTU,
+		Rate:               i.Port.Rate,
+		Prefixes:           i.Prefixes,
+		AnswersForSiblings: i.AnswersForSiblings,
+		StandardGroup:      i.Broadcast.GID,
+		ExtendedGroup:      hw.ExtendedGroup(i.Broadcast).GID,
 	}
 }
 
@@ -95,7 +107,7 @@ type Counters struct {
 	PathLatency Seconds `json:"sa_latency_seconds"`
 }
 
-// A Level counts for one level of the cache.
+// A Level has the counters of one level of the cache.
 type Level struct {
 	Entries int    `json:"entries"`
 	Hits    uint64 `json:"hits"`
