@@ -1,4 +1,4 @@
-// Ibarpctl inspects, checks and steers the ibarp on this host. See docs/ibarpctl.md.
+// Ibarpctl inspects, checks and controls the ibarp server on this host. See docs/ibarpctl.md.
 package main
 
 import (
@@ -15,6 +15,8 @@ var version = "dev"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal kills at once
-	os.Exit(cli.Run(ctx, cli.ThisProcess(version), os.Args[1:]))
+	// The first signal ends the command cleanly. A second one then kills the process at once.
+	context.AfterFunc(ctx, stop)
+	status := cli.Run(ctx, cli.ThisProcess(version), os.Args[1:])
+	os.Exit(status)
 }

@@ -20,7 +20,7 @@ type cacheReport struct {
 	Uncached []string   `json:"uncached,omitempty"`
 }
 
-// A binding is an entry of level 1.
+// A binding is an entry of level 1: an IP and the node that holds it.
 type binding struct {
 	PKey hw.PKey     `json:"pkey"`
 	IP   netip.Addr  `json:"ip"`
@@ -29,60 +29,67 @@ type binding struct {
 	Age  api.Seconds `json:"age_seconds"`
 }
 
-func (a *app) cacheCommand() *cobra.Command {
+func cacheCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:               "cache [TARGET...]",
 		Short:             "Show both levels of the cache, and its paths, with ages",
-		Long:              "Show both levels of the cache, and its paths, with ages. Nothing is asked of the fabric.",
+		Long:              "Show both levels of the cache, and its paths, with ages. This command sends nothing to the fabric.",
 		ValidArgsFunction: a.completeHosts,
-		RunE:              func(c *cobra.Command, args []string) error { return a.cache(c.Context(), args) },
+		RunE:              func(c *cobra.Command, args []string) error { return runCache(c.Context(), a, args) },
 	}
 }
 
+// fetchNodes returns the cached nodes of a target, or all nodes if the target is "".
 func (a *app) fetchNodes(ctx context.Context, target string) ([]api.Node, error) {
-	return collect(ctx, a, api.Request{Op: api.OpCache, Target: target}, func(r api.Reply) *api.Node { return r.Node })
+	request := api.Request{Op: api.OpCache, Target: target}
+	return collect(ctx, a, request, func(r api.Reply) *api.Node { return r.Node })
 }
 
-func (a *app) cache(ctx context.Context, lists []string) (err error) {
-	report := cacheReport{Level2: []api.Node{}}
-	report.Uncached, err = forTargets(lists, func(target string) error {
-		nodes, err := a.fetchNodes(ctx, target)
-		report.Level2 = append(report.Level2, nodes...)
+func runCache(ctx context.Context, a *app, lists []string) error {
+	nodes := []api.Node{}
+	uncached, err := forCacheTargets(lists, func(target string) error {
+		found, err := a.fetchNodes(ctx, target)
+		nodes = append(nodes, found...)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(report.Level2, compareNodes)
-	report.Level2 = slices.CompactFunc(report.Level2, func(m, n api.Node) bool { return m.GUID != 0 && m.GUID == n.GUID })
-	report.Level1 = bindings(report.Level2)
+	nodes = sortedAndDistinct(nodes)
+	report := cacheReport{Level1: bindingsOf(nodes), Level2: nodes, Uncached: uncached}
 
 	switch {
 	case a.json:
 		a.out.document(report)
-	case len(report.Level2) > 0:
-		a.out.level1(report.Level1)
-		a.out.level2(report.Level2)
-		a.out.cachedPaths(report.Level2)
+	case len(nodes) > 0:
+		report.printLevel1(a.out)
+		report.printLevel2(a.out)
+		report.printPaths(a.out)
 	case len(lists) == 0:
 		a.out.line("the cache is empty")
 	}
-	return a.reportUncached(report.Uncached).err()
-}
-
-func (a *app) reportUncached(targets []string) exitStatus {
-	if len(targets) == 0 {
-		return exitOK
+	warnOfUncached(a, uncached)
+	if len(uncached) > 0 {
+		return exitFinding.err()
 	}
-	(&printer{w: a.Stderr}).line("ibarpctl: %s: not in the cache", hostlist.Fold(targets))
-	return exitFinding
+	return nil
 }
 
-func compareNodes(m, n api.Node) int {
-	return cmp.Or(cmp.Compare(m.Name, n.Name), cmp.Compare(m.GUID, n.GUID))
+func warnOfUncached(a *app, targets []string) {
+	if len(targets) > 0 {
+		a.warn("%s: not in the cache", hostlist.Fold(targets))
+	}
 }
 
-func bindings(nodes []api.Node) []binding {
+// sortedAndDistinct sorts nodes by name, and keeps one copy of a node that several targets have led to.
+func sortedAndDistinct(nodes []api.Node) []api.Node {
+	slices.SortStableFunc(nodes, func(a, b api.Node) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.GUID, b.GUID))
+	})
+	return slices.CompactFunc(nodes, func(a, b api.Node) bool { return a.GUID != 0 && a.GUID == b.GUID })
+}
+
+func bindingsOf(nodes []api.Node) []binding {
 	all := []binding{}
 	for _, node := range nodes {
 		for _, e := range node.Endpoints {
@@ -91,49 +98,63 @@ func bindings(nodes []api.Node) []binding {
 			}
 		}
 	}
-	slices.SortFunc(all, func(b, c binding) int { return cmp.Or(cmp.Compare(b.PKey, c.PKey), b.IP.Compare(c.IP)) })
+	slices.SortFunc(all, func(a, b binding) int {
+		return cmp.Or(cmp.Compare(a.PKey, b.PKey), a.IP.Compare(b.IP))
+	})
 	return all
 }
 
-func (p *printer) level1(bindings []binding) {
+func (r cacheReport) printLevel1(p *printer) {
 	t := newTable("PKEY IP GUID NAME AGE")
-	for _, b := range bindings {
+	for _, b := range r.Level1 {
 		t.add(b.PKey, b.IP, known(b.GUID), b.Name, brief(b.Age))
 	}
-	p.line("Level 1: %s", counted(len(bindings), "IP"))
+	p.line("Level 1: %s", counted(len(r.Level1), "IP"))
 	p.table(t)
 }
 
-func (p *printer) level2(nodes []api.Node) {
+func (r cacheReport) printLevel2(p *printer) {
 	t := newTable("GUID NAME KIND GID LID QPN PKEY STATE REACHED AGE SERVICES")
-	for _, n := range nodes {
+	for _, n := range r.Level2 {
 		if len(n.Endpoints) == 0 {
 			t.add(known(n.GUID), n.Name, "", "", "", "", "", "", "", "", "")
 		}
 		for _, e := range n.Endpoints {
+			state := "dead"
+			if e.Live {
+				state = "live"
+			}
 			t.add(known(n.GUID), n.Name, e.Kind, e.GID, known(e.LID), known(e.QPN), e.PKey,
-				either(e.Live, "live", "dead"), commas(e.Reached), brief(e.Age), serviceList(e.Services))
+				state, commas(e.Reached), brief(e.Age), serviceList(e.Services))
 		}
 	}
 	p.paragraph()
-	p.line("Level 2: %s", counted(len(nodes), "node"))
+	p.line("Level 2: %s", counted(len(r.Level2), "node"))
 	p.table(t)
 }
 
+// serviceList writes each service as NAME:PORT or NAME:QPN.
 func serviceList(services []api.Service) string {
 	texts := make([]string, len(services))
 	for i, s := range services {
-		texts[i] = s.Name + ":" + either(s.Port != 0, fmt.Sprint(s.Port), s.QPN.String())
+		if s.Port != 0 {
+			texts[i] = fmt.Sprintf("%s:%d", s.Name, s.Port)
+		} else {
+			texts[i] = fmt.Sprintf("%s:%v", s.Name, s.QPN)
+		}
 	}
 	return commas(texts)
 }
 
-func (p *printer) cachedPaths(nodes []api.Node) {
-	t, count := newTable("NODE "+pathHeadings+" AGE"), 0
-	for _, n := range nodes {
+func (r cacheReport) printPaths(p *printer) {
+	t := newTable("NODE " + pathHeadings + " AGE")
+	count := 0
+	for _, n := range r.Level2 {
+		node := cmp.Or(n.Name, known(n.GUID))
 		for _, e := range n.Endpoints {
 			for _, path := range e.Paths {
-				t.add(append(pathCells(cmp.Or(n.Name, known(n.GUID)), path.Path), brief(path.Age))...)
+				row := append(pathRow(node, path.Path), brief(path.Age))
+				t.add(row...)
 				count++
 			}
 		}

@@ -2,7 +2,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +15,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-// An Env is everything outside that the commands touch.
+// An Env is everything outside the process that the commands use. Tests replace its parts.
 type Env struct {
 	Version        string
 	Stdin          io.Reader
@@ -31,8 +30,11 @@ type Env struct {
 // ThisProcess returns the real Env.
 func ThisProcess(version string) Env {
 	return Env{
-		Version: version, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-		Socket: os.Getenv(api.SocketVariable),
+		Version: version,
+		Stdin:   os.Stdin,
+		Stdout:  os.Stdout,
+		Stderr:  os.Stderr,
+		Socket:  os.Getenv(api.SocketVariable),
 		// The second is where "make run" has its socket.
 		UsualSockets: []string{api.DefaultSocket, "ibarp.sock"},
 		HostResolver: func() (ask.Server, error) { return resolverOf(os.DirFS("/")) },
@@ -40,11 +42,12 @@ func ThisProcess(version string) Env {
 	}
 }
 
-// An app is one run of the tool.
+// An app holds what all commands share during one run: the outputs, the common flags, and the way to the server.
 type app struct {
 	Env
 	out *printer
 
+	// These are the values of --json, --server and --zone.
 	json         bool
 	server, zone string
 }
@@ -52,33 +55,38 @@ type app struct {
 // Run runs one command line, and returns its exit status.
 func Run(ctx context.Context, env Env, args []string) int {
 	a := &app{Env: env, out: &printer{w: env.Stdout}}
-	root := a.rootCommand()
-	root.SetArgs(append([]string{}, args...)) // cobra takes nil for os.Args
-	command, err := root.ExecuteContextC(ctx)
-
-	err = cmp.Or(a.out.err, err)
-	status := statusOf(err)
-	if _, reported := errors.AsType[reportedError](err); err != nil && !reported {
-		a.complain(command, err)
+	root := rootCommand(a)
+	if args == nil {
+		args = []string{} // Given nil, cobra would read os.Args.
 	}
-	return int(status)
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if a.out.err != nil {
+		err = a.out.err
+	}
+
+	_, alreadyReported := errors.AsType[reportedError](err)
+	if err != nil && !alreadyReported {
+		a.reportError(command, err)
+	}
+	return int(statusOf(err))
 }
 
-func (a *app) rootCommand() *cobra.Command {
+func rootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ibarpctl",
-		Short: "Inspect, check and steer the ibarp on this host",
-		Long: `Inspect, check and steer the ibarp on this host.
+		Short: "Inspect, check and control the ibarp server on this host",
+		Long: `Inspect, check and control the ibarp server on this host.
 
 A TARGET is a host name, an IP, a GUID or a GID, or a list such as node[001-512].
-"lookup" also takes 703.lid, kv.svc and scopes, as in node02.ib1.via.
+"lookup" and "warm" also take a LID (703.lid), a pool (kv.svc) and a scope (node02.ib1.via).
 
 Exit status:
   0  all is well
-  1  a finding: no such host, a difference, a failed check
-  2  a wrong command line, or a request that the server refuses
-  3  no server
-  4  trouble that may pass: try again`,
+  1  the command found a fault, such as an unknown host or a failed check
+  2  the command line is wrong, or the server refused the request
+  3  the server cannot be reached
+  4  the trouble may be temporary: try again`,
 		Example:       "  ibarpctl doctor\n  ibarpctl lookup node02\n  ibarpctl warm 'node[001-512]'",
 		Version:       a.Version,
 		SilenceErrors: true,
@@ -90,39 +98,61 @@ Exit status:
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.Socket, "socket", a.Socket, "the control socket's `path` ($"+api.SocketVariable+"; else "+api.DefaultSocket+", else ./ibarp.sock)")
+	socketUsage := fmt.Sprintf("the control socket's `path` (default: $%s, or else %s, or else ./ibarp.sock)",
+		api.SocketVariable, api.DefaultSocket)
+	flags.StringVar(&a.Socket, "socket", a.Socket, socketUsage)
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 	mustSetUp(root.MarkPersistentFlagFilename("socket"))
 
 	root.AddCommand(
-		a.lookupCommand(), a.warmCommand(), a.statusCommand(), a.cacheCommand(), a.watchCommand(),
-		a.flushCommand(), a.verifyCommand(), a.doctorCommand(), a.publishCommand(), a.inventoryCommand(),
-		railsCommand(a), envCommand(a), explainCommand(a),
+		lookupCommand(a),
+		warmCommand(a),
+		railsCommand(a),
+		envCommand(a),
+		explainCommand(a),
+		statusCommand(a),
+		cacheCommand(a),
+		watchCommand(a),
+		flushCommand(a),
+		verifyCommand(a),
+		doctorCommand(a),
+		publishCommand(a),
+		inventoryCommand(a),
+		manualCommand(),
 	)
-	root.AddCommand(manualCommand())
 	return root
 }
 
-// mustSetUp is for cobra's calls that fail only on a misspelt flag.
+// mustSetUp checks the result of a call to cobra that can fail only if we have misspelt a flag's name.
 func mustSetUp(err error) {
 	if err != nil {
 		panic(err)
 	}
 }
 
-func (a *app) complain(command *cobra.Command, err error) {
+// warn writes one line to standard error.
+func (a *app) warn(format string, args ...any) {
 	stderr := printer{w: a.Stderr}
+	stderr.line("ibarpctl: "+format, args...)
+}
+
+// reportError tells the user why a command has failed.
+func (a *app) reportError(command *cobra.Command, err error) {
 	switch {
 	case errors.Is(err, context.Canceled):
-		stderr.line("ibarpctl: interrupted")
+		a.warn("interrupted")
 	case api.CodeOf(err) != "" || a.out.err != nil:
-		stderr.line("ibarpctl: %v", err)
-	default: // cobra's and our own about the command line, which may have several lines
+		a.warn("%v", err)
+	default:
+		// The error is about the command line. Cobra's suggestions have several lines, which warn would escape.
 		_, _ = fmt.Fprintf(a.Stderr, "ibarpctl: %v\nSee '%s --help'.\n", err, command.CommandPath())
 	}
 	if a.json {
-		a.out.document(struct {
-			Error *api.Error `json:"error"`
-		}{errorDocument(err)})
+		a.out.document(errorReport{Error: errorDocument(err)})
 	}
+}
+
+// An errorReport is the JSON output of a command that has failed.
+type errorReport struct {
+	Error *api.Error `json:"error"`
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/controltest"
 )
 
-// A tool runs commands in an Env that leads nowhere but to the test's own servers.
+// A tool runs commands in an Env that can reach only the test's own servers.
 type tool struct {
 	t *testing.T
 	Env
@@ -46,8 +46,8 @@ func (c *tool) run(ctx context.Context, line string, stdout, stderr *logtest.Buf
 	return exitStatus(Run(ctx, env, strings.Fields(line)))
 }
 
-// expect checks a command's status, and that both its outputs together match each
-// pattern. A space in a pattern stands for any number.
+// expect checks a command's status, and that each pattern matches its standard output
+// or error. A space in a pattern stands for one or more spaces.
 func (c *tool) expect(line string, want exitStatus, patterns ...string) {
 	c.t.Helper()
 	var out logtest.Buffer
@@ -55,12 +55,14 @@ func (c *tool) expect(line string, want exitStatus, patterns ...string) {
 		c.t.Errorf("%s: exit status %d, want %d:\n%s", line, got, want, &out)
 	}
 	for _, pattern := range patterns {
-		if !regexp.MustCompile("(?m)" + strings.ReplaceAll(pattern, " ", " +")).MatchString(out.String()) {
+		expression := regexp.MustCompile("(?m)" + strings.ReplaceAll(pattern, " ", " +"))
+		if !expression.MatchString(out.String()) {
 			c.t.Errorf("%s: no match for %s in:\n%s", line, pattern, &out)
 		}
 	}
 }
 
+// decode runs a command with --json, checks its status, and returns what it printed.
 func decode[T any](c *tool, line string, want exitStatus) (document T) {
 	c.t.Helper()
 	var stdout, stderr logtest.Buffer
@@ -88,7 +90,8 @@ func (c *tool) start(line string) *job {
 
 func (j *job) await(pattern string) {
 	j.t.Helper()
-	controltest.Eventually(j.t, "the output matches "+pattern, func() bool { return regexp.MustCompile(pattern).MatchString(j.String()) })
+	expression := regexp.MustCompile(pattern)
+	controltest.Eventually(j.t, "the output matches "+pattern, func() bool { return expression.MatchString(j.String()) })
 }
 
 func (j *job) expectEnd(want exitStatus) {
@@ -104,7 +107,8 @@ func TestWithNoServerEachCommandNamesTheSocket(t *testing.T) {
 	complaint := "no ibarp server at " + regexp.QuoteMeta(socket)
 	for _, line := range []string{"lookup a", "warm a", "status", "cache", "watch", "flush", "verify", "publish a --port 1"} {
 		c.expect(line, exitNoServer, complaint)
-		if got := decode[map[string]map[string]string](c, line, exitNoServer); got["error"]["code"] != "no_server" {
+		got := decode[map[string]map[string]string](c, line, exitNoServer)
+		if got["error"]["code"] != "no_server" {
 			t.Errorf("%s: %v", line, got)
 		}
 	}
@@ -141,7 +145,8 @@ func TestForeignTextStaysText(t *testing.T) {
 	var out bytes.Buffer
 	cells := newTable("A B")
 	cells.add("red\x1b[31m\tcell\n\u202e\xff", "")
-	(&printer{w: &out}).table(cells)
+	p := printer{w: &out}
+	p.table(cells)
 	if want := `red\x1b[31m\tcell\n\u202e` + "\ufffd  -\n"; !strings.HasSuffix(out.String(), want) {
 		t.Errorf("got %q", &out)
 	}

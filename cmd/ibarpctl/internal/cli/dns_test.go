@@ -12,15 +12,20 @@ import (
 
 func TestLookup(t *testing.T) {
 	c := newTool(t, plugintest.Start(t, "rail.test", "simulate 4").Socket)
-	c.expect("lookup 10.0.1.4", exitOK, `^node04 GUID \w{16}$`, `^0 fe80:\S+ \d+ 0x000048 0xffff 10\.0\.1\.4 ib1 legacy$`, `^0 fe80:\S+ \d+ mlx5_1/1 .* 4096 100 18 fresh$`)
+	c.expect("lookup 10.0.1.4", exitOK, `^node04 GUID \w{16}$`,
+		`^0 fe80:\S+ \d+ 0x000048 0xffff 10\.0\.1\.4 ib1 legacy$`,
+		`^0 fe80:\S+ \d+ mlx5_1/1 .* 4096 100 18 fresh$`)
 	c.expect("lookup node02 192.0.2.1", exitFinding, "^node02 GUID", `192-0-2-1\.ip\.rail\.test: no such host`)
 	c.expect("lookup node02.other.test", exitUsage, "REFUSED")
 
-	answers := decode[struct{ Answers []answer }](c, "lookup node[02-03]", exitOK).Answers
-	if a := answers[1]; a.DNSName != "node03.rail.test" || len(a.Endpoints) != 2 || a.Endpoints[0].Kind != record.Aware || a.Paths[0].DLID != a.Endpoints[0].LID {
-		t.Errorf("got %+v", a)
+	second := decode[lookupReport](c, "lookup node[02-03]", exitOK).Answers[1]
+	if second.DNSName != "node03.rail.test" || len(second.Endpoints) != 2 {
+		t.Fatalf("got %+v; want node03 with two endpoints", second)
 	}
-	if a := decode[struct{ Answers []answer }](c, "lookup --no-paths node02", exitOK).Answers[0]; a.Paths != nil {
+	if second.Endpoints[0].Kind != record.Aware || second.Paths[0].DLID != second.Endpoints[0].LID {
+		t.Errorf("got %+v; want an aware endpoint, and the path to it first", second)
+	}
+	if a := decode[lookupReport](c, "lookup --no-paths node02", exitOK).Answers[0]; a.Paths != nil {
 		t.Errorf("got %+v", a)
 	}
 
@@ -36,7 +41,8 @@ func TestLookupPassesOnTheServersReason(t *testing.T) {
 }
 
 func TestLookupWithoutTheSocket(t *testing.T) {
-	server, absent := plugintest.Start(t, "ib.internal", "simulate 4", "paths off"), controltest.SocketPath(t)
+	server := plugintest.Start(t, "ib.internal", "simulate 4", "paths off")
+	absent := controltest.SocketPath(t)
 	c := newTool(t, absent)
 	c.expect("lookup node02 --server "+server.DNS, exitOK, "^node02 GUID")
 

@@ -12,20 +12,24 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
+type doctorReport struct {
+	Checks []doctor.Finding `json:"checks"`
+}
+
+func doctorCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Check what commonly goes wrong, and say how to fix it",
 		Long: `Check the server, its privileges, each port, the subnet manager, the extended
 group, the kernel's settings and the host's resolver, and say how to fix what is wrong.
 
-With no server it checks the host itself. The exit status is 1 if a check fails.`,
+If no server answers, it checks the host directly. The exit status is 1 if a check fails.`,
 		Args: cobra.NoArgs,
-		RunE: func(c *cobra.Command, _ []string) error { return a.doctor(c.Context()) },
+		RunE: func(c *cobra.Command, _ []string) error { return runDoctor(c.Context(), a) },
 	}
 }
 
-func (a *app) doctor(ctx context.Context) error {
+func runDoctor(ctx context.Context, a *app) error {
 	facts := doctor.Gather(ctx, a.socket(), a.Machine)
 	facts.Zone = query.DefaultZone
 	if facts.Status != nil {
@@ -38,37 +42,46 @@ func (a *app) doctor(ctx context.Context) error {
 		return err
 	}
 
-	findings := doctor.Diagnose(facts)
-	counts := map[doctor.Result]int{}
-	for _, f := range findings {
-		counts[f.Result]++
-	}
+	report := doctorReport{Checks: doctor.Diagnose(facts)}
 	if a.json {
-		a.out.document(struct {
-			Checks []doctor.Finding `json:"checks"`
-		}{findings})
+		a.out.document(report)
 	} else {
-		a.out.findings(findings)
-		a.out.paragraph()
-		if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return strings.HasPrefix(f.Fix, "sysctl ") }) {
-			a.out.line("To keep a sysctl's value after a reboot, also put it in a file in /etc/sysctl.d/.")
-		}
-		a.out.line("%s, %s", counted(counts[doctor.Fail], "failure"), counted(counts[doctor.Warn], "warning"))
+		report.print(a.out)
 	}
-	if counts[doctor.Fail] > 0 {
+	if report.count(doctor.Fail) > 0 {
 		return exitFinding.err()
 	}
 	return nil
 }
 
-func (p *printer) findings(findings []doctor.Finding) {
-	t := newTable("")
-	for _, f := range findings {
-		result := either(f.Fix == "", string(f.Result), strings.ToUpper(string(f.Result)))
-		t.add(result, strings.TrimSpace(f.Check+" "+f.Subject), f.Detail)
-		if f.Fix != "" {
-			t.add(" ", " ", "fix: "+f.Fix)
+func (r doctorReport) count(result doctor.Result) int {
+	n := 0
+	for _, f := range r.Checks {
+		if f.Result == result {
+			n++
 		}
 	}
+	return n
+}
+
+func (r doctorReport) print(p *printer) {
+	t := newTable("")
+	for _, f := range r.Checks {
+		check := strings.TrimSpace(f.Check + " " + f.Subject)
+		if f.Fix == "" {
+			t.add(f.Result, check, f.Detail)
+			continue
+		}
+		// A result that calls for a fix is in capitals, so that it stands out.
+		t.add(strings.ToUpper(string(f.Result)), check, f.Detail)
+		t.add(" ", " ", "fix: "+f.Fix)
+	}
 	p.table(t)
+	p.paragraph()
+
+	isFixedBySysctl := func(f doctor.Finding) bool { return strings.HasPrefix(f.Fix, "sysctl ") }
+	if slices.ContainsFunc(r.Checks, isFixedBySysctl) {
+		p.line("To keep a sysctl's value after a reboot, also put it in a file in /etc/sysctl.d/.")
+	}
+	p.line("%s, %s", counted(r.count(doctor.Fail), "failure"), counted(r.count(doctor.Warn), "warning"))
 }

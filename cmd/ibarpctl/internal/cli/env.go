@@ -52,7 +52,7 @@ If a host cannot be found, or no port is left, it prints no setting and fails.`,
 			}
 			report, err := s.settingFor(lib)
 			for _, out := range report.LeftOut {
-				(&printer{w: a.Stderr}).line("ibarpctl: left out %s: %s", out.Port, out.Reason)
+				a.warn("left out %s: %s", out.Port, out.Reason)
 			}
 			switch {
 			case err != nil:

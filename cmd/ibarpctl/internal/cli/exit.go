@@ -9,7 +9,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-// Where several statuses apply, the highest is given.
+// An exitStatus is the status of the process. Where several apply, a command gives the highest.
 type exitStatus int
 
 const (
@@ -19,7 +19,8 @@ const (
 	exitNoServer
 	exitTryAgain
 
-	exitInterrupted exitStatus = 130 // as a shell has it
+	// exitInterrupted is the status that a shell gives after SIGINT.
+	exitInterrupted exitStatus = 130
 )
 
 // A reportedError ends a command whose output has already said what is wrong.
@@ -27,6 +28,7 @@ type reportedError struct{ status exitStatus }
 
 func (e reportedError) Error() string { return "exit status " + strconv.Itoa(int(e.status)) }
 
+// err returns an error that ends the command with this status, and prints nothing more.
 func (s exitStatus) err() error {
 	if s == exitOK {
 		return nil
@@ -38,7 +40,8 @@ func statusOf(err error) exitStatus {
 	if reported, ok := errors.AsType[reportedError](err); ok {
 		return reported.status
 	}
-	switch code := api.CodeOf(err); {
+	code := api.CodeOf(err)
+	switch {
 	case err == nil:
 		return exitOK
 	case errors.Is(err, context.Canceled):
@@ -53,7 +56,7 @@ func statusOf(err error) exitStatus {
 	return exitUsage
 }
 
-// errorDocument gives an error's form in JSON.
+// errorDocument returns an error in the form that --json prints.
 func errorDocument(err error) *api.Error {
 	switch {
 	case err == nil:
@@ -64,7 +67,7 @@ func errorDocument(err error) *api.Error {
 	return &api.Error{Code: cmp.Or(api.CodeOf(err), api.BadRequest), Message: err.Error()}
 }
 
-// untilInterrupted is for the commands that only an interrupt is meant to end.
+// untilInterrupted turns an interrupt into success, for the commands that run until they are interrupted.
 func untilInterrupted(err error) error {
 	if errors.Is(err, context.Canceled) {
 		return nil

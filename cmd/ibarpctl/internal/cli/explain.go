@@ -49,7 +49,7 @@ Separate rails repeat LIDs. Where several ports have one, all are given.`,
 
 type explainer struct {
 	app *app
-	question
+	dnsClient
 
 	mu sync.Mutex
 	// trouble is the first failure that may have cost a note.
@@ -57,7 +57,8 @@ type explainer struct {
 }
 
 func (e *explainer) run(ctx context.Context, log io.Reader) (err error) {
-	if e.server, e.zone, err = e.app.findDNS(ctx, host{}); err != nil {
+	e.dnsClient, err = newDNSClient(ctx, e.app, host{})
+	if err != nil {
 		return err
 	}
 	ours, err := e.server.Ports(ctx, strings.Trim(e.zone, ".")+".")

@@ -8,33 +8,38 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-func (a *app) flushCommand() *cobra.Command {
+type flushReport struct {
+	Flushed int `json:"flushed"`
+}
+
+func flushCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:               "flush [TARGET...]",
 		Short:             "Forget some nodes, or all of them",
-		Long:              "Forget some nodes with their paths, or all of them. The next lookup asks the fabric again.",
+		Long:              "Forget the given nodes and their paths, or with no target all nodes. The next lookup asks the fabric again.",
 		ValidArgsFunction: a.completeHosts,
-		RunE:              func(c *cobra.Command, args []string) error { return a.flush(c.Context(), args) },
+		RunE:              func(c *cobra.Command, args []string) error { return runFlush(c.Context(), a, args) },
 	}
 }
 
-func (a *app) flush(ctx context.Context, lists []string) error {
-	var report struct {
-		Flushed int `json:"flushed"`
-	}
-	_, err := forTargets(lists, func(target string) error {
-		counts, err := collect(ctx, a, api.Request{Op: api.OpFlush, Target: target}, func(r api.Reply) *int { return r.Flushed })
-		for _, count := range counts {
-			report.Flushed += count
-		}
-		return err
+func runFlush(ctx context.Context, a *app, lists []string) error {
+	var report flushReport
+	// A target that is not cached is no fault here, since the user wants it gone.
+	_, err := forCacheTargets(lists, func(target string) error {
+		request := api.Request{Op: api.OpFlush, Target: target}
+		return api.Call(ctx, a.socket(), request, func(reply api.Reply) error {
+			if reply.Flushed != nil {
+				report.Flushed += *reply.Flushed
+			}
+			return nil
+		})
 	})
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case a.json:
+	}
+	if a.json {
 		a.out.document(report)
-	default:
+	} else {
 		a.out.line("forgot %s", counted(report.Flushed, "node"))
 	}
 	return nil

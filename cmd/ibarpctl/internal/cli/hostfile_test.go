@@ -13,12 +13,13 @@ import (
 func TestWarmReadsWhatLaunchersWrite(t *testing.T) {
 	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 8").Socket)
 	for launcher, file := range map[string]string{
-		"Open MPI":              "node02 slots=4 max_slots=8\nnode03 slots = 4\nann@node05 slots= 2 port =22\n",
-		"Open MPI, ranks":       "rank 0=node02 slot=1:0-2\nrank 1 = node03 slot=0:0,1\nrank 2=node05 slot=*\nrank 3=node02 slot=3\n",
-		"MPICH":                 "node02:4\nnode03:2 ifhn=node03-ib0 binding=user:0,1\nnode05 # spare\n",
-		"MVAPICH":               "node02:2:mlx5_0\nnode03:mlx5_1\nnode05:8:mlx5_0:1\n",
-		"Slurm":                 "node[02-03]*4,node05*2\n",
-		"Grid Engine":           "node02.cluster.example 4 all.q@node02.cluster.example UNDEFINED\nnode03 2 all.q@node03 0,0:0,1\nnode05 1 long.q <NULL>\nnode05 1 all.q 0,0\n",
+		"Open MPI":        "node02 slots=4 max_slots=8\nnode03 slots = 4\nann@node05 slots= 2 port =22\n",
+		"Open MPI, ranks": "rank 0=node02 slot=1:0-2\nrank 1 = node03 slot=0:0,1\nrank 2=node05 slot=*\nrank 3=node02 slot=3\n",
+		"MPICH":           "node02:4\nnode03:2 ifhn=node03-ib0 binding=user:0,1\nnode05 # spare\n",
+		"MVAPICH":         "node02:2:mlx5_0\nnode03:mlx5_1\nnode05:8:mlx5_0:1\n",
+		"Slurm":           "node[02-03]*4,node05*2\n",
+		"Grid Engine": "node02.cluster.example 4 all.q@node02.cluster.example UNDEFINED\n" +
+			"node03 2 all.q@node03 0,0:0,1\nnode05 1 long.q <NULL>\nnode05 1 all.q 0,0\n",
 		"PBS":                   "node02.cluster.example\nnode02.cluster.example\nnode03.cluster.example\nnode05.cluster.example\n",
 		"PBS, exec_host":        "node02/0*4+node03/0-3,8+node05/1\n",
 		"Torque":                "node02:ppn=4+node03:ppn=4\nnode05 np=8\n",
@@ -68,22 +69,25 @@ func TestEveryCommandReadsLaunchersLists(t *testing.T) {
 	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 4").Socket)
 	const list = " node02:4,NODE02 4 node03.cluster.example 2 node03*2 10.0.0.4:2"
 	var got []string
-	for _, a := range decode[struct{ Answers []answer }](c, "lookup"+strings.ReplaceAll(list, "cluster.example", "ib.internal"), exitOK).Answers {
+	// Only lookup asks for a full name as it is written, so its list must be in the zone.
+	inZone := strings.ReplaceAll(list, "cluster.example", "ib.internal")
+	for _, a := range decode[lookupReport](c, "lookup"+inZone, exitOK).Answers {
 		got = append(got, a.DNSName)
 	}
 	if want := []string{"node02.ib.internal", "node03.ib.internal", "10-0-0-4.ip.ib.internal"}; !slices.Equal(got, want) {
 		t.Errorf("looked up %q", got)
 	}
-	c.expect("warm"+list, exitOK, "^warmed 3 of 3 hosts", "cluster.example is no zone of ibarp's; asking under ib.internal")
+	c.expect("warm"+list, exitOK, "^warmed 3 of 3 hosts", "cluster.example is not one of ibarp's zones; asking under ib.internal")
 	c.expect("cache"+list, exitOK)
 	c.expect("verify"+list, exitOK)
-	c.expect("flush"+list, exitOK, "forgot 4 nodes") // each of a legacy host's ports is one
+	c.expect("flush"+list, exitOK, "forgot 4 nodes") // Each port of the legacy host counts as a node.
 	c.expect("lookup 101 102", exitFinding, `101\.ib\.internal: no such host`, `102\.ib\.internal: no such host`)
 }
 
 func TestHostsThatShareAFirstLabelAreNotTakenForOne(t *testing.T) {
 	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 4").Socket)
-	c.expect("warm node02.east.example node02.west.example", exitUsage, "node02.east.example and node02.west.example would both be node02.ib.internal")
+	c.expect("warm node02.east.example node02.west.example", exitUsage,
+		"node02.east.example and node02.west.example would both be node02.ib.internal")
 }
 
 func TestANameInAnotherOfIbarpsZonesIsAskedAsWritten(t *testing.T) {
@@ -108,6 +112,7 @@ func TestWarmFailsForAnEmptyAnswer(t *testing.T) {
 		c.expect("warm remote --no-paths", exitOK)
 	})
 	t.Run("without", func(t *testing.T) {
-		newTool(t, plugintest.Start(t, "ib.internal", "simulate 4", "paths off").Socket).expect("warm node02", exitOK)
+		c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 4", "paths off").Socket)
+		c.expect("warm node02", exitOK)
 	})
 }

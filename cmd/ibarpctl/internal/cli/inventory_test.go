@@ -10,7 +10,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
-// saved returns the path of a new file, which has no space in it.
+// saved writes lines to a new file, and returns its path. The path has no space, so a command line can hold it.
 func saved(t *testing.T, name string, lines ...string) string {
 	t.Helper()
 	path := filepath.Join(filepath.Dir(controltest.SocketPath(t)), name)
@@ -29,20 +29,29 @@ func TestInventory(t *testing.T) {
 		`^note: \S+hosts:3: login is on 2 machines`, "^2 hosts, 1 port, 0 problems$")
 
 	got := decode[inventoryReport](c, "inventory "+hosts+" "+dump, exitOK)
-	if h := got.Hosts[0]; h.Name != "snipe5" || h.GUID != 5 || len(h.IPs) != 2 || h.Endpoints[0].LID != 7 || got.Problems == nil || got.Notes[0].Line != 3 {
-		t.Errorf("got %+v", got)
+	first := got.Hosts[0]
+	if first.Name != "snipe5" || first.GUID != 5 {
+		t.Errorf("the first host is %+v; want snipe5, with GUID 5", first)
+	}
+	if len(first.IPs) != 2 || first.Endpoints[0].LID != 7 {
+		t.Errorf("the first host is %+v; want two IPs, and LID 7", first)
+	}
+	if got.Problems == nil || got.Notes[0].Line != 3 {
+		t.Errorf("got %+v; want an empty list of problems, and a note on line 3", got)
 	}
 }
 
 func TestInventoryListsEachProblem(t *testing.T) {
 	c := newTool(t, controltest.SocketPath(t))
 	hosts := saved(t, "hosts", "10.0.0.1 alder", "10.0.0.2 birch alder", strings.Repeat("10.0.0.256 \x1b[2J\n", 12)+"10.0.0.3 \x1b[2J")
-	c.expect("inventory "+hosts, exitFinding, `^problem: \S+:2: alder is on 2 machines`, `^problem: \S+:14: "10.0.0.256" is not an IP`, `:15: "\\x1b\[2J"`, "14 problems$")
+	c.expect("inventory "+hosts, exitFinding,
+		`^problem: \S+:2: alder is on 2 machines`, `^problem: \S+:14: "10.0.0.256" is not an IP`, `:15: "\\x1b\[2J"`, "14 problems$")
 	if got := decode[inventoryReport](c, "inventory "+hosts, exitFinding); len(got.Problems) != 14 || got.Problems[0].File != hosts {
 		t.Errorf("got %+v", got)
 	}
 	c.expect("inventory "+saved(t, "flood", "10.0.0.1 alder", strings.Repeat("x\n", 10005)), exitFinding, "^and 5 more$", "10005 problems$")
-	c.expect("inventory "+saved(t, "empty")+" "+hosts+".absent", exitFinding, `^problem: \S+empty: the file is empty`, `^problem: \S+absent: no such file`)
+	c.expect("inventory "+saved(t, "empty")+" "+hosts+".absent", exitFinding,
+		`^problem: \S+empty: the file is empty`, `^problem: \S+absent: no such file`)
 	c.expect("inventory", exitUsage, "at least 1 arg")
 }
 
@@ -51,7 +60,8 @@ func TestVerifyListsWhatTheFabricContradicts(t *testing.T) {
 	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 6", "inventory "+hosts).Socket)
 	c.expect("lookup twin node05", exitOK)
 	c.expect("verify node05", exitOK)
-	const want = `^twin is configured as one machine, but 10\.0\.0\.2 \(\S+hosts:1\) answers from node 0002c90300000021, and 10\.0\.1\.3 \(\S+hosts:2\) answers from node 0002c90300000031`
+	const want = `^twin is configured as one machine, but 10\.0\.0\.2 \(\S+hosts:1\) answers from node 0002c90300000021, ` +
+		`and 10\.0\.1\.3 \(\S+hosts:2\) answers from node 0002c90300000031`
 	c.expect("verify", exitFinding, want)
 	if got := decode[verifyReport](c, "verify twin node02", exitFinding); len(got.Contradictions) != 1 {
 		t.Errorf("got %+v", got)

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
-// manualCommand gives the packages a manual page that cannot differ from the help.
+// manualCommand prints the manual page that the packages install. It is made from the
+// help texts, so the two cannot differ.
 func manualCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "manual",
@@ -28,7 +31,8 @@ func manualOf(root *cobra.Command) string {
 	var page manual
 	page.macro(`.TH IBARPCTL 1 "" ibarp`)
 	page.macro(".SH NAME")
-	page.text(root.Name() + " - " + strings.ToLower(root.Short[:1]) + root.Short[1:])
+	summary := strings.ToLower(root.Short[:1]) + root.Short[1:]
+	page.text(root.Name() + " - " + summary)
 	page.macro(".SH SYNOPSIS")
 	page.text(root.Name() + " COMMAND [flags]")
 	page.macro(".SH DESCRIPTION")
@@ -40,13 +44,16 @@ func manualOf(root *cobra.Command) string {
 	return page.String()
 }
 
+// A manual is a page in roff.
 type manual struct{ strings.Builder }
 
 func (m *manual) macro(line string) { m.WriteString(line + "\n") }
 
+var indentedLine = regexp.MustCompile(`(?m)^[ \t]`)
+
 var roffEscapes = strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, `"`, `\(dq`, "`", `\(ga`)
 
-// text starts each line with a character of no width, so that none is taken for a macro.
+// text starts each line with a character of no width, so that roff takes no line for a macro.
 func (m *manual) text(lines string) {
 	for line := range strings.SplitSeq(lines, "\n") {
 		m.WriteString(`\&` + roffEscapes.Replace(line) + "\n")
@@ -54,8 +61,11 @@ func (m *manual) text(lines string) {
 }
 
 func (m *manual) commandsUnder(parent *cobra.Command) {
+	if parent.Name() == "completion" {
+		return // The packages install each shell's script, so the page need not explain how to.
+	}
 	for _, command := range parent.Commands() {
-		if command.IsAvailableCommand() && parent.Name() != "completion" { // the packages install each shell's script
+		if command.IsAvailableCommand() {
 			m.macro(".SS " + roffEscapes.Replace(command.UseLine()))
 			m.describe(command)
 			m.commandsUnder(command)
@@ -64,7 +74,8 @@ func (m *manual) commandsUnder(parent *cobra.Command) {
 }
 
 func (m *manual) describe(command *cobra.Command) {
-	paragraphs := strings.Split(strings.TrimSpace(cmp.Or(command.Long, command.Short)), "\n\n")
+	description := cmp.Or(command.Long, command.Short)
+	paragraphs := strings.Split(strings.TrimSpace(description), "\n\n")
 	if command.Example != "" {
 		paragraphs = append(paragraphs, "Examples:\n"+command.Example)
 	}
@@ -81,13 +92,15 @@ func (m *manual) describe(command *cobra.Command) {
 	})
 }
 
-// paragraph keeps the layout of one that has indented lines.
+// paragraph lets roff fill the text, unless it has indented lines, whose layout must stay.
 func (m *manual) paragraph(text string) {
-	if lines := "\n" + text; strings.Contains(lines, "\n ") || strings.Contains(lines, "\n\t") {
-		m.macro(".nf")
-		defer m.macro(".fi")
+	if !indentedLine.MatchString(text) {
+		m.text(text)
+		return
 	}
+	m.macro(".nf")
 	m.text(text)
+	m.macro(".fi")
 }
 
 func (m *manual) flag(flag *pflag.Flag) {
@@ -96,9 +109,8 @@ func (m *manual) flag(flag *pflag.Flag) {
 	if flag.Shorthand != "" {
 		name = "-" + flag.Shorthand + ", " + name
 	}
-	switch flag.DefValue {
-	case "", "0", "0s", "false", "[]":
-	default:
+	zeroValues := []string{"", "0", "0s", "false", "[]"}
+	if !slices.Contains(zeroValues, flag.DefValue) {
 		usage += fmt.Sprintf(" (default %s)", flag.DefValue)
 	}
 	m.macro(".TP")

@@ -6,16 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
-
-	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-// A printer writes a command's output, and keeps its first error. Text from the
-// fabric cannot steer a terminal through it.
+// A printer writes a command's output, and keeps its first error. Its lines and
+// tables escape control characters, so text from the fabric cannot control a terminal.
 type printer struct {
 	w       io.Writer
 	err     error
@@ -23,25 +19,28 @@ type printer struct {
 }
 
 func (p *printer) write(b []byte) {
-	if p.started = true; p.err == nil {
+	p.started = true
+	if p.err == nil {
 		_, p.err = p.w.Write(b)
 	}
 }
 
 func (p *printer) line(format string, args ...any) {
-	p.write([]byte(printable(fmt.Sprintf(format, args...)) + "\n"))
+	text := printable(fmt.Sprintf(format, args...))
+	p.write([]byte(text + "\n"))
 }
 
-// paragraph sets what follows apart from what came before.
+// paragraph prints an empty line, unless nothing has been printed yet.
 func (p *printer) paragraph() {
 	if p.started {
 		p.line("")
 	}
 }
 
-// document prints JSON, indented for people. A stream has one on each line instead.
+// document prints a value as indented JSON.
 func (p *printer) document(v any) { p.encode(v, "  ") }
 
+// streamed prints a value as JSON on one line, for a command that prints many.
 func (p *printer) streamed(v any) { p.encode(v, "") }
 
 func (p *printer) encode(v any, indent string) {
@@ -49,13 +48,15 @@ func (p *printer) encode(v any, indent string) {
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", indent)
-	p.err = cmp.Or(p.err, encoder.Encode(v))
+	err := encoder.Encode(v)
+	p.err = cmp.Or(p.err, err)
 	p.write(b.Bytes())
 }
 
-// A table has a value in every cell, so that awk counts its columns right.
+// A table is rows of cells. An empty cell is printed as "-", so that awk counts the columns right.
 type table struct{ text strings.Builder }
 
+// newTable takes the headings with spaces between them, or "" for a table that has none.
 func newTable(headings string) *table {
 	t := new(table)
 	if headings != "" {
@@ -75,63 +76,8 @@ func (t *table) add(cells ...any) {
 func (p *printer) table(t *table) {
 	var b bytes.Buffer
 	aligner := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	_, err := io.WriteString(aligner, t.text.String())
-	p.err = cmp.Or(p.err, err, aligner.Flush())
+	// Neither call can fail, since both write to a buffer.
+	_, _ = io.WriteString(aligner, t.text.String())
+	_ = aligner.Flush()
 	p.write(b.Bytes())
-}
-
-// printable replaces each control character, and each byte that is no character, by its escape.
-func printable(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if strconv.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
-}
-
-// known gives no text for a zero, which stands for an unknown value.
-func known[T comparable](v T) string {
-	var unknown T
-	if v == unknown {
-		return ""
-	}
-	return fmt.Sprint(v)
-}
-
-func commas[T any](items []T) string {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = fmt.Sprint(item)
-	}
-	return strings.Join(texts, ",")
-}
-
-func either(condition bool, ifSo, ifNot string) string {
-	if condition {
-		return ifSo
-	}
-	return ifNot
-}
-
-// counted gives "1 node" and "2 nodes".
-func counted(n int, noun string) string {
-	return fmt.Sprintf("%d %s%s", n, noun, either(n == 1, "", "s"))
-}
-
-// brief rounds a duration to what a person wants to read.
-func brief(s api.Seconds) time.Duration {
-	switch d := s.Duration(); {
-	case d >= 10*time.Second:
-		return d.Round(time.Second)
-	case d >= time.Second:
-		return d.Round(100 * time.Millisecond)
-	case d >= time.Millisecond:
-		return d.Round(time.Millisecond)
-	default:
-		return d.Round(time.Microsecond)
-	}
 }

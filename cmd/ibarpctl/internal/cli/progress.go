@@ -18,8 +18,8 @@ const (
 	logInterval      = 2 * time.Second
 )
 
-// A progress shows how far a long command has come: in place on a terminal, and
-// elsewhere as a line now and then.
+// A progress shows how far a long command has come. On a terminal it rewrites
+// one line. Elsewhere it prints a new line now and then.
 type progress struct {
 	w        io.Writer
 	terminal bool
@@ -46,6 +46,7 @@ func isTerminal(w io.Writer) bool {
 	return err == nil
 }
 
+// step counts one host as done.
 func (p *progress) step(failed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -53,13 +54,19 @@ func (p *progress) step(failed bool) {
 	if failed {
 		p.failed++
 	}
-	before, after, interval := "", "\n", logInterval
+	interval := logInterval
 	if p.terminal {
-		before, after, interval = eraseLine, "", terminalInterval
+		interval = terminalInterval
 	}
-	if time.Since(p.shown) >= interval {
-		p.shown = time.Now()
-		_, _ = fmt.Fprintf(p.w, "%s%d of %d done, %d failed%s", before, p.done, p.total, p.failed, after)
+	if time.Since(p.shown) < interval {
+		return
+	}
+	p.shown = time.Now()
+	text := fmt.Sprintf("%d of %d done, %d failed", p.done, p.total, p.failed)
+	if p.terminal {
+		_, _ = io.WriteString(p.w, eraseLine+text)
+	} else {
+		_, _ = io.WriteString(p.w, text+"\n")
 	}
 }
 

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -19,24 +18,25 @@ type publishOptions struct {
 	qpn, qkey string
 }
 
-func (a *app) publishCommand() *cobra.Command {
+func publishCommand(a *app) *cobra.Command {
 	var o publishOptions
 	command := &cobra.Command{
 		Use:   "publish NAME (--port N | --qpn HEX --qkey HEX --interface NAME)",
 		Short: "Offer a service to peers for as long as this command runs",
 		Long: `Offer a service to peers, as _NAME._rdma under this host's name, for as long as
-this command runs. It has a port for rdma_cm, or a QPN and Q_Key for datagrams.`,
+this command runs. Give a port for rdma_cm, or a QPN and Q_Key for datagrams.`,
 		Example: "  ibarpctl publish kv --port 7471\n  ibarpctl publish beacon --qpn 0x123 --qkey 0x11111111 --interface ib0",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
-			return untilInterrupted(a.publish(c.Context(), strings.ToLower(args[0]), o))
+			name := strings.ToLower(args[0])
+			return untilInterrupted(runPublish(c.Context(), a, name, o))
 		},
 	}
 	flags := command.Flags()
 	flags.Uint16Var(&o.port, "port", 0, "the `port` at which the application listens with rdma_cm")
-	flags.StringVar(&o.qpn, "qpn", "", "the number of its datagram queue pair, in `hex`")
+	flags.StringVar(&o.qpn, "qpn", "", "the number of the application's datagram queue pair, in `hex`")
 	flags.StringVar(&o.qkey, "qkey", "", "that queue pair's Q_Key, in `hex`")
-	flags.StringVarP(&o.iface, "interface", "i", "", "the `name` of the interface that it is on (default for a port: all)")
+	flags.StringVarP(&o.iface, "interface", "i", "", "the `name` of the service's interface (default with --port: all interfaces)")
 	command.MarkFlagsOneRequired("port", "qpn")
 	command.MarkFlagsMutuallyExclusive("port", "qpn")
 	command.MarkFlagsRequiredTogether("qpn", "qkey")
@@ -44,21 +44,33 @@ this command runs. It has a port for rdma_cm, or a QPN and Q_Key for datagrams.`
 	return command
 }
 
+// service checks the options, and returns the service that they describe.
 func (o publishOptions) service(name string) (api.Service, error) {
-	service := api.Service{Name: name, Port: o.port}
-	if _, err := query.ServiceName(name, ""); err != nil || o.qpn == "" {
-		return service, err
+	if _, err := query.ServiceName(name, ""); err != nil {
+		return api.Service{}, err
+	}
+	if o.qpn == "" {
+		return api.Service{Name: name, Port: o.port}, nil
 	}
 	if o.iface == "" {
-		return service, errors.New("--qpn needs --interface, because a queue pair is on one port")
+		return api.Service{}, errors.New("--qpn needs --interface, because a queue pair is on one port")
 	}
-	var qpnErr, qkeyErr error
-	service.QPN, qpnErr = hw.ParseQPN(o.qpn)
-	service.QKey, qkeyErr = hw.ParseQKey(o.qkey)
-	return service, cmp.Or(qpnErr, qkeyErr)
+	qpn, err := hw.ParseQPN(o.qpn)
+	if err != nil {
+		return api.Service{}, err
+	}
+	qkey, err := hw.ParseQKey(o.qkey)
+	if err != nil {
+		return api.Service{}, err
+	}
+	return api.Service{Name: name, QPN: qpn, QKey: qkey}, nil
 }
 
-func (a *app) publish(ctx context.Context, name string, o publishOptions) error {
+type publishReport struct {
+	Published string `json:"published"`
+}
+
+func runPublish(ctx context.Context, a *app, name string, o publishOptions) error {
 	service, err := o.service(name)
 	if err != nil {
 		return err
@@ -67,33 +79,39 @@ func (a *app) publish(ctx context.Context, name string, o publishOptions) error 
 	if err != nil {
 		return err
 	}
-	return api.Call(ctx, a.socket(), api.Request{Op: api.OpPublish, Service: service, Interface: o.iface}, func(reply api.Reply) error {
-		if reply.Holding {
-			a.printPublished(name, status)
+	report := publishReport{Published: publishedName(name, status)}
+	request := api.Request{Op: api.OpPublish, Service: service, Interface: o.iface}
+	return api.Call(ctx, a.socket(), request, func(reply api.Reply) error {
+		if !reply.Holding {
+			return nil
+		}
+		if a.json {
+			a.out.streamed(report)
+		} else {
+			a.out.line("published %s until this command ends", report.Published)
 		}
 		return a.out.err
 	})
 }
 
-func (a *app) printPublished(service string, status api.Status) {
+// publishedName returns the DNS name under which peers find a service of this host.
+func publishedName(service string, status api.Status) string {
 	var self query.Reference
-	if e := status.Engine; e != nil && e.Name != "" {
-		self.Name = e.Name
-	} else if e != nil {
-		self.GUID = e.GUID
+	if status.Engine != nil {
+		self.Name = status.Engine.Name
+		if self.Name == "" {
+			self.GUID = status.Engine.GUID
+		}
 	}
-	name, _ := query.ServiceName(service, self.DNSName(status.Zone)) // publish has checked it
-	name = strings.TrimSuffix(name, ".")
-	if a.json {
-		a.out.streamed(map[string]string{"published": name})
-	} else {
-		a.out.line("published %s until this command ends", name)
-	}
+	name, _ := query.ServiceName(service, self.DNSName(status.Zone)) // The caller has checked the service's name.
+	return strings.TrimSuffix(name, ".")
 }
 
+// completeInterfaces offers the names of the server's interfaces to the shell.
 func (a *app) completeInterfaces(command *cobra.Command, _ []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var names []cobra.Completion
-	if status, err := a.fetchStatus(command.Context()); err == nil && status.Engine != nil {
+	status, err := a.fetchStatus(command.Context())
+	if err == nil && status.Engine != nil {
 		for _, i := range status.Engine.Interfaces {
 			names = append(names, i.Name)
 		}

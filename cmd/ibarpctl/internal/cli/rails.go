@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ type railsReport struct {
 	Rows []railsRow    `json:"rows"`
 }
 
-// A railsRow gathers the hosts that look alike.
+// A railsRow gathers the hosts that have the same result.
 type railsRow struct {
 	Hosts []string `json:"hosts"`
 	rails.Verdict
@@ -28,33 +29,37 @@ func railsCommand(a *app) *cobra.Command {
 	var file string
 	command := &cobra.Command{
 		Use:   "rails [TARGET...]",
-		Short: "Show which of each host's ports ours reach, and at what rate",
-		Long: `Show which of each host's ports ours reach, and at what rate in Gb/s.
+		Short: "Show how this host's ports reach those of other hosts, and find bad ports",
+		Long: `For each port of this host, show the port that it reaches on each target, and that
+port's rate in Gb/s. Hosts with the same result share a row.
 
-Like hosts share a row. A port that is dead, missing, slow or miscabled gives
-status 1. Hosts are judged by each other and by this one, so list like hosts together.`,
+The exit status is 1 if a port is dead, missing, slow or miscabled. Each host is compared
+with the others and with this one, so list hosts of the same model together.`,
 		Example:           "  ibarpctl rails 'gpu[001-512]'\n  ibarpctl rails \"$SLURM_JOB_NODELIST\"",
 		ValidArgsFunction: a.completeHosts,
-		RunE: func(c *cobra.Command, args []string) error {
-			s, err := takeSurvey(c.Context(), a, file, args)
-			if err != nil {
-				return err
-			}
-			report := s.judge()
-			if a.json {
-				a.out.document(report)
-			} else {
-				a.out.rails(report)
-			}
-			return report.status().err()
-		},
+		RunE:              func(c *cobra.Command, args []string) error { return runRails(c.Context(), a, file, args) },
 	}
 	a.addDNSFlags(command)
 	addHostFileFlag(command, &file)
 	return command
 }
 
-func (s *survey) judge() railsReport {
+func runRails(ctx context.Context, a *app, file string, lists []string) error {
+	s, err := takeSurvey(ctx, a, file, lists)
+	if err != nil {
+		return err
+	}
+	report := newRailsReport(s)
+	if a.json {
+		a.out.document(report)
+	} else {
+		report.print(a.out)
+	}
+	return report.status().err()
+}
+
+// newRailsReport judges each host. The row with the most hosts comes first.
+func newRailsReport(s *survey) railsReport {
 	var answered []rails.Ports
 	for _, h := range s.hosts {
 		if h.err == nil {
@@ -62,73 +67,115 @@ func (s *survey) judge() railsReport {
 		}
 	}
 	job := rails.NewJob(s.ours, answered)
-	report, rowOf := railsReport{Ours: job.Ours()}, map[string]int{}
+
+	report := railsReport{Ours: job.JudgeOurs()}
+	rowOfResult := map[string]int{}
 	for _, h := range s.hosts {
 		row := railsRow{Error: errorDocument(h.err)}
 		if h.err == nil {
 			row.Verdict = job.Judge(h.ports)
 		}
-		looks := fmt.Sprint(row.Verdict, h.err)
-		if _, seen := rowOf[looks]; !seen {
-			rowOf[looks], report.Rows = len(report.Rows), append(report.Rows, row)
+		result := fmt.Sprint(row.Verdict, h.err)
+		i, seen := rowOfResult[result]
+		if !seen {
+			i = len(report.Rows)
+			rowOfResult[result] = i
+			report.Rows = append(report.Rows, row)
 		}
-		alike := &report.Rows[rowOf[looks]]
-		alike.Hosts = append(alike.Hosts, h.text)
+		report.Rows[i].Hosts = append(report.Rows[i].Hosts, h.text)
 	}
 	slices.SortStableFunc(report.Rows, func(a, b railsRow) int { return len(b.Hosts) - len(a.Hosts) })
 	return report
 }
 
-func (r railsReport) status() (status exitStatus) {
-	for _, row := range append([]railsRow{{Verdict: r.Ours}}, r.Rows...) {
+// allRows returns this host's row, and then the others.
+func (r railsReport) allRows() []railsRow {
+	ours := railsRow{Hosts: []string{"(here)"}, Verdict: r.Ours}
+	return append([]railsRow{ours}, r.Rows...)
+}
+
+func (r railsReport) status() exitStatus {
+	status := exitOK
+	for _, row := range r.allRows() {
 		if row.Error != nil {
 			status = max(status, statusOf(row.Error))
-		} else if len(row.Problems) > 0 {
+		}
+		if len(row.Problems) > 0 {
 			status = max(status, exitFinding)
 		}
 	}
 	return status
 }
 
-func (p *printer) rails(report railsReport) {
-	// A longer list would push the cells off the screen. One with a fault is given whole below.
-	const thisHost, widestHosts = "(here)", 40
-	t, headings := newTable(""), []any{"HOSTS"}
-	for _, cell := range report.Ours.Cells {
+func (r railsReport) print(p *printer) {
+	headings := []any{"HOSTS"}
+	for _, cell := range r.Ours.Cells {
 		headings = append(headings, cell.From)
 	}
+	t := newTable("")
 	t.add(headings...)
 	var problems []string
-	for _, row := range append([]railsRow{{Hosts: []string{thisHost}, Verdict: report.Ours}}, report.Rows...) {
-		hosts := hostlist.Fold(row.Hosts)
-		cells := slices.Repeat([]any{""}, len(headings))
-		if cells[0] = hosts; len(hosts) > widestHosts {
-			cells[0] = fmt.Sprintf("%s…(%d)", hosts[:widestHosts], len(row.Hosts))
-		}
-		for i, cell := range row.Cells {
-			cells[1+i] = cellText(cell)
-		}
-		t.add(cells...)
-		if row.Error != nil {
-			problems = append(problems, hosts+": "+row.Error.Message)
-		}
-		for _, problem := range row.Problems {
-			problems = append(problems, hosts+": "+problem)
-		}
+	for _, row := range r.allRows() {
+		t.add(row.cells(len(headings))...)
+		problems = append(problems, row.problemLines()...)
 	}
 	p.table(t)
-	for i, problem := range problems {
-		if i == 0 {
-			p.paragraph()
-		}
+
+	if len(problems) > 0 {
+		p.paragraph()
+	}
+	for _, problem := range problems {
 		p.line("%s", problem)
 	}
 }
 
+// widestHostList keeps a long list from pushing the cells off the screen. If its
+// hosts have a fault, the line about the fault gives the whole list.
+const widestHostList = 40
+
+// cells returns the row as it stands in a table of the given number of columns.
+func (row railsRow) cells(columns int) []any {
+	hosts := hostlist.Fold(row.Hosts)
+	if len(hosts) > widestHostList {
+		hosts = fmt.Sprintf("%s…(%d)", hosts[:widestHostList], len(row.Hosts))
+	}
+	cells := []any{hosts}
+	for _, cell := range row.Cells {
+		cells = append(cells, cellText(cell))
+	}
+	for len(cells) < columns {
+		cells = append(cells, "") // The hosts did not answer.
+	}
+	return cells
+}
+
+func (row railsRow) problemLines() []string {
+	hosts := hostlist.Fold(row.Hosts)
+	var lines []string
+	if row.Error != nil {
+		lines = append(lines, hosts+": "+row.Error.Message)
+	}
+	for _, problem := range row.Problems {
+		lines = append(lines, hosts+": "+problem)
+	}
+	return lines
+}
+
+// cellText gives "mlx5_0/1@400", "mlx5_0/1@100,SLOW" or "DEAD".
 func cellText(c rails.Cell) string {
-	text := c.To + either(c.Assumed, "?", "") + either(c.Rate != 0, "@"+c.Rate.String(), "")
-	if fault := strings.ToUpper(string(c.Fault)); fault != "" {
-		return either(c.Rate == 0, fault, text+","+fault)
+	fault := strings.ToUpper(string(c.Fault))
+	if fault != "" && c.Rate == 0 {
+		return fault
+	}
+	text := c.To
+	if c.Assumed {
+		text += "?"
+	}
+	if c.Rate != 0 {
+		text += "@" + c.Rate.String()
+	}
+	if fault != "" {
+		text += "," + fault
 	}
 	return text
 }

@@ -19,45 +19,64 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
-// scantFiles makes up files that each tell a different part of what there is to know of a
-// host, so that its records lack any mixture of fields. It returns the targets that they have.
-func scantFiles(t *testing.T, random *rand.Rand) (paths, targets []string) {
-	hosts, dump, neighbours, acm := []string{"#"}, []string{"#"}, []string{"#"}, []string{"#"}
-	maybe := func(lines *[]string, format, target string, args ...string) {
-		if random.IntN(2) == 0 {
-			*lines, targets = append(*lines, strings.NewReplacer(args...).Replace(format)), append(targets, target)
-		}
+// A fileSet has the lines of one inventory file in each format, and the targets that those lines name.
+type fileSet struct {
+	random                       *rand.Rand
+	hosts, dump, neighbours, acm []string
+	targets                      []string
+}
+
+// maybeAdd adds a line to a file with a chance of one half.
+func (s *fileSet) maybeAdd(file *[]string, target, format string, args ...any) {
+	if s.random.IntN(2) == 0 {
+		*file = append(*file, fmt.Sprintf(format, args...))
+		s.targets = append(s.targets, target)
 	}
+}
+
+// addPort adds some of the lines that could describe one port of host n.
+func (s *fileSet) addPort(n, port int) {
+	name := fmt.Sprint("host", n)
+	gid := hw.NewGID(hw.DefaultPrefix, hw.GUID(0x7700_0000_0000_0000+n<<8+port))
+	guid := gid.GUID().String()
+	ip := fmt.Sprintf("10.44.%d.%d", port, n)
+	ipv6 := fmt.Sprintf("fd00:1111:2222:3333:4444:5555:%x:%x", n, port+1)
+	lid := s.random.IntN(3) * n
+	device := []string{"ib0", "ib0.8001", "ib0.002c"}[s.random.IntN(3)]
+
+	s.maybeAdd(&s.hosts, name, "%s %s", ip, name)
+	s.maybeAdd(&s.hosts, ipv6, "%s %s", ipv6, name)
+	s.maybeAdd(&s.dump, guid, "CA %d %d 0x%s 4x EDR - SW 1 1 0xf ( '%s HCA-1' - 'leaf' )", lid, port+1, guid, name)
+	s.maybeAdd(&s.neighbours, ip, "%s dev %s lladdr %v STALE", ip, device, hw.Addr{GID: gid, QPN: 0x48})
+	s.maybeAdd(&s.acm, name, "%s %v", name, gid)
+	// Half of the ports get more IPs than a record can hold.
+	for extra := range s.random.IntN(2) * 8 {
+		s.maybeAdd(&s.acm, guid, "fd00:7777:2222:3333:4444:%x:%x:%x %v", n, port, extra+1, gid)
+	}
+}
+
+// incompleteFiles makes up inventory files that each know a random part of each host. So the
+// hosts' records lack every mixture of fields. It also returns the targets that the files name.
+func incompleteFiles(t *testing.T, random *rand.Rand) (paths, targets []string) {
+	s := fileSet{random: random}
+	portCounts := []int{1, 1, 2, 9}
 	for n := 1; n <= 12; n++ {
-		name := fmt.Sprint("host", n)
-		for port := range []int{1, 1, 2, 9}[random.IntN(4)] {
-			gid, ip := hw.NewGID(hw.DefaultPrefix, hw.GUID(0x7700_0000_0000_0000+n<<8+port)), fmt.Sprintf("10.44.%d.%d", port, n)
-			guid, v6 := gid.GUID().String(), fmt.Sprintf("fd00:1111:2222:3333:4444:5555:%x:%x", n, port+1)
-			values := []string{
-				"NAME", name, "GUID", guid, "GID", gid.String(), "IP", ip, "V6", v6, "PORT", fmt.Sprint(port + 1),
-				"LID", fmt.Sprint(random.IntN(3) * n), "LLADDR", hw.Addr{GID: gid, QPN: 0x48}.String(),
-				"DEV", []string{"ib0", "ib0.8001", "ib0.002c"}[random.IntN(3)],
-			}
-			maybe(&hosts, "IP NAME", name, values...)
-			maybe(&hosts, "V6 NAME", v6, values...)
-			maybe(&dump, "CA LID PORT 0xGUID 4x EDR - SW 1 1 0xf ( 'NAME HCA-1' - 'leaf' )", guid, values...)
-			maybe(&neighbours, "IP dev DEV lladdr LLADDR STALE", ip, values...)
-			maybe(&acm, "NAME GID", name, values...)
-			for extra := range random.IntN(2) * 8 { // more than a record holds
-				maybe(&acm, fmt.Sprintf("fd00:7777:2222:3333:4444:%x:%x:%x GID", n, port, extra+1), guid, values...)
-			}
+		for port := range portCounts[random.IntN(len(portCounts))] {
+			s.addPort(n, port)
 		}
 	}
-	for _, lines := range [][]string{hosts, dump, neighbours, acm} {
-		paths = append(paths, saved(t, "file", lines...))
+	for _, lines := range [][]string{s.hosts, s.dump, s.neighbours, s.acm} {
+		paths = append(paths, saved(t, "file", append(lines, "# the end")...))
 	}
-	return paths, slices.Compact(slices.Sorted(slices.Values(targets)))
+	slices.Sort(s.targets)
+	return paths, slices.Compact(s.targets)
 }
 
 // written returns the data of a name's records as they are on the wire.
 func written(t *testing.T, server, name string, qtype uint16) (data []string) {
 	t.Helper()
-	reply, _, err := (&dns.Client{Net: "tcp"}).Exchange(new(dns.Msg).SetQuestion(name, qtype), server)
+	overTCP := dns.Client{Net: "tcp"}
+	reply, _, err := overTCP.Exchange(new(dns.Msg).SetQuestion(name, qtype), server)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,6 +102,7 @@ func wantRead[R record.Address | record.Path | record.Service](t *testing.T, rea
 	}
 }
 
+// checkReaders has each of our readers look up the targets, and returns the records that the server wrote.
 func checkReaders(t *testing.T, server plugintest.Server, targets []string) (records []string) {
 	t.Helper()
 	app := client.Client{Resolver: client.ResolverAt(server.DNS)}
@@ -97,7 +117,9 @@ func checkReaders(t *testing.T, server plugintest.Server, targets []string) (rec
 		for _, data := range written(t, server.DNS, name, record.TypeAddress) {
 			raw, _ := hex.DecodeString(data)
 			address, err := record.ParseAddressRData(raw)
-			wantRead(t, "the binary reader", nil, []record.Address(nil), err)
+			if err != nil {
+				t.Errorf("the binary reader refused %s: %v", data, err)
+			}
 			binary = append(binary, address)
 		}
 		wantRead(t, "the binary reader", want, binary, nil)
@@ -111,8 +133,11 @@ func checkReaders(t *testing.T, server plugintest.Server, targets []string) (rec
 		services, err := app.Services(t.Context(), "kv", text)
 		wantRead(t, "the client", wantServices, services, err)
 
-		line := "lookup " + text + either(len(wantServices) > 0, " --service kv", "")
-		got := decode[struct{ Answers []answer }](newTool(t, server.Socket), line, exitOK).Answers[0]
+		line := "lookup " + text
+		if len(wantServices) > 0 {
+			line += " --service kv"
+		}
+		got := decode[lookupReport](newTool(t, server.Socket), line, exitOK).Answers[0]
 		wantRead(t, "ibarpctl", want, got.Endpoints, nil)
 		wantRead(t, "ibarpctl", wantServices, got.Services, nil)
 		if len(got.Paths) != len(wantPaths) {
@@ -123,6 +148,7 @@ func checkReaders(t *testing.T, server plugintest.Server, targets []string) (rec
 	return records
 }
 
+// wantAmong checks that the test has met a record of each shape.
 func wantAmong(t *testing.T, records []string, patterns ...string) {
 	t.Helper()
 	for _, pattern := range patterns {
@@ -136,7 +162,7 @@ func TestOurReadersTakeEveryRecordFromFiles(t *testing.T) {
 	var records []string
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			paths, targets := scantFiles(t, rand.New(rand.NewPCG(seed, 0)))
+			paths, targets := incompleteFiles(t, rand.New(rand.NewPCG(seed, 0)))
 			server := plugintest.Start(t, query.DefaultZone, "interfaces none", "inventory "+strings.Join(paths, " "))
 			records = append(records, checkReaders(t, server, targets)...)
 		})

@@ -9,6 +9,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/controltest"
 )
 
+// onNode serves the control socket of node01, which has node02, node03 and node04 in its cache.
 func onNode(t *testing.T) (*tool, *controltest.Node, *control.Server) {
 	node := controltest.NewNode(t)
 	server, socket := controltest.Serve(t, node.Backend)
@@ -62,7 +63,7 @@ func TestVerify(t *testing.T) {
 	legacy[0].Port().SetLID(hw.LID(777))
 	legacy[1].Port().Unplug()
 	node.Cluster.Node(3).Interfaces[0].Port().SetSL(5)
-	for range 2 { // it leaves the cache as it is
+	for range 2 { // The second run shows that verify has not changed the cache.
 		c.expect("verify", exitFinding, `^node04 \S+ ib0 lid `+was.String()+" 777$", "ib0 dlid .* 777$", "ib1 path reachable none$", `^node03 \S+ ib0 sl 0 5$`)
 	}
 	if got := decode[verifyReport](c, "verify node02", exitOK); got.Checked != 2 {
@@ -82,7 +83,8 @@ func TestDoctor(t *testing.T) {
 
 func TestWatch(t *testing.T) {
 	c, node, server := onNode(t)
-	text, lines := c.start("watch"), c.start("watch --json")
+	text := c.start("watch")
+	lines := c.start("watch --json")
 	text.await("watching")
 	lines.await("watching")
 	node.Cluster.Node(2).Interfaces[0].Port().Unplug()

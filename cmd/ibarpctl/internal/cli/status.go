@@ -13,17 +13,17 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-func (a *app) statusCommand() *cobra.Command {
+func statusCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
 		Short: "Show this node's identity, ports, groups and counters",
 		Long:  "Show this node's identity, ports, groups and counters.\n\nThe exit status is 4 if the server runs but is not ready.",
 		Args:  cobra.NoArgs,
-		RunE:  func(c *cobra.Command, _ []string) error { return a.status(c.Context()) },
+		RunE:  func(c *cobra.Command, _ []string) error { return runStatus(c.Context(), a) },
 	}
 }
 
-func (a *app) status(ctx context.Context) error {
+func runStatus(ctx context.Context, a *app) error {
 	status, err := a.fetchStatus(ctx)
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func (a *app) status(ctx context.Context) error {
 	if a.json {
 		a.out.document(status)
 	} else {
-		a.printStatus(status)
+		printStatus(a.out, a.socket(), status)
 	}
 	if status.Engine != nil && status.Engine.NotReady != "" {
 		return exitTryAgain.err()
@@ -39,52 +39,106 @@ func (a *app) status(ctx context.Context) error {
 	return nil
 }
 
-func (a *app) printStatus(s api.Status) {
-	summary := newTable("")
-	summary.add("Server", fmt.Sprintf("%s, up %v, version %s", a.socket(), brief(s.Uptime), s.Version))
-	summary.add("DNS", s.Zone+" on "+cmp.Or(s.DNS, "no plain listener"))
-	e := s.Engine
-	if e == nil {
-		summary.add("Fabric", `not used ("interfaces none")`)
-		a.out.table(summary)
+func printStatus(p *printer, socket string, s api.Status) {
+	p.table(summaryTable(socket, s))
+	if s.Engine == nil {
 		return
 	}
-	summary.add("Node", cmp.Or(e.Name, "no name")+", GUID "+cmp.Or(known(e.GUID), "not chosen yet"))
-	summary.add("Fabric", either(e.NotReady == "", "ready", "NOT READY: "+e.NotReady)+either(s.Simulated, " (simulated)", ""))
-	takeover := cmp.Or(s.Takeover, new(api.Takeover))
-	summary.add("Options", fmt.Sprintf("paths %s, refresh %v, capacity %d%s%s%s",
-		e.Paths, e.Refresh.Duration(), e.Capacity, either(e.Mark, ", mark", ""), either(s.KernelPaths, ", kernel_paths", ""),
-		either(takeover.On, ", takeover", "")))
-	if e.AwareWindow > 0 { // the release has none
-		summary.add("Window", fmt.Sprintf("%v for aware peers, %v for legacy ones", brief(e.AwareWindow), brief(e.LegacyWindow)))
+	if len(s.Engine.Interfaces) > 0 {
+		p.paragraph()
+		p.table(portTable(s.Engine.Interfaces))
+		p.paragraph()
+		p.table(groupTable(s.Engine.Interfaces))
 	}
-	for _, ip := range takeover.IPs {
-		if ip.State != api.IPHome {
-			summary.add("Takeover", ip)
+	p.paragraph()
+	p.table(counterTable(s.Engine.Counters))
+}
+
+func summaryTable(socket string, s api.Status) *table {
+	t := newTable("")
+	t.add("Server", fmt.Sprintf("%s, up %v, version %s", socket, brief(s.Uptime), s.Version))
+	t.add("DNS", s.Zone+" on "+cmp.Or(s.DNS, "no plain listener"))
+	e := s.Engine
+	if e == nil {
+		t.add("Fabric", `not used ("interfaces none")`)
+		return t
+	}
+	name := cmp.Or(e.Name, "no name")
+	guid := cmp.Or(known(e.GUID), "not chosen yet")
+	t.add("Node", name+", GUID "+guid)
+	t.add("Fabric", fabricState(s))
+	t.add("Options", optionList(s))
+	t.add("Window", fmt.Sprintf("%v for aware peers, %v for legacy ones", brief(e.AwareWindow), brief(e.LegacyWindow)))
+	if s.Takeover != nil {
+		for _, ip := range s.Takeover.IPs {
+			if ip.State != api.IPHome {
+				t.add("Takeover", ip)
+			}
 		}
 	}
-	a.out.table(summary)
-	if len(e.Interfaces) > 0 {
-		a.out.interfaces(e.Interfaces)
-	}
-	a.out.counters(e.Counters)
+	return t
 }
 
-func (p *printer) interfaces(interfaces []api.Interface) {
-	ports := newTable("INTERFACE PORT STATE GID LID QPN PKEY GBPS SM IP")
-	groups := newTable("INTERFACE STANDARD-GROUP EXTENDED-GROUP HEARD SA-TIME PATHS")
+func fabricState(s api.Status) string {
+	state := "ready"
+	if s.Engine.NotReady != "" {
+		state = "NOT READY: " + s.Engine.NotReady
+	}
+	if s.Simulated {
+		state += " (simulated)"
+	}
+	return state
+}
+
+// optionList gives the options in the Corefile's words.
+func optionList(s api.Status) string {
+	e := s.Engine
+	list := fmt.Sprintf("paths %s, refresh %v, capacity %d", e.Paths, e.Refresh.Duration(), e.Capacity)
+	if e.Mark {
+		list += ", mark"
+	}
+	if s.KernelPaths {
+		list += ", kernel_paths"
+	}
+	if s.Takeover != nil && s.Takeover.On {
+		list += ", takeover"
+	}
+	return list
+}
+
+func portTable(interfaces []api.Interface) *table {
+	t := newTable("INTERFACE PORT STATE GID LID QPN PKEY GBPS SM IP")
 	for _, i := range interfaces {
-		state := either(i.State == "active" && !i.Carrier, "no-carrier", either(i.Rejoining && i.Up, "rejoining", i.State))
-		ports.add(i.Name, i.PortID(), state, i.GID, known(i.LID), i.QPN, i.PKey, known(i.Rate), known(i.SMLID), commas(i.Prefixes))
-		groups.add(i.Name, i.StandardGroup, i.ExtendedGroup, i.HeardExtended, known(brief(i.SARoundTrip)), either(i.Deriving, "derived", "asked"))
+		t.add(i.Name, i.PortID(), interfaceState(i), i.GID, known(i.LID), i.QPN, i.PKey,
+			known(i.Rate), known(i.SMLID), commas(i.Prefixes))
 	}
-	p.paragraph()
-	p.table(ports)
-	p.paragraph()
-	p.table(groups)
+	return t
 }
 
-func (p *printer) counters(c api.Counters) {
+// interfaceState returns the port's state, unless the interface is worse off than that would suggest.
+func interfaceState(i api.Interface) string {
+	switch {
+	case i.State == "active" && !i.Carrier:
+		return "no-carrier"
+	case i.Up && i.Rejoining:
+		return "rejoining"
+	}
+	return i.State
+}
+
+func groupTable(interfaces []api.Interface) *table {
+	t := newTable("INTERFACE STANDARD-GROUP EXTENDED-GROUP HEARD SA-TIME PATHS")
+	for _, i := range interfaces {
+		paths := "asked"
+		if i.Deriving {
+			paths = "derived"
+		}
+		t.add(i.Name, i.StandardGroup, i.ExtendedGroup, i.HeardExtended, known(brief(i.SARoundTrip)), paths)
+	}
+	return t
+}
+
+func counterTable(c api.Counters) *table {
 	t := newTable("")
 	t.add("Level 1", fmt.Sprintf("%s; hits %d, misses %d", counted(c.Level1.Entries, "IP"), c.Level1.Hits, c.Level1.Misses))
 	t.add("Level 2", fmt.Sprintf("%s with %s; hits %d, misses %d, evictions %d",
@@ -95,11 +149,14 @@ func (p *printer) counters(c api.Counters) {
 	for _, flow := range slices.Sorted(maps.Keys(c.Messages)) {
 		t.add("ARP "+flow, tally(c.Messages[flow]))
 	}
-	t.add("SA queries", tally(c.PathQueries)+either(c.PathLatency > 0, fmt.Sprintf("; %v on average", brief(c.PathLatency)), ""))
+	queries := tally(c.PathQueries)
+	if c.PathLatency > 0 {
+		queries += fmt.Sprintf("; %v on average", brief(c.PathLatency))
+	}
+	t.add("SA queries", queries)
 	t.add("Dropped", tally(c.Drops))
 	t.add("Conflicts", tally(c.Conflicts))
-	p.paragraph()
-	p.table(t)
+	return t
 }
 
 // tally lists the counts that are not zero.

@@ -27,59 +27,54 @@ type difference struct {
 	api.Difference
 }
 
-func (a *app) verifyCommand() *cobra.Command {
+func verifyCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "verify [TARGET...]",
-		Short: "Hold the cache against the SA, and list the differences",
-		Long: `Hold the cached LIDs and paths against the subnet administrator, and list the
-differences. It costs one SA query for each path, and changes nothing: flush does.
+		Short: "Compare the cache with the SA, and list the differences",
+		Long: `Compare the cached LIDs and paths with those of the subnet administrator (SA), and list
+the differences. This costs one SA query for each path. It does not change the cache:
+use "flush" for that.
 
 It also lists each host in the inventory whose IPs answer from different machines.`,
 		ValidArgsFunction: a.completeHosts,
-		RunE:              func(c *cobra.Command, args []string) error { return a.verify(c.Context(), args) },
+		RunE:              func(c *cobra.Command, args []string) error { return runVerify(c.Context(), a, args) },
 	}
 }
 
-func (a *app) verify(ctx context.Context, lists []string) (err error) {
+func runVerify(ctx context.Context, a *app, lists []string) error {
 	report := verifyReport{Differences: []difference{}, Trouble: map[string]string{}}
-	report.Uncached, err = forTargets(lists, func(target string) error {
-		if report.Checked == 0 && report.Unchecked > 0 {
-			return nil // each further target would wait for the SA in vain
+	uncached, err := forCacheTargets(lists, func(target string) error {
+		saIsSilent := report.Checked == 0 && report.Unchecked > 0
+		if saIsSilent {
+			return nil // Each further target would wait for the SA in vain.
 		}
-		return api.Call(ctx, a.socket(), api.Request{Op: api.OpVerify, Target: target}, func(r api.Reply) error {
-			if r.Verdict != nil {
-				report.add(*r.Verdict)
-			}
-			if r.Contradiction != "" {
-				report.Contradictions = append(report.Contradictions, r.Contradiction)
-			}
-			return nil
-		})
+		return api.Call(ctx, a.socket(), api.Request{Op: api.OpVerify, Target: target}, report.addReply)
 	})
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(report.Differences, func(d, e difference) int {
-		return cmp.Or(cmp.Compare(d.Name, e.Name), slices.Compare(d.GID[:], e.GID[:]), cmp.Compare(d.Via, e.Via))
-	})
-	report.Contradictions = slices.Compact(slices.Sorted(slices.Values(report.Contradictions)))
+	report.Uncached = uncached
+	report.sort()
 	if a.json {
 		a.out.document(report)
 	} else {
-		a.out.verifyReport(report)
+		report.print(a.out)
 	}
-
-	status := a.reportUncached(report.Uncached)
-	switch {
-	case len(report.Differences)+len(report.Contradictions) > 0:
-		status = exitFinding // a certain fault outweighs an open question
-	case report.Unchecked > 0:
-		status = exitTryAgain
-	}
-	return status.err()
+	warnOfUncached(a, uncached)
+	return report.status().err()
 }
 
-func (r *verifyReport) add(v api.Verdict) {
+func (r *verifyReport) addReply(reply api.Reply) error {
+	if reply.Verdict != nil {
+		r.addVerdict(*reply.Verdict)
+	}
+	if reply.Contradiction != "" {
+		r.Contradictions = append(r.Contradictions, reply.Contradiction)
+	}
+	return nil
+}
+
+func (r *verifyReport) addVerdict(v api.Verdict) {
 	if v.Unchecked != "" {
 		r.Unchecked++
 		r.Trouble[v.Via] = v.Unchecked
@@ -91,7 +86,32 @@ func (r *verifyReport) add(v api.Verdict) {
 	}
 }
 
-func (p *printer) verifyReport(r verifyReport) {
+func (r *verifyReport) sort() {
+	slices.SortStableFunc(r.Differences, func(a, b difference) int {
+		return cmp.Or(
+			cmp.Compare(a.Name, b.Name),
+			slices.Compare(a.GID[:], b.GID[:]),
+			cmp.Compare(a.Via, b.Via),
+		)
+	})
+	slices.Sort(r.Contradictions)
+	r.Contradictions = slices.Compact(r.Contradictions)
+}
+
+// status puts a fault that is certain before a path that could not be checked.
+func (r *verifyReport) status() exitStatus {
+	switch {
+	case len(r.Differences) > 0 || len(r.Contradictions) > 0:
+		return exitFinding
+	case r.Unchecked > 0:
+		return exitTryAgain
+	case len(r.Uncached) > 0:
+		return exitFinding
+	}
+	return exitOK
+}
+
+func (r *verifyReport) print(p *printer) {
 	if len(r.Differences) > 0 {
 		t := newTable("NODE GID VIA FIELD CACHED ACTUAL")
 		for _, d := range r.Differences {

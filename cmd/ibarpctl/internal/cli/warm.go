@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,23 +13,26 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
-const (
-	maxParallel  = 1024
-	warmAttempts = 3
-	warmPause    = 200 * time.Millisecond
-)
+const maxParallel = 1024
 
-// The answers that have an endpoint, and still leave a job with nothing to connect to.
+// A host can have an endpoint, and still leave a job with no way to connect to it.
 var (
 	errNoIP   = api.Errorf(api.NotFound, "the host has no IP address")
 	errNoPath = api.Errorf(api.NotFound, "this host has no path to it")
 )
 
 type warmOptions struct {
-	question
+	lookupOptions
 	file     string
 	parallel int
 	quiet    bool
+}
+
+// A warmResult is the outcome for one host.
+type warmResult struct {
+	target  string
+	hasPath bool
+	err     error
 }
 
 type warmReport struct {
@@ -46,123 +48,121 @@ type warmFailure struct {
 	Targets []string  `json:"targets"`
 }
 
-func (a *app) warmCommand() *cobra.Command {
+func warmCommand(a *app) *cobra.Command {
 	var o warmOptions
 	command := &cobra.Command{
 		Use:   "warm [TARGET...]",
-		Short: "Resolve a job's hosts and their paths ahead of its start",
-		Long: `Resolve a job's hosts and their paths ahead of its start, and list those that fail.
+		Short: "Resolve a job's hosts and their paths before the job starts",
+		Long: `Resolve a job's hosts and their paths before the job starts, and list the hosts that fail.
 
 Hosts may be written as Open MPI, MPICH, MVAPICH, Slurm, Grid Engine, PBS, LSF
-and DeepSpeed write them. Run it just before the job: paths are checked again
-after the server's "refresh".`,
-		Example:           "  ibarpctl warm 'node[001-512]'\n  ibarpctl warm \"$SLURM_JOB_NODELIST\"\n  ibarpctl warm --file \"$PBS_NODEFILE\"",
+and DeepSpeed write them. Run this just before the job, because the server checks
+a path again once it is older than the Corefile's "refresh".`,
+		Example: `  ibarpctl warm 'node[001-512]'
+  ibarpctl warm "$SLURM_JOB_NODELIST"
+  ibarpctl warm --file "$PBS_NODEFILE"`,
 		ValidArgsFunction: a.completeHosts,
-		RunE:              func(c *cobra.Command, args []string) error { return a.warm(c.Context(), o, args) },
+		RunE:              func(c *cobra.Command, args []string) error { return runWarm(c.Context(), a, o, args) },
 	}
 	a.addDNSFlags(command)
-	flags := command.Flags()
 	addHostFileFlag(command, &o.file)
+	flags := command.Flags()
 	flags.IntVar(&o.parallel, "parallel", 32, "the most hosts to ask for at once")
 	flags.BoolVar(&o.noPaths, "no-paths", false, "do not ask for paths")
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress")
 	return command
 }
 
-func (a *app) warm(ctx context.Context, o warmOptions, lists []string) error {
+func runWarm(ctx context.Context, a *app, o warmOptions, lists []string) error {
 	if o.parallel < 1 || o.parallel > maxParallel {
 		return fmt.Errorf("--parallel must be from 1 to %d", maxParallel)
 	}
-	hosts, err := a.jobHosts(ctx, &o.question, o.file, lists)
+	dns, hosts, err := jobHosts(ctx, a, o.file, lists)
 	if err != nil {
 		return err
 	}
 
-	start, failures, routed := time.Now(), make([]error, len(hosts)), make([]bool, len(hosts))
+	start := time.Now()
+	results := make([]warmResult, len(hosts))
 	progress := newProgress(a.Stderr, len(hosts), o.quiet)
 	err = inParallel(ctx, o.parallel, len(hosts), func(ctx context.Context, i int) error {
-		var found answer
-		failures[i] = o.warmOne(ctx, hosts[i], &found)
-		routed[i] = len(found.Paths) > 0
-		progress.step(failures[i] != nil)
-		return failures[i]
+		results[i] = warmHost(ctx, dns, hosts[i], o.lookupOptions)
+		progress.step(results[i].err != nil)
+		return results[i].err
 	})
 	progress.clear()
 	if err != nil {
 		return err
 	}
 	took := time.Since(start)
-	if !o.noPaths && (slices.Contains(routed, true) || a.servesPaths(ctx)) {
-		for i := range failures {
-			if !routed[i] {
-				failures[i] = cmp.Or(failures[i], errNoPath)
+
+	if !o.noPaths && servesPaths(ctx, a, results) {
+		for i, result := range results {
+			if result.err == nil && !result.hasPath {
+				results[i].err = errNoPath
 			}
 		}
 	}
-	return a.printWarmReport(summarise(hosts, failures, took))
+	report := newWarmReport(results, took)
+	if a.json {
+		a.out.document(report)
+	} else {
+		report.print(a.out)
+	}
+	return report.status().err()
 }
 
-// servesPaths reports whether the server is known to. DNS alone cannot tell
-// "paths off" from a host to which there is none.
-func (a *app) servesPaths(ctx context.Context) bool {
+func warmHost(ctx context.Context, dns dnsClient, h host, o lookupOptions) warmResult {
+	found, err := retry(ctx, func() (answer, error) { return dns.lookup(ctx, h, o) })
+	hasIP := slices.ContainsFunc(found.Endpoints, func(e record.Address) bool { return len(e.IPs) > 0 })
+	if err == nil && h.Name != "" && !hasIP {
+		err = errNoIP
+	}
+	return warmResult{target: h.text, hasPath: len(found.Paths) > 0, err: err}
+}
+
+// servesPaths reports whether the server is known to serve paths. Over DNS, a server
+// with "paths off" answers just as if there were no path to the host.
+func servesPaths(ctx context.Context, a *app, results []warmResult) bool {
+	if slices.ContainsFunc(results, func(r warmResult) bool { return r.hasPath }) {
+		return true
+	}
 	if a.server != "" {
-		return false // the socket may be another server's
+		return false // The socket may belong to another server than the one that --server names.
 	}
 	status, err := a.fetchStatus(ctx)
 	return err == nil && status.Engine != nil && status.Engine.Paths != "off"
 }
 
-func (q question) warmOne(ctx context.Context, h host, found *answer) error {
-	err := patiently(ctx, func() error { return q.ask(ctx, h, found) })
-	if err == nil && h.Name != "" && !slices.ContainsFunc(found.Endpoints, func(e record.Address) bool { return len(e.IPs) > 0 }) {
-		return errNoIP
-	}
-	return err
-}
-
-// patiently repeats a question while the server says to try again.
-func patiently(ctx context.Context, ask func() error) error {
-	for attempt := 1; ; attempt++ {
-		if err := ask(); api.CodeOf(err) != api.TryAgain || attempt == warmAttempts {
-			return err
-		}
-		select {
-		case <-time.After(warmPause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-func summarise(hosts []host, failures []error, took time.Duration) warmReport {
-	report := warmReport{Hosts: len(hosts), Took: api.SecondsOf(took), Failures: []warmFailure{}}
-	for i, err := range failures {
-		if err == nil {
+func newWarmReport(results []warmResult, took time.Duration) warmReport {
+	report := warmReport{Hosts: len(results), Took: api.SecondsOf(took), Failures: []warmFailure{}}
+	for _, result := range results {
+		if result.err == nil {
 			report.Warm++
 			continue
 		}
-		cause := *errorDocument(err)
-		alike := slices.IndexFunc(report.Failures, func(f warmFailure) bool { return f.Error == cause })
-		if alike < 0 {
-			alike, report.Failures = len(report.Failures), append(report.Failures, warmFailure{Error: cause})
+		cause := *errorDocument(result.err)
+		i := slices.IndexFunc(report.Failures, func(f warmFailure) bool { return f.Error == cause })
+		if i < 0 {
+			i = len(report.Failures)
+			report.Failures = append(report.Failures, warmFailure{Error: cause})
 		}
-		report.Failures[alike].Targets = append(report.Failures[alike].Targets, hosts[i].text)
+		report.Failures[i].Targets = append(report.Failures[i].Targets, result.target)
 	}
 	return report
 }
 
-func (a *app) printWarmReport(report warmReport) error {
-	if a.json {
-		a.out.document(report)
-	} else {
-		a.out.line("warmed %d of %s in %v", report.Warm, counted(report.Hosts, "host"), brief(report.Took))
+func (r warmReport) print(p *printer) {
+	p.line("warmed %d of %s in %v", r.Warm, counted(r.Hosts, "host"), brief(r.Took))
+	for _, f := range r.Failures {
+		p.line("%s: %s", hostlist.Fold(f.Targets), f.Error.Message)
 	}
+}
+
+func (r warmReport) status() exitStatus {
 	status := exitOK
-	for _, f := range report.Failures {
-		if !a.json {
-			a.out.line("%s: %s", hostlist.Fold(f.Targets), f.Error.Message)
-		}
+	for _, f := range r.Failures {
 		status = max(status, statusOf(&f.Error))
 	}
-	return status.err()
+	return status
 }

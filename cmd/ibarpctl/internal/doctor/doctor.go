@@ -27,19 +27,23 @@ type Finding struct {
 	Fix     string `json:"fix,omitempty"`
 }
 
-// Diagnose lists its findings from the bottom up, so the first failure is the one to fix first.
+// Diagnose runs every check. It starts with those that the others depend on, so the
+// first failure in the list is the one to fix first.
 func Diagnose(f *Facts) []Finding {
 	findings := []Finding{f.server().named("server", "")}
-	if f.Status == nil || f.Status.Engine != nil {
+	servesFilesOnly := f.Status != nil && f.Status.Engine == nil
+	if !servesFilesOnly {
 		findings = append(findings, f.fabric()...)
 	}
 	if f.Status != nil && f.Status.KernelPaths && f.IbacmRunning {
-		findings = append(findings, found(Warn, "ibacm seems to be running beside kernel_paths, and the kernel takes whichever answers first").
-			fix("systemctl disable --now ibacm.socket ibacm.service").named("ibacm", ""))
+		finding := found(Warn, "ibacm seems to be running beside kernel_paths, and the kernel takes whichever answers first").
+			fix("systemctl disable --now ibacm.socket ibacm.service")
+		findings = append(findings, finding.named("ibacm", ""))
 	}
 	return append(findings, f.resolver().named("resolver", ""))
 }
 
+// fabric runs the checks that matter only to a server that uses InfiniBand.
 func (f *Facts) fabric() []Finding {
 	findings := []Finding{f.capabilities().named("capabilities", "")}
 	if len(f.Interfaces) == 0 {
@@ -47,12 +51,13 @@ func (f *Facts) fabric() []Finding {
 	}
 	for _, check := range interfaceChecks {
 		for _, i := range f.Interfaces {
-			findings = append(findings, check.judge(f, &i).named(check.name, i.Name))
+			findings = append(findings, check.run(f, &i).named(check.name, i.Name))
 		}
 	}
 	return slices.Concat(findings, f.kernel(), f.takeover())
 }
 
+// found starts a Finding. Its methods fix and named fill in the rest.
 func found(result Result, format string, args ...any) Finding {
 	return Finding{Result: result, Detail: fmt.Sprintf(format, args...)}
 }
@@ -63,6 +68,7 @@ func (f Finding) fix(format string, args ...any) Finding {
 }
 
 func (f Finding) named(check, subject string) Finding {
-	f.Check, f.Subject = check, subject
+	f.Check = check
+	f.Subject = subject
 	return f
 }

@@ -3,8 +3,6 @@ package doctor
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"os"
 	"slices"
 	"sync"
 
@@ -13,40 +11,14 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-// A Machine is what can be learned of a host without a server.
-type Machine struct {
-	Interfaces     func() ([]hw.Interface, error)
-	Ports          func() ([]hw.Port, error)
-	CheckRawAccess func() error
-	QueryPath      func(context.Context, hw.PathQuery) (hw.Path, error)
-	IbacmRunning   func() bool
-	CheckSubnets   func() ([]linux.SubnetCheck, error)
-	ReceiveBuffer  func() (granted, wanted int)
-	BoundListeners func() ([]linux.Listener, error)
-	// Root holds /proc and /sys.
-	Root fs.FS
-}
-
-// ThisMachine returns the real one.
-func ThisMachine() Machine {
-	return Machine{
-		Interfaces: linux.Interfaces, Ports: linux.Ports, CheckRawAccess: linux.CheckRawAccess, QueryPath: linux.QueryPath,
-		CheckSubnets: linux.CheckSubnets, ReceiveBuffer: linux.ReceiveBuffer, BoundListeners: linux.BoundListeners, Root: os.DirFS("/"),
-		IbacmRunning: func() bool {
-			_, err := os.Stat("/run/ibacm-unix.sock")
-			return err == nil
-		},
-	}
-}
-
-// Facts are all that a diagnosis rests on.
+// Facts holds everything that the checks look at.
 type Facts struct {
 	Socket string
 	// Status is nil if the server did not answer, and ServerErr then says why.
 	Status    *api.Status
 	ServerErr error
 
-	// Interfaces and Probes are the server's, or this process's own if there is none.
+	// Interfaces and Probes come from the server. If there is no server, this process finds them itself.
 	Interfaces    []api.Interface
 	InterfacesErr error
 	Probes        map[string]api.Probe
@@ -57,8 +29,9 @@ type Facts struct {
 	EthernetRDMA string
 
 	// Kernel is nil if Interfaces are not in this process's network namespace.
-	Kernel    *Kernel
-	Crossings []*Crossing
+	Kernel *Kernel
+	// RailPairs has the pairs of local ports that share an IP subnet.
+	RailPairs []*RailPair
 	// Listeners are looked for only under takeover.
 	Listeners    []linux.Listener
 	ListenersErr error
@@ -70,22 +43,24 @@ type Facts struct {
 	ThroughNSS bool
 }
 
-// Gather asks the server at socket, or else the machine itself.
+// Gather collects the facts from the server at socket, or from the machine itself if no server answers.
 func Gather(ctx context.Context, socket string, m Machine) *Facts {
 	f := &Facts{Socket: socket, Probes: map[string]api.Probe{}}
-	f.ServerErr = api.Call(ctx, socket, api.Request{Op: api.OpStatus}, f.take)
+	f.ServerErr = api.Call(ctx, socket, api.Request{Op: api.OpStatus}, f.takeReply)
 	switch {
 	case f.Status == nil:
-		f.examine(ctx, m)
+		f.examineMachine(ctx, m)
 	case f.Status.Engine != nil:
 		f.Interfaces = f.Status.Engine.Interfaces
-		f.ServerErr = api.Call(ctx, socket, api.Request{Op: api.OpProbe}, f.take)
+		f.ServerErr = api.Call(ctx, socket, api.Request{Op: api.OpProbe}, f.takeReply)
 	}
-	f.Ports, _ = m.Ports() // those that can be read are enough to tell a missing driver from a missing adapter
-	f.IbacmRunning, f.EthernetRDMA = m.IbacmRunning(), ethernetRDMA(m.Root)
-	if f.Status == nil || !f.Simulated() && f.isBesideServer(m) {
+	// The ports that can be read are enough to tell a missing driver from a missing adapter.
+	f.Ports, _ = m.Ports()
+	f.IbacmRunning = m.IbacmRunning()
+	f.EthernetRDMA = ethernetRDMA(m.Root)
+	if f.seesInterfaces(m) {
 		f.Kernel = readKernel(m)
-		f.Crossings = f.crossings(ctx, m)
+		f.RailPairs = f.railPairs(ctx, m)
 	}
 	if f.Status != nil && f.Status.Takeover != nil && f.Status.Takeover.On {
 		f.Listeners, f.ListenersErr = m.BoundListeners()
@@ -93,18 +68,26 @@ func Gather(ctx context.Context, socket string, m Machine) *Facts {
 	return f
 }
 
-// isBesideServer reports whether this process sees an interface of the server's. A control
-// socket is a file, and so can be reached from another network namespace.
-func (f *Facts) isBesideServer(m Machine) bool {
-	own, _ := m.Interfaces() // with none, the checks are skipped
-	return slices.ContainsFunc(own, func(i hw.Interface) bool {
-		return slices.ContainsFunc(f.Interfaces, func(served api.Interface) bool {
-			return served.GID == i.Addr.GID && served.QPN == i.Addr.QPN
-		})
-	})
+// seesInterfaces reports whether this process is in the network namespace of f.Interfaces.
+// It need not be, because a control socket is a file that any namespace can reach.
+func (f *Facts) seesInterfaces(m Machine) bool {
+	if f.Status == nil {
+		return true
+	}
+	if f.Simulated() {
+		return false
+	}
+	own, _ := m.Interfaces() // If they cannot be listed, the kernel's checks are skipped.
+	for _, i := range own {
+		isSame := func(served api.Interface) bool { return served.GID == i.Addr.GID && served.QPN == i.Addr.QPN }
+		if slices.ContainsFunc(f.Interfaces, isSame) {
+			return true
+		}
+	}
+	return false
 }
 
-func (f *Facts) take(reply api.Reply) error {
+func (f *Facts) takeReply(reply api.Reply) error {
 	if reply.Status != nil {
 		f.Status = reply.Status
 	}
@@ -114,10 +97,11 @@ func (f *Facts) take(reply api.Reply) error {
 	return nil
 }
 
-func (f *Facts) examine(ctx context.Context, m Machine) {
+// examineMachine finds the interfaces and probes the SA, as a server would have.
+func (f *Facts) examineMachine(ctx context.Context, m Machine) {
 	f.RawAccessErr = m.CheckRawAccess()
-	var interfaces []hw.Interface
-	interfaces, f.InterfacesErr = m.Interfaces()
+	interfaces, err := m.Interfaces()
+	f.InterfacesErr = err
 
 	var mu sync.Mutex
 	var probing sync.WaitGroup
@@ -135,15 +119,16 @@ func (f *Facts) examine(ctx context.Context, m Machine) {
 	probing.Wait()
 }
 
-// probeSA asks for the path from a port to itself. "No records" is an answer too.
+// probeSA asks the SA for the path from a port to itself. An SA that says "no records" has answered too.
 func probeSA(ctx context.Context, m Machine, i *hw.Interface) api.Probe {
 	probe := api.Probe{Interface: i.Name}
 	_, err := m.QueryPath(ctx, hw.PathQuery{Port: i.Port.ID, SGID: i.Addr.GID, DGID: i.Addr.GID, PKey: i.PKey})
 	if err != nil && !errors.Is(err, hw.ErrNoPath) {
-		probe.SAError, probe.NoSAAccess = err.Error(), errors.Is(err, hw.ErrNoSAAccess)
+		probe.SAError = err.Error()
+		probe.NoSAAccess = errors.Is(err, hw.ErrNoSAAccess)
 	}
 	return probe
 }
 
-// Simulated reports whether the server's fabric is not this host's.
+// Simulated reports whether the server uses the simulator in place of this host's fabric.
 func (f *Facts) Simulated() bool { return f.Status != nil && f.Status.Simulated }

@@ -16,7 +16,7 @@ import (
 
 const wantedBuffer = 8 << 20
 
-// machine has nothing wrong with it but what its files and interfaces say.
+// machine returns a Machine with the given files and interfaces, and nothing else wrong with it.
 func machine(files map[string]string, interfaces ...hw.Interface) Machine {
 	root := fstest.MapFS{}
 	for name, text := range files {
@@ -35,7 +35,8 @@ func machine(files map[string]string, interfaces ...hw.Interface) Machine {
 }
 
 func TestKernelSettings(t *testing.T) {
-	const thresholds = "sysctl -w net.ipv4.neigh.default.gc_thresh1=2048 net.ipv4.neigh.default.gc_thresh2=4096 net.ipv4.neigh.default.gc_thresh3=8192\n"
+	const thresholds = "sysctl -w net.ipv4.neigh.default.gc_thresh1=2048 " +
+		"net.ipv4.neigh.default.gc_thresh2=4096 net.ipv4.neigh.default.gc_thresh3=8192\n"
 	defaults := map[string]string{"proc/sys/net/core/rmem_max": "212992"}
 	for _, family := range []string{"ipv4", "ipv6"} {
 		for n, value := range map[string]string{"1": "128", "2": "512", "3": "1024"} {
@@ -44,34 +45,74 @@ func TestKernelSettings(t *testing.T) {
 	}
 	knows := func(f *Facts, ips int) { f.Status.Engine.Counters.Level1.Entries = ips }
 	overflowed := func(f *Facts) {
-		f.Kernel.Neighbours[0].Overflows = readKernel(machine(map[string]string{
-			"proc/net/stat/arp_cache": "entries  allocs table_fulls\n00000400 00000500 0000000a\n00000400 00000009 00000010",
-		})).Neighbours[0].Overflows
+		const statistics = "entries  allocs table_fulls\n00000400 00000500 0000000a\n00000400 00000009 00000010"
+		kernel := readKernel(machine(map[string]string{"proc/net/stat/arp_cache": statistics}))
+		f.Kernel.Neighbours[0].Overflows = kernel.Neighbours[0].Overflows
 	}
 	shares := func(fix string, interfaces ...string) func(*Facts) {
 		return func(f *Facts) {
-			f.Kernel.Subnets = []linux.SubnetCheck{{Sysctl: "rp_filter", Subnet: netip.MustParsePrefix("10.0.0.0/24"), Interfaces: interfaces, Fix: fix}}
+			subnet := netip.MustParsePrefix("10.0.0.0/24")
+			f.Kernel.Subnets = []linux.SubnetCheck{{Sysctl: "rp_filter", Subnet: subnet, Interfaces: interfaces, Fix: fix}}
 		}
 	}
 
-	for name, c := range map[string]struct {
-		spoil       func(*Facts)
-		want, words string
-	}{
-		"small cluster":      {func(f *Facts) { knows(f, 512) }, "", ""},
-		"large cluster":      {func(f *Facts) { knows(f, 2000) }, "warn gc_thresh ipv4", thresholds},
-		"large table":        {func(f *Facts) { knows(f, 2000); f.Kernel.Neighbours[0] = NeighbourTable{ipv4, 2048, 4096, 8192, 26} }, "", ""},
-		"only the limit":     {func(f *Facts) { knows(f, 513); f.Kernel.Neighbours[0].Hard = 65536 }, "warn gc_thresh ipv4", "gc_thresh3=65536"},
-		"table was full":     {overflowed, "warn gc_thresh ipv4", "26 since boot " + thresholds},
-		"table is not shown": {func(f *Facts) { knows(f, 2000); f.Kernel.Neighbours = readKernel(machine(nil)).Neighbours }, "", ""},
+	withDefaults := func() *Facts {
+		f := healthy()
+		f.Kernel = readKernel(machine(defaults))
+		f.Kernel.GrantedBuffer = wantedBuffer
+		return f
+	}
+
+	runCases(t, withDefaults, map[string]diagnosisCase{
+		"small cluster": {func(f *Facts) { knows(f, 512) }, "", ""},
+		"large cluster": {func(f *Facts) { knows(f, 2000) }, "warn gc_thresh ipv4", thresholds},
+		"large table": {
+			change: func(f *Facts) {
+				knows(f, 2000)
+				f.Kernel.Neighbours[0] = NeighbourTable{ipv4, 2048, 4096, 8192, 26}
+			},
+		},
+		"only the limit": {
+			change: func(f *Facts) {
+				knows(f, 513)
+				f.Kernel.Neighbours[0].Hard = 65536
+			},
+			want:  "warn gc_thresh ipv4",
+			words: "gc_thresh3=65536",
+		},
+		"table was full": {overflowed, "warn gc_thresh ipv4", "26 since boot " + thresholds},
+		"table is not shown": {
+			change: func(f *Facts) {
+				knows(f, 2000)
+				f.Kernel.Neighbours = readKernel(machine(nil)).Neighbours
+			},
+		},
 		"IPv6 too": {func(f *Facts) {
 			knows(f, 2000)
 			f.Interfaces[1].Prefixes[0] = netip.MustParsePrefix("fd00::1/64")
 		}, "warn gc_thresh ipv4, warn gc_thresh ipv6", "net.ipv6.neigh.default.gc_thresh3=8192"},
 
-		"small buffer":       {func(f *Facts) { f.Kernel.GrantedBuffer = 212992 }, "warn rmem_max", "sysctl -w net.core.rmem_max=8388608 && systemctl restart ibarp\n"},
-		"limit rose late":    {func(f *Facts) { f.Kernel.GrantedBuffer, f.Kernel.MaxBuffer = 212992, 16<<20 }, "warn rmem_max", "it systemctl restart ibarp\n"},
-		"no socket":          {func(f *Facts) { f.Kernel.GrantedBuffer = 0 }, "warn rmem_max", "sysctl -w net.core.rmem_max=8388608\n"},
+		"small buffer": {
+			change: func(f *Facts) {
+				f.Kernel.GrantedBuffer = 212992
+			},
+			want:  "warn rmem_max",
+			words: "sysctl -w net.core.rmem_max=8388608 && systemctl restart ibarp\n",
+		},
+		"limit rose late": {
+			change: func(f *Facts) {
+				f.Kernel.GrantedBuffer, f.Kernel.MaxBuffer = 212992, 16<<20
+			},
+			want:  "warn rmem_max",
+			words: "it systemctl restart ibarp\n",
+		},
+		"no socket": {
+			change: func(f *Facts) {
+				f.Kernel.GrantedBuffer = 0
+			},
+			want:  "warn rmem_max",
+			words: "sysctl -w net.core.rmem_max=8388608\n",
+		},
 		"no socket, but OK":  {func(f *Facts) { f.Kernel.GrantedBuffer, f.Kernel.MaxBuffer = 0, wantedBuffer }, "", ""},
 		"limit is not shown": {func(f *Facts) { f.Kernel.GrantedBuffer, f.Kernel.MaxBuffer = 0, 0 }, "", ""},
 
@@ -79,23 +120,14 @@ func TestKernelSettings(t *testing.T) {
 		"shared well":       {shares("", "ib0", "ib1"), "", ""},
 		"shared by others":  {shares("sysctl -w x=2", "ib2", "ib3"), "", ""},
 		"routes are closed": {func(f *Facts) { f.Kernel.SubnetsErr = errors.New("denied") }, "fail sysctls", "denied"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := healthy()
-			f.Kernel = readKernel(machine(defaults))
-			f.Kernel.GrantedBuffer = wantedBuffer
-			c.spoil(f)
-			if got, text := problems(t, f); got != c.want || !strings.Contains(text, c.words) {
-				t.Errorf("got %q, want %q with %q in:\n%s", got, c.want, c.words, text)
-			}
-		})
-	}
+	})
 }
 
 func TestAHostWithOnlyRoCE(t *testing.T) {
 	m := machine(map[string]string{"sys/class/infiniband/mlx5_0/ports/1/link_layer": "Ethernet"})
 	got, text := problems(t, Gather(t.Context(), controltest.SocketPath(t), m))
-	if got != "fail server, fail interfaces" || !strings.Contains(text, "mlx5_0, run over Ethernet: ibarp needs IPoIB") || strings.Contains(text, "modprobe") {
+	namesEthernet := strings.Contains(text, "mlx5_0, run over Ethernet: ibarp needs IPoIB")
+	if got != "fail server, fail interfaces" || !namesEthernet || strings.Contains(text, "modprobe") {
 		t.Errorf("got %q:\n%s", got, text)
 	}
 

@@ -2,7 +2,7 @@ package doctor
 
 import (
 	"io/fs"
-	"path"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +13,7 @@ import (
 const devicesDir = "sys/class/infiniband/"
 
 // Kernel holds the settings of the interfaces' network namespace. A number is zero if it cannot
-// be read, as those of the whole host cannot from a container.
+// be read. In a container, that is so for the settings that belong to the whole host.
 type Kernel struct {
 	Subnets    []linux.SubnetCheck
 	SubnetsErr error
@@ -32,12 +32,20 @@ const (
 	ipv6 Family = "ipv6"
 )
 
-// A NeighbourTable is the kernel's, for one family.
+func familyOf(ip netip.Addr) Family {
+	if ip.Is4() {
+		return ipv4
+	}
+	return ipv6
+}
+
+// A NeighbourTable describes the kernel's neighbour table for one family.
 type NeighbourTable struct {
 	Family Family
-	// These are gc_thresh1 to 3: what is never collected, what is kept for over 5 s, and the limit.
+	// Kept, Soft and Hard are gc_thresh1 to gc_thresh3. The kernel never collects entries while it has
+	// fewer than Kept. Above Soft it collects those older than 5 s, and at Hard it refuses new ones.
 	Kept, Soft, Hard int
-	// Overflows counts the entries that it has refused since boot.
+	// Overflows counts the entries that the kernel has refused since boot.
 	Overflows uint64
 }
 
@@ -46,26 +54,36 @@ func readKernel(m Machine) *Kernel {
 	k.FiltersARP = readNumber(m.Root, "proc/sys/net/ipv4/conf/all/arp_filter") != 0
 	k.Subnets, k.SubnetsErr = m.CheckSubnets()
 	k.GrantedBuffer, k.WantedBuffer = m.ReceiveBuffer()
-	k.Neighbours = []NeighbourTable{readNeighbours(m.Root, ipv4, "arp_cache"), readNeighbours(m.Root, ipv6, "ndisc_cache")}
+	k.Neighbours = []NeighbourTable{
+		readNeighbours(m.Root, ipv4, "proc/net/stat/arp_cache"),
+		readNeighbours(m.Root, ipv6, "proc/net/stat/ndisc_cache"),
+	}
 	return k
 }
 
-func readNeighbours(root fs.FS, family Family, statistics string) NeighbourTable {
-	threshold := func(n string) int {
-		return readNumber(root, path.Join("proc/sys/net", string(family), "neigh/default/gc_thresh"+n))
-	}
+func readNeighbours(root fs.FS, family Family, statisticsFile string) NeighbourTable {
+	folder := "proc/sys/net/" + string(family) + "/neigh/default/"
 	return NeighbourTable{
-		Family: family, Kept: threshold("1"), Soft: threshold("2"), Hard: threshold("3"),
-		Overflows: sumColumn(readText(root, path.Join("proc/net/stat", statistics)), "table_fulls"),
+		Family:    family,
+		Kept:      readNumber(root, folder+"gc_thresh1"),
+		Soft:      readNumber(root, folder+"gc_thresh2"),
+		Hard:      readNumber(root, folder+"gc_thresh3"),
+		Overflows: sumColumn(readText(root, statisticsFile), "table_fulls"),
 	}
 }
 
-// sumColumn reads a table with a line of headings, and one of hexadecimal counts for each CPU.
-func sumColumn(table, heading string) (sum uint64) {
+// sumColumn adds up one column of a table from /proc/net/stat. Such a table has a
+// line of headings, and then a line of hexadecimal counts for each CPU.
+func sumColumn(table, heading string) uint64 {
 	headings, rows, _ := strings.Cut(table, "\n")
 	column := slices.Index(strings.Fields(headings), heading)
+	if column < 0 {
+		return 0
+	}
+	var sum uint64
 	for row := range strings.Lines(rows) {
-		if counts := strings.Fields(row); column >= 0 && column < len(counts) {
+		counts := strings.Fields(row)
+		if column < len(counts) {
 			n, _ := strconv.ParseUint(counts[column], 16, 64)
 			sum += n
 		}
@@ -73,22 +91,25 @@ func sumColumn(table, heading string) (sum uint64) {
 	return sum
 }
 
-func ethernetRDMA(root fs.FS) (device string) {
-	files, _ := fs.Glob(root, devicesDir+"*/ports/*/link_layer") // only a bad pattern fails
+// ethernetRDMA returns an RDMA device that has an Ethernet port, or "".
+func ethernetRDMA(root fs.FS) string {
+	files, _ := fs.Glob(root, devicesDir+"*/ports/*/link_layer") // Only a bad pattern fails.
 	for _, file := range files {
 		if readText(root, file) == "Ethernet" {
-			device, _, _ = strings.Cut(strings.TrimPrefix(file, devicesDir), "/")
+			device, _, _ := strings.Cut(strings.TrimPrefix(file, devicesDir), "/")
 			return device
 		}
 	}
 	return ""
 }
 
+// readText returns "" for a file that cannot be read.
 func readText(root fs.FS, name string) string {
 	b, _ := fs.ReadFile(root, name)
 	return strings.TrimSpace(string(b))
 }
 
+// readNumber returns 0 for a file that cannot be read.
 func readNumber(root fs.FS, name string) int {
 	n, _ := strconv.Atoi(readText(root, name))
 	return n

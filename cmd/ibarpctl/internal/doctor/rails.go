@@ -13,59 +13,75 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-// A Crossing is the SA's word on a path between two of the host's ports that share an IP subnet.
-type Crossing struct {
+// A RailPair is two of the host's interfaces that are in one IP subnet. The kernel sends
+// to a whole IP subnet through one interface, so both must be in one InfiniBand subnet too.
+type RailPair struct {
 	Subnet   netip.Prefix
 	From, To string
-	Err      error
+	// Err is nil if the SA has a path between the two.
+	Err error
 }
 
 var errLimited = errors.New("both are limited members of the partition")
 
-// crossings asks from the first working port of each shared subnet to each other one.
-func (f *Facts) crossings(ctx context.Context, m Machine) []*Crossing {
-	var crossings []*Crossing
+// railPairs asks the SA for a path from the first working port of each shared IP subnet to each other one.
+func (f *Facts) railPairs(ctx context.Context, m Machine) []*RailPair {
+	var pairs []*RailPair
 	var asking sync.WaitGroup
 	for _, shared := range f.Kernel.Subnets {
-		members := slices.DeleteFunc(slices.Clone(f.Interfaces), func(i api.Interface) bool {
-			return !i.Up || !slices.Contains(shared.Interfaces, i.Name)
-		})
+		members := workingInterfaces(f.Interfaces, shared.Interfaces)
 		for _, to := range members {
 			from := members[0]
-			if to.GID == from.GID || slices.ContainsFunc(crossings, func(c *Crossing) bool { return c.Subnet == shared.Subnet && c.To == to.Name }) {
+			// Kernel.Subnets lists a subnet once for each sysctl.
+			asked := slices.ContainsFunc(pairs, func(p *RailPair) bool { return p.Subnet == shared.Subnet && p.To == to.Name })
+			if asked || to.GID == from.GID {
 				continue
 			}
-			c := &Crossing{Subnet: shared.Subnet, From: from.Name, To: to.Name}
-			crossings = append(crossings, c)
-			asking.Go(func() { c.Err = cross(ctx, m, &from, &to) })
+			pair := &RailPair{Subnet: shared.Subnet, From: from.Name, To: to.Name}
+			pairs = append(pairs, pair)
+			asking.Go(func() { pair.Err = queryPathBetween(ctx, m, &from, &to) })
 		}
 	}
 	asking.Wait()
-	return crossings
+	return pairs
 }
 
-func cross(ctx context.Context, m Machine, from, to *api.Interface) error {
+// workingInterfaces returns the interfaces that are up and have one of the names.
+func workingInterfaces(interfaces []api.Interface, names []string) []api.Interface {
+	var working []api.Interface
+	for _, i := range interfaces {
+		if i.Up && slices.Contains(names, i.Name) {
+			working = append(working, i)
+		}
+	}
+	return working
+}
+
+func queryPathBetween(ctx context.Context, m Machine, from, to *api.Interface) error {
 	_, err := m.QueryPath(ctx, hw.PathQuery{Port: from.PortID(), SGID: from.GID, DGID: to.GID, PKey: from.PKey})
-	// Two limited members have no path even on one switch.
+	// Two limited members have no path even on one switch, so that answer proves nothing.
 	if errors.Is(err, hw.ErrNoPath) && !isFullMember(m.Root, from) && !isFullMember(m.Root, to) {
 		return errLimited
 	}
 	return err
 }
 
+// isFullMember reports whether the port's P_Key table is known to have the full form of the interface's P_Key.
 func isFullMember(root fs.FS, i *api.Interface) bool {
-	slots, _ := fs.Glob(root, fmt.Sprintf("%s%s/ports/%d/pkeys/*", devicesDir, i.Device, i.Port)) // unread, it proves nothing
-	return slices.ContainsFunc(slots, func(slot string) bool { return readText(root, slot) == i.PKey.Partition().String() })
+	pattern := fmt.Sprintf("%s%s/ports/%d/pkeys/*", devicesDir, i.Device, i.Port)
+	slots, _ := fs.Glob(root, pattern) // Only a bad pattern fails.
+	fullForm := i.PKey.Partition().String()
+	return slices.ContainsFunc(slots, func(slot string) bool { return readText(root, slot) == fullForm })
 }
 
-// rails fails what no sysctl mends: the kernel sends to a whole IP subnet by one interface.
-func (c *Crossing) rails() Finding {
+func (p *RailPair) check() Finding {
 	switch {
-	case errors.Is(c.Err, hw.ErrNoPath):
-		return found(Fail, "%s and %s are on separate InfiniBand subnets, and connections to a peer's IP on one leave by the other", c.From, c.To).
+	case errors.Is(p.Err, hw.ErrNoPath):
+		return found(Fail, "%s and %s are on separate InfiniBand subnets, "+
+			"and connections to a peer's IP on one leave by the other", p.From, p.To).
 			fix("give each rail an IP subnet of its own")
-	case c.Err != nil:
-		return found(Skip, "cannot tell whether %s and %s are on one InfiniBand subnet: %v", c.From, c.To, c.Err)
+	case p.Err != nil:
+		return found(Skip, "cannot tell whether %s and %s are on one InfiniBand subnet: %v", p.From, p.To, p.Err)
 	}
-	return found(OK, "%s and %s are on one InfiniBand subnet", c.From, c.To)
+	return found(OK, "%s and %s are on one InfiniBand subnet", p.From, p.To)
 }

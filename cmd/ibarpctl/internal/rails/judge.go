@@ -98,8 +98,8 @@ func NewJob(ours Ports, hosts []Ports) *Job {
 	return j
 }
 
-// Ours judges this host's own ports.
-func (j *Job) Ours() (v Verdict) {
+// JudgeOurs judges this host's own ports.
+func (j *Job) JudgeOurs() (v Verdict) {
 	for _, p := range j.Columns {
 		cell := Cell{From: p.ID.String(), To: p.ID.String(), Rate: p.Rate}
 		if usual := min(j.ours.fastest(), j.rates[p.ID].winner()); !p.Live {

@@ -79,7 +79,7 @@ func TestVerdicts(t *testing.T) {
 			hosts = append(hosts, Theirs(ours, records(text, func(_, subnet string) string { return portOn[subnet] })))
 		}
 		job := NewJob(ours, hosts)
-		got := faults(job.Ours())
+		got := faults(job.JudgeOurs())
 		for _, h := range hosts {
 			got += " " + faults(job.Judge(h))
 		}
