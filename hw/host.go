@@ -62,7 +62,7 @@ type SA interface {
 	// that can wait for an SA that is seconds behind says so with a deadline.
 	QueryPath(ctx context.Context, q PathQuery) (Path, error)
 	// QueryLID asks which port has a LID, and blocks as QueryPath does. ErrNoPath
-	// means that no port on that subnet has it.
+	// means that no port on that subnet has it. The port may be a switch's.
 	QueryLID(ctx context.Context, from PortID, lid LID) (NodeRecord, error)
 }
 

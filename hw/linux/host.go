@@ -194,7 +194,11 @@ func (h *Host) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.Nod
 	if err != nil {
 		return hw.NodeRecord{}, err
 	}
-	record, err := port.client.QueryLID(ctx, lid)
+	gid, err := h.tree.portGID(from)
+	if err != nil {
+		return hw.NodeRecord{}, fmt.Errorf("%w: %w", hw.ErrNoSAAccess, err)
+	}
+	record, err := port.client.QueryLID(ctx, gid, lid)
 	if errors.Is(err, hw.ErrSASilent) || errors.Is(err, context.DeadlineExceeded) {
 		h.noteSATrouble(from)
 	}

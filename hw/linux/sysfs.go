@@ -93,6 +93,15 @@ func (t tree) port(id hw.PortID) (hw.Port, error) {
 	return hw.Port{ID: id, State: min(state, hw.PortActive), LID: lid, LMC: lmc, Rate: rate, SMLID: smLID, Virtual: t.isVirtual(id.Device)}, nil
 }
 
+// portGID reads a port's own GID. The kernel has it cached, so the adapter is not asked.
+func (t tree) portGID(id hw.PortID) (hw.GID, error) {
+	gid, err := hw.ParseGID(t.text(portDir(id), "gids", "0"))
+	if err != nil {
+		return hw.GID{}, fmt.Errorf("port %v: %w", id, err)
+	}
+	return gid, nil
+}
+
 // isVirtual reports whether a device is a virtual function. A guest has no link to the
 // physical one, and goes by the PCI IDs that the mlx4 and mlx5 drivers take for virtual.
 func (t tree) isVirtual(device string) bool {

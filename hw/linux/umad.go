@@ -170,9 +170,9 @@ func (t tree) saRoute(id hw.PortID) (saRoute, error) {
 	}
 	// The SA lives in the default partition. Failing that, the kernel tries the first entry too.
 	index, _ := t.pkeyIndex(id, hw.DefaultPKey)
-	own, err := hw.ParseGID(t.text(portDir(id), "gids", "0"))
+	own, err := t.portGID(id)
 	if err != nil {
-		return saRoute{}, fmt.Errorf("port %v: %w", id, err)
+		return saRoute{}, err
 	}
 	return saRoute{lid: lid, sl: sl, pkeyIndex: index, gid: hw.NewGID(own.Prefix(), saGUID)}, nil
 }

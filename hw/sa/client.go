@@ -2,6 +2,7 @@ package sa
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -15,8 +16,8 @@ const (
 	DefaultMaxInFlight = 32
 	// Patience is how long a caller with no deadline waits, for its turn and the answer together.
 	Patience = 1700 * time.Millisecond
-	// Lifetime is how long a query stays open once it is sent. OpenSM serves its
-	// queue until that is so far behind.
+	// Lifetime is how long a query stays open once it is sent. OpenSM drops a query
+	// only when its queue is this far behind.
 	Lifetime = 10 * time.Second
 )
 
@@ -53,17 +54,20 @@ type Client struct {
 	transport Transport
 	awake     chan struct{}
 
-	mu      sync.Mutex
-	flights map[query]*flight
-	// A flight is queued for its turn, and then sent. Both lists are oldest first,
-	// and hold on to those that have landed until run next looks.
-	queued, sent []*flight
-	running      bool
-	pending      map[mad.TID]attempt
-	lastTID      mad.TID
-	pace         pace
-	random       *rand.Rand
-	stats        Stats
+	mu sync.Mutex
+	// open holds each query until it is finished.
+	open map[question]*query
+	// A query waits in the queue for its kind, and then moves to sent. These lists are
+	// oldest first. A finished query stays in its list until the sender comes across it.
+	pathQueue, lidQueue, sent []*query
+	// sending is set while the sender's goroutine runs.
+	sending     bool
+	attempts    map[mad.TID]attempt
+	lastTID     mad.TID
+	pace        pace
+	nodeRecords nodeRecordSupport
+	random      *rand.Rand
+	stats       Stats
 }
 
 // NewClient returns a client that sends through t. It needs no closing.
@@ -77,70 +81,26 @@ func NewClient(t Transport, cfg Config) *Client {
 	return &Client{
 		transport: t,
 		awake:     make(chan struct{}, 1),
-		flights:   make(map[query]*flight),
-		pending:   make(map[mad.TID]attempt),
-		pace:      pace{window: cfg.MaxInFlight, widest: cfg.MaxInFlight},
+		open:      make(map[question]*query),
+		attempts:  make(map[mad.TID]attempt),
+		pace:      pace{window: cfg.MaxInFlight, maxWindow: cfg.MaxInFlight},
 		random:    rand.New(rand.NewPCG(cfg.Seed, 0)),
 	}
 }
 
 // QueryPath implements hw.SA.
 func (c *Client) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
-	o := c.ask(ctx, query{PathQuery: q})
-	return o.path, o.err
+	r := c.ask(ctx, question{PathQuery: q})
+	return r.path, r.err
 }
 
-// QueryLID asks whose a LID is, as hw.SA describes.
-func (c *Client) QueryLID(ctx context.Context, lid hw.LID) (hw.NodeRecord, error) {
+// QueryLID asks which port has a LID, as hw.SA describes. The GID is that of the client's own port.
+func (c *Client) QueryLID(ctx context.Context, from hw.GID, lid hw.LID) (hw.NodeRecord, error) {
 	if !lid.IsUnicast() {
 		return hw.NodeRecord{}, hw.ErrNoPath
 	}
-	o := c.ask(ctx, query{lid: lid})
-	return o.node, o.err
-}
-
-func (c *Client) ask(ctx context.Context, q query) outcome {
-	if err := ctx.Err(); err != nil {
-		return outcome{err: err}
-	}
-	patient := ctx
-	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		patient, cancel = context.WithTimeout(ctx, Patience)
-		defer cancel()
-	}
-	f := c.join(patient, q)
-	select {
-	case <-f.done:
-	case <-patient.Done():
-	}
-	o := c.leave(f, ctx.Err() == nil)
-	if err := ctx.Err(); err != nil {
-		return outcome{err: err}
-	}
-	return o
-}
-
-// Deliver takes a MAD from the SA, without blocking and without keeping it. It
-// may be called from within Transport.Send.
-func (c *Client) Deliver(datagram []byte) {
-	response, err := mad.DecodeResponse(datagram)
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch a, ok := c.pending[response.TID]; {
-	case err != nil:
-		c.stats.Malformed++
-	case !ok:
-		c.stats.Late++
-	case response.Status == mad.StatusOK && !answers(response, a.query):
-		c.stats.Malformed++
-	case response.Status == mad.StatusBusy || response.Status == mad.StatusNoResources:
-		c.pace.answered(response.TID, a, true) // the next retry is the backoff that such an SA asks for
-	default:
-		c.pace.answered(response.TID, a, false)
-		c.land(a.flight, outcomeOf(response))
-	}
+	r := c.ask(ctx, question{PathQuery: hw.PathQuery{SGID: from}, lid: lid})
+	return r.node, r.err
 }
 
 // Stats returns the counts so far.
@@ -150,12 +110,81 @@ func (c *Client) Stats() Stats {
 	return c.stats
 }
 
-// answers leaves the prefixes aside: an SA may put its subnet's in place of fe80::.
-func answers(r mad.Response, q query) bool {
-	if q.lid != 0 {
-		const mostLIDs = 1 << 7 // of one port
-		return r.Node.GUID != 0 && q.lid-r.Node.LID < mostLIDs
+func (c *Client) ask(ctx context.Context, about question) result {
+	if err := ctx.Err(); err != nil {
+		return result{err: err}
 	}
-	p := r.Path
-	return p.SGID.GUID() == q.SGID.GUID() && p.DGID.GUID() == q.DGID.GUID() && p.PKey.Partition() == q.PKey.Partition()
+	limited := ctx
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, Patience)
+		defer cancel()
+	}
+
+	q := c.join(limited, about)
+	select {
+	case <-q.done:
+	case <-limited.Done():
+	}
+	return c.leave(ctx, q)
+}
+
+// join adds a caller to the open query for a question, or opens one.
+func (c *Client) join(ctx context.Context, about question) *query {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if q := c.open[about]; q != nil {
+		if !q.isAbandoned() {
+			q.waiters = append(q.waiters, ctx)
+			c.stats.Merged++
+			return q
+		}
+		c.finish(q, result{err: context.Canceled})
+	}
+
+	q := &query{question: about, done: make(chan struct{}), waiters: []context.Context{ctx}}
+	c.open[about] = q
+	if about.isForLID() {
+		c.lidQueue = append(c.lidQueue, q)
+	} else {
+		c.pathQueue = append(c.pathQueue, q)
+	}
+	c.wake()
+	if !c.sending {
+		c.sending = true
+		go c.runSender()
+	}
+	return q
+}
+
+// leave returns the result for a caller that has stopped waiting. The last caller to leave closes the query.
+func (c *Client) leave(ctx context.Context, q *query) result {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if q.isAbandoned() {
+		c.finish(q, result{err: context.Canceled})
+	}
+	if err := ctx.Err(); err != nil {
+		return result{err: err}
+	}
+	if q.finished && !errors.Is(q.result.err, context.Canceled) {
+		return q.result
+	}
+	c.stats.Timeouts++
+	return result{err: q.timeoutError()}
+}
+
+// finish gives a query its result, unless it has one. The caller holds c.mu.
+func (c *Client) finish(q *query, r result) {
+	if q.finished {
+		return
+	}
+	q.finished = true
+	q.result = r
+	delete(c.open, q.question)
+	for _, tid := range q.tids {
+		delete(c.attempts, tid)
+	}
+	close(q.done)
+	c.wake()
 }

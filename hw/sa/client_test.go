@@ -15,9 +15,9 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/sa"
 )
 
-// A desk is an SA whose answers a test gives by hand. Each test runs in a
+// A manualSA is an SA whose answers a test gives by hand. Each test runs in a
 // synctest bubble, which fails it if a goroutine outlives it.
-type desk struct {
+type manualSA struct {
 	*sa.Client
 	t *testing.T
 
@@ -27,30 +27,31 @@ type desk struct {
 	times    []time.Time
 }
 
-func atDesk(t *testing.T, cfg sa.Config, test func(*testing.T, *desk)) {
+func withManualSA(t *testing.T, cfg sa.Config, test func(*testing.T, *manualSA)) {
 	synctest.Test(t, func(t *testing.T) {
-		d := &desk{t: t}
-		d.Client = sa.NewClient(d, cfg)
-		test(t, d)
+		m := &manualSA{t: t}
+		m.Client = sa.NewClient(m, cfg)
+		test(t, m)
 	})
 }
 
-func (d *desk) Send(b []byte) error {
+func (m *manualSA) Send(b []byte) error {
 	request, err := mad.DecodeRequest(b)
 	if err != nil {
-		d.t.Error(err)
+		m.t.Error(err)
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.requests, d.times = append(d.requests, request), append(d.times, time.Now())
-	return d.sendErr
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.requests = append(m.requests, request)
+	m.times = append(m.times, time.Now())
+	return m.sendErr
 }
 
-func (d *desk) sent() []mad.Request {
+func (m *manualSA) sent() []mad.Request {
 	synctest.Wait()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.Clone(d.requests)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.requests)
 }
 
 func answer(r mad.Request, dlid hw.LID) mad.Response {
@@ -62,25 +63,26 @@ func queryFor(peer int) hw.PathQuery {
 }
 
 // ask starts a query, and returns a function that requires its result.
-func (d *desk) ask(ctx context.Context, peer int) (expect func(hw.LID, error)) {
+func (m *manualSA) ask(ctx context.Context, peer int) (expect func(hw.LID, error)) {
 	var path hw.Path
 	var err error
 	var asking sync.WaitGroup
-	asking.Go(func() { path, err = d.QueryPath(ctx, queryFor(peer)) })
+	asking.Go(func() { path, err = m.QueryPath(ctx, queryFor(peer)) })
 	synctest.Wait()
 	return func(dlid hw.LID, wantErr error) {
-		d.t.Helper()
-		if asking.Wait(); path.DLID != dlid || !errors.Is(err, wantErr) {
-			d.t.Errorf("peer %d: got LID %v, %v; want %v, %v", peer, path.DLID, err, dlid, wantErr)
+		m.t.Helper()
+		asking.Wait()
+		if path.DLID != dlid || !errors.Is(err, wantErr) {
+			m.t.Errorf("peer %d: got LID %v, %v; want %v, %v", peer, path.DLID, err, dlid, wantErr)
 		}
 	}
 }
 
-func (d *desk) expectStats(want sa.Stats) {
-	d.t.Helper()
+func (m *manualSA) expectStats(want sa.Stats) {
+	m.t.Helper()
 	synctest.Wait()
-	if got := d.Stats(); got != want {
-		d.t.Errorf("stats are %+v, not %+v", got, want)
+	if got := m.Stats(); got != want {
+		m.t.Errorf("stats are %+v, not %+v", got, want)
 	}
 }
 
@@ -90,22 +92,22 @@ func TestStatuses(t *testing.T) {
 		mad.StatusInvalidGID: hw.ErrNoPath,
 		mad.StatusInvalid:    hw.ErrSASilent,
 	} {
-		atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
-			expect := d.ask(t.Context(), 2)
-			d.Deliver(mad.Response{TID: d.sent()[0].TID, Status: status}.Encode())
+		withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
+			expect := m.ask(t.Context(), 2)
+			m.Deliver(mad.Response{TID: m.sent()[0].TID, Status: status}.Encode())
 			expect(0, want)
-			d.expectStats(sa.Stats{Sent: 1})
+			m.expectStats(sa.Stats{Sent: 1})
 		})
 	}
 }
 
 func TestBusySAIsAskedAgainLater(t *testing.T) {
-	atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
-		expect := d.ask(t.Context(), 2)
-		d.Deliver(mad.Response{TID: d.sent()[0].TID, Status: mad.StatusBusy}.Encode())
-		d.expectStats(sa.Stats{Sent: 1})
+	withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
+		expect := m.ask(t.Context(), 2)
+		m.Deliver(mad.Response{TID: m.sent()[0].TID, Status: mad.StatusBusy}.Encode())
+		m.expectStats(sa.Stats{Sent: 1})
 		time.Sleep(400 * time.Millisecond)
-		d.Deliver(answer(d.sent()[1], 9).Encode())
+		m.Deliver(answer(m.sent()[1], 9).Encode())
 		expect(9, nil)
 	})
 }
@@ -113,11 +115,11 @@ func TestBusySAIsAskedAgainLater(t *testing.T) {
 func TestSilenceIsRetriedWithJitteredBackoff(t *testing.T) {
 	firstGaps := make(map[time.Duration]bool)
 	for seed := range uint64(20) {
-		atDesk(t, sa.Config{Seed: seed + 1}, func(t *testing.T, d *desk) {
+		withManualSA(t, sa.Config{Seed: seed + 1}, func(t *testing.T, m *manualSA) {
 			start := time.Now()
-			d.ask(t.Context(), 2)(0, hw.ErrSASilent)
-			d.expectStats(sa.Stats{Sent: 3, Retries: 2, Timeouts: 1})
-			first, second := d.times[1].Sub(d.times[0]), d.times[2].Sub(d.times[1])
+			m.ask(t.Context(), 2)(0, hw.ErrSASilent)
+			m.expectStats(sa.Stats{Sent: 3, Retries: 2, Timeouts: 1})
+			first, second := m.times[1].Sub(m.times[0]), m.times[2].Sub(m.times[1])
 			if first < 200*time.Millisecond || second <= first || time.Since(start) != sa.Patience {
 				t.Errorf("retried after %v and %v, and gave up after %v", first, second, time.Since(start))
 			}
@@ -130,72 +132,74 @@ func TestSilenceIsRetriedWithJitteredBackoff(t *testing.T) {
 }
 
 func TestSlowAnswerToAnEarlierAttemptCounts(t *testing.T) {
-	atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
-		expect := d.ask(t.Context(), 2)
+	withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
+		expect := m.ask(t.Context(), 2)
 		time.Sleep(1500 * time.Millisecond)
-		for n, request := range d.sent() {
-			d.Deliver(answer(request, hw.LID(10+n)).Encode())
+		for n, request := range m.sent() {
+			m.Deliver(answer(request, hw.LID(10+n)).Encode())
 		}
 		expect(10, nil)
-		d.expectStats(sa.Stats{Sent: 3, Retries: 2, Late: 2})
+		m.expectStats(sa.Stats{Sent: 3, Retries: 2, Late: 2})
 	})
 }
 
 func TestBadAnswersChangeNothing(t *testing.T) {
-	atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
-		expect := d.ask(t.Context(), 2)
-		request := d.sent()[0]
+	withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
+		expect := m.ask(t.Context(), 2)
+		request := m.sent()[0]
 		otherPeer, otherPartition, limited := answer(request, 5), answer(request, 5), answer(request, 9)
 		otherPeer.Path.DGID[15]++
 		otherPartition.Path.PKey = hw.DefaultPKey
 		limited.Path.PKey = 0x0123
-		for _, b := range [][]byte{nil, request.Encode(), answer(request, 0).Encode(), otherPeer.Encode(), otherPartition.Encode(), limited.Encode()} {
-			d.Deliver(b)
+		noLID := answer(request, 0)
+		for _, bad := range [][]byte{nil, request.Encode(), noLID.Encode(), otherPeer.Encode(), otherPartition.Encode()} {
+			m.Deliver(bad)
 		}
+		m.Deliver(limited.Encode())
 		expect(9, nil)
-		d.expectStats(sa.Stats{Sent: 1, Malformed: 5})
+		m.expectStats(sa.Stats{Sent: 1, Malformed: 5})
 	})
 }
 
 func TestSendErrors(t *testing.T) {
-	atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
-		d.sendErr = fmt.Errorf("umad0: %w", hw.ErrNoSAAccess)
-		d.ask(t.Context(), 2)(0, hw.ErrNoSAAccess)
-		d.expectStats(sa.Stats{Sent: 1})
+	withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
+		m.sendErr = fmt.Errorf("umad0: %w", hw.ErrNoSAAccess)
+		m.ask(t.Context(), 2)(0, hw.ErrNoSAAccess)
+		m.expectStats(sa.Stats{Sent: 1})
 
-		d.sendErr = errors.New("no SM")
-		expect := d.ask(t.Context(), 2)
+		m.sendErr = errors.New("no SM")
+		expect := m.ask(t.Context(), 2)
 		expect(0, hw.ErrSASilent)
-		expect(0, d.sendErr)
-		d.expectStats(sa.Stats{Sent: 4, Retries: 2, Timeouts: 1})
+		expect(0, m.sendErr)
+		m.expectStats(sa.Stats{Sent: 4, Retries: 2, Timeouts: 1})
 	})
 }
 
 func TestCrowdIsMergedAndCapped(t *testing.T) {
 	const callers, peers, limit = 1500, 64, 8
-	atDesk(t, sa.Config{MaxInFlight: limit}, func(t *testing.T, d *desk) {
+	withManualSA(t, sa.Config{MaxInFlight: limit}, func(t *testing.T, m *manualSA) {
 		var expects []func(hw.LID, error)
 		for n := range callers {
-			expects = append(expects, d.ask(t.Context(), n%peers+1))
+			expects = append(expects, m.ask(t.Context(), n%peers+1))
 		}
 		for n := range peers {
-			sent := d.sent()
+			sent := m.sent()
 			if want := min(n+limit, peers); len(sent) != want {
 				t.Fatalf("after %d answers, %d queries were sent, not %d", n, len(sent), want)
 			}
-			d.Deliver(answer(sent[n], hw.LID(sent[n].DGID.GUID())).Encode())
+			m.Deliver(answer(sent[n], hw.LID(sent[n].DGID.GUID())).Encode())
 		}
 		for n, expect := range expects {
 			expect(hw.LID(n%peers+1), nil)
 		}
-		d.expectStats(sa.Stats{Sent: peers, Merged: callers - peers})
+		m.expectStats(sa.Stats{Sent: peers, Merged: callers - peers})
 	})
 }
 
 func TestPatienceIncludesTheWaitForATurn(t *testing.T) {
-	atDesk(t, sa.Config{MaxInFlight: 1}, func(t *testing.T, d *desk) {
+	withManualSA(t, sa.Config{MaxInFlight: 1}, func(t *testing.T, m *manualSA) {
 		start := time.Now()
-		for _, expect := range []func(hw.LID, error){d.ask(t.Context(), 1), d.ask(t.Context(), 2), d.ask(t.Context(), 3)} {
+		for _, expect := range []func(hw.LID, error){m.ask(t.Context(), 1), m.ask(t.Context(), 2), m.ask(t.Context(), 3)} {
 			expect(0, hw.ErrSASilent)
 		}
 		if took := time.Since(start); took != sa.Patience {
@@ -205,48 +209,48 @@ func TestPatienceIncludesTheWaitForATurn(t *testing.T) {
 }
 
 func TestQueryOutlivesItsFirstCaller(t *testing.T) {
-	atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
+	withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
 		ctx, cancel := context.WithCancel(t.Context())
-		first, second := d.ask(ctx, 2), d.ask(t.Context(), 2)
+		first, second := m.ask(ctx, 2), m.ask(t.Context(), 2)
 		cancel()
 		first(0, context.Canceled)
-		d.Deliver(answer(d.sent()[0], 9).Encode())
+		m.Deliver(answer(m.sent()[0], 9).Encode())
 		second(9, nil)
 	})
 }
 
 func TestAbandonedQueryIsNeverJoined(t *testing.T) {
-	atDesk(t, sa.Config{MaxInFlight: 1}, func(t *testing.T, d *desk) {
+	withManualSA(t, sa.Config{MaxInFlight: 1}, func(t *testing.T, m *manualSA) {
 		ctx, cancel := context.WithCancel(t.Context())
-		abandoned := d.ask(ctx, 2)
+		abandoned := m.ask(ctx, 2)
 		go func() {
 			time.Sleep(time.Millisecond)
-			for n, request := range d.sent() {
-				d.Deliver(answer(request, []hw.LID{298, 209}[n]).Encode())
+			for n, request := range m.sent() {
+				m.Deliver(answer(request, []hw.LID{298, 209}[n]).Encode())
 			}
 		}()
 		// Ask again before the first caller has had a chance to wake.
 		cancel()
-		if path, err := d.QueryPath(t.Context(), queryFor(2)); path.DLID != 209 {
+		if path, err := m.QueryPath(t.Context(), queryFor(2)); path.DLID != 209 {
 			t.Errorf("got LID %v, %v; want the one from after the cancellation", path.DLID, err)
 		}
 		abandoned(0, context.Canceled)
-		d.expectStats(sa.Stats{Sent: 2, Late: 1})
+		m.expectStats(sa.Stats{Sent: 2, Late: 1})
 	})
 }
 
-// patiently gives a query the time to outlive Patience.
-func patiently(t *testing.T) context.Context {
+// longDeadline gives a query the time to outlive Patience.
+func longDeadline(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	t.Cleanup(cancel)
 	return ctx
 }
 
 func TestQueryStaysOpenForItsLifetime(t *testing.T) {
-	atDesk(t, sa.Config{MaxInFlight: 1}, func(t *testing.T, d *desk) {
-		late, unanswered, queued := d.ask(patiently(t), 1), d.ask(patiently(t), 2), d.ask(patiently(t), 3)
+	withManualSA(t, sa.Config{MaxInFlight: 1}, func(t *testing.T, m *manualSA) {
+		late, unanswered, queued := m.ask(longDeadline(t), 1), m.ask(longDeadline(t), 2), m.ask(longDeadline(t), 3)
 		time.Sleep(sa.Lifetime - time.Millisecond)
-		d.Deliver(answer(d.sent()[0], 9).Encode())
+		m.Deliver(answer(m.sent()[0], 9).Encode())
 		late(9, nil)
 		start := time.Now()
 		unanswered(0, hw.ErrSASilent)
@@ -258,17 +262,17 @@ func TestQueryStaysOpenForItsLifetime(t *testing.T) {
 }
 
 func TestOnlyTheOldestIsRepeatedUntilAnAnswerShowsLoss(t *testing.T) {
-	atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
+	withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
 		var expects []func(hw.LID, error)
 		for peer := range 10 {
-			expects = append(expects, d.ask(t.Context(), peer+1))
+			expects = append(expects, m.ask(t.Context(), peer+1))
 		}
 		time.Sleep(400 * time.Millisecond)
-		d.expectStats(sa.Stats{Sent: 11, Retries: 1})
-		d.Deliver(answer(d.sent()[10], 9).Encode())
-		d.expectStats(sa.Stats{Sent: 20, Retries: 10})
-		for _, request := range d.sent()[11:] {
-			d.Deliver(answer(request, 9).Encode())
+		m.expectStats(sa.Stats{Sent: 11, Retries: 1})
+		m.Deliver(answer(m.sent()[10], 9).Encode())
+		m.expectStats(sa.Stats{Sent: 20, Retries: 10})
+		for _, request := range m.sent()[11:] {
+			m.Deliver(answer(request, 9).Encode())
 		}
 		for _, expect := range expects {
 			expect(9, nil)
@@ -276,22 +280,47 @@ func TestOnlyTheOldestIsRepeatedUntilAnAnswerShowsLoss(t *testing.T) {
 	})
 }
 
+func TestANodeRecordThatComesJustAfterThePathWins(t *testing.T) {
+	withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
+		want := hw.NodeRecord{GUID: 0x5a, LID: 90, Type: hw.NodeSwitch}
+		var asking sync.WaitGroup
+		defer asking.Wait()
+		asking.Go(func() {
+			if got, err := m.QueryLID(t.Context(), queryFor(0).SGID, want.LID); got != want {
+				t.Errorf("got %+v, %v; want %+v", got, err, want)
+			}
+		})
+		time.Sleep(400 * time.Millisecond)
+		sent := m.sent()
+		if len(sent) != 3 || sent[1].Kind != mad.NodeAtLID || sent[2].Kind != mad.PathToLID {
+			t.Fatalf("sent %+v; want a retry that asks for the node and for the path", sent)
+		}
+
+		path := answer(sent[2], want.LID)
+		path.Path.DGID = hw.NewGID(hw.DefaultPrefix, want.GUID)
+		m.Deliver(path.Encode())
+		time.Sleep(50 * time.Millisecond)
+		m.Deliver(mad.Response{TID: sent[1].TID, Node: want}.Encode())
+	})
+}
+
 func TestWindowFollowsTheRoundTrip(t *testing.T) {
-	atDesk(t, sa.Config{}, func(t *testing.T, d *desk) {
-		ctx, cancel := context.WithCancel(patiently(t))
+	withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
+		ctx, cancel := context.WithCancel(longDeadline(t))
 		defer cancel()
 		for peer := range 200 {
-			d.ask(ctx, peer+1)
+			m.ask(ctx, peer+1)
 		}
 		var windows []int
 		answered := 0
 		for _, ms := range []int{200, 200, 200, 200, 1, 1, 1, 1} {
-			open := d.sent()[answered:]
+			open := m.sent()[answered:]
 			time.Sleep(time.Duration(ms) * time.Millisecond)
 			for _, request := range open {
-				d.Deliver(answer(request, 9).Encode())
+				m.Deliver(answer(request, 9).Encode())
 			}
-			windows, answered = append(windows, len(open)), answered+len(open)
+			windows = append(windows, len(open))
+			answered += len(open)
 		}
 		if want := []int{32, 16, 8, 4, 4, 8, 16, 32}; !slices.Equal(windows, want) {
 			t.Errorf("in flight: %d, want %d", windows, want)

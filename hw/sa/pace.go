@@ -7,69 +7,83 @@ import (
 )
 
 const (
-	// slowAnswer narrows the window. The SA's queue is shared with every kernel's
-	// joins and path queries, which give up after a second.
+	// slowAnswer is the round trip that narrows the window. The SA's queue also holds every
+	// kernel's joins and path queries, which give up after a second.
 	slowAnswer = 100 * time.Millisecond
-	narrowest  = 4
+	minWindow  = 4
 )
 
-// pauses are the least that follow a flight's first attempt, its second, and the rest.
-var pauses = [...]time.Duration{300 * time.Millisecond, 600 * time.Millisecond, 2 * time.Second}
+// minPauses has the shortest pause after a query's first try, after its second, and after each later one.
+var minPauses = [...]time.Duration{300 * time.Millisecond, 600 * time.Millisecond, 2 * time.Second}
 
-// A pace is what the SA's answers have shown of its queue.
+// A pace is the client's flow control. It follows the SA's answers, to decide how
+// many queries may be in flight and when one is lost.
 type pace struct {
 	// window is how many queries may await an answer.
-	window, widest int
-	narrowedAt     time.Time
-	// roundTrip and spread are smoothed as in RFC 6298.
-	roundTrip, spread time.Duration
-	// reached is the latest request that has been answered, and heardAt the time of the last answer.
-	reached mad.TID
+	window, maxWindow int
+	narrowedAt        time.Time
+	// roundTrip and its variation are smoothed as in RFC 6298.
+	roundTrip, variation time.Duration
+	// newestAnswered is the most recently sent request that has been answered.
+	newestAnswered mad.TID
+	// heardAt is the time of the last answer.
 	heardAt time.Time
 }
 
-func (p *pace) answered(tid mad.TID, a attempt, busy bool) {
-	now := time.Now()
+func (p *pace) noteAnswer(now time.Time, tid mad.TID, a attempt, busy bool) {
 	took := now.Sub(a.sentAt)
-	if p.heardAt.IsZero() {
-		p.roundTrip, p.spread = took, took/2
+	p.noteRoundTrip(took)
+	p.heardAt = now
+	if !isBefore(tid, p.newestAnswered) {
+		p.newestAnswered = tid
 	}
-	p.spread += ((took - p.roundTrip).Abs() - p.spread) / 4
-	p.roundTrip += (took - p.roundTrip) / 8
-	if p.heardAt = now; !isBefore(tid, p.reached) {
-		p.reached = tid
+
+	if took < slowAnswer && !busy {
+		p.window = min(p.window+1, p.maxWindow)
+		return
 	}
-	switch {
-	case took < slowAnswer && !busy:
-		p.window = min(p.window+1, p.widest)
-	case a.among > p.window/2 && !a.sentAt.Before(p.narrowedAt): // or it says nothing of the present window
-		p.window, p.narrowedAt = max(p.window/2, min(narrowest, p.widest)), now
+	// A slow answer says nothing of the present window, unless the request was sent while that was in force and well used.
+	if a.inFlight > p.window/2 && !a.sentAt.Before(p.narrowedAt) {
+		p.window = max(p.window/2, min(minWindow, p.maxWindow))
+		p.narrowedAt = now
 	}
 }
 
-// isBefore allows for TIDs that have wrapped around.
+func (p *pace) noteRoundTrip(took time.Duration) {
+	if p.heardAt.IsZero() {
+		p.roundTrip = took
+		p.variation = took / 2
+	}
+	p.variation += ((took - p.roundTrip).Abs() - p.variation) / 4
+	p.roundTrip += (took - p.roundTrip) / 8
+}
+
+// isBefore reports whether request a was sent before b. It allows for TIDs that have wrapped around.
 func isBefore(a, b mad.TID) bool { return int32(a-b) < 0 }
 
-// retryAt returns when a flight is to be sent again, or the zero time for not yet.
+// retryAt returns when a query is to be sent again. It returns false if that is not yet known.
 //
-// The SA serves in order, and a repeat is only more work for it. So a request counts
-// as lost once a later one has been answered. While nothing is, the oldest asks for all.
-func (p *pace) retryAt(f *flight, oldest bool) time.Time {
-	least := pauses[min(len(f.tids), len(pauses))-1]
-	switch overtaken := !isBefore(p.reached, f.tids[len(f.tids)-1]); {
-	case overtaken:
-		return f.sentAt.Add(f.jittered(max(least, p.roundTrip)))
-	case !oldest:
-		return time.Time{}
-	case p.heardAt.After(f.sentAt):
-		return p.heardAt.Add(f.jittered(max(least, p.timeout())))
+// The SA serves requests in order, and a repeat only adds to its work. So a request counts as
+// lost once a later one has been answered. While none is, only the oldest query is repeated.
+func (p *pace) retryAt(q *query, isOldest bool) (time.Time, bool) {
+	minPause := minPauses[min(q.tries, len(minPauses))-1]
+	lastTID := q.tids[len(q.tids)-1]
+	if !isBefore(p.newestAnswered, lastTID) {
+		return q.sentAt.Add(q.jittered(max(minPause, p.roundTrip))), true
 	}
-	return f.sentAt.Add(f.jittered(max(least, p.timeout())))
+	if !isOldest {
+		return time.Time{}, false
+	}
+	silentSince := q.sentAt
+	if p.heardAt.After(silentSince) {
+		silentSince = p.heardAt
+	}
+	return silentSince.Add(q.jittered(max(minPause, p.timeout()))), true
 }
 
-// timeout has room for the jitter, and for a queue that grows.
+// timeout returns how long the SA may be silent before a request counts as lost.
+// It is at least two round trips, which leaves room for the jitter and for a queue that grows.
 func (p *pace) timeout() time.Duration {
-	return min(max(p.roundTrip+4*p.spread, 2*p.roundTrip), Lifetime/2)
+	timeout := max(p.roundTrip+4*p.variation, 2*p.roundTrip)
+	return min(timeout, Lifetime/2)
 }
-
-func (f *flight) jittered(d time.Duration) time.Duration { return time.Duration(float64(d) * f.jitter) }

@@ -9,9 +9,10 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/internal/mad"
 )
 
-// jitterShare is how far a pause can be from its usual length, each way.
-const jitterShare = 0.25
+// maxJitter is the share by which a pause can be longer or shorter than usual.
+const maxJitter = 0.25
 
+// wake makes the sender look for work.
 func (c *Client) wake() {
 	select {
 	case c.awake <- struct{}{}:
@@ -19,90 +20,151 @@ func (c *Client) wake() {
 	}
 }
 
-// run sends each request as it falls due, in the order of their TIDs, until no flight is left.
-func (c *Client) run() {
+// runSender sends each request when it is due, until no query is open. One goroutine
+// does all the sending, so that requests leave in the order of their TIDs.
+func (c *Client) runSender() {
 	timer := time.AfterFunc(Lifetime, c.wake)
 	defer timer.Stop()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.flights) > 0 {
-		switch f, wait := c.next(time.Now()); {
-		case f != nil:
-			c.send(f)
-		case len(c.flights) > 0:
-			timer.Reset(wait)
-			c.mu.Unlock()
-			<-c.awake
-			c.mu.Lock()
+	for {
+		now := time.Now()
+		c.finishWithFallbacks(now)
+		c.expire(now)
+		if len(c.open) == 0 {
+			break
 		}
+
+		q, wait := c.nextRetry(now)
+		if q == nil {
+			q = c.admit(now)
+		}
+		if q != nil {
+			c.try(now, q)
+			continue
+		}
+		timer.Reset(wait)
+		c.mu.Unlock()
+		<-c.awake
+		c.mu.Lock()
 	}
-	c.queued, c.sent, c.running = nil, nil, false
+	c.pathQueue, c.lidQueue, c.sent = nil, nil, nil
+	c.sending = false
 }
 
-// next returns a flight that is to be sent now, or else how long there will be none.
-func (c *Client) next(now time.Time) (_ *flight, wait time.Duration) {
-	c.expire(now)
-	wait = Lifetime
-	for i, f := range c.sent {
-		wait = min(wait, f.expiry.Sub(now))
-		if due := c.pace.retryAt(f, i == 0); !due.IsZero() {
-			if wait = min(wait, due.Sub(now)); wait <= 0 {
-				return f, 0
-			}
+// nextRetry returns a query that is to be sent again now. If there is none, it
+// returns how long the queries in flight will need no attention.
+func (c *Client) nextRetry(now time.Time) (*query, time.Duration) {
+	wait := Lifetime
+	for i, q := range c.sent {
+		wait = min(wait, q.expiry.Sub(now))
+		if q.fallback != nil {
+			wait = min(wait, q.fallback.due.Sub(now))
+			continue
 		}
-	}
-	for len(c.queued) > 0 && len(c.sent) < c.pace.window {
-		f := c.queued[0]
-		if c.queued = c.queued[1:]; !f.landed {
-			f.expiry, c.sent = now.Add(Lifetime), append(c.sent, f)
-			return f, 0
+		due, known := c.pace.retryAt(q, i == 0)
+		if !known {
+			continue
 		}
+		if !now.Before(due) {
+			return q, 0
+		}
+		wait = min(wait, due.Sub(now))
 	}
 	return nil, wait
 }
 
-// expire gives up the flights whose time is over. If the SA has answered nothing
-// in all that time, those that wait for a turn go with them.
+// admit moves a waiting query into the window. It returns nil if none waits, or there is no room.
+func (c *Client) admit(now time.Time) *query {
+	if len(c.sent) >= c.pace.window {
+		return nil
+	}
+	var q *query
+	if len(c.lidQueue) > 0 && c.hasRoomForLID() {
+		q = takeFirstOpen(&c.lidQueue)
+	}
+	if q == nil {
+		q = takeFirstOpen(&c.pathQueue)
+	}
+	if q != nil {
+		q.expiry = now.Add(Lifetime)
+		c.sent = append(c.sent, q)
+	}
+	return q
+}
+
+// takeFirstOpen removes and returns the oldest query that is not finished, or nil.
+func takeFirstOpen(queue *[]*query) *query {
+	for len(*queue) > 0 {
+		q := (*queue)[0]
+		*queue = (*queue)[1:]
+		if !q.finished {
+			return q
+		}
+	}
+	return nil
+}
+
+// expire gives up the queries whose lifetime is over. If the SA has answered nothing
+// in all that time, it also gives up those that wait for a turn.
 func (c *Client) expire(now time.Time) {
-	silent := false
-	for _, f := range c.sent {
-		if !f.landed && !now.Before(f.expiry) {
-			silent = now.Sub(c.pace.heardAt) >= Lifetime
-			c.giveUp(f)
+	expired := false
+	for _, q := range c.sent {
+		if !q.finished && !now.Before(q.expiry) {
+			c.giveUp(q)
+			expired = true
 		}
 	}
-	if silent {
-		for _, f := range c.queued {
-			c.giveUp(f)
-		}
-		c.queued = nil
-	}
-	c.sent = slices.DeleteFunc(c.sent, func(f *flight) bool { return f.landed })
-}
+	c.sent = slices.DeleteFunc(c.sent, func(q *query) bool { return q.finished })
 
-func (c *Client) giveUp(f *flight) {
-	if !f.landed {
-		c.stats.Timeouts++
-		c.land(f, f.silence())
+	if expired && now.Sub(c.pace.heardAt) >= Lifetime {
+		for _, q := range slices.Concat(c.pathQueue, c.lidQueue) {
+			c.giveUp(q)
+		}
+		c.pathQueue, c.lidQueue = nil, nil
 	}
 }
 
-// send makes one attempt. It lets go of c.mu meanwhile.
-func (c *Client) send(f *flight) {
-	// The kernel refuses a TID that is still awaited, so each attempt has its
-	// own. An answer to any of them will do.
+func (c *Client) giveUp(q *query) {
+	if q.finished {
+		return
+	}
+	c.stats.Timeouts++
+	c.finish(q, result{err: q.timeoutError()})
+}
+
+// try sends a query, for the first time or again.
+func (c *Client) try(now time.Time, q *query) {
+	kinds := c.requestKinds(now, q)
+	q.tries++
+	q.sentAt = now
+	q.jitter = 1 + maxJitter*(2*c.random.Float64()-1)
+	for _, kind := range kinds {
+		if !q.finished {
+			c.send(q, kind)
+		}
+	}
+}
+
+// send sends one request. It releases c.mu while the transport works.
+func (c *Client) send(q *query, kind mad.Kind) {
+	// The kernel refuses a TID that is still awaited, so each request has its own.
+	// An answer to any of them will do.
 	c.lastTID++
-	request := mad.Request{TID: c.lastTID, SGID: f.query.SGID, DGID: f.query.DGID, PKey: f.query.PKey, LID: f.query.lid}
-	f.tids, f.sentAt, f.jitter = append(f.tids, request.TID), time.Now(), 1+jitterShare*(2*c.random.Float64()-1)
-	c.pending[request.TID] = attempt{f, f.sentAt, len(c.sent)}
+	request := mad.Request{TID: c.lastTID, Kind: kind, SGID: q.SGID, DGID: q.DGID, PKey: q.PKey, LID: q.lid}
+	q.tids = append(q.tids, request.TID)
+	c.attempts[request.TID] = attempt{query: q, kind: kind, sentAt: q.sentAt, inFlight: len(c.sent)}
 	c.stats.Sent++
-	if len(f.tids) > 1 {
+	if q.tries > 1 {
 		c.stats.Retries++
 	}
+
 	c.mu.Unlock()
 	err := c.transport.Send(request.Encode())
 	c.mu.Lock()
-	if f.sendErr = err; errors.Is(err, hw.ErrNoSAAccess) {
-		c.land(f, outcome{err: err})
+
+	q.sendErr = err
+	if errors.Is(err, hw.ErrNoSAAccess) {
+		c.finish(q, result{err: err})
 	}
 }

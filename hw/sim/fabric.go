@@ -97,4 +97,10 @@ func (f *Fabric) arrivals(left time.Time) (times [2]time.Time, copies int) {
 	return times, copies
 }
 
+// firstArrival is arrivals for a receiver that ignores duplicates. It returns false if the packet is lost.
+func (f *Fabric) firstArrival(left time.Time) (time.Time, bool) {
+	times, copies := f.arrivals(left)
+	return times[0], copies > 0
+}
+
 func (f *Fabric) chance(p float64) bool { return p > 0 && f.random.Float64() < p }

@@ -143,12 +143,11 @@ func (i *Interface) solicit(ip netip.Addr) {
 	}
 }
 
-// roundTrip draws the time at which the answer to a packet comes, if it does.
+// roundTrip returns when the answer arrives to a packet that leaves now. It returns false if either is lost.
 func (f *Fabric) roundTrip() (time.Time, bool) {
-	there, copies := f.arrivals(time.Now())
-	if copies == 0 {
+	received, ok := f.firstArrival(time.Now())
+	if !ok {
 		return time.Time{}, false
 	}
-	back, copies := f.arrivals(there[0])
-	return back[0], copies > 0
+	return f.firstArrival(received)
 }

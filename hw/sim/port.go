@@ -17,7 +17,7 @@ type PortConfig struct {
 	MTU  hw.MTU  // 4096 by default
 	Rate hw.Rate // 100 Gb/s by default
 	LMC  uint8
-	// Virtual makes it a virtual function's, whose paths have a hop limit.
+	// Virtual makes it the port of a virtual function. Its paths then have a hop limit.
 	Virtual bool
 }
 
@@ -29,12 +29,13 @@ const (
 
 var defaultPKeys = []hw.PKey{hw.DefaultPKey}
 
-// A Port is the only port of an adapter, cabled to a rail.
+// A Port is the only port of an adapter, or the management port of a switch. It is cabled to a rail.
 type Port struct {
 	rail       *Rail
-	interfaces []*Interface // of any host
-	pkeys      []hw.PKey    // replaced, never changed in place
-	client     *sa.Client   // nil until the first query
+	interfaces []*Interface // They may belong to several hosts.
+	pkeys      []hw.PKey    // Ports share this slice, so it is replaced and never changed in place.
+	client     *sa.Client   // This is nil until the first query.
+	ofSwitch   *switchInfo  // This is nil for an adapter's port.
 	rejoinTime time.Duration
 	guid       hw.GUID
 	rate       hw.Rate
@@ -50,26 +51,32 @@ type Port struct {
 	virtual    bool
 }
 
+type switchInfo struct{ description string }
+
 // AddPort gives the host an active port, a full member of the default partition.
 // Its ports are named mlx5_0/1, mlx5_1/1 and so on.
 func (h *Host) AddPort(r *Rail, cfg PortConfig) *Port {
-	f := h.fabric
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	p := r.addPort(cfg)
+	p.adapter = uint16(len(h.ports))
+	h.ports = append(h.ports, p)
+	return p
+}
+
+func (r *Rail) addPort(cfg PortConfig) *Port {
 	p := &Port{
 		rail:    r,
 		pkeys:   defaultPKeys,
-		guid:    cmp.Or(cfg.GUID, firstGUID+hw.GUID(f.ports)),
+		guid:    cmp.Or(cfg.GUID, firstGUID+hw.GUID(r.fabric.ports)),
 		rate:    cmp.Or(cfg.Rate, defaultRate),
 		lid:     cmp.Or(cfg.LID, r.nextLID()),
 		mtu:     cmp.Or(cfg.MTU, defaultMTU),
-		adapter: uint16(len(h.ports)),
 		lmc:     cfg.LMC,
 		virtual: cfg.Virtual,
 		state:   hw.PortActive,
 	}
-	f.ports++
-	h.ports = append(h.ports, p)
+	r.fabric.ports++
 	r.ports[p.guid] = p
 	return p
 }
@@ -130,6 +137,7 @@ func (p *Port) rejoining() bool {
 // both ways, as an SM does that refuses the join. No host is told.
 func (p *Port) BlockExtendedGroup(on bool) { p.change(func() { p.noExtended = on }) }
 
+// change applies a change that only the hosts on this port can see.
 func (p *Port) change(apply func()) {
 	f := p.rail.fabric
 	f.mu.Lock()
@@ -148,13 +156,24 @@ func (p *Port) gid() hw.GID { return hw.NewGID(p.rail.prefix, p.guid) }
 
 func (p *Port) snapshot() hw.Port {
 	return hw.Port{
-		ID: p.id(), State: p.state, LID: p.lid, LMC: p.lmc, MTU: p.mtu, Rate: p.rate,
-		SMLID: p.rail.smLID, Reregistrations: p.rail.restarts, Virtual: p.virtual,
+		ID:              p.id(),
+		State:           p.state,
+		LID:             p.lid,
+		LMC:             p.lmc,
+		MTU:             p.mtu,
+		Rate:            p.rate,
+		SMLID:           p.rail.smLID,
+		Reregistrations: p.rail.restarts,
+		Virtual:         p.virtual,
 	}
 }
 
 func (p *Port) active() bool { return p.state == hw.PortActive && p.lid.IsUnicast() && p.guid != 0 }
 
+// hasLID reports whether a LID is in the range that the port's LMC gives it.
+func (p *Port) hasLID(lid hw.LID) bool { return p.lid>>p.lmc == lid>>p.lmc }
+
+// carries reports whether packets can pass through the port.
 func (p *Port) carries() bool { return p.active() && !p.blackHole }
 
 // membership returns the table's entry for a partition, or zero.
@@ -167,6 +186,7 @@ func (p *Port) membership(pkey hw.PKey) hw.PKey {
 	return 0
 }
 
+// join adds a partition to the P_Key table, unless it is there.
 func (p *Port) join(pkey hw.PKey) {
 	if p.membership(pkey) == 0 {
 		p.pkeys = append(slices.Clip(p.pkeys), pkey)
@@ -177,34 +197,16 @@ func (p *Port) join(pkey hw.PKey) {
 // members, and one a full member.
 func (p *Port) shares(other *Port, pkey hw.PKey) bool {
 	ours, theirs := p.membership(pkey), other.membership(pkey)
-	return p.rail == other.rail && ours != 0 && theirs != 0 && ours|theirs == pkey.Partition()
+	bothMembers := ours != 0 && theirs != 0
+	oneFullMember := ours == pkey.Partition() || theirs == pkey.Partition()
+	return p.rail == other.rail && bothMembers && oneFullMember
 }
 
-// description is what rdma-ndd would write, or else the factory.
+// description returns the adapter's node description: what rdma-ndd writes on a host
+// that has a name, or else the factory's text.
 func (p *Port) description() string {
 	if len(p.interfaces) == 0 || p.interfaces[0].host.name == "" {
 		return "MT4123 ConnectX6 Mellanox Technologies"
 	}
 	return p.interfaces[0].host.name + " " + p.id().Device
-}
-
-// portWith returns the active port that has a LID, or nil. Virtual functions are not in the SA's NodeRecords.
-func (r *Rail) portWith(lid hw.LID) (found *Port) {
-	if lid == 0 {
-		return nil
-	}
-	for _, p := range r.ports {
-		if p.active() && !p.virtual && p.lid>>p.lmc == lid>>p.lmc && (found == nil || p.guid < found.guid) {
-			found = p
-		}
-	}
-	return found
-}
-
-// portAt returns the port that has this GID, or nil.
-func (r *Rail) portAt(gid hw.GID) *Port {
-	if gid.Prefix() != r.prefix {
-		return nil
-	}
-	return r.ports[gid.GUID()]
 }

@@ -9,27 +9,41 @@ import (
 
 // A Rail is one subnet, with its own SM and SA. No packet crosses between rails.
 type Rail struct {
-	fabric      *Fabric
-	prefix      uint64
-	ports       map[hw.GUID]*Port
-	lastLID     hw.LID
+	fabric  *Fabric
+	prefix  uint64
+	ports   map[hw.GUID]*Port
+	lastLID hw.LID
+
 	smLID       hw.LID
 	restarts    uint32
 	restartedAt time.Time
-	// kernelPaths has when each kernel gets its path from one port to another, or is nil if none needs one.
-	kernelPaths map[[2]*Port]time.Time
-	saSilent    bool
-	saDelay     time.Duration
-	queries     int
-	// saTurn is the SA's time for one query, and saFreeAt when it will have served all so far.
-	saTurn   time.Duration
-	saFreeAt time.Time
+	sa          saState
+
+	// kernelPaths holds the time at which a kernel gets each path. It is nil until RequirePaths is called.
+	kernelPaths map[portPair]time.Time
 }
+
+type portPair struct{ from, to *Port }
 
 // AddRail adds a subnet with a GID prefix, or hw.DefaultPrefix for zero. Rails
 // may repeat a prefix, and each numbers its LIDs from 1.
 func (f *Fabric) AddRail(prefix uint64) *Rail {
-	return &Rail{fabric: f, prefix: cmp.Or(prefix, hw.DefaultPrefix), ports: map[hw.GUID]*Port{}, smLID: hw.MaxLID}
+	return &Rail{
+		fabric: f,
+		prefix: cmp.Or(prefix, hw.DefaultPrefix),
+		ports:  map[hw.GUID]*Port{},
+		smLID:  hw.MaxLID,
+	}
+}
+
+// AddSwitch adds a switch with a node description, and returns its management port.
+// The SA has a NodeRecord of that port and paths to it. No packet depends on the switch.
+func (r *Rail) AddSwitch(description string, cfg PortConfig) *Port {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	p := r.addPort(cfg)
+	p.ofSwitch = &switchInfo{description: description}
+	return p
 }
 
 // RestartSM asks every port to register again. LIDs stay, unless Port.SetLID moves them.
@@ -44,7 +58,8 @@ func (r *Rail) FailOverSM(to hw.LID) {
 }
 
 func (r *Rail) reregister() {
-	r.restarts, r.restartedAt = r.restarts+1, time.Now()
+	r.restarts++
+	r.restartedAt = time.Now()
 	clear(r.kernelPaths)
 }
 
@@ -53,41 +68,35 @@ func (r *Rail) reregister() {
 func (r *Rail) RequirePaths() {
 	r.fabric.mu.Lock()
 	defer r.fabric.mu.Unlock()
-	r.kernelPaths = map[[2]*Port]time.Time{}
+	r.kernelPaths = map[portPair]time.Time{}
 }
 
-// SilenceSA makes the SA ignore queries, or answer them again. No host is told.
-func (r *Rail) SilenceSA(silent bool) {
-	r.fabric.mu.Lock()
-	defer r.fabric.mu.Unlock()
-	r.saSilent = silent
-}
-
-// DelaySA makes the SA's answers, which are settled when a query is sent, take this much longer.
-func (r *Rail) DelaySA(d time.Duration) {
-	r.fabric.mu.Lock()
-	defer r.fabric.mu.Unlock()
-	r.saDelay = d
-}
-
-// LimitSA makes the SA serve so many queries a second, in order, and drop those that
-// find it 10 s behind, as OpenSM does. Zero means no limit.
-func (r *Rail) LimitSA(perSecond int) {
-	r.fabric.mu.Lock()
-	defer r.fabric.mu.Unlock()
-	r.saTurn = 0
-	if perSecond > 0 {
-		r.saTurn = time.Second / time.Duration(perSecond)
+// awaitPath returns when a unicast packet that is ready at a given time leaves.
+// It returns false if the sender's kernel gets no path, and so drops the packet.
+func (r *Rail) awaitPath(from, to *Port, ready time.Time) (leaves time.Time, ok bool) {
+	if r.kernelPaths == nil {
+		return ready, true
 	}
+	pair := portPair{from, to}
+	resolvedAt, ok := r.kernelPaths[pair]
+	if !ok {
+		resolvedAt, ok = r.askSA(ready)
+		if !ok {
+			return time.Time{}, false
+		}
+		r.kernelPaths[pair] = resolvedAt
+	}
+	return later(ready, resolvedAt), true
 }
 
-// Queries returns the number of datagrams that have reached the SA, answered or not.
-func (r *Rail) Queries() int {
-	r.fabric.mu.Lock()
-	defer r.fabric.mu.Unlock()
-	return r.queries
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
+// change applies a change that every host may be able to see.
 func (r *Rail) change(apply func()) {
 	r.fabric.mu.Lock()
 	defer r.fabric.mu.Unlock()
@@ -102,4 +111,36 @@ func (r *Rail) change(apply func()) {
 func (r *Rail) nextLID() hw.LID {
 	r.lastLID = r.lastLID%(hw.MaxLID-1) + 1
 	return r.lastLID
+}
+
+// portWithLID returns the active port that has a LID, or nil. It leaves out virtual functions,
+// which share their physical port's LID. Of several ports, it returns the one with the lowest GUID.
+func (r *Rail) portWithLID(lid hw.LID) *Port {
+	var found *Port
+	for _, p := range r.ports {
+		if !p.active() || p.virtual || !p.hasLID(lid) {
+			continue
+		}
+		if found == nil || p.guid < found.guid {
+			found = p
+		}
+	}
+	return found
+}
+
+// portAt returns the port that has this GID, or nil.
+func (r *Rail) portAt(gid hw.GID) *Port {
+	if gid.Prefix() != r.prefix {
+		return nil
+	}
+	return r.ports[gid.GUID()]
+}
+
+// interfaceAt returns the interface that has this hardware address, or nil.
+func (r *Rail) interfaceAt(addr hw.Addr) *Interface {
+	p := r.portAt(addr.GID)
+	if p == nil {
+		return nil
+	}
+	return p.interfaceAt(addr.QPN)
 }

@@ -1,139 +1,151 @@
 package sim
 
 import (
-	"context"
-	"fmt"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/internal/mad"
-	"github.com/ibarp/coredns-ibarp/hw/sa"
 )
 
-// lifetime is what OpenSM gives a path by default.
-const lifetime = 18
+const (
+	// packetLifetime is what OpenSM gives a path by default.
+	packetLifetime = 18
+	// virtualHopLimit is the hop limit of a path with a virtual function at either end.
+	virtualHopLimit = 2
+	// maxBacklog is how far behind OpenSM's SA can be before it drops queries.
+	maxBacklog = 10 * time.Second
+)
 
-// virtualHopLimit is that of a path with a virtual function at either end.
-const virtualHopLimit = 2
-
-// maxBacklog is how far behind OpenSM's SA can be before it drops queries.
-const maxBacklog = 10 * time.Second
-
-// QueryPath implements hw.SA. Conditions apply to its datagrams too.
-func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
-	client := h.clientOf(q.Port)
-	if client == nil {
-		return hw.Path{}, fmt.Errorf("%w: the simulated host has no port %v", hw.ErrNoSAAccess, q.Port)
-	}
-	return client.QueryPath(ctx, q)
+// saState is the state of a rail's subnet administrator.
+type saState struct {
+	silent   bool
+	hardened bool
+	delay    time.Duration
+	queries  int
+	// serviceTime is how long the SA works on one query. Zero means that it has no queue.
+	serviceTime time.Duration
+	// idleAt is when the SA will have served every query so far.
+	idleAt time.Time
 }
 
-// QueryLID implements hw.SA.
-func (h *Host) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error) {
-	client := h.clientOf(from)
-	if client == nil {
-		return hw.NodeRecord{}, fmt.Errorf("%w: the simulated host has no port %v", hw.ErrNoSAAccess, from)
-	}
-	return client.QueryLID(ctx, lid)
+// SilenceSA makes the SA ignore queries, or answer them again. No host is told.
+func (r *Rail) SilenceSA(silent bool) {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	r.sa.silent = silent
 }
 
-func (h *Host) clientOf(id hw.PortID) *sa.Client {
-	h.fabric.mu.Lock()
-	defer h.fabric.mu.Unlock()
-	p := h.port(id)
-	if p == nil {
-		return nil
-	}
-	if p.client == nil {
-		p.client = sa.NewClient(umad{p}, sa.Config{Seed: h.fabric.random.Uint64()})
-	}
-	return p.client
+// HardenSA makes the SA drop queries for NodeRecords, or answer them again. It still answers
+// queries for paths. NVIDIA's SM does this under sa_enhanced_trust_model.
+func (r *Rail) HardenSA(hardened bool) {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	r.sa.hardened = hardened
 }
 
-func (h *Host) port(id hw.PortID) *Port {
-	for _, i := range h.interfaces {
-		if i.port.id() == id {
-			return i.port
-		}
-	}
-	for _, p := range h.ports {
-		if p.id() == id {
-			return p
-		}
-	}
-	return nil
+// DelaySA makes the SA's answers take this much longer. An answer still describes
+// the fabric as it was when the query was sent.
+func (r *Rail) DelaySA(d time.Duration) {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	r.sa.delay = d
 }
 
-// A umad carries one port's datagrams to its rail's SA, and the answers back.
-type umad struct{ port *Port }
-
-func (u umad) Send(datagram []byte) error {
-	request, err := mad.DecodeRequest(datagram)
-	if err != nil {
-		return fmt.Errorf("the simulated SA cannot read the query: %w", err)
+// LimitSA makes the SA serve so many queries a second, in order, and drop those that
+// find it 10 s behind, as OpenSM does. Zero means no limit.
+func (r *Rail) LimitSA(perSecond int) {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	r.sa.serviceTime = 0
+	if perSecond > 0 {
+		r.sa.serviceTime = time.Second / time.Duration(perSecond)
 	}
-	response, due, ok := u.port.rail.serve(u.port, request)
-	if !ok {
-		return nil
-	}
-	deliver := func() { u.port.client.Deliver(response.Encode()) }
-	if wait := time.Until(due); wait > 0 {
-		time.AfterFunc(wait, deliver)
-	} else {
-		deliver()
-	}
-	return nil
 }
 
-// serve works out the SA's answer to a port, and when it arrives, if it does.
-func (r *Rail) serve(asker *Port, request mad.Request) (_ mad.Response, due time.Time, ok bool) {
+// Queries returns the number of datagrams that have reached the SA, answered or not.
+func (r *Rail) Queries() int {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	return r.sa.queries
+}
+
+// serve returns the SA's response to a port's request, and the time at which it arrives.
+// It returns false if no response arrives.
+func (r *Rail) serve(asker *Port, request mad.Request) (response mad.Response, due time.Time, ok bool) {
 	r.fabric.mu.Lock()
 	defer r.fabric.mu.Unlock()
 	if !asker.carries() {
-		return mad.Response{}, due, false
+		return mad.Response{}, time.Time{}, false
 	}
-	r.queries++
-	response := mad.Response{TID: request.TID, Status: mad.StatusNoRecords}
-	if path, found := pathBetween(r.portAt(request.SGID), r.portAt(request.DGID), request.PKey); found {
-		response.Status, response.Path = mad.StatusOK, path
-	}
-	if p := r.portWith(request.LID); p != nil {
-		response.Status, response.Node = mad.StatusOK, hw.NodeRecord{GUID: p.guid, LID: p.lid, Number: p.id().Number, Description: p.description()}
+	r.sa.queries++
+	if r.sa.hardened && request.Kind == mad.NodeAtLID {
+		return mad.Response{}, time.Time{}, false
 	}
 	due, ok = r.askSA(time.Now())
-	return response, due, ok && !asker.deaf
+	return r.respond(request), due, ok && !asker.deaf
 }
 
-// askSA returns when the answer to a query that leaves at a given time arrives, if it does.
+// respond looks up the record that a request asks for.
+func (r *Rail) respond(request mad.Request) mad.Response {
+	response := mad.Response{TID: request.TID}
+	found := false
+	switch request.Kind {
+	case mad.PathToGID:
+		response.Path, found = pathBetween(r.portAt(request.SGID), r.portAt(request.DGID), request.PKey)
+	case mad.PathToLID:
+		response.Path, found = r.pathToLID(r.portAt(request.SGID), request.LID)
+	case mad.NodeAtLID:
+		response.Node, found = r.nodeAt(request.LID)
+	}
+	if !found {
+		response.Status = mad.StatusNoRecords
+	}
+	return response
+}
+
+// askSA returns when the answer arrives to a query that leaves at a given time.
+// It returns false if the query or the answer is lost.
 func (r *Rail) askSA(leaves time.Time) (due time.Time, ok bool) {
-	there, copies := r.fabric.arrivals(leaves)
-	if copies == 0 {
-		return due, false
+	servedAt, ok := r.fabric.firstArrival(leaves)
+	if !ok {
+		return time.Time{}, false
 	}
-	served := there[0]
-	if r.saTurn > 0 {
-		backlog := max(0, r.saFreeAt.Sub(served))
-		if backlog >= maxBacklog || r.saSilent {
-			return due, false
+	if r.sa.serviceTime > 0 {
+		backlog := max(0, r.sa.idleAt.Sub(servedAt))
+		if backlog >= maxBacklog || r.sa.silent {
+			return time.Time{}, false
 		}
-		served = served.Add(backlog + r.saTurn)
-		r.saFreeAt = served
+		servedAt = servedAt.Add(backlog + r.sa.serviceTime)
+		r.sa.idleAt = servedAt
 	}
-	back, copies := r.fabric.arrivals(served)
-	return back[0].Add(r.saDelay), copies > 0 && !r.saSilent
+	due, ok = r.fabric.firstArrival(servedAt)
+	return due.Add(r.sa.delay), ok && !r.sa.silent
 }
 
-// awaitPath returns when a unicast that is ready at a given time leaves, if it does.
-func (r *Rail) awaitPath(from, to *Port, ready time.Time) (leaves time.Time, ok bool) {
-	if r.kernelPaths == nil {
-		return ready, true
+func (r *Rail) nodeAt(lid hw.LID) (hw.NodeRecord, bool) {
+	p := r.portWithLID(lid)
+	if p == nil {
+		return hw.NodeRecord{}, false
 	}
-	if leaves, ok = r.kernelPaths[[2]*Port{from, to}]; !ok {
-		if leaves, ok = r.askSA(ready); ok {
-			r.kernelPaths[[2]*Port{from, to}] = leaves
+	if p.ofSwitch != nil {
+		return hw.NodeRecord{GUID: p.guid, LID: p.lid, Type: hw.NodeSwitch, Description: p.ofSwitch.description}, true
+	}
+	return hw.NodeRecord{GUID: p.guid, LID: p.lid, Number: p.id().Number, Type: hw.NodeAdapter, Description: p.description()}, true
+}
+
+// pathToLID returns a path in the first partition that the two ports share.
+func (r *Rail) pathToLID(from *Port, lid hw.LID) (hw.Path, bool) {
+	if from == nil {
+		return hw.Path{}, false
+	}
+	to := r.portWithLID(lid)
+	for _, pkey := range from.pkeys {
+		if path, ok := pathBetween(from, to, pkey); ok {
+			path.DLID = lid
+			return path, true
 		}
 	}
-	return ready.Add(max(0, leaves.Sub(ready))), ok
+	return hw.Path{}, false
 }
 
 // PathTo returns the path that the SA would give now, without counting as a query.
@@ -143,13 +155,24 @@ func (p *Port) PathTo(to *Port, pkey hw.PKey) (hw.Path, bool) {
 	return pathBetween(p, to, pkey)
 }
 
+// pathBetween takes nil for a port that does not exist.
 func pathBetween(from, to *Port, pkey hw.PKey) (hw.Path, bool) {
-	if from == nil || to == nil || !from.active() || !to.active() || !from.shares(to, pkey) {
+	if from == nil || to == nil {
+		return hw.Path{}, false
+	}
+	if !from.active() || !to.active() || !from.shares(to, pkey) {
 		return hw.Path{}, false
 	}
 	path := hw.Path{
-		SGID: from.gid(), DGID: to.gid(), SLID: from.lid, DLID: to.lid, PKey: pkey.Partition(),
-		MTU: min(from.mtu, to.mtu), Rate: min(from.rate, to.rate), SL: to.sl, Lifetime: lifetime,
+		SGID:     from.gid(),
+		DGID:     to.gid(),
+		SLID:     from.lid,
+		DLID:     to.lid,
+		PKey:     pkey.Partition(),
+		MTU:      min(from.mtu, to.mtu),
+		Rate:     min(from.rate, to.rate),
+		SL:       to.sl,
+		Lifetime: packetLifetime,
 	}
 	if from.virtual || to.virtual {
 		path.HopLimit = virtualHopLimit

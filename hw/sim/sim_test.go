@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/hex"
-	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -293,31 +292,6 @@ func TestTapAndCountsSeeKernelsButNotInjections(t *testing.T) {
 		}
 		if got, want := p.fabric.Counts(), (sim.Counts{Unicast: 1, Broadcast: 1, Multicast: 1, Queued: 4}); got != want {
 			t.Errorf("counts are %+v, want %+v", got, want)
-		}
-	})
-}
-
-func TestSA(t *testing.T) {
-	withPair(t, func(t *testing.T, p *pair) {
-		a, b := p.a.State(), p.b.State()
-		query := func() (hw.Path, error) {
-			return p.a.Host().QueryPath(t.Context(), hw.PathQuery{Port: a.Port.ID, SGID: a.Addr.GID, DGID: b.Addr.GID, PKey: a.PKey})
-		}
-		p.b.Port().SetRate(25 * hw.Gbps)
-		p.b.Port().SetSL(3)
-		p.rail.DelaySA(time.Millisecond)
-		want := hw.Path{SGID: a.Addr.GID, DGID: b.Addr.GID, SLID: 1, DLID: 2, PKey: 0xffff, MTU: 4096, Rate: 25 * hw.Gbps, SL: 3, Lifetime: 18}
-		start := time.Now()
-		if got, err := query(); got != want || err != nil || time.Since(start) != time.Millisecond || p.rail.Queries() != 1 {
-			t.Errorf("got %+v, %v after %v and %d queries; want %+v", got, err, time.Since(start), p.rail.Queries(), want)
-		}
-		p.b.Port().Unplug()
-		if _, err := query(); !errors.Is(err, hw.ErrNoPath) {
-			t.Errorf("to an unplugged port: %v", err)
-		}
-		p.rail.SilenceSA(true)
-		if _, err := query(); !errors.Is(err, hw.ErrSASilent) {
-			t.Errorf("from a silent SA: %v", err)
 		}
 	})
 }

@@ -163,10 +163,3 @@ func (f *Fabric) enqueue(to *Interface, arrival time.Time, by hw.Delivery, arp [
 		f.counts.Overflowed++
 	}
 }
-
-func (r *Rail) interfaceAt(addr hw.Addr) *Interface {
-	if p := r.portAt(addr.GID); p != nil {
-		return p.interfaceAt(addr.QPN)
-	}
-	return nil
-}

@@ -1,4 +1,4 @@
-// Package mad encodes and decodes the management datagrams (MADs) that ask the
-// subnet administrator for one path, in both directions, and the PathRecord
-// that they carry.
+// Package mad encodes and decodes the management datagrams (MADs) that pass
+// between a port and its subnet administrator (SA), and the PathRecords and
+// NodeRecords that they carry.
 package mad

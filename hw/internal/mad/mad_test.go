@@ -94,14 +94,15 @@ func TestMalformed(t *testing.T) {
 		}
 	}
 	noPKey := request.Encode()
-	noPKey[offMask+6] &^= maskPKey >> 8
+	noPKey[offMask+6] &^= byte(maskPKey >> 8)
 	if got, err := DecodeRequest(noPKey); !errors.Is(err, ErrMalformed) {
 		t.Errorf("a request without a P_Key decoded as %+v, %v", got, err)
 	}
 }
 
 func TestRateCodes(t *testing.T) {
-	for code, want := range map[byte]string{0: "0", 2: "2.5", 7: "40", 12: "56", 17: "200", 21: "400", 23: "800", 25: "1600", 63: "0"} {
+	gbpsByCode := map[byte]string{0: "0", 2: "2.5", 7: "40", 12: "56", 17: "200", 21: "400", 23: "800", 25: "1600", 63: "0"}
+	for code, want := range gbpsByCode {
 		r := Record{offRate: exactly | code}
 		if got := r.Path().Rate.String(); got != want {
 			t.Errorf("code %d is %s Gb/s, not %s", code, got, want)
@@ -127,12 +128,23 @@ func TestEveryCodeIsEncodedAsItCame(t *testing.T) {
 	}
 }
 
-func TestNodeRecords(t *testing.T) {
-	request := Request{TID: 7, LID: 703}
-	if got, err := DecodeRequest(request.Encode()); got != request || err != nil {
-		t.Errorf("got %+v, %v", got, err)
+func TestRequestsByLID(t *testing.T) {
+	for _, want := range []Request{
+		{TID: 7, Kind: NodeAtLID, LID: 703},
+		{TID: 7, Kind: PathToLID, SGID: source, LID: 703},
+	} {
+		if got, err := DecodeRequest(want.Encode()); got != want || err != nil {
+			t.Errorf("%+v came back as %+v, %v", want, got, err)
+		}
 	}
-	response := Response{TID: 7, Node: hw.NodeRecord{GUID: 0xa25b, LID: 700, Number: 2, Description: strings.Repeat("\xff", 64)}}
+}
+
+func TestNodeRecords(t *testing.T) {
+	node := hw.NodeRecord{GUID: 0xa25b, LID: 700, Number: 2, Type: hw.NodeSwitch, Description: strings.Repeat("\xff", 64)}
+	response := Response{TID: 7, Node: node}
+	if got := response.Encode()[offRecord+6]; got != 2 {
+		t.Errorf("the type of a switch is encoded as %d", got)
+	}
 	if got, err := DecodeResponse(response.Encode()); got != response || err != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}

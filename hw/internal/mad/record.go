@@ -3,6 +3,7 @@ package mad
 import (
 	"cmp"
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -29,9 +30,12 @@ const (
 )
 
 const (
-	reversible    = 0x80 // beside the number of paths
-	exactly       = 0x80 // the selector in the top bits of MTU, rate and lifetime
+	// reversible is a flag in the byte that holds the number of paths.
+	reversible = 0x80
+	// The MTU, the rate and the lifetime each share a byte with a selector. An answer's selector is "exactly".
+	exactly       = 0x80
 	selectedValue = 0x3f
+
 	slMask        = 0x0f
 	flowLabelMask = 0xfffff
 )
@@ -46,7 +50,8 @@ func NewRecord(p hw.Path) Record {
 	copy(r[offSGID:], p.SGID[:])
 	binary.BigEndian.PutUint16(r[offDLID:], uint16(p.DLID))
 	binary.BigEndian.PutUint16(r[offSLID:], uint16(p.SLID))
-	binary.BigEndian.PutUint32(r[offFlowAndHop:], p.FlowLabel&flowLabelMask<<8|uint32(p.HopLimit))
+	flowLabel := p.FlowLabel & flowLabelMask
+	binary.BigEndian.PutUint32(r[offFlowAndHop:], flowLabel<<8|uint32(p.HopLimit))
 	binary.BigEndian.PutUint16(r[offPKey:], uint16(p.PKey))
 	r[offTrafficClass] = p.TrafficClass
 	r[offPathCount] = reversible
@@ -69,7 +74,7 @@ func (r *Record) Path() hw.Path {
 		DLID:         hw.LID(binary.BigEndian.Uint16(r[offDLID:])),
 		SLID:         hw.LID(binary.BigEndian.Uint16(r[offSLID:])),
 		PKey:         hw.PKey(binary.BigEndian.Uint16(r[offPKey:])),
-		FlowLabel:    flowAndHop >> 8 & flowLabelMask,
+		FlowLabel:    (flowAndHop >> 8) & flowLabelMask,
 		HopLimit:     uint8(flowAndHop),
 		TrafficClass: r[offTrafficClass],
 		SL:           r[offSL] & slMask,
@@ -80,7 +85,14 @@ func (r *Record) Path() hw.Path {
 	return p
 }
 
-// Values by their codes, which are those of libibverbs' ibv_mtu and ibv_rate. MTUs 6 and 7 are Omni-Path's.
+func decodePath(record []byte) (hw.Path, error) {
+	if len(record) < RecordLen {
+		return hw.Path{}, fmt.Errorf("%w: %d bytes cannot hold a PathRecord", ErrMalformed, len(record))
+	}
+	return (*Record)(record).Path(), nil
+}
+
+// These tables give the value for each code, as libibverbs' ibv_mtu and ibv_rate do. MTUs 6 and 7 are Omni-Path's.
 var (
 	mtus  = []hw.MTU{1: 256, 2: 512, 3: 1024, 4: 2048, 5: 4096, 6: 8192, 7: 10240}
 	rates = []hw.Rate{
@@ -91,13 +103,15 @@ var (
 	}
 )
 
-func codeOf[T comparable](values []T, value T) uint8 {
+// codeOf returns zero for a value that has no code.
+func codeOf[T hw.MTU | hw.Rate](values []T, value T) uint8 {
 	return uint8(max(slices.Index(values, value), 0))
 }
 
-func valueOf[T comparable](values []T, code uint8) (value T, unknownCode uint8) {
-	if int(code) < len(values) && values[code] != value {
+// valueOf returns the value for a code or, if the table has none, the code itself.
+func valueOf[T hw.MTU | hw.Rate](values []T, code uint8) (value T, unknownCode uint8) {
+	if int(code) < len(values) && values[code] != 0 {
 		return values[code], 0
 	}
-	return value, code
+	return 0, code
 }
