@@ -28,7 +28,8 @@ func parseBlocks(directives ...string) (*instance, error) {
 	return in, nil
 }
 
-func withFiles(t *testing.T, names ...string) {
+// createFiles moves the test into a new folder that holds empty files with these names.
+func createFiles(t *testing.T, names ...string) {
 	t.Chdir(t.TempDir())
 	for _, name := range names {
 		if err := os.WriteFile(name, nil, 0o600); err != nil {
@@ -38,7 +39,7 @@ func withFiles(t *testing.T, names ...string) {
 }
 
 func TestSharedOptions(t *testing.T) {
-	withFiles(t, "a", "b")
+	createFiles(t, "a", "b")
 	for lines, want := range map[string]daemon.Config{
 		"":                         {},
 		"interfaces ibp* ib[01]":   {Interfaces: []string{"ib[01]", "ibp*"}},
@@ -59,7 +60,9 @@ func TestSharedOptions(t *testing.T) {
 		"takeover":                 {Takeover: true},
 	} {
 		directive := "ibarp {;" + lines + ";}"
-		for _, blocks := range [][]string{{directive}, {directive, directive}, {"ibarp", directive}, {directive, "ibarp"}} {
+		// A shared option may stand in any one server block, or in several.
+		corefiles := [][]string{{directive}, {directive, directive}, {"ibarp", directive}, {directive, "ibarp"}}
+		for _, blocks := range corefiles {
 			in, err := parseBlocks(blocks...)
 			if err != nil {
 				t.Errorf("%q: %v", blocks, err)
@@ -75,13 +78,29 @@ func TestBlocksKeepTheirOwnOptions(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	first, second := in.blocks[0].handler, in.blocks[1].handler
-	if first.ttl != 0 || !first.answerAll || first.upstream.suffix != "site.example." ||
-		!first.fall.Through("1.10.in-addr.arpa.") || first.fall.Through("a.ib.internal.") {
-		t.Errorf("first block: %+v", first)
+
+	type ownOptions struct {
+		TTL                        uint32
+		AnswerAll                  bool
+		Upstream                   string
+		ReverseFalls, ForwardFalls bool
 	}
-	if second.ttl != 5 || second.answerAll || second.upstream != nil || second.fall.Through("1.10.in-addr.arpa.") {
-		t.Errorf("second block: %+v", second)
+	var got []ownOptions
+	for _, b := range in.blocks {
+		own := ownOptions{
+			TTL:          b.handler.ttl,
+			AnswerAll:    b.handler.answerAll,
+			ReverseFalls: b.handler.fall.Through("1.10.in-addr.arpa."),
+			ForwardFalls: b.handler.fall.Through("a.ib.internal."),
+		}
+		if b.handler.upstream != nil {
+			own.Upstream = b.handler.upstream.suffix
+		}
+		got = append(got, own)
+	}
+	want := []ownOptions{{TTL: 0, AnswerAll: true, Upstream: "site.example.", ReverseFalls: true}, {TTL: 5}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
@@ -135,6 +154,11 @@ func TestWrongLines(t *testing.T) {
 		"takeover;simulate":            "2 - takeover: cannot go with `simulate`",
 		"interfaces none;takeover":     "3 - takeover: cannot go with",
 		"paths off;kernel_paths":       "3 - kernel_paths: cannot go with `paths off`",
+		`via ib0 ""`:                   "2 - via: an interface's name cannot be empty",
+		`via "ib0 ib1"`:                "2 - via: an interface's name cannot be empty, or have a space",
+		"interfaces none;via ib0":      "3 - via: cannot go with `interfaces none`",
+		"publish kv 0":                 `2 - publish: the port "0" is not a number`,
+		"publish kv 1;publish kv 2":    "3 - publish: kv is already published with port 1",
 		"fallthrough a..b":             `2 - fallthrough: "a..b" is not a zone`,
 		"};ibarp {":                    "3 - ibarp: this plugin can only be used once per Server Block",
 	} {
@@ -144,11 +168,18 @@ func TestWrongLines(t *testing.T) {
 }
 
 func TestBlocksThatConflict(t *testing.T) {
-	withFiles(t, "a", "b")
+	createFiles(t, "a", "b")
 	for first, second := range map[string]string{
-		"interfaces ib0": "interfaces ib1", "interfaces ib*": "interfaces none", "simulate": "simulate 8",
-		"name a": "name b", "guid 1": "guid 2", "inventory a b": "inventory b a", "paths sa": "paths off",
-		"refresh 1s": "refresh 2s", "capacity 1": "capacity 2", "control a": "control b",
+		"interfaces ib0": "interfaces ib1",
+		"interfaces ib*": "interfaces none",
+		"simulate":       "simulate 8",
+		"name a":         "name b",
+		"guid 1":         "guid 2",
+		"inventory a b":  "inventory b a",
+		"paths sa":       "paths off",
+		"refresh 1s":     "refresh 2s",
+		"capacity 1":     "capacity 2",
+		"control a":      "control b",
 	} {
 		option, _, _ := strings.Cut(second, " ")
 		wantError(t, "Testfile:3 - "+option+": differs from Testfile:2", "ibarp {;"+first+";}", "ibarp {;;"+second+";}")

@@ -14,14 +14,14 @@ import (
 
 var log = clog.NewWithPlugin(pluginName)
 
-// logQueue keeps a log that blocks from holding up the packages below.
+// logQueue holds messages on their way to the log, so that a blocked log never holds up a lookup.
 var logQueue logqueue.Queue
 
-// A logHandler puts the slog messages of the packages below into CoreDNS's log.
+// A logHandler writes slog messages, which ibarp's other packages use, to CoreDNS's log.
 type logHandler struct {
 	// attrs is the text of the attributes that every message has.
 	attrs string
-	// group is the prefix of keys, with its dot.
+	// group is put before each key. It is empty, or ends in a dot.
 	group string
 }
 
@@ -67,15 +67,18 @@ func writerFor(level slog.Level) func(...any) {
 	return log.Debug
 }
 
+// formatAttr returns " key=value". It quotes the value only if that would otherwise be ambiguous.
 func formatAttr(group string, attr slog.Attr) string {
 	value := attr.Value.Resolve().String()
-	if quoted := strconv.Quote(value); value == "" || strings.ContainsAny(quoted, ` \=`) {
+	quoted := strconv.Quote(value)
+	hasSeparatorOrEscape := strings.ContainsAny(quoted, ` =\`)
+	if value == "" || hasSeparatorOrEscape {
 		value = quoted
 	}
 	return " " + group + attr.Key + "=" + value
 }
 
-// printable keeps text from a file or the fabric from steering a terminal.
+// printable replaces a control character, so that text from a file or the fabric cannot send commands to a terminal.
 func printable(r rune) rune {
 	if unicode.IsPrint(r) {
 		return r

@@ -7,6 +7,7 @@ import (
 	"testing"
 )
 
+// TestManualIsComplete checks that README.md describes each option, each cause of SERVFAIL, and each metric.
 func TestManualIsComplete(t *testing.T) {
 	manual, err := os.ReadFile("README.md")
 	if err != nil {
@@ -14,14 +15,17 @@ func TestManualIsComplete(t *testing.T) {
 	}
 	var wanted []string
 	for name, o := range options {
-		wanted = append(wanted, "    "+o.usage(name)+"\n", "* `"+name+"` ")
+		syntaxLine := "    " + o.usage(name) + "\n"
+		bullet := "* `" + name + "` "
+		wanted = append(wanted, syntaxLine, bullet)
 	}
 	for _, c := range append(causes, otherCause) {
 		wanted = append(wanted, "| `"+c.label+"` |\n")
 	}
 	metricName := regexp.MustCompile(`"coredns_ibarp_(\w+)"`)
 	for _, desc := range described {
-		wanted = append(wanted, "\n| `"+metricName.FindStringSubmatch(desc.String())[1]+"` |")
+		name := metricName.FindStringSubmatch(desc.String())[1]
+		wanted = append(wanted, "\n| `"+name+"` |")
 	}
 	for _, text := range wanted {
 		if !strings.Contains(string(manual), text) {

@@ -15,7 +15,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
-// What the handlers count themselves.
+// The handlers update these counters as they answer.
 var (
 	lookups  = newCounter("lookups_total", "Queries in ibarp's zones, by result.", "result")
 	failures = newCounter("failures_total", "SERVFAIL answers, by cause.", "cause")
@@ -27,7 +27,10 @@ var (
 	fellThrough      = lookups.WithLabelValues("fallthrough")
 )
 
-// What is read from the daemon at each scrape.
+// portLabels name a local interface and its port.
+var portLabels = []string{"interface", "device", "port"}
+
+// The collector reads these metrics from the daemon at each scrape.
 var (
 	ready           = gauge("ready", "Whether lookups can be answered.")
 	logLinesDropped = counter("log_lines_dropped_total", "Log lines over the rate limit, or for which a blocked log had no room.")
@@ -51,10 +54,10 @@ var (
 	saRetries  = counter("sa_retries_total", "Path queries that were sent again.")
 	saDrops    = counter("sa_drops_total", "Datagrams from the subnet administrator that were discarded, by reason.", "reason")
 
-	portUp            = gauge("port_up", "Whether a local interface can carry traffic.", "interface", "device", "port")
-	portRejoining     = gauge("port_rejoining", "Whether a local interface's subnet may be rejoining its groups.", "interface", "device", "port")
-	portDeriving      = gauge("port_deriving", "Whether the paths from a local interface are being derived.", "interface", "device", "port")
-	saRoundTrip       = gauge("sa_round_trip_seconds", "The time that a local interface's path queries have lately taken.", "interface", "device", "port")
+	portUp            = gauge("port_up", "Whether a local interface can carry traffic.", portLabels...)
+	portRejoining     = gauge("port_rejoining", "Whether a local interface's subnet may be rejoining its groups.", portLabels...)
+	portDeriving      = gauge("port_deriving", "Whether the paths from a local interface are being derived.", portLabels...)
+	saRoundTrip       = gauge("sa_round_trip_seconds", "The time that a local interface's path queries have lately taken.", portLabels...)
 	publishedServices = gauge("published_services", "Services that this node publishes.")
 	kernelPaths       = counter("kernel_paths_total", "The kernel's path queries: answered, or why declined.", "result")
 
@@ -69,13 +72,14 @@ var (
 )
 
 func init() {
+	// Each cause starts at zero, so that its first failure shows as an increase.
 	for _, c := range append(causes, otherCause) {
-		failures.WithLabelValues(c.label) // so that a first failure shows as an increase
+		failures.WithLabelValues(c.label)
 	}
 	prometheus.MustRegister(collector{})
 }
 
-// A collector reports on the daemon that is in force.
+// A collector reports the current daemon's metrics to Prometheus.
 type collector struct{}
 
 func (collector) Describe(out chan<- *prometheus.Desc) {
@@ -85,82 +89,93 @@ func (collector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (collector) Collect(out chan<- prometheus.Metric) {
-	d, s := daemon.Current(), scrape(out)
+	d := daemon.Current()
 	if d == nil {
 		return
 	}
-	s.flag(ready, d.Ready())
+	s := scrape(out)
+	s.putFlag(ready, d.Ready())
 	dropped := logQueue.Dropped()
 	if engine := d.Engine(); engine != nil {
 		stats := engine.Stats()
-		s.cache(&stats)
-		s.traffic(&stats, d.Hardware())
-		s.status(engine.Status())
+		s.putCache(&stats)
+		s.putARP(&stats, d.Hardware())
+		s.putSA(&stats, d.Hardware())
+		s.putStatus(engine.Status())
 		dropped += stats.LogLinesDropped
 	}
 	s.put(logLinesDropped, float64(dropped))
 	if files := d.Inventory(); files != nil {
-		s.inventory(files.Stats())
+		s.putInventory(files.Stats())
 	}
 	if keeper := d.Takeover(); keeper != nil {
-		s.takeover(keeper.Status())
+		s.putTakeover(keeper.Status())
 	}
 	if listener := d.KernelPaths(); listener != nil {
 		stats := listener.Stats()
 		s.put(kernelPaths, float64(stats.Answered), "answered")
-		s.each(kernelPaths, stats.Declined)
+		s.putEach(kernelPaths, stats.Declined)
 	}
 }
 
-func (s scrape) cache(stats *ibarp.Stats) {
-	for level, l := range map[string]ibarp.LevelStats{"1": stats.Level1, "2": stats.Level2} {
-		s.put(cacheHits, float64(l.Hits), level)
-		s.put(cacheMisses, float64(l.Misses), level)
-		s.put(cacheEntries, float64(l.Entries), level)
-	}
+func (s scrape) putCache(stats *ibarp.Stats) {
+	s.putCacheLevel("1", stats.Level1)
+	s.putCacheLevel("2", stats.Level2)
 	s.put(cacheEndpoints, float64(stats.Endpoints))
-	s.each(peerEndpoints, stats.EndpointStates)
+	s.putEach(peerEndpoints, stats.EndpointStates)
 	s.put(cacheEvictions, float64(stats.Evictions))
 	s.put(pendingLookups, float64(stats.Pending))
 	s.put(publishedServices, float64(stats.Services))
 }
 
-// traffic adds in what the hardware, which may be nil, dropped before the engine saw it.
-func (s scrape) traffic(stats *ibarp.Stats, hardware *linux.Host) {
+func (s scrape) putCacheLevel(level string, stats ibarp.LevelStats) {
+	s.put(cacheHits, float64(stats.Hits), level)
+	s.put(cacheMisses, float64(stats.Misses), level)
+	s.put(cacheEntries, float64(stats.Entries), level)
+}
+
+// putARP counts the packets that the engine dropped together with those that never
+// reached it. In a simulation, hardware is nil.
+func (s scrape) putARP(stats *ibarp.Stats, hardware *linux.Host) {
 	for class, n := range stats.Messages {
 		s.put(arpMessages, float64(n), class.Group, class.Direction, class.Kind)
 	}
 	drops := map[string]uint64{}
 	maps.Copy(drops, stats.Drops)
 	if hardware != nil {
-		below := hardware.Stats()
-		for reason, n := range below.Drops {
+		for reason, n := range hardware.Stats().Drops {
 			drops[reason] += n
 		}
-		s.put(saRetries, float64(below.SA.Retries))
-		s.put(saDrops, float64(below.SA.Malformed), "malformed")
-		s.put(saDrops, float64(below.SA.Late), "late")
 	}
-	s.each(arpDrops, drops)
-	s.each(conflicts, stats.Conflicts)
-	s.each(saQueries, stats.PathQueries)
-	s.histogram(saDuration, stats.PathLatency)
+	s.putEach(arpDrops, drops)
+	s.putEach(conflicts, stats.Conflicts)
 }
 
-func (s scrape) status(status ibarp.Status) {
+func (s scrape) putSA(stats *ibarp.Stats, hardware *linux.Host) {
+	s.putEach(saQueries, stats.PathQueries)
+	s.putHistogram(saDuration, stats.PathLatency)
+	if hardware != nil {
+		client := hardware.Stats().SA
+		s.put(saRetries, float64(client.Retries))
+		s.put(saDrops, float64(client.Malformed), "malformed")
+		s.put(saDrops, float64(client.Late), "late")
+	}
+}
+
+func (s scrape) putStatus(status ibarp.Status) {
 	s.put(cacheCapacity, float64(status.Config.Capacity))
 	s.put(window, status.AwareWindow.Seconds(), "aware")
 	s.put(window, status.LegacyWindow.Seconds(), "legacy")
 	for _, i := range status.Interfaces {
 		labels := []string{i.Name, i.Port.ID.Device, strconv.Itoa(int(i.Port.ID.Number))}
-		s.flag(portUp, i.Up(), labels...)
-		s.flag(portRejoining, i.Rejoining, labels...)
-		s.flag(portDeriving, i.Deriving, labels...)
+		s.putFlag(portUp, i.Up(), labels...)
+		s.putFlag(portRejoining, i.Rejoining, labels...)
+		s.putFlag(portDeriving, i.Deriving, labels...)
 		s.put(saRoundTrip, i.SARoundTrip.Seconds(), labels...)
 	}
 }
 
-func (s scrape) takeover(status *api.Takeover) {
+func (s scrape) putTakeover(status *api.Takeover) {
 	for _, ip := range status.IPs {
 		switch ip.State {
 		case api.IPMoved:
@@ -171,11 +186,11 @@ func (s scrape) takeover(status *api.Takeover) {
 	}
 }
 
-func (s scrape) inventory(stats inventory.Stats) {
+func (s scrape) putInventory(stats inventory.Stats) {
 	s.put(inventoryHosts, float64(stats.Hosts))
 	s.put(inventoryPorts, float64(stats.Ports))
 	s.put(inventoryProblems, float64(stats.Problems))
-	s.flag(inventoryStale, stats.Stale)
+	s.putFlag(inventoryStale, stats.Stale)
 	s.put(inventoryReloads, float64(stats.Reloads), "ok")
 	s.put(inventoryReloads, float64(stats.Failures), "failed")
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"net/netip"
+	"net"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/coredns/coredns/plugin"
 
@@ -28,44 +29,55 @@ const (
 	maxCapacity = 1 << 24
 	maxTTL      = 86400
 
+	// many is the maxArgs of an option that takes any number of arguments.
 	many = math.MaxInt
 )
 
-// An option is a line that the directive's block can have.
+// An option is a kind of line in the directive's block.
 type option struct {
+	// syntax shows the arguments as the manual does.
 	syntax           string
 	minArgs, maxArgs int
-	// shared options belong to the daemon, and so to every server block.
-	shared bool
-	set    func(s settings, args []string) error
+	scope            optionScope
+	set              func(s settings, args []string) error
 }
 
+// An optionScope says which server blocks an option applies to.
+type optionScope int
+
+const (
+	// ownBlock is the scope of the handler's options.
+	ownBlock optionScope = iota
+	// allBlocks is the scope of the daemon's options, since all server blocks share one daemon.
+	allBlocks
+)
+
 var options = map[string]option{
-	"interfaces":   {"PATTERN...|none", 1, many, true, settings.setInterfaces},
-	"simulate":     {"[HOSTS]", 0, 1, true, settings.setSimulate},
-	"name":         {"NAME", 1, 1, true, settings.setName},
-	"guid":         {"GUID", 1, 1, true, settings.setGUID},
-	"inventory":    {"FILE...", 1, many, true, settings.setInventory},
-	"paths":        {"auto|sa|derive|off", 1, 1, true, settings.setPaths},
-	"refresh":      {"DURATION", 1, 1, true, settings.setRefresh},
-	"capacity":     {"NODES", 1, 1, true, settings.setCapacity},
-	"mark":         {"", 0, 0, true, settings.setMark},
-	"control":      {"SOCKET", 1, 1, true, settings.setControl},
-	"kernel_paths": {"", 0, 0, true, settings.setKernelPaths},
-	"takeover":     {"", 0, 0, true, settings.setTakeover},
-	"publish":      {"NAME PORT", 2, 2, true, settings.addPublish},
-	"via":          {"PATTERN...", 1, many, false, settings.setVia},
-	"upstream":     {"SUFFIX", 1, 1, false, settings.setUpstream},
-	"answer":       {"best|all", 1, 1, false, settings.setAnswer},
-	"ttl":          {"SECONDS", 1, 1, false, settings.setTTL},
-	"fallthrough":  {"[ZONES...]", 0, many, false, settings.setFallthrough},
+	"interfaces":   {"PATTERN...|none", 1, many, allBlocks, settings.setInterfaces},
+	"simulate":     {"[HOSTS]", 0, 1, allBlocks, settings.setSimulate},
+	"name":         {"NAME", 1, 1, allBlocks, settings.setName},
+	"guid":         {"GUID", 1, 1, allBlocks, settings.setGUID},
+	"inventory":    {"FILE...", 1, many, allBlocks, settings.setInventory},
+	"paths":        {"auto|sa|derive|off", 1, 1, allBlocks, settings.setPaths},
+	"refresh":      {"DURATION", 1, 1, allBlocks, settings.setRefresh},
+	"capacity":     {"NODES", 1, 1, allBlocks, settings.setCapacity},
+	"mark":         {"", 0, 0, allBlocks, settings.setMark},
+	"control":      {"SOCKET", 1, 1, allBlocks, settings.setControl},
+	"kernel_paths": {"", 0, 0, allBlocks, settings.setKernelPaths},
+	"takeover":     {"", 0, 0, allBlocks, settings.setTakeover},
+	"publish":      {"NAME PORT", 2, 2, allBlocks, settings.addPublish},
+	"via":          {"PATTERN...", 1, many, ownBlock, settings.setVia},
+	"upstream":     {"SUFFIX", 1, 1, ownBlock, settings.setUpstream},
+	"answer":       {"best|all", 1, 1, ownBlock, settings.setAnswer},
+	"ttl":          {"SECONDS", 1, 1, ownBlock, settings.setTTL},
+	"fallthrough":  {"[ZONES...]", 0, many, ownBlock, settings.setFallthrough},
 }
 
 func optionNames() string { return strings.Join(slices.Sorted(maps.Keys(options)), ", ") }
 
 func (o option) usage(name string) string { return strings.TrimSpace(name + " " + o.syntax) }
 
-// settings is where options go.
+// settings holds the places where options are stored.
 type settings struct {
 	handler *handler
 	shared  *daemon.Config
@@ -78,10 +90,13 @@ func (s settings) setInterfaces(patterns []string) error {
 		if len(patterns) > 1 {
 			return errors.New("`none` cannot go with patterns")
 		}
-		s.shared.Interfaces, s.shared.NoInterfaces = nil, true
+		s.shared.NoInterfaces = true
+		s.shared.Interfaces = nil
 		return nil
 	}
-	s.shared.Interfaces, s.shared.NoInterfaces = slices.Sorted(slices.Values(patterns)), false
+	s.shared.NoInterfaces = false
+	// Sorting lets two server blocks give the same patterns in another order.
+	s.shared.Interfaces = slices.Sorted(slices.Values(patterns))
 	return checkPatterns(patterns)
 }
 
@@ -95,52 +110,80 @@ func checkPatterns(patterns []string) error {
 }
 
 func (s settings) setVia(patterns []string) error {
-	if s.handler.via = strings.Join(patterns, " "); len(strings.Fields(s.handler.via)) != len(patterns) {
-		return errors.New("an interface's name cannot be empty, or have a space")
+	for _, pattern := range patterns {
+		if pattern == "" || strings.ContainsFunc(pattern, unicode.IsSpace) {
+			return errors.New("an interface's name cannot be empty, or have a space")
+		}
 	}
+	s.handler.via = strings.Join(patterns, " ")
 	return checkPatterns(patterns)
 }
 
-// addPublish lets several server blocks repeat a line.
+// addPublish adds a service. Several server blocks may repeat the same line.
 func (s settings) addPublish(args []string) error {
-	port, err := parseNumber(args[1], 1, math.MaxUint16)
-	service := ibarp.Service{Name: strings.ToLower(args[0]), Port: uint16(port)}
-	switch i := slices.IndexFunc(s.shared.Publish, func(other ibarp.Service) bool { return other.Name == service.Name }); {
-	case err != nil:
-		return fmt.Errorf("the port %w", err)
-	case !service.Valid():
-		return fmt.Errorf("%q is not one label of up to 62 letters, digits, hyphens and underscores", args[0])
-	case i >= 0 && s.shared.Publish[i] != service:
-		return fmt.Errorf("%s is already published with port %d", service.Name, s.shared.Publish[i].Port)
-	case i < 0 && len(s.shared.Publish) == ibarp.MaxServices:
-		return fmt.Errorf("a node publishes %d services at most", ibarp.MaxServices)
-	case i < 0:
-		s.shared.Publish = append(s.shared.Publish, service)
+	service, err := parseService(args[0], args[1])
+	if err != nil {
+		return err
 	}
+	for _, published := range s.shared.Publish {
+		if published == service {
+			return nil
+		}
+		if published.Name == service.Name {
+			return fmt.Errorf("%s is already published with port %d", service.Name, published.Port)
+		}
+	}
+	if len(s.shared.Publish) == ibarp.MaxServices {
+		return fmt.Errorf("a node publishes %d services at most", ibarp.MaxServices)
+	}
+	s.shared.Publish = append(s.shared.Publish, service)
 	return nil
 }
 
-func (s settings) setSimulate(args []string) (err error) {
-	s.shared.Simulate = simcluster.DefaultHosts
-	if len(args) > 0 {
-		s.shared.Simulate, err = parseNumber(args[0], 1, simcluster.MaxHosts)
+func parseService(name, port string) (ibarp.Service, error) {
+	number, err := parseNumber(port, 1, math.MaxUint16)
+	if err != nil {
+		return ibarp.Service{}, fmt.Errorf("the port %w", err)
 	}
-	return err
+	service := ibarp.Service{Name: strings.ToLower(name), Port: uint16(number)}
+	if !service.Valid() {
+		return ibarp.Service{}, fmt.Errorf("%q is not one label of up to 62 letters, digits, hyphens and underscores", name)
+	}
+	return service, nil
+}
+
+func (s settings) setSimulate(args []string) error {
+	if len(args) == 0 {
+		s.shared.Simulate = simcluster.DefaultHosts
+		return nil
+	}
+	hosts, err := parseNumber(args[0], 1, simcluster.MaxHosts)
+	if err != nil {
+		return err
+	}
+	s.shared.Simulate = hosts
+	return nil
 }
 
 func (s settings) setName(args []string) error {
-	s.shared.Engine.Name = strings.ToLower(args[0])
-	if !ibarp.ValidName(s.shared.Engine.Name) {
+	name := strings.ToLower(args[0])
+	if !ibarp.ValidName(name) {
 		return fmt.Errorf("%q is not one label of up to 63 letters, digits, hyphens and underscores, other than ip and guid", args[0])
 	}
+	s.shared.Engine.Name = name
 	return nil
 }
 
-func (s settings) setGUID(args []string) (err error) {
-	if s.shared.Engine.GUID, err = hw.ParseGUID(args[0]); err == nil && s.shared.Engine.GUID == 0 {
+func (s settings) setGUID(args []string) error {
+	guid, err := hw.ParseGUID(args[0])
+	if err != nil {
+		return err
+	}
+	if guid == 0 {
 		return errors.New("must not be zero")
 	}
-	return err
+	s.shared.Engine.GUID = guid
+	return nil
 }
 
 func (s settings) setInventory(files []string) error {
@@ -157,9 +200,15 @@ func (s settings) setInventory(files []string) error {
 	return nil
 }
 
+var pathModes = map[string]ibarp.PathMode{
+	"auto":   ibarp.PathsAuto,
+	"sa":     ibarp.PathsSA,
+	"derive": ibarp.PathsDerive,
+	"off":    ibarp.PathsOff,
+}
+
 func (s settings) setPaths(args []string) error {
-	modes := map[string]ibarp.PathMode{"auto": ibarp.PathsAuto, "sa": ibarp.PathsSA, "derive": ibarp.PathsDerive, "off": ibarp.PathsOff}
-	mode, ok := modes[args[0]]
+	mode, ok := pathModes[args[0]]
 	if !ok {
 		return fmt.Errorf("%q is not auto, sa, derive or off", args[0])
 	}
@@ -176,9 +225,13 @@ func (s settings) setRefresh(args []string) error {
 	return nil
 }
 
-func (s settings) setCapacity(args []string) (err error) {
-	s.shared.Engine.Capacity, err = parseNumber(args[0], 1, maxCapacity)
-	return err
+func (s settings) setCapacity(args []string) error {
+	nodes, err := parseNumber(args[0], 1, maxCapacity)
+	if err != nil {
+		return err
+	}
+	s.shared.Engine.Capacity = nodes
+	return nil
 }
 
 func (s settings) setMark([]string) error {
@@ -206,7 +259,8 @@ func (s settings) setTakeover([]string) error {
 
 func (s settings) setUpstream(args []string) error {
 	suffix := plugin.Name(strings.TrimPrefix(args[0], ".")).Normalize()
-	if _, err := netip.ParseAddr(args[0]); err == nil || args[0] == "" || !isDomainName(suffix) {
+	isIP := net.ParseIP(args[0]) != nil // An IPv4 address would pass for a domain name.
+	if args[0] == "" || isIP || !isDomainName(suffix) {
 		return fmt.Errorf("%q is not a domain name", args[0])
 	}
 	s.handler.upstream = &upstream{suffix: suffix}
@@ -223,8 +277,11 @@ func (s settings) setAnswer(args []string) error {
 
 func (s settings) setTTL(args []string) error {
 	seconds, err := parseNumber(args[0], 0, maxTTL)
+	if err != nil {
+		return err
+	}
 	s.handler.ttl = uint32(seconds)
-	return err
+	return nil
 }
 
 func (s settings) setFallthrough(zones []string) error {

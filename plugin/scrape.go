@@ -10,7 +10,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp"
 )
 
-// described holds every metric that the collector can report.
+// described lists every metric that the collector can report.
 var described []*prometheus.Desc
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -33,17 +33,20 @@ func gauge(name, help string, labels ...string) metric {
 	return metric{describe(name, help, labels...), prometheus.GaugeValue}
 }
 
-// A scrape takes the values of metrics.
+// A scrape is one reading of the metrics by Prometheus. Its methods add values to the reading.
 type scrape chan<- prometheus.Metric
 
+// put adds one value, with a value for each of the metric's labels.
 func (s scrape) put(m metric, value float64, labels ...string) {
 	for i, label := range labels {
-		labels[i] = strings.ToValidUTF8(label, string(unicode.ReplacementChar)) // an interface's name is any bytes
+		// Prometheus requires UTF-8, but Linux allows any bytes in an interface's name.
+		labels[i] = strings.ToValidUTF8(label, string(unicode.ReplacementChar))
 	}
 	s <- prometheus.MustNewConstMetric(m.desc, m.kind, value, labels...)
 }
 
-func (s scrape) flag(m metric, set bool, labels ...string) {
+// putFlag adds 1 for true, and 0 for false.
+func (s scrape) putFlag(m metric, set bool, labels ...string) {
 	if set {
 		s.put(m, 1, labels...)
 	} else {
@@ -51,13 +54,14 @@ func (s scrape) flag(m metric, set bool, labels ...string) {
 	}
 }
 
-func (s scrape) each(m metric, byLabel map[string]uint64) {
+// putEach adds a value for each key of a map. The key is the metric's one label.
+func (s scrape) putEach(m metric, byLabel map[string]uint64) {
 	for label, n := range byLabel {
 		s.put(m, float64(n), label)
 	}
 }
 
-func (s scrape) histogram(desc *prometheus.Desc, h ibarp.Histogram) {
+func (s scrape) putHistogram(desc *prometheus.Desc, h ibarp.Histogram) {
 	buckets := map[float64]uint64{}
 	for i, bound := range h.Bounds {
 		buckets[bound.Seconds()] = h.Counts[i]

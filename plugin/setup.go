@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 
 	"github.com/coredns/caddy"
@@ -14,14 +13,15 @@ import (
 	"github.com/coredns/coredns/plugin/pkg/transport"
 
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
+	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
 )
 
 const pluginName = "ibarp"
 
 func init() { plugin.Register(pluginName, setup) }
 
-// setup reads one server block's directive. It starts nothing, since CoreDNS
-// does not say when it drops a Corefile that fails to parse.
+// setup reads one server block's directive. It starts nothing, because CoreDNS may
+// still reject the Corefile, and does not tell a plugin when it does.
 func setup(c *caddy.Controller) error {
 	b, err := instanceOf(c).parse(c)
 	if err != nil {
@@ -34,13 +34,15 @@ func setup(c *caddy.Controller) error {
 	return nil
 }
 
-// An instance is one loading of the Corefile. Its blocks share a daemon.
+// An instance is ibarp's part of one loaded Corefile. A reload makes a new instance.
 type instance struct {
 	controller *caddy.Controller
 	blocks     []*block
-	shared     daemon.Config
-	// stated holds the line that first gave each shared option.
-	stated map[string]line
+	// shared holds the options that belong to all blocks together.
+	shared daemon.Config
+	// sharedLines holds, for each shared option, the first line that gave it.
+	sharedLines map[string]line
+	// daemon is nil until the instance has started.
 	daemon *daemon.Daemon
 }
 
@@ -48,11 +50,17 @@ type instance struct {
 type block struct {
 	handler *handler
 	server  *dnsserver.Config
-	stated  map[string]line
+	// lines holds the line that gave each option.
+	lines map[string]line
+}
+
+func newInstance(c *caddy.Controller) *instance {
+	return &instance{controller: c, sharedLines: map[string]line{}}
 }
 
 type instanceKey struct{}
 
+// instanceOf returns the instance of the Corefile that is being read. The first server block creates it.
 func instanceOf(c *caddy.Controller) *instance {
 	if in, ok := c.Get(instanceKey{}).(*instance); ok {
 		return in
@@ -68,22 +76,25 @@ func instanceOf(c *caddy.Controller) *instance {
 	return in
 }
 
-func (in *instance) start() (err error) {
+func (in *instance) start() error {
 	defer logQueue.Flush()
 	in.shared.Log = logQueue.Logger(logHandler{})
 	in.shared.Server = in.describeServer()
-	if in.daemon, err = daemon.Start(in.shared); err != nil {
-		return plugin.Error(pluginName, in.locate(err))
+	d, err := daemon.Start(in.shared)
+	if err != nil {
+		return plugin.Error(pluginName, in.addPlace(err))
 	}
-	if in.daemon == daemon.Current() {
+	in.daemon = d
+	if d == daemon.Current() {
 		in.stopIfReloadFails()
 	}
+
 	for _, b := range in.blocks {
 		if b.handler.upstream != nil {
-			b.handler.upstream.survey(in.controller, b.server.Port)
+			b.handler.upstream.inspectServerBlock(in.controller, b.server.Port)
 		}
 		b.handler.hostZone = cmp.Or(b.handler.hostZone, in.hostZone())
-		b.handler.attach(in.daemon)
+		b.handler.attach(d)
 	}
 	return nil
 }
@@ -96,39 +107,85 @@ func (in *instance) stop() error {
 	return nil
 }
 
-// stopIfReloadFails covers the reload that first brings ibarp in. Only the
-// outgoing instance hears of a failure, and that one has no callback of ours.
+// stopIfReloadFails handles a reload that adds ibarp to a Corefile that did not have it.
+// CoreDNS reports a failed reload only to the old Corefile's plugins, and ibarp is not
+// among them. So this adds a callback to the old Corefile's list.
 func (in *instance) stopIfReloadFails() {
-	if all := caddy.Instances(); len(all) > 1 {
-		outgoing := all[len(all)-2]
-		outgoing.OnRestartFailed = append(outgoing.OnRestartFailed, in.stop)
+	loaded := caddy.Instances()
+	if len(loaded) < 2 {
+		return // This is the first start, not a reload.
 	}
+	old := loaded[len(loaded)-2]
+	old.OnRestartFailed = append(old.OnRestartFailed, in.stop)
 }
 
-// locate names the line of the Corefile that a failure to start came from.
-func (in *instance) locate(err error) error {
-	if failed, ok := errors.AsType[*daemon.OptionError](err); ok {
-		if l, ok := in.stated[failed.Option]; ok {
-			return fmt.Errorf("%s - %w", l.place, err)
-		}
+// addPlace adds FILE:LINE to a failure to start, if an option of the Corefile led to it.
+func (in *instance) addPlace(err error) error {
+	failure, ok := errors.AsType[*daemon.OptionError](err)
+	if !ok {
+		return err
 	}
-	return err
+	l, given := in.sharedLines[failure.Option]
+	if !given {
+		return err
+	}
+	return fmt.Errorf("%s - %w", l.place, err)
 }
 
-// mainBlock returns the first block with a forward zone, or else the first.
+// mainBlock returns the first block that has a forward zone. If none has, it returns the first block.
 func (in *instance) mainBlock() *block {
-	i := slices.IndexFunc(in.blocks, func(b *block) bool { return firstForward(b.handler.zones) != "" })
-	return in.blocks[max(i, 0)]
+	for _, b := range in.blocks {
+		if firstForward(b.handler.zones) != "" {
+			return b
+		}
+	}
+	return in.blocks[0]
 }
 
+// hostZone returns the main block's zone of host names. A block that has only reverse zones points into it.
+func (in *instance) hostZone() qname.Zone {
+	return cmp.Or(firstForward(in.mainBlock().handler.zones), defaultZone)
+}
+
+// describeServer tells the clients of the control socket where to ask for names.
 func (in *instance) describeServer() daemon.Server {
+	server := daemon.Server{
+		Version: caddy.AppVersion,
+		Zone:    strings.TrimSuffix(string(in.hostZone()), "."),
+	}
 	b := in.mainBlock()
-	server := daemon.Server{Version: caddy.AppVersion, Zone: strings.TrimSuffix(string(in.hostZone()), ".")}
-	if b.server.Transport == transport.DNS {
-		server.Address = net.JoinHostPort(b.server.ListenHosts[0], b.server.Port)
-		if b.handler.upstream != nil {
-			server.Upstream = b.handler.upstream.through(server.Address)
-		}
+	if b.server.Transport != transport.DNS {
+		return server
+	}
+	server.Address = net.JoinHostPort(b.server.ListenHosts[0], b.server.Port)
+	if b.handler.upstream != nil {
+		server.Upstream = b.handler.upstream.through(server.Address)
 	}
 	return server
+}
+
+// allServerConfigs returns the config of each zone of each server block, whether or not
+// it has ibarp. CoreDNS has no such list, so this tries each index until GetConfig returns
+// a blank. As GetConfig also stores that blank, call this only after the servers are made.
+func allServerConfigs(c caddy.Controller) []*dnsserver.Config {
+	var configs []*dnsserver.Config
+	for blockIndex := 0; ; blockIndex++ {
+		zones := configsOfBlock(c, blockIndex)
+		if len(zones) == 0 {
+			return configs
+		}
+		configs = append(configs, zones...)
+	}
+}
+
+func configsOfBlock(c caddy.Controller, blockIndex int) []*dnsserver.Config {
+	var configs []*dnsserver.Config
+	c.ServerBlockIndex = blockIndex
+	for c.ServerBlockKeyIndex = 0; ; c.ServerBlockKeyIndex++ {
+		config := dnsserver.GetConfig(&c)
+		if config.Zone == "" {
+			return configs
+		}
+		configs = append(configs, config)
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"net/netip"
 	"slices"
@@ -21,60 +20,46 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver"
 )
 
-// An upstream finds the IPs of NAME.SUFFIX through the CoreDNS that we are part of.
+// An upstream finds the IPs of NAME.SUFFIX by asking the CoreDNS that ibarp is part of.
 type upstream struct {
 	suffix string
-	// failsWhenAbsent is set if the hosts plugin has the last word on the suffix.
-	// Having no SOA, it says SERVFAIL where others say NXDOMAIN.
-	failsWhenAbsent bool
+	// servfailMeansAbsent is set if hosts is the last plugin of the suffix's server block.
+	// That plugin has no SOA, so it answers SERVFAIL where others answer NXDOMAIN.
+	servfailMeansAbsent bool
 }
 
-// An exchange gets the response to a request.
+// An exchange sends a request, and returns the response.
 type exchange func(context.Context, *dns.Msg) (*dns.Msg, error)
 
 // Keys of context values.
 type (
 	// askerKey holds the dns.ResponseWriter of the client that a lookup is for.
 	askerKey struct{}
-	// loopKey marks our own upstream queries.
+	// loopKey marks ibarp's own upstream queries, so that the handler knows one that comes back.
 	loopKey struct{}
 )
 
-// survey looks at the server block that will get the suffix's queries.
-func (u *upstream) survey(c *caddy.Controller, port string) {
-	var serving *dnsserver.Config
+// inspectServerBlock sets servfailMeansAbsent from the server block that serves the suffix,
+// and warns if there is no such block.
+func (u *upstream) inspectServerBlock(c *caddy.Controller, port string) {
+	var closest *dnsserver.Config
 	for _, server := range allServerConfigs(*c) {
-		closer := serving == nil || len(server.Zone) > len(serving.Zone)
-		if closer && server.Port == port && dns.IsSubDomain(server.Zone, u.suffix) {
-			serving = server
+		if server.Port != port || !dns.IsSubDomain(server.Zone, u.suffix) {
+			continue
+		}
+		if closest == nil || len(server.Zone) > len(closest.Zone) {
+			closest = server
 		}
 	}
-	if serving == nil {
+	if closest == nil {
 		log.Warningf("upstream: no server block on port %s serves %s, so lookups by name will fail: add one", port, u.suffix)
 		return
 	}
-	handlers := serving.Handlers()
-	u.failsWhenAbsent = len(handlers) > 0 && handlers[len(handlers)-1].Name() == "hosts"
+	plugins := closest.Handlers()
+	u.servfailMeansAbsent = len(plugins) > 0 && plugins[len(plugins)-1].Name() == "hosts"
 }
 
-// allServerConfigs returns the config of each zone of each server block. It is
-// for use once the servers are made, as GetConfig adds a blank where it finds none.
-func allServerConfigs(c caddy.Controller) []*dnsserver.Config {
-	var configs []*dnsserver.Config
-	for c.ServerBlockIndex, c.ServerBlockKeyIndex = 0, 0; ; {
-		switch config := dnsserver.GetConfig(&c); {
-		case config.Zone != "":
-			configs = append(configs, config)
-			c.ServerBlockKeyIndex++
-		case c.ServerBlockKeyIndex > 0:
-			c.ServerBlockIndex, c.ServerBlockKeyIndex = c.ServerBlockIndex+1, 0
-		default:
-			return configs
-		}
-	}
-}
-
-// onBehalfOf returns the context that throughChain needs. u may be nil.
+// onBehalfOf adds the client to the context, where throughChain needs it. u may be nil.
 func (u *upstream) onBehalfOf(ctx context.Context, asker dns.ResponseWriter) context.Context {
 	if u == nil {
 		return ctx
@@ -82,13 +67,13 @@ func (u *upstream) onBehalfOf(ctx context.Context, asker dns.ResponseWriter) con
 	return context.WithValue(ctx, askerKey{}, asker)
 }
 
-// throughChain is the resolver.Upstream of a lookup that a DNS query led to.
+// throughChain is the resolver.Upstream for a lookup that began as a DNS query. It stays within the process.
 func (u *upstream) throughChain(ctx context.Context, name string) ([]netip.Addr, time.Duration, error) {
-	return u.lookup(ctx, name, reenter)
+	return u.lookup(ctx, name, askOwnServer)
 }
 
-// through returns the resolver.Upstream of lookups that come from elsewhere, and
-// so must enter the server as any client does.
+// through returns the resolver.Upstream for lookups that came by the control socket. They
+// have no DNS query to follow, so they ask the server at its address, as any client does.
 func (u *upstream) through(address string) resolver.Upstream {
 	return func(ctx context.Context, name string) ([]netip.Addr, time.Duration, error) {
 		return u.lookup(ctx, name, func(ctx context.Context, m *dns.Msg) (*dns.Msg, error) {
@@ -97,8 +82,8 @@ func (u *upstream) through(address string) resolver.Upstream {
 	}
 }
 
-// reenter sends a request down the chain of the server that is at work on ctx.
-func reenter(ctx context.Context, request *dns.Msg) (*dns.Msg, error) {
+// askOwnServer passes a request to the server that is answering the client's query.
+func askOwnServer(ctx context.Context, request *dns.Msg) (*dns.Msg, error) {
 	server, _ := ctx.Value(dnsserver.Key{}).(*dnsserver.Server)
 	asker, _ := ctx.Value(askerKey{}).(dns.ResponseWriter)
 	if server == nil || asker == nil {
@@ -114,54 +99,67 @@ func reenter(ctx context.Context, request *dns.Msg) (*dns.Msg, error) {
 
 func isUpstreamQuery(ctx context.Context) bool { return ctx.Value(loopKey{}) != nil }
 
-// passOn gives an upstream query that has come back to us to the next plugin.
-// With none, nobody else knows the name.
+// passOn handles one of ibarp's own upstream queries, by giving it to the next plugin.
+// If there is no next plugin, nobody else knows the name, and the answer is NXDOMAIN.
 func (h *handler) passOn(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
 	if h.next != nil {
 		return plugin.NextOrFailure(pluginName, h.next, ctx, w, r)
 	}
-	return dns.RcodeNameError, w.WriteMsg(new(dns.Msg).SetRcode(r, dns.RcodeNameError))
+	reply := new(dns.Msg).SetRcode(r, dns.RcodeNameError)
+	return dns.RcodeNameError, w.WriteMsg(reply)
 }
 
-// lookup asks for both families. It fails only if it has no address to show.
+// lookup returns a name's IPv4 and IPv6 addresses, and for how long they may be kept.
+// If only the query for IPv6 fails, the IPv4 addresses are still returned.
 func (u *upstream) lookup(ctx context.Context, name string, send exchange) ([]netip.Addr, time.Duration, error) {
 	name += "." + strings.TrimPrefix(u.suffix, ".")
-	var ips []netip.Addr
-	var ttls []uint32
-	for _, qtype := range []uint16{dns.TypeA, dns.TypeAAAA} {
-		response, err := u.ask(ctx, name, qtype, send)
-		if err != nil && len(ips) == 0 {
-			return nil, 0, fmt.Errorf("%s: %w", name, err)
-		}
-		if err != nil {
-			break
-		}
-		for _, rr := range response.Answer {
-			if ip := ipOf(rr); ip.IsValid() {
-				ips = append(ips, ip)
-			}
-		}
-		ttls = append(ttls, lifetime(response))
-		if response.Rcode != dns.RcodeSuccess {
-			break
-		}
+	v4, err := u.ask(ctx, name, dns.TypeA, send)
+	if err != nil {
+		return nil, 0, fmt.Errorf("%s: %w", name, err)
 	}
-	return ips, shortest(ttls), nil
+	ips := ipsOf(v4)
+	if v4.Rcode != dns.RcodeSuccess { // The name does not exist, so it has no IPv6 address either.
+		return ips, lifetime(v4), nil
+	}
+
+	v6, err := u.ask(ctx, name, dns.TypeAAAA, send)
+	if err != nil && len(ips) == 0 {
+		return nil, 0, fmt.Errorf("%s: %w", name, err)
+	}
+	if err != nil {
+		return ips, lifetime(v4), nil
+	}
+	return append(ips, ipsOf(v6)...), lifetime(v4, v6), nil
 }
 
+// ask returns a response that is either a success, or says that the name does not exist.
 func (u *upstream) ask(ctx context.Context, name string, qtype uint16, send exchange) (*dns.Msg, error) {
-	response, err := send(ctx, new(dns.Msg).SetQuestion(name, qtype).SetEdns0(dns.DefaultMsgSize, false))
+	request := new(dns.Msg).SetQuestion(name, qtype).SetEdns0(dns.DefaultMsgSize, false)
+	response, err := send(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	absent := response.Rcode == dns.RcodeNameError || response.Rcode == dns.RcodeServerFailure && u.failsWhenAbsent
-	if response.Rcode != dns.RcodeSuccess && !absent {
-		return nil, errors.New(cmp.Or(dns.RcodeToString[response.Rcode], "unknown rcode"))
+	switch {
+	case response.Rcode == dns.RcodeSuccess, response.Rcode == dns.RcodeNameError:
+		return response, nil
+	case response.Rcode == dns.RcodeServerFailure && u.servfailMeansAbsent:
+		return response, nil
 	}
-	return response, nil
+	return nil, errors.New(cmp.Or(dns.RcodeToString[response.Rcode], "unknown rcode"))
 }
 
-// ipOf returns the address in an A or AAAA record, and zero for any other.
+// ipsOf returns the addresses in a response's A and AAAA records.
+func ipsOf(response *dns.Msg) []netip.Addr {
+	var ips []netip.Addr
+	for _, rr := range response.Answer {
+		if ip := ipOf(rr); ip.IsValid() {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}
+
+// ipOf returns the address in an A or AAAA record. For any other record it returns the zero Addr.
 func ipOf(rr dns.RR) netip.Addr {
 	var raw net.IP
 	switch rr := rr.(type) {
@@ -174,26 +172,22 @@ func ipOf(rr dns.RR) netip.Addr {
 	return ip.Unmap()
 }
 
-// unstated is the lifetime of a response that gives none.
-const unstated = math.MaxUint32
-
-// lifetime returns the seconds for which a response holds (RFC 2308, section 5).
-func lifetime(response *dns.Msg) uint32 {
-	var ttl uint32 = unstated
-	for _, rr := range response.Answer {
-		ttl = min(ttl, rr.Header().Ttl)
-	}
-	for _, rr := range response.Ns {
-		if soa, ok := rr.(*dns.SOA); ok {
-			ttl = min(ttl, soa.Hdr.Ttl, soa.Minttl)
+// lifetime returns the shortest TTL in the responses, or zero if they have none.
+// A negative response has its TTL in its SOA record (RFC 2308, section 5).
+func lifetime(responses ...*dns.Msg) time.Duration {
+	var ttls []uint32
+	for _, response := range responses {
+		for _, rr := range response.Answer {
+			ttls = append(ttls, rr.Header().Ttl)
+		}
+		for _, rr := range response.Ns {
+			if soa, ok := rr.(*dns.SOA); ok {
+				ttls = append(ttls, soa.Hdr.Ttl, soa.Minttl)
+			}
 		}
 	}
-	return ttl
-}
-
-func shortest(ttls []uint32) time.Duration {
-	if ttl := slices.Min(ttls); ttl != unstated {
-		return time.Duration(ttl) * time.Second
+	if len(ttls) == 0 {
+		return 0
 	}
-	return 0
+	return time.Duration(slices.Min(ttls)) * time.Second
 }

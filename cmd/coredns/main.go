@@ -1,4 +1,4 @@
-// Coredns is CoreDNS with the ibarp plugin, and a lean set of the stock ones.
+// Coredns is CoreDNS with the ibarp plugin, and those stock plugins that are useful beside it.
 package main
 
 import (
@@ -13,7 +13,7 @@ import (
 var version = "dev"
 
 func main() {
-	// Ahead of hosts, file and forward, so that ibarp can fall through to them.
+	// ibarp runs ahead of hosts, file and forward, so that it can fall through to them.
 	hosts := slices.Index(dnsserver.Directives, "hosts")
 	dnsserver.Directives = slices.Insert(dnsserver.Directives, hosts, "ibarp")
 	caddy.AppVersion += " ibarp-" + version

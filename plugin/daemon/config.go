@@ -9,16 +9,18 @@ import (
 
 // A Config holds the options that all server blocks share.
 type Config struct {
-	// Interfaces holds patterns of interface names. None at all means every one.
+	// Interfaces holds patterns of interface names. If it is empty, every IPoIB interface is used.
 	Interfaces []string
-	// NoInterfaces runs without an engine.
+	// NoInterfaces is set for `interfaces none`. The Daemon then has no engine.
 	NoInterfaces bool
-	// Simulate is the size of the simulated cluster that stands in for hardware, or zero.
+	// Simulate is the number of hosts in the simulated cluster, or zero on hardware.
 	Simulate int
-	// Engine may leave Name empty, for the host's own. Its Log is ignored.
-	Engine      ibarp.Config
-	Publish     []ibarp.Service
-	Inventory   []string
+	// Engine configures the engine. An empty Name stands for the host's name, and Log is ignored.
+	Engine  ibarp.Config
+	Publish []ibarp.Service
+	// Inventory holds the paths of the inventory files.
+	Inventory []string
+	// Control is the path of the control socket, or empty for none.
 	Control     string
 	KernelPaths bool
 	Takeover    bool
@@ -28,16 +30,16 @@ type Config struct {
 	Log    *slog.Logger
 }
 
-// A Server is the DNS server that a Daemon works for.
+// A Server describes the DNS server that a Daemon is part of.
 type Server struct {
 	Version string
 	Zone    string
-	// Address is where it answers plain DNS, if anywhere.
+	// Address is where the server answers plain DNS. It is empty if the zone is served only over TLS or the like.
 	Address  string
 	Upstream resolver.Upstream
 }
 
-// An OptionError is a failure to start that one option of the Corefile led to.
+// An OptionError says which option of the Corefile kept a Daemon from starting.
 type OptionError struct {
 	Option string
 	Err    error

@@ -1,8 +1,6 @@
 package daemon
 
 import (
-	"cmp"
-
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
@@ -12,8 +10,8 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
-// A Daemon is the running parts that one Corefile asks for. Those that it does
-// not ask for are nil. None is replaced after Start.
+// A Daemon holds the running parts that one Corefile asks for. A part that the
+// Corefile does not ask for is nil. The fields do not change after Start.
 type Daemon struct {
 	cfg Config
 
@@ -25,9 +23,11 @@ type Daemon struct {
 	copier        takeover.Kernel
 }
 
-// open gathers the parts, borrowing from old, which may be nil.
+// open starts each part, or borrows it from old. At the first start, old is nil.
 func (d *Daemon) open(old *Daemon) error {
-	old = cmp.Or(old, new(Daemon))
+	if old == nil {
+		old = new(Daemon)
+	}
 	if err := d.openCopier(old); err != nil {
 		return &OptionError{"takeover", err}
 	}
@@ -46,32 +46,41 @@ func (d *Daemon) open(old *Daemon) error {
 	return nil
 }
 
-func (d *Daemon) openCopier(old *Daemon) (err error) {
-	switch {
-	case !d.cfg.Takeover:
-	case old.copier != nil:
+func (d *Daemon) openCopier(old *Daemon) error {
+	if !d.cfg.Takeover {
+		return nil
+	}
+	if old.copier != nil {
 		d.copier = old.copier
-	default:
-		d.copier, err = linux.NewCopier()
+		return nil
 	}
-	return err
+	copier, err := linux.NewCopier()
+	if err != nil {
+		return err
+	}
+	d.copier = copier
+	return nil
 }
 
-func (d *Daemon) openFabric(old *Daemon) (err error) {
-	switch {
-	case d.cfg.NoInterfaces:
-	case old.fabric != nil && old.cfg.Simulate == d.cfg.Simulate:
+func (d *Daemon) openFabric(old *Daemon) error {
+	if d.cfg.NoInterfaces {
+		return nil
+	}
+	if old.fabric != nil && old.cfg.Simulate == d.cfg.Simulate {
 		d.fabric = old.fabric
-	case d.cfg.Simulate > 0:
-		d.fabric, err = simulatedFabric(d.cfg)
-	default:
-		d.fabric, err = realFabric(d.cfg)
+		return nil
+	}
+	var err error
+	if d.cfg.Simulate > 0 {
+		d.fabric, err = startSimulatedFabric(d.cfg)
+	} else {
+		d.fabric, err = startRealFabric(d.cfg)
 	}
 	return err
 }
 
-// openInventory never borrows, so that a reload reads the files again.
-func (d *Daemon) openInventory() (err error) {
+// openInventory never borrows the old inventory, so that a reload reads the files again.
+func (d *Daemon) openInventory() error {
 	cfg := inventory.Config{Files: d.cfg.Inventory, Log: d.cfg.Log}
 	if cluster := d.Cluster(); cluster != nil {
 		cfg.Hosts = string(cluster.HostsFile())
@@ -79,39 +88,49 @@ func (d *Daemon) openInventory() (err error) {
 	if len(cfg.Files) == 0 && cfg.Hosts == "" {
 		return nil
 	}
-	if d.inventory, err = inventory.Open(cfg); err != nil {
+	source, err := inventory.Open(cfg)
+	if err != nil {
 		return err
 	}
-	d.stopInventory = spawn(d.inventory.Run)
+	d.inventory = source
+	d.stopInventory = spawn(source.Run)
 	return nil
 }
 
-func (d *Daemon) openControl(old *Daemon) (err error) {
-	switch d.cfg.Control {
-	case "":
-	case old.cfg.Control:
+func (d *Daemon) openControl(old *Daemon) error {
+	if d.cfg.Control == "" {
+		return nil
+	}
+	if d.cfg.Control == old.cfg.Control {
 		d.control = old.control
-	default:
-		d.control, err = control.Listen(d.cfg.Control, d.cfg.Log)
+		return nil
 	}
+	var err error
+	d.control, err = control.Listen(d.cfg.Control, d.cfg.Log)
 	return err
 }
 
-func (d *Daemon) openKernelPaths(old *Daemon) (err error) {
-	switch {
-	case !d.cfg.KernelPaths:
-	case old.kernelPaths != nil && old.fabric == d.fabric:
+func (d *Daemon) openKernelPaths(old *Daemon) error {
+	if !d.cfg.KernelPaths {
+		return nil
+	}
+	if old.kernelPaths != nil && old.fabric == d.fabric {
 		d.kernelPaths = old.kernelPaths
-	default:
-		if d.kernelPaths, err = linux.ListenKernelPaths(d.Engine().ConfirmedPath); err == nil {
-			go func() { warnOf(d.cfg.Log, "kernel_paths is off until a restart", d.kernelPaths.Wait()) }()
-		}
+		return nil
 	}
-	return err
+	listener, err := linux.ListenKernelPaths(d.Engine().ConfirmedPath)
+	if err != nil {
+		return err
+	}
+	d.kernelPaths = listener
+	go func() {
+		warnIfFailed(d.cfg.Log, "kernel_paths is off until a restart", listener.Wait())
+	}()
+	return nil
 }
 
-// takeCharge puts the Daemon's options into force on the parts that it may have borrowed.
-func (d *Daemon) takeCharge() {
+// applyOptions puts the Daemon's options into effect on the parts that it may have borrowed.
+func (d *Daemon) applyOptions() {
 	if d.fabric != nil {
 		d.fabric.configure(d.cfg, d.copier)
 	}
@@ -129,30 +148,35 @@ func (d *Daemon) takeCharge() {
 	}
 }
 
-// close stops the parts that other, which may be nil, does not have too.
-func (d *Daemon) close(other *Daemon) {
-	other = cmp.Or(other, new(Daemon))
-	if d.kernelPaths != nil && d.kernelPaths != other.kernelPaths {
-		warnOf(d.cfg.Log, "closing the listener for kernel paths", d.kernelPaths.Close())
+// close stops the Daemon's parts, except those that it shares with the Daemon that
+// goes on running. If there is no such Daemon, survivor is nil.
+func (d *Daemon) close(survivor *Daemon) {
+	if survivor == nil {
+		survivor = new(Daemon)
 	}
-	if d.control != nil && d.control != other.control {
-		warnOf(d.cfg.Log, "closing the control socket", d.control.Close())
+	if d.kernelPaths != nil && d.kernelPaths != survivor.kernelPaths {
+		warnIfFailed(d.cfg.Log, "closing the listener for kernel paths", d.kernelPaths.Close())
+	}
+	if d.control != nil && d.control != survivor.control {
+		warnIfFailed(d.cfg.Log, "closing the control socket", d.control.Close())
 	}
 	if d.inventory != nil {
 		d.stopInventory()
 	}
-	if d.fabric != nil && d.fabric != other.fabric {
+	if d.fabric != nil && d.fabric != survivor.fabric {
 		d.fabric.stop()
 	}
 }
 
-// NewResolver returns a resolver on the engine and the inventory. upstream may be nil.
+// NewResolver returns a resolver that uses the Daemon's engine and inventory. upstream may be nil.
 func (d *Daemon) NewResolver(upstream resolver.Upstream) *resolver.Resolver {
 	return resolver.New(resolver.Config{Engine: d.Engine(), Inventory: d.inventory, Upstream: upstream, Log: d.cfg.Log})
 }
 
 // Ready reports whether lookups can be answered.
-func (d *Daemon) Ready() bool { return d.fabric == nil || d.fabric.engine.Ready() == nil }
+func (d *Daemon) Ready() bool {
+	return d.fabric == nil || d.fabric.engine.Ready() == nil
+}
 
 // Engine returns the engine, or nil under NoInterfaces.
 func (d *Daemon) Engine() *ibarp.Engine {
@@ -162,7 +186,7 @@ func (d *Daemon) Engine() *ibarp.Engine {
 	return d.fabric.engine
 }
 
-// Cluster returns the simulated cluster, or nil.
+// Cluster returns the simulated cluster, or nil if there is none.
 func (d *Daemon) Cluster() *simcluster.Cluster {
 	if d.fabric == nil {
 		return nil
@@ -170,7 +194,7 @@ func (d *Daemon) Cluster() *simcluster.Cluster {
 	return d.fabric.cluster
 }
 
-// Hardware returns the real host, or nil.
+// Hardware returns the real host, or nil if the Daemon uses no real interfaces.
 func (d *Daemon) Hardware() *linux.Host {
 	if d.fabric == nil {
 		return nil
@@ -178,7 +202,8 @@ func (d *Daemon) Hardware() *linux.Host {
 	return d.fabric.hardware
 }
 
-// Takeover returns the keeper of the real host's IPs, which may be off, or nil.
+// Takeover returns the keeper of this host's IPs, or nil if the Daemon uses no real
+// interfaces. The keeper exists even while `takeover` is off.
 func (d *Daemon) Takeover() *takeover.Keeper {
 	if d.fabric == nil {
 		return nil
@@ -186,8 +211,8 @@ func (d *Daemon) Takeover() *takeover.Keeper {
 	return d.fabric.keeper
 }
 
-// Inventory returns the watched files, or nil.
+// Inventory returns the watched inventory files, or nil if there are none.
 func (d *Daemon) Inventory() *inventory.Source { return d.inventory }
 
-// KernelPaths returns the listener for the kernel's path queries, or nil.
+// KernelPaths returns the listener for the kernel's path queries, or nil if it is off.
 func (d *Daemon) KernelPaths() *linux.KernelPaths { return d.kernelPaths }

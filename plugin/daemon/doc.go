@@ -1,14 +1,14 @@
-// Package daemon runs what a process has only one of: the attachment to the
-// fabric with its engine, the inventory, the control socket and the listener for
-// the kernel's path queries.
+// Package daemon runs the parts of which a process has only one: the engine with
+// its attachment to the fabric, the inventory, the control socket, and the listener
+// for the kernel's path queries.
 //
-// Each loaded Corefile has one [Daemon]. During a reload two exist, and the new
-// one borrows every part of the old that it can use, so that the cache, sockets
-// and clients live on. Nothing borrowed changes until the old one stops, which
-// leaves a failed reload with nothing to undo.
+// Each loaded Corefile has one [Daemon]. During a reload there are two. The new one
+// borrows every part of the old one that it can use, so that the cache, the sockets
+// and their clients survive. The new options take effect on the borrowed parts only
+// when the old Daemon stops, so a reload that fails has nothing to undo.
 //
-//	Start ──▶ pending ── the current one stops ──▶ current ── Stop ──▶ gone
+//	Start ──▶ pending ── the current Daemon stops ──▶ current ── Stop ──▶ gone
 //	             └────── Abandon ──▶ gone
 //
-// With no current Daemon, Start skips the wait.
+// If there is no current Daemon, Start makes the new one current at once.
 package daemon

@@ -9,24 +9,26 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp"
 )
 
-// hostNamePoll is how soon a name is noticed that DHCP or cloud-init sets after the start.
+// hostNamePoll is how often the host name is read. DHCP or cloud-init may set it after ibarp has started.
 const hostNamePoll = time.Second
 
-// hostName returns "" on failure, which is as good as an unusable name.
+// hostName returns "" if the name cannot be read. That is treated like any other unusable name.
 func hostName() string {
 	name, _ := os.Hostname()
 	return name
 }
 
-// followHostName calls changed whenever read gives another name than the last, until ctx ends.
+// followHostName reads the host name until ctx ends, and calls changed each time it differs from the last reading.
 func followHostName(ctx context.Context, last string, read func() string, changed func(string)) {
-	for tick := time.Tick(hostNamePoll); ; {
+	tick := time.Tick(hostNamePoll)
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
 		}
-		if name := read(); name != last {
+		name := read()
+		if name != last {
 			last = name
 			changed(name)
 		}

@@ -22,17 +22,22 @@ func TestNodeName(t *testing.T) {
 	}
 }
 
-func TestEachNewHostNameIsToldOnce(t *testing.T) {
+func TestEachNewHostNameIsReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		readings, told := []string{"localhost", "node07", "node07", "gpu3"}, []string{}
+		readings := []string{"localhost", "node07", "node07", "gpu3"}
+		read := func() string {
+			name := readings[0]
+			readings = readings[1:]
+			return name
+		}
+		var reported []string
+		report := func(name string) { reported = append(reported, name) }
+
 		ctx, cancel := context.WithTimeout(t.Context(), 4*hostNamePoll+hostNamePoll/2)
 		defer cancel()
-		followHostName(ctx, "localhost", func() (name string) {
-			name, readings = readings[0], readings[1:]
-			return name
-		}, func(name string) { told = append(told, name) })
-		if !slices.Equal(told, []string{"node07", "gpu3"}) {
-			t.Errorf("told %v", told)
+		followHostName(ctx, "localhost", read, report)
+		if want := []string{"node07", "gpu3"}; !slices.Equal(reported, want) {
+			t.Errorf("got %v, want %v", reported, want)
 		}
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-// A sharedHost reports to a second observer beside the engine.
+// A sharedHost gives each of the host's reports to a second observer, as well as to the engine.
 type sharedHost struct {
 	hw.Host
 	second hw.Observer
@@ -17,7 +17,7 @@ func (h sharedHost) Watch(ctx context.Context, o hw.Observer) error {
 	return h.Host.Watch(ctx, observers{h.second, o})
 }
 
-// observers share each report, and so must not change it.
+// observers passes each report to several observers. They share its data, so none may change it.
 type observers []hw.Observer
 
 func (all observers) InterfacesChanged(interfaces []hw.Interface) {

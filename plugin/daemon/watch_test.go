@@ -16,53 +16,98 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
 
-// A failingHost's watch fails from one time until another.
+// outage is how long a failingHost's watch keeps failing.
+const outage = time.Minute
+
+// A failingHost is a simulated host whose watch fails for the length of an outage.
 type failingHost struct {
 	*sim.Host
-	from, until time.Time
+	failsAt time.Time
 }
 
 func (h failingHost) Watch(ctx context.Context, o hw.Observer) error {
-	if time.Now().After(h.until) {
+	if time.Since(h.failsAt) > outage {
 		return h.Host.Watch(ctx, o)
 	}
-	if time.Now().Before(h.from) {
-		ctx, cancel := context.WithDeadline(ctx, h.from)
+	if time.Now().Before(h.failsAt) {
+		ctx, cancel := context.WithDeadline(ctx, h.failsAt)
 		defer cancel()
 		_ = h.Host.Watch(ctx, o)
 	}
 	return errors.New("too many open files")
 }
 
-func TestFailedWatchIsStartedAgain(t *testing.T) {
-	for name, after := range map[string]time.Duration{"at the start": 0, "later": time.Hour} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				simulation := sim.New(1)
-				rail := simulation.AddRail(0)
-				addHost := func(prefix string) *sim.Host {
-					h := simulation.AddHost()
-					h.AddInterface(h.AddPort(rail, sim.PortConfig{}), sim.InterfaceConfig{Prefixes: []netip.Prefix{netip.MustParsePrefix(prefix)}})
-					return h
-				}
-				addHost("10.0.0.2/24")
-				var log logtest.Buffer
-				host := failingHost{addHost("10.0.0.1/24"), time.Now().Add(after), time.Now().Add(after + time.Minute)}
-				f := fabric{cfg: Config{Log: slog.New(slog.NewTextHandler(&log, nil))}}
-				defer f.startEngine(host)()
-				lookup := func() error {
-					return f.engine.Lookup(t.Context(), &ibarp.Query{Target: ibarp.Target{IP: netip.MustParseAddr("10.0.0.2")}}, new(ibarp.Node))
-				}
-
-				time.Sleep(after + time.Second)
-				if err := lookup(); !errors.Is(err, ibarp.ErrNoInterface) || f.engine.Ready() == nil || !strings.Contains(log.String(), "too many open files") {
-					t.Errorf("while it fails, a lookup gives %v, Ready %v, and the log has %q", err, f.engine.Ready(), log.String())
-				}
-				time.Sleep(time.Minute + lastRetry)
-				if err := errors.Join(lookup(), f.engine.Ready()); err != nil {
-					t.Errorf("after it has recovered: %v", err)
-				}
-			})
-		})
+// startFailingEngine starts an engine whose watch fails after a delay. Its one peer is 10.0.0.2.
+func startFailingEngine(t *testing.T, delay time.Duration) (*ibarp.Engine, *logtest.Buffer) {
+	simulation := sim.New(1)
+	rail := simulation.AddRail(0)
+	addHost := func(prefix string) *sim.Host {
+		host := simulation.AddHost()
+		port := host.AddPort(rail, sim.PortConfig{})
+		host.AddInterface(port, sim.InterfaceConfig{Prefixes: []netip.Prefix{netip.MustParsePrefix(prefix)}})
+		return host
 	}
+	addHost("10.0.0.2/24")
+	host := failingHost{Host: addHost("10.0.0.1/24"), failsAt: time.Now().Add(delay)}
+
+	log := new(logtest.Buffer)
+	f := fabric{cfg: Config{Log: slog.New(slog.NewTextHandler(log, nil))}}
+	stop := f.startEngine(host)
+	t.Cleanup(stop)
+	return f.engine, log
+}
+
+func lookUpPeer(t *testing.T, engine *ibarp.Engine) error {
+	peer := ibarp.Target{IP: netip.MustParseAddr("10.0.0.2")}
+	return engine.Lookup(t.Context(), &ibarp.Query{Target: peer}, new(ibarp.Node))
+}
+
+func expectRecovery(t *testing.T, engine *ibarp.Engine) {
+	t.Helper()
+	time.Sleep(outage + longestPause)
+	if err := engine.Ready(); err != nil {
+		t.Errorf("after the outage, the engine is not ready: %v", err)
+	}
+	if err := lookUpPeer(t, engine); err != nil {
+		t.Errorf("after the outage, a lookup fails: %v", err)
+	}
+}
+
+func TestWatchThatFailsAtTheStartIsStartedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		engine, log := startFailingEngine(t, 0)
+		time.Sleep(time.Second)
+		if err := lookUpPeer(t, engine); !errors.Is(err, ibarp.ErrNoInterface) {
+			t.Errorf("during the outage, a lookup gives %v", err)
+		}
+		if engine.Ready() == nil {
+			t.Error("during the outage, the engine is ready")
+		}
+		if !strings.Contains(log.String(), "too many open files") {
+			t.Errorf("the log lacks the cause: %q", log.String())
+		}
+		expectRecovery(t, engine)
+	})
+}
+
+func TestWatchThatFailsLaterKeepsTheCache(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const delay = 10 * time.Second
+		engine, _ := startFailingEngine(t, delay)
+		if err := lookUpPeer(t, engine); err != nil {
+			t.Fatal(err)
+		}
+
+		time.Sleep(delay + time.Second)
+		if nodes := engine.Stats().Level2.Entries; nodes != 1 {
+			t.Errorf("during the outage, the cache has %d nodes, want 1", nodes)
+		}
+		if err := lookUpPeer(t, engine); !errors.Is(err, ibarp.ErrLinkDown) {
+			t.Errorf("during the outage, a lookup gives %v", err)
+		}
+		if engine.Ready() == nil {
+			t.Error("during the outage, the engine is ready")
+		}
+		expectRecovery(t, engine)
+	})
 }
