@@ -15,6 +15,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
+	"github.com/ibarp/coredns-ibarp/internal/socketfile"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
@@ -121,13 +122,13 @@ func (s *Server) Use(b Backend) {
 func (s *Server) restoreSocket() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	lost, ok := s.listener.(*socket)
-	if !ok || lost.inPlace() {
+	lost, ok := s.listener.(*socketfile.Listener)
+	if !ok || lost.InPlace() {
 		return nil
 	}
-	listener, err := listen(lost.path)
+	listener, err := listen(lost.Path)
 	if err != nil {
-		return fmt.Errorf("%s: %w", lost.path, err)
+		return fmt.Errorf("%s: %w", lost.Path, err)
 	}
 	s.listener = listener
 	s.acceptFrom(listener)

@@ -30,17 +30,7 @@ func mustListen(t *testing.T, path string) *Server {
 
 func TestSocketIsForOwnerAndGroup(t *testing.T) {
 	t.Chdir(t.TempDir())
-	defer syscall.Umask(syscall.Umask(0))
-	listener, err := bind("new")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	if mode := modeOf(t, "new"); mode != 0o660 {
-		t.Errorf("with no umask, the socket starts out as %v", mode)
-	}
-
-	syscall.Umask(0o077)
+	defer syscall.Umask(syscall.Umask(0o077))
 	mustListen(t, "folder/strict")
 	if mode := modeOf(t, "folder/strict"); mode != 0o660 {
 		t.Errorf("with a strict umask, the socket is %v", mode)
@@ -49,7 +39,7 @@ func TestSocketIsForOwnerAndGroup(t *testing.T) {
 
 func TestStaleSocketIsReplaced(t *testing.T) {
 	t.Chdir(t.TempDir())
-	dead, err := bind("sock")
+	dead, err := net.ListenUnix("unix", &net.UnixAddr{Name: "sock"})
 	if err != nil {
 		t.Fatal(err)
 	}
