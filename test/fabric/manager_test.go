@@ -136,8 +136,24 @@ func TestManyLookupsShareOneSAQueryForEachPath(t *testing.T) {
 
 func TestDerivedPathsEqualTheSAs(t *testing.T) {
 	p := awarePair(t, "paths derive")
-	c := p.fabric.Host("c")
+	a, c := p.a, p.fabric.Host("c")
 	c.Serve()
-	checkTarget(t, p.a, p.b.Target(), p.b.Records("aware")...)
-	checkTarget(t, p.a, c.Target(), c.Records("aware")...)
+	peers := []*rig.Host{p.b, c}
+	for _, peer := range peers {
+		checkTarget(t, a, peer.Target(), peer.Records("aware")...)
+	}
+
+	// The daemon asks the SA for some of the paths, and which ones depends on timing.
+	derived := 0
+	for _, peer := range peers {
+		addresses := a.AwaitTXT(peer.Target(), peer.Records("aware")...)
+		for _, path := range a.AwaitTXT(pathTo(peer.Target()), saPaths(t, a, addresses)...) {
+			if path["derived"] == "1" {
+				derived++
+			}
+		}
+	}
+	if derived == 0 {
+		t.Error("none of the paths that were compared with the SA's has derived=1")
+	}
 }
