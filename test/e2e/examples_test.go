@@ -33,9 +33,7 @@ func TestManualsExamplesStart(t *testing.T) {
 	if len(examples) == 0 {
 		t.Fatal("the manual has no examples")
 	}
-	t.Chdir(t.TempDir())
-	check(t, os.WriteFile("hosts", []byte("10.0.0.7 gpu7\n"), 0o600))
-	check(t, os.WriteFile("ibnetdiscover.txt", []byte("CA 7 1 0x0002c9030008a25b 4x EDR - SW 1 3 0x0002c90200000001 ( 'gpu7 HCA-1' - 'leaf1' )\n"), 0o600))
+	enterInventoryFolder(t)
 	devices, _ := os.ReadDir("/sys/class/infiniband") // most machines lack the folder
 
 	for i, example := range examples {

@@ -24,15 +24,20 @@ func fetch(t *testing.T, url string) string {
 	return string(body)
 }
 
+// metricsPage returns what the prometheus plugin would serve.
+func metricsPage() string {
+	page := httptest.NewRecorder()
+	promhttp.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	return page.Body.String()
+}
+
 var sample = regexp.MustCompile(`(?m)^coredns_ibarp_(\S+) (\S+)$`)
 
 // metrics returns the plugin's samples, by their name and labels without the prefix.
 func metrics(t *testing.T) map[string]float64 {
 	t.Helper()
-	page := httptest.NewRecorder()
-	promhttp.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	samples := map[string]float64{}
-	for _, match := range sample.FindAllStringSubmatch(page.Body.String(), -1) {
+	for _, match := range sample.FindAllStringSubmatch(metricsPage(), -1) {
 		value, err := strconv.ParseFloat(match[2], 64)
 		check(t, err)
 		samples[match[1]] = value
