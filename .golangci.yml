@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [compat, fabric, nss]
+  build-tags: [fabric, nss]
   timeout: 15m
   allow-serial-runners: true # wait for another run on this machine, rather than fail
 

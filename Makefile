@@ -6,6 +6,9 @@ ARCHES   ?= amd64 arm64
 FUZZTIME ?= 1m
 PACKAGES ?= ./...
 
+# Further flags for `go test` in `make test`, such as -count 1.
+TESTFLAGS ?=
+
 # The race detector needs a C compiler.
 RACE ?= $(if $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)"),-race)
 
@@ -15,7 +18,7 @@ QUICK = -vet off -toolexec 'env GOGC=400' -p $$(($$(getconf _NPROCESSORS_ONLN) +
 	-gcflags 'all=-dwarf=false -l' -gcflags std=-dwarf=false -gcflags ./...=-dwarf=false \
 	-gcflags 'crypto/...=-dwarf=false -l' -gcflags 'net/http/...=-dwarf=false -l'
 
-.PHONY: build run test test-compat test-fabric test-nss test-package test-slurm test-kubernetes lint fuzz soak bench bench-fabric dist image manifest clean help
+.PHONY: build run test test-fabric test-nss test-package test-slurm test-kubernetes lint fuzz soak bench bench-fabric dist image manifest clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -24,11 +27,7 @@ run: build ## Serve a simulated fabric as ib.internal on 127.0.0.1:1053
 	bin/coredns -conf Corefile.example
 
 test: ## Run every test that needs no InfiniBand
-	$(GO) test $(if $(RACE),$(RACE) $(QUICK)) ./...
-
-test-compat: ## Check the API, Corefiles, ibarpctl and metrics of the release against this checkout
-	test/compat/apidiff
-	$(GO) test -count 1 -tags compat ./test/compat
+	$(GO) test $(if $(RACE),$(RACE) $(QUICK)) $(TESTFLAGS) $(PACKAGES)
 
 test-fabric: ## Run the tests on stock IPoIB and OpenSM, in a virtual machine
 	test/fabric/run
@@ -45,9 +44,10 @@ test-slurm: ## Run the prolog and the health check under Debian's Slurm; needs r
 test-kubernetes: ## Check the image, and the chart on a real API server; needs micromamba
 	test/kubernetes/run
 
-lint: ## Run go vet and golangci-lint
-	$(GO) vet -tags compat,fabric,nss ./...
-	golangci-lint run
+# golangci-lint includes go vet. It compiles the dependencies, and with the flags of `make build` it shares that work.
+lint: ## Run golangci-lint and shellcheck
+	CGO_ENABLED=0 GOFLAGS="$$($(GO) env GOFLAGS) -trimpath" GOGC=400 golangci-lint run
+	test/shellcheck
 
 fuzz: ## Run each fuzz target in PACKAGES for FUZZTIME
 	@set -e; for package in $$($(GO) list $(PACKAGES)); do \

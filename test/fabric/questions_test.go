@@ -125,18 +125,22 @@ func TestAContainerNeedsNoOptions(t *testing.T) {
 	}
 }
 
-func TestReleaseReadsOurNewMessages(t *testing.T) {
+func TestReleaseReadsBarePortsAndPools(t *testing.T) {
 	f, _ := rig.Start(t)
 	current, old := f.Host("a"), f.Host("b")
 	old.UseRelease()
 	current.IP("link set ib1 down")
-	current.Launch()
-	old.Launch()
-	old.AwaitTXT(current.Target(), current.IB[0].Record("aware"))
+	current.Launch("publish store 7175")
+	old.Launch("publish kv 7174")
+	member := func(h *rig.Host, port int) rig.Record {
+		return rig.Record{"node": h.Name, "gid": h.Ports[port].GID()}
+	}
 
-	// It answers no poll, but it announces its services.
-	old.Start("ibarpctl", "publish", "kv", "--port", "7174", "--interface", "ib0")
-	current.AwaitTXT("kv.svc."+rig.Zone, rig.Record{"node": old.Name, "gid": old.Ports[0].GID()})
+	bare := current.IB[1].Record("aware").With("qpn", rig.Absent).With("ip", rig.Absent)
+	old.AwaitTXT(current.Target(), current.IB[0].Record("aware"), bare)
+
+	old.AwaitTXT("store.svc."+rig.Zone, member(current, 0))
+	current.AwaitTXT("kv.svc."+rig.Zone, member(old, 0), member(old, 1))
 	rig.Must(t, current.Answers("nobody.svc."+rig.Zone, dns.RcodeNameError)())
 	if n := old.Metric("arp_drops_total", "malformed"); n != 0 {
 		t.Errorf("the release could not read %v messages", n)

@@ -112,18 +112,6 @@ func TestServerStandsByForOneOfTheRelease(t *testing.T) {
 	rig.Eventually(t, uses(second, "ib0", "ib1"))
 }
 
-// The release does not look for another server, so only the first can tell.
-func TestServerReportsOneOfTheReleaseThatJoinsIt(t *testing.T) {
-	f, _ := rig.Start(t)
-	first := f.Host("a")
-	second := first.Twin("second")
-	daemon := first.Serve()
-	second.UseRelease()
-	second.Launch()
-	daemon.AwaitOutput("stop one of them")
-	rig.Must(t, uses(first, "ib0", "ib1")())
-}
-
 func TestPackagedUnitStandsBy(t *testing.T) {
 	f, _ := rig.Start(t)
 	a := f.Host("a")

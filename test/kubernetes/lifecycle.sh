@@ -7,7 +7,7 @@ quiet_helm() { helm --namespace kube-system "$@" >/dev/null; }
 
 check_upgrade_from_release() {
 	kubectl apply -f "$scratch/released.yaml" >/dev/null
-	await "^ib1=$image ib2=$image roce=$image$" pods
+	await "^ib1=$image ib2=$image$" pods
 	kubectl apply -f deploy/kubernetes/daemonset.yaml >/dev/null
 	await '^1053$' pod_specs '.containers[].readinessProbe.tcpSocket.port'
 	await "^ib1=$image ib2=$image$" pods

@@ -1,17 +1,22 @@
 # shellcheck shell=bash
-# Prepares the host for the rig: Debian's packages, the guest's kernel and the simhca module.
-# The last two live in a cache, where an entry appears whole and never changes, so runs may overlap.
+# Prepares this machine for the rig: Debian's packages, the guest's kernel and the simhca module.
+# The kernel and the module are kept in a cache. An entry there appears whole and never changes,
+# so several runs can share it.
 
 PATH=$PATH:/usr/sbin:/sbin
+rig=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+# shellcheck source=test/need.sh
 source "$rig/../need.sh"
 cache=$cache_home/rig
+
+# A folder of tests installs what only it needs, in its script `prepare`.
 packages=(
 	qemu-system-x86 busybox-static cpio xz-utils gcc libc6-dev make
 	iproute2 opensm infiniband-diags ibacm rdmacm-utils ibverbs-providers
 	libibverbs-dev librdmacm-dev systemd udev tshark
-	perftest qperf libfabric-bin ucx-utils openmpi-bin netpipe-openmpi
 )
 
+# cannot_run REASON ends the script with status 77.
 cannot_run() {
 	cat >&2 <<-MESSAGE
 
@@ -25,53 +30,79 @@ cannot_run() {
 }
 
 check_host() {
-	[[ $(uname -sm) == "Linux x86_64" ]] ||
+	if [[ $(uname -sm) != "Linux x86_64" ]]; then
 		cannot_run "The guest runs this host's programs, which must be for Linux on amd64, not $(uname -sm)."
-	grep -qsx ID=debian /etc/os-release ||
+	fi
+	if ! grep -qsx ID=debian /etc/os-release; then
 		cannot_run "It takes its kernel and tools from Debian 12 or later. A Debian container will do."
+	fi
 }
 
 install_packages() {
 	local name missing=()
 	for name in "${packages[@]}"; do
-		is_installed "$name" || missing+=("$name")
+		if ! is_installed "$name"; then
+			missing+=("$name")
+		fi
 	done
-	((${#missing[@]})) || return 0
+	if ((${#missing[@]} == 0)); then
+		return
+	fi
 
 	if compgen -G '/sys/class/infiniband/*' >/dev/null; then
 		cannot_run "This host has RDMA devices, and installing opensm would start a subnet manager on their fabric.
 Use another host, or mask the opensm and ibacm services and then install: ${missing[*]}"
 	fi
 	echo "rig: installing ${missing[*]}" >&2
-	need "${missing[@]}" || cannot_run "These packages are missing, and installing them failed: ${missing[*]}"
+	if ! need "${missing[@]}"; then
+		cannot_run "These packages are missing, and installing them failed: ${missing[*]}"
+	fi
 }
 
-# dependency PACKAGE PATTERN
+# dependency PACKAGE PATTERN prints the package's first dependency whose name matches.
 dependency() {
-	apt-cache depends "$1" | awk -v want="$2" '$1 == "Depends:" && $2 ~ want && !found++ {print $2}'
+	apt-cache depends "$1" | awk -v pattern="$2" '$1 == "Depends:" && $2 ~ pattern && !found { print $2; found = 1 }'
 }
 
-# A series has a meta-package of its own only where it is not the release's default.
+# kernel_image prints the name of the kernel's package, or nothing if Debian has none.
+# Debian's default series is behind linux-image-amd64. Any other has a meta-package of its own.
 kernel_image() {
-	local pattern=^linux-image-${RIG_KERNEL:+${RIG_KERNEL}[.]}
-	dependency linux-image-amd64 "$pattern" | grep . || dependency "linux-image-${RIG_KERNEL:-}-amd64" "$pattern"
+	local pattern=^linux-image- image
+	if [[ -n ${RIG_KERNEL:-} ]]; then
+		pattern+="${RIG_KERNEL}[.]"
+	fi
+	image=$(dependency linux-image-amd64 "$pattern")
+	if [[ -z $image ]]; then
+		image=$(dependency "linux-image-${RIG_KERNEL:-}-amd64" "$pattern")
+	fi
+	echo "$image"
 }
 
+# download_kernel FOLDER
 download_kernel() {
 	local image headers
-	image=$(kernel_image) headers=${image/image/headers}
-	[[ -n $image ]] && apt-get download -qq -o APT::Sandbox::User="$(id -un)" kmod "$image" "$headers" \
-		"$(dependency "$headers" common)" "$(dependency "$headers" kbuild)"
+	image=$(kernel_image)
+	if [[ -z $image ]]; then
+		return 1
+	fi
+	headers=${image/image/headers}
+	(cd "$1" && apt_download kmod "$image" "$headers" "$(dependency "$headers" common)" "$(dependency "$headers" kbuild)")
 }
 
-# The guest's kernel is unpacked, never installed.
+# unpack_kernel puts the guest's kernel, its headers and modprobe in the cache. It installs none of them.
 unpack_kernel() {
-	local deb tool version
+	local deb version
 	echo "rig: fetching Debian's kernel into $kernel" >&2
-	rm -rf "$kernel" && mkdir -p "$kernel"/{debs,root/usr/{bin,lib},tools}
+	rm -rf "$kernel"
+	mkdir -p "$kernel"/{debs,root/usr/{bin,lib},tools}
 	ln -s usr/bin usr/lib "$kernel/root/"
-	(cd "$kernel/debs" && { download_kernel || { apt_get update && download_kernel; }; }) ||
-		cannot_run "Debian's kernel ${RIG_KERNEL:+$RIG_KERNEL }and its headers could not be downloaded."
+
+	if ! download_kernel "$kernel/debs"; then
+		apt_update # the lists may name a kernel that Debian has since replaced
+		if ! download_kernel "$kernel/debs"; then
+			cannot_run "Debian's kernel ${RIG_KERNEL:+$RIG_KERNEL }and its headers could not be downloaded."
+		fi
+	fi
 	for deb in "$kernel"/debs/*.deb; do
 		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$kernel/root"
 	done
@@ -79,14 +110,16 @@ unpack_kernel() {
 
 	version=$(ls "$kernel/root/lib/modules")
 	sed -i "s#include /usr/src#include $kernel/root/usr/src#" "$kernel/root/usr/src/linux-headers-$version/Makefile"
-	for tool in modprobe depmod; do ln -s ../root/bin/kmod "$kernel/tools/$tool"; done
+	ln -s ../root/bin/kmod "$kernel/tools/modprobe"
+	ln -s ../root/bin/kmod "$kernel/tools/depmod"
 	"$kernel/tools/depmod" -b "$kernel/root" "$version"
-	echo "$version" >"$kernel/version"
+	echo "$version" >"$kernel/version" # this file marks the entry as complete
 }
 
 build_module() {
 	local build=$kernel/build
-	rm -rf "$build" && cp -r "$rig/simhca" "$build"
+	rm -rf "$build"
+	cp -r "$rig/simhca" "$build"
 	MAKEFLAGS='' make -s -j"$(nproc)" -C "$kernel/root/usr/src/linux-headers-$version" M="$build" \
 		CONFIG_DEBUG_INFO_BTF_MODULES= modules >&2
 	strip --strip-debug "$build/simhca.ko"
@@ -94,15 +127,12 @@ build_module() {
 	rm -r "$build"
 }
 
-# Some nested hosts have a /dev/kvm on which this kernel never starts, so it is tried.
-kvm_works() {
-	[[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo &&
-		[[ $(timeout 5 "${qemu[@]}" -accel kvm -m 512 -append 'console=ttyS0 panic=-1' </dev/null 2>&1) == *"Kernel panic"* ]]
-}
-
-# Sets kernel, version, module, qemu and accelerator.
+# prepare_host sets these variables:
+#   kernel   the folder of the guest's kernel
+#   version  that kernel's version
+#   module   the path of simhca, built for it
 prepare_host() {
-	local lock
+	local lock source_hash
 	check_host
 	mkdir -p "$cache"
 	exec {lock}>"$cache/lock"
@@ -110,13 +140,15 @@ prepare_host() {
 
 	install_packages
 	kernel=$cache/kernel${RIG_KERNEL:+-$RIG_KERNEL}
-	[[ -f $kernel/version ]] || unpack_kernel
+	if [[ ! -f $kernel/version ]]; then
+		unpack_kernel
+	fi
 	version=$(<"$kernel/version")
-	module=$kernel/simhca-$(cat "$rig"/simhca/* | sha256sum | cut -c-16).ko
-	[[ -f $module ]] || build_module
-	exec {lock}>&-
 
-	qemu=(qemu-system-x86_64 -cpu max -nodefaults -nic none -display none -serial stdio -no-reboot
-		-kernel "$kernel/root/boot/vmlinuz-$version")
-	accelerator=${RIG_ACCEL:-$(kvm_works && echo kvm || echo tcg)}
+	source_hash=$(cat "$rig"/simhca/* | sha256sum | cut -c-16)
+	module=$kernel/simhca-$source_hash.ko
+	if [[ ! -f $module ]]; then
+		build_module
+	fi
+	exec {lock}>&-
 }

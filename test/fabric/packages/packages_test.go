@@ -45,7 +45,7 @@ func goBackToTheReleaseAndUpgrade(m machine) {
 	m.t.Helper()
 	m.sh("dpkg --install " + releaseDeb)
 	m.requireServing(releaseVersion)
-	m.requireOnlyTheSitesNames()
+	m.Rping(m.peer, peerName)
 
 	m.sh("echo '# edited' >>/etc/ibarp/Corefile; cp /etc/ibarp/Corefile /run/edited; dpkg --force-confold --install " + deb)
 	m.requireServing(version)
