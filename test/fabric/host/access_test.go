@@ -16,13 +16,17 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// unprivileged is inside, on a thread that has given up its capabilities and root's files.
-func unprivileged(h *rig.Host) func(func() error) error {
+// unprivileged is like inside, but the thread has no capabilities and no access to root's files.
+func unprivileged(h *rig.Host) runner {
 	const nobody = 65534
 	return func(do func() error) error {
 		return inside(h)(func() error {
+			if err := unix.Setfsuid(nobody); err != nil {
+				return err
+			}
+			header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 			var none [2]unix.CapUserData
-			if err := errors.Join(unix.Setfsuid(nobody), unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])); err != nil {
+			if err := unix.Capset(&header, &none[0]); err != nil {
 				return err
 			}
 			return do()
@@ -34,11 +38,18 @@ func TestRefusalsSayWhatToGrant(t *testing.T) {
 	fabric, _ := rig.Start(t)
 	host := fabric.RootHost()
 	for advice, try := range map[string]func() error{
-		"AmbientCapabilities=CAP_NET_RAW":   func() error { _, err := linux.Open(linux.Config{}); return err },
-		"AmbientCapabilities=CAP_NET_ADMIN": func() error { _, err := linux.ListenKernelPaths(nil); return err },
-		"udev rule":                         func() error { return linux.CheckSAAccess(hw.PortID{Device: "sim0", Number: 1}) },
+		"AmbientCapabilities=CAP_NET_RAW": func() error {
+			_, err := linux.Open(linux.Config{})
+			return err
+		},
+		"AmbientCapabilities=CAP_NET_ADMIN": func() error {
+			_, err := linux.ListenKernelPaths(nil)
+			return err
+		},
+		"udev rule": func() error { return linux.CheckSAAccess(hw.PortID{Device: "sim0", Number: 1}) },
 	} {
-		if err := unprivileged(host)(try); !errors.Is(err, os.ErrPermission) || !strings.Contains(err.Error(), advice) {
+		err := unprivileged(host)(try)
+		if !errors.Is(err, os.ErrPermission) || !strings.Contains(err.Error(), advice) {
 			t.Errorf("want a refusal with %q, got %v", advice, err)
 		}
 	}
@@ -85,7 +96,8 @@ func TestStandbySMTakesOver(t *testing.T) {
 	host := fabric.Host("a")
 	a := attach(t, host)
 	a0, a1 := a.up("ib0"), a.up("ib1")
-	path, want := a.awaitPath(a0, a1), host.SAQuery(host.Ports[0], host.Ports[1].GID(), "0xffff")
+	path := a.awaitPath(a0, a1)
+	want := host.SAQuery(host.Ports[0], host.Ports[1].GID(), "0xffff")
 	if path.Rate.String() != want["rate"] || path.SLID.String() != want["slid"] || path.DLID.String() != want["dlid"] {
 		t.Errorf("the path is %+v, but saquery says %v", path, want)
 	}

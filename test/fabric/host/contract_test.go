@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"testing"
@@ -12,7 +13,7 @@ import (
 )
 
 // A world is two hosts on one subnet. Host a has 10.0.0.1/24 on ib0 and
-// 10.0.1.1/24 on ib1, b likewise with .2, and arp_ignore is 1.
+// 10.0.1.1/24 on ib1. Host b has 10.0.0.2/24 and 10.0.1.2/24. Both have arp_ignore=1.
 type world struct {
 	a, b *node
 	// rewatch watches b again, after its watch has been stopped.
@@ -20,10 +21,17 @@ type world struct {
 	// These change b's ib0.
 	addIP, removeIP func(netip.Prefix)
 	pull, plug      func()
-	// restartSM starts the SM anew, and it gives b's ib0 this LID.
+	// restartSM restarts the SM, which then gives b's ib0 this LID.
 	restartSM func(hw.LID)
 	silenceSA func(bool)
+	// hardenSA makes the SA drop queries for NodeRecords.
+	hardenSA func()
+	// switchLID returns the LID of the switch, whose description is simsw1.
+	switchLID func() hw.LID
 }
+
+// unknownInterface is an index that no host has.
+const unknownInterface hw.InterfaceID = 9999
 
 var contract = []struct {
 	name  string
@@ -33,20 +41,26 @@ var contract = []struct {
 	{"carries ARP", checkARP},
 	{"finds IPv6 neighbours", checkNeighbours},
 	{"asks the SA", checkSA},
+	{"finds the port that has a LID", checkLIDs},
 	{"follows an SM restart", checkSMRestart},
 }
 
 func checkInterfaces(t *testing.T, w world) {
 	w.b.awaitNames("ib0", "ib1")
 	b0, b1 := w.b.up("ib0"), w.b.up("ib1")
-	if b0.PKey != hw.DefaultPKey || b0.Broadcast != hw.BroadcastGroup(hw.DefaultPKey) || b0.Child || b0.AnswersForSiblings ||
-		b0.Addr.GID.Prefix() != hw.DefaultPrefix || b0.Port.Rate == 0 || !b0.Port.SMLID.IsUnicast() ||
-		!slices.Equal(b0.Prefixes, []netip.Prefix{netip.MustParsePrefix("10.0.0.2/24")}) {
-		t.Errorf("ib0 is %+v", b0)
-	}
-	if b0.ID == b1.ID || b0.Port.ID == b1.Port.ID || b0.Addr.GID == b1.Addr.GID || b0.Port.LID == b1.Port.LID {
-		t.Errorf("two ports are not told apart: %+v and %+v", b0, b1)
-	}
+	requireAll(t, b0, map[string]bool{
+		"is in the default partition":      b0.PKey == hw.DefaultPKey,
+		"has the default broadcast group":  b0.Broadcast == hw.BroadcastGroup(hw.DefaultPKey),
+		"is no child":                      !b0.Child,
+		"answers only for its own IPs":     !b0.AnswersForSiblings,
+		"has the default prefix":           b0.Addr.GID.Prefix() == hw.DefaultPrefix,
+		"has a rate":                       b0.Port.Rate != 0,
+		"has an SM":                        b0.Port.SMLID.IsUnicast(),
+		"has its IP":                       slices.Equal(b0.Prefixes, []netip.Prefix{netip.MustParsePrefix("10.0.0.2/24")}),
+		"has another index than ib1":       b0.ID != b1.ID,
+		"is on another port than ib1":      b0.Port.ID != b1.Port.ID,
+		"has another GID and LID than ib1": b0.Addr.GID != b1.Addr.GID && b0.Port.LID != b1.Port.LID,
+	})
 
 	extra := netip.MustParsePrefix("10.9.0.2/16")
 	w.addIP(extra)
@@ -58,43 +72,50 @@ func checkInterfaces(t *testing.T, w world) {
 	w.b.awaitInterface("ib0", func(i *hw.Interface) bool { return !i.Carrier && i.Port.State == hw.PortDown })
 	w.a.awaitError(t.Context(), between(w.a.up("ib0"), b0), hw.ErrNoPath)
 	carryAll(w.a, w.a.up("ib0"), w.b, b1, "to the other port")
-	time.Sleep(quiet) // OpenSM can miss a replug during its sweep
+	time.Sleep(quiet) // OpenSM can miss a replug during its sweep.
 	w.plug()
 	carryAll(w.a, w.a.up("ib0"), w.b, w.b.up("ib0"), "after the replug")
 
-	var reports int
-	w.a.await(func() error { reports = w.a.reports; return nil })
-	w.a.throughout(func() error { return unless(w.a.reports == reports, "a report with no change") })
+	reports := w.a.reportCount()
+	rig.Throughout(t, quiet, func() error { return unless(w.a.reportCount() == reports, "a report with no change") })
 }
 
 func checkARP(t *testing.T, w world) {
-	a0, a1, b0, b1 := w.a.up("ib0"), w.a.up("ib1"), w.b.up("ib0"), w.b.up("ib1")
+	a0, a1 := w.a.up("ib0"), w.a.up("ib1")
+	b0, b1 := w.b.up("ib0"), w.b.up("ib1")
 	carryAll(w.a, a0, w.b, b0, "hello")
 
+	// Multicast reaches the sender's other port, but not the sender.
 	largest := labelled("largest", hw.MaxARPLen)
 	carry(w.a, a0, w.b, b0, hw.Multicast, largest)
 	carry(w.a, a0, w.a, a1, hw.Multicast, largest)
+	w.a.neverHears(a0, hw.Multicast, largest)
+
+	// Unicast reaches one port.
 	private := labelled("private", 100)
 	carry(w.a, a0, w.b, b0, hw.Unicast, private)
-	w.a.throughout(func() error { return unless(!w.a.heard(a0.ID, hw.Multicast, largest), "the sender heard itself") })
-	w.b.throughout(func() error { return unless(!w.b.heard(b1.ID, hw.Unicast, private), "a unicast went astray") })
+	w.b.neverHears(b1, hw.Unicast, private)
 
+	// The peer's kernel answers standard ARP.
 	ipA, ipB := a0.Prefixes[0].Addr(), b0.Prefixes[0].Addr()
-	request, reply := standard(opRequest, a0.Addr, ipA, hw.Addr{}, ipB), standard(opReply, b0.Addr, ipB, a0.Addr, ipA)
-	repeat(t, func() error { return w.a.Send(a0.ID, a0.Broadcast, request) },
-		w.a.locked(func() error { return unless(w.a.heard(a0.ID, hw.Unicast, reply), "no reply from b's kernel") }))
+	request := standard(opRequest, a0.Addr, ipA, hw.Addr{}, ipB)
+	reply := standard(opReply, b0.Addr, ipB, a0.Addr, ipA)
+	repeat(t,
+		func() error { return w.a.Send(a0.ID, a0.Broadcast, request) },
+		func() error { return unless(w.a.heard(a0, hw.Unicast, reply), "no reply from b's kernel") })
 
-	if w.a.Send(a0.ID, b0.Addr, labelled("", hw.MaxARPLen+1)) == nil {
+	if err := w.a.Send(a0.ID, b0.Addr, labelled("", hw.MaxARPLen+1)); err == nil {
 		t.Error("an oversized packet was accepted")
 	}
-	if w.a.Send(9999, b0.Addr, private) == nil {
+	if err := w.a.Send(unknownInterface, b0.Addr, private); err == nil {
 		t.Error("an unknown interface was accepted")
 	}
 
+	// No report comes after Watch has returned, and the host can be watched again.
 	w.b.stop()
 	late := labelled("late", 100)
 	rig.Must(t, w.a.Send(a0.ID, b0.Addr, late))
-	w.b.throughout(func() error { return unless(!w.b.heard(b0.ID, hw.Unicast, late), "a call after Watch returned") })
+	w.b.neverHears(b0, hw.Unicast, late)
 	b := w.rewatch()
 	carryAll(w.a, a0, b, b.up("ib0"), "watched again")
 }
@@ -104,54 +125,95 @@ func checkNeighbours(t *testing.T, w world) {
 	w.addIP(held)
 	a0 := w.a.up("ib0")
 	b0 := w.b.awaitInterface("ib0", func(i *hw.Interface) bool { return slices.Contains(i.Prefixes, held) })
+	solicit := func() error { return w.a.Solicit(a0.ID, held.Addr()) }
 
-	// A holder answers every time, however lately it did.
+	// A holder answers every time, even if it has just answered.
 	want := hw.Neighbour{Interface: a0.ID, IP: held.Addr(), Addr: b0.Addr}
 	for range 3 {
-		repeat(t, func() error { return w.a.Solicit(a0.ID, held.Addr()) }, w.a.locked(func() error {
-			defer func() { w.a.neighbours = nil }()
-			return unless(slices.Contains(w.a.neighbours, want), "the answers are %v, not %v", w.a.neighbours, want)
-		}))
+		repeat(t, solicit, func() error {
+			answers := w.a.takeNeighbours()
+			return unless(slices.Contains(answers, want), "the answers are %v, not %v", answers, want)
+		})
 	}
 
+	// A former holder is not remembered.
 	w.removeIP(held)
 	time.Sleep(quiet)
-	w.a.await(func() error { w.a.neighbours = nil; return nil })
-	rig.Must(t, w.a.Solicit(a0.ID, held.Addr()))
-	w.a.throughout(func() error { return unless(len(w.a.neighbours) == 0, "a former holder: %v", w.a.neighbours) })
-	if w.a.Solicit(9999, held.Addr()) == nil {
+	w.a.takeNeighbours()
+	rig.Must(t, solicit())
+	time.Sleep(quiet)
+	if answers := w.a.takeNeighbours(); len(answers) > 0 {
+		t.Errorf("a former holder was reported: %v", answers)
+	}
+	if err := w.a.Solicit(unknownInterface, held.Addr()); err == nil {
 		t.Error("an unknown interface was accepted")
 	}
 }
 
 func checkSA(t *testing.T, w world) {
-	a0, a1, b0 := w.a.up("ib0"), w.a.up("ib1"), w.b.up("ib0")
+	a0, a1 := w.a.up("ib0"), w.a.up("ib1")
+	b0 := w.b.up("ib0")
 	for _, from := range []hw.Interface{a0, a1} {
-		p := w.a.awaitPath(from, b0)
-		if p.SGID != from.Addr.GID || p.DGID != b0.Addr.GID || p.SLID != from.Port.LID || p.PKey != hw.DefaultPKey ||
-			p.MTU < 2048 || p.Rate != from.Port.Rate {
-			t.Errorf("the path from %+v is %+v", from, p)
-		}
+		path := w.a.awaitPath(from, b0)
+		requireAll(t, path, map[string]bool{
+			"starts at " + from.Name:      path.SGID == from.Addr.GID && path.SLID == from.Port.LID,
+			"ends at b":                   path.DGID == b0.Addr.GID,
+			"is in the default partition": path.PKey == hw.DefaultPKey,
+			"has a usual MTU":             path.MTU >= 2048,
+			"has the port's rate":         path.Rate == from.Port.Rate,
+		})
 	}
 
-	fails := func(ctx context.Context, want error, change func(*hw.PathQuery)) {
-		t.Helper()
-		q := between(a0, b0)
-		change(&q)
-		w.a.awaitError(ctx, q, want)
-	}
-	asItIs := func(*hw.PathQuery) {}
-	fails(t.Context(), hw.ErrNoPath, func(q *hw.PathQuery) { q.DGID = hw.NewGID(hw.DefaultPrefix, 0xdead) })
-	fails(t.Context(), hw.ErrNoPath, func(q *hw.PathQuery) { q.PKey = 0x8123 })
-	fails(t.Context(), hw.ErrNoSAAccess, func(q *hw.PathQuery) { q.Port.Device = "absent" })
+	good := between(a0, b0)
+	unknownPeer, otherPartition, unknownPort := good, good, good
+	unknownPeer.DGID = hw.NewGID(hw.DefaultPrefix, 0xdead)
+	otherPartition.PKey = 0x8123
+	unknownPort.Port.Device = "absent"
+	w.a.awaitError(t.Context(), unknownPeer, hw.ErrNoPath)
+	w.a.awaitError(t.Context(), otherPartition, hw.ErrNoPath)
+	w.a.awaitError(t.Context(), unknownPort, hw.ErrNoSAAccess)
 
 	w.silenceSA(true)
-	fails(t.Context(), hw.ErrSASilent, asItIs)
+	w.a.awaitError(t.Context(), good, hw.ErrSASilent)
 	impatient, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	fails(impatient, context.DeadlineExceeded, asItIs)
+	w.a.awaitError(impatient, good, context.DeadlineExceeded)
 	w.silenceSA(false)
 	w.a.awaitPath(a0, b0)
+}
+
+func checkLIDs(t *testing.T, w world) {
+	const unusedLID = 999
+	a0, b0 := w.a.up("ib0"), w.b.up("ib0")
+	requireUnused := func() {
+		t.Helper()
+		rig.Eventually(t, func() error {
+			record, err := w.a.QueryLID(t.Context(), a0.Port.ID, unusedLID)
+			return unless(errors.Is(err, hw.ErrNoPath), "an unused LID gives %+v, %v", record, err)
+		})
+	}
+
+	adapter := w.a.awaitNode(a0, b0.Port.LID)
+	requireAll(t, adapter, map[string]bool{
+		"is an adapter's":   adapter.Type == hw.NodeAdapter,
+		"names b's port":    adapter.GUID == b0.Addr.GID.GUID() && adapter.Number == b0.Port.ID.Number,
+		"has b's LID":       adapter.LID == b0.Port.LID,
+		"has a description": adapter.Description != "",
+	})
+	if record := w.a.awaitNode(a0, w.switchLID()); record.Type != hw.NodeSwitch || record.Description != "simsw1" {
+		t.Errorf("the switch's record is %+v", record)
+	}
+	requireUnused()
+
+	// The first queries show that the SA drops NodeRecords. The later ones ask only for the path.
+	w.hardenSA()
+	want := hw.NodeRecord{GUID: adapter.GUID, LID: adapter.LID}
+	for range 5 {
+		if got := w.a.awaitNode(a0, b0.Port.LID); got != want {
+			t.Errorf("a hardened SA gives %+v, want %+v", got, want)
+		}
+	}
+	requireUnused()
 }
 
 func checkSMRestart(_ *testing.T, w world) {

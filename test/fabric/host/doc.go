@@ -1,4 +1,6 @@
-// Package host tests the implementations of hw.Host. One contract holds hw/sim
-// and hw/linux to the same behaviour: the simulator's half runs anywhere, and the
-// kernel's in the rig, beside the tests of what only hw/linux has to cope with.
+// Package host tests the implementations of hw.Host.
+//
+// One contract holds hw/sim and hw/linux to the same behaviour. It runs against the simulator
+// anywhere, and against the kernel in the rig. The other tests need the rig, and cover what
+// only hw/linux has to cope with.
 package host

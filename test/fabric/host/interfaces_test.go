@@ -22,11 +22,14 @@ func TestInterfacesAgreeWithSysfs(t *testing.T) {
 	b := attach(t, host)
 	for _, link := range host.IB {
 		got, want := b.up(link.Name), link.Record("")
-		if got.Addr.GID.String() != want["gid"] || got.Addr.QPN.String() != want["qpn"] || got.PKey.String() != want["pkey"] ||
-			got.Port.LID.String() != want["lid"] || got.Port.SMLID.String() != sm.Port().LID() ||
-			got.Port.ID != (hw.PortID{Device: link.Port.Device(), Number: uint8(link.Port.Number)}) {
-			t.Errorf("%s is %+v, but sysfs says %v", link.Name, got, want)
-		}
+		requireAll(t, got, map[string]bool{
+			"has the GID " + want["gid"]:    got.Addr.GID.String() == want["gid"],
+			"has the QPN " + want["qpn"]:    got.Addr.QPN.String() == want["qpn"],
+			"has the P_Key " + want["pkey"]: got.PKey.String() == want["pkey"],
+			"has the LID " + want["lid"]:    got.Port.LID.String() == want["lid"],
+			"has the SM's LID":              got.Port.SMLID.String() == sm.Port().LID(),
+			"is on its port":                got.Port.ID == hw.PortID{Device: link.Port.Device(), Number: uint8(link.Port.Number)},
+		})
 	}
 	rig.Must(t, inside(host)(func() error {
 		listed, err := linux.Interfaces()
@@ -60,7 +63,7 @@ func TestInterfacesComeAndGo(t *testing.T) {
 	hostB.IP("link set ib1 up")
 	carryAll(a.node, a0, b.node, b.up("ib1"), "renamed and back")
 
-	// With nobody watching, a short absence leaves no trace but a dead socket.
+	// The interface leaves the namespace and returns while nobody watches. Only its dead socket shows that.
 	b.stop()
 	hostB.IP("link set ib1 netns a name visitor")
 	hostA.IP("link set visitor netns b name ib1")
@@ -111,16 +114,19 @@ func TestChildOfALimitedMember(t *testing.T) {
 	}
 
 	childA, childB, parent := a.up("ib0.8123"), b.up("ib0.8123"), b.up("ib0")
-	if !childB.Child || parent.Child || childB.PKey != 0x8123 || childB.Port.ID != parent.Port.ID || childB.Addr.QPN == parent.Addr.QPN {
-		t.Errorf("the child is %+v and its parent %+v", childB, parent)
-	}
+	requireAll(t, childB, map[string]bool{
+		"is a child, unlike its parent": childB.Child && !parent.Child,
+		"is in its partition":           childB.PKey == 0x8123,
+		"is on its parent's port":       childB.Port.ID == parent.Port.ID,
+		"has a QPN of its own":          childB.Addr.QPN != parent.Addr.QPN,
+	})
 	carryAll(a.node, childA, b.node, childB, "to the limited member")
 	carryAll(b.node, childB, a.node, childA, "from the limited member")
 	if path := b.awaitPath(childB, childA); path.PKey.Partition() != 0x8123 {
 		t.Errorf("the path is in partition %v", path.PKey)
 	}
-	b.throughout(func() error {
-		leaked := slices.ContainsFunc(b.packets, func(p hw.Packet) bool { return p.Interface != childB.ID })
+	rig.Throughout(t, quiet, func() error {
+		leaked := slices.ContainsFunc(b.receivedPackets(), func(p hw.Packet) bool { return p.Interface != childB.ID })
 		return unless(!leaked, "a packet left its partition")
 	})
 
@@ -155,7 +161,8 @@ func TestBondFailsOver(t *testing.T) {
 	fabric, _ := rig.Start(t)
 	hostA, hostB := fabric.Host("a"), fabric.Host("b")
 	a, b := attach(t, hostA), attach(t, hostB)
-	a0, members := a.up("ib0"), []hw.Interface{b.up("ib0"), b.up("ib1")}
+	a0 := a.up("ib0")
+	members := []hw.Interface{b.up("ib0"), b.up("ib1")}
 	hostB.Bond("10.0.0.2/24")
 	b.awaitNames("bond0")
 
@@ -179,7 +186,8 @@ func TestCloseReleasesEverything(t *testing.T) {
 		rig.Must(t, err)
 		return len(open)
 	}
-	before, goroutines := descriptors(), goleak.IgnoreCurrent()
+	before := descriptors()
+	goroutines := goleak.IgnoreCurrent()
 	for range 5 {
 		a := attach(t, host, "ib0", "ib1")
 		a.awaitPath(a.up("ib0"), a.up("ib1"))
@@ -192,7 +200,7 @@ func TestCloseReleasesEverything(t *testing.T) {
 	}
 }
 
-// IPoIB holds on to the packets for each port to which it has no path.
+// IPoIB keeps the packets for a port until it has a path to it. Meanwhile they fill the sender's socket.
 func TestUnicastToAbsentPortsBlocksNothingElse(t *testing.T) {
 	fabric, sm := rig.Start(t)
 	a, b := attach(t, fabric.Host("a")), attach(t, fabric.Host("b"))
@@ -203,7 +211,8 @@ func TestUnicastToAbsentPortsBlocksNothingElse(t *testing.T) {
 	defer sm.Resume()
 	var err error
 	for port := hw.GUID(1); err == nil && port <= 2000; port++ {
-		err = a.host.Send(from.ID, hw.Addr{QPN: to.Addr.QPN, GID: hw.NewGID(hw.DefaultPrefix, port)}, labelled("held", 1000))
+		absent := hw.Addr{QPN: to.Addr.QPN, GID: hw.NewGID(hw.DefaultPrefix, port)}
+		err = a.host.Send(from.ID, absent, labelled("held", 1000))
 	}
 	if !errors.Is(err, syscall.EAGAIN) {
 		t.Fatalf("the socket has not filled up: %v", err)

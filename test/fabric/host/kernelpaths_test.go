@@ -32,21 +32,24 @@ func TestKernelTakesOurPaths(t *testing.T) {
 		t.Errorf("IPoIB's own queries were not declined: %+v", stats)
 	}
 
-	// The rig's rping proves the path by moving data over it.
+	// costOfRping counts the SA queries of one rping, which moves data and so proves the path.
 	costOfRping := func() int {
 		before := sm.PathQueries(hostA)
 		hostA.Rping(hostB, "10.0.0.2")
 		return sm.PathQueries(hostA) - before
 	}
-	if cost, stats := costOfRping(), listener.Stats(); cost != 0 || stats.Answered == 0 {
+	cost := costOfRping()
+	if stats := listener.Stats(); cost != 0 || stats.Answered == 0 {
 		t.Errorf("with a confirmed path, rping cost %d SA queries: %+v", cost, stats)
 	}
 	confirmed.Store(false)
-	if cost, stats := costOfRping(), listener.Stats(); cost == 0 || stats.Declined["unconfirmed"] == 0 {
+	cost = costOfRping()
+	if stats := listener.Stats(); cost == 0 || stats.Declined["unconfirmed"] == 0 {
 		t.Errorf("with no confirmed path, rping cost %d SA queries: %+v", cost, stats)
 	}
 	rig.Must(t, listener.Close())
-	if cost := costOfRping(); cost == 0 {
+	cost = costOfRping()
+	if cost == 0 {
 		t.Error("with no listener, rping cost no SA query")
 	}
 }

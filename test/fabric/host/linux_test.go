@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
+	"regexp"
 	"runtime"
 	"testing"
 
@@ -26,7 +27,8 @@ func TestLinuxKeepsTheContract(t *testing.T) {
 func realWorld(t *testing.T) world {
 	fabric, sm := rig.Start(t)
 	hostA, hostB := fabric.RootHost(), fabric.Host("b")
-	a, b := attach(t, hostA, "ib0", "ib1"), attach(t, hostB)
+	a := attach(t, hostA, "ib0", "ib1")
+	b := attach(t, hostB)
 	return world{
 		a:         a.node,
 		b:         b.node,
@@ -43,7 +45,22 @@ func realWorld(t *testing.T) world {
 				sm.Resume()
 			}
 		},
+		hardenSA:  fabric.HardenSA,
+		switchLID: func() hw.LID { return findSwitch(t, hostA) },
 	}
+}
+
+// findSwitch returns the LID of the switch at the other end of the host's first cable.
+func findSwitch(t *testing.T, h *rig.Host) hw.LID {
+	t.Helper()
+	portInfo := h.Run("smpquery", "-C", h.Ports[0].Device(), "-P", "1", "-D", "portinfo", "0,1", "0")
+	match := regexp.MustCompile(`(?m)^Lid:\.+(\d+)$`).FindStringSubmatch(portInfo)
+	if match == nil {
+		t.Fatalf("no LID in:\n%s", portInfo)
+	}
+	lid, err := hw.ParseLID(match[1])
+	rig.Must(t, err)
+	return lid
 }
 
 // A linuxNode is a node on one of the rig's hosts.
@@ -53,12 +70,13 @@ type linuxNode struct {
 	log  *logtest.Buffer
 }
 
+// attach opens and watches a host, with the interfaces that match the patterns.
 func attach(t *testing.T, on *rig.Host, patterns ...string) linuxNode {
 	t.Helper()
 	return attachWithin(t, inside(on), patterns...)
 }
 
-func attachWithin(t *testing.T, within func(func() error) error, patterns ...string) linuxNode {
+func attachWithin(t *testing.T, within runner, patterns ...string) linuxNode {
 	t.Helper()
 	n := linuxNode{log: new(logtest.Buffer)}
 	rig.Must(t, within(func() (err error) {
@@ -75,10 +93,11 @@ func attachWithin(t *testing.T, within func(func() error) error, patterns ...str
 	return n
 }
 
-// inside runs a function in a host's network namespace, on a thread that ends
-// with it. A Host looks for interfaces, and opens its sockets, on the goroutines
-// of Open and Watch alone. Only the root host can count reregistrations.
-func inside(h *rig.Host) func(func() error) error {
+// inside runs a function in a host's network namespace, on a thread that ends with it.
+//
+// That is enough for a linux.Host, which looks for interfaces and opens its sockets only on the
+// goroutines of Open and Watch. It uses rdma_cm from others, so only the root host sees SM restarts.
+func inside(h *rig.Host) runner {
 	return func(do func() error) error {
 		namespace, err := os.Open("/run/netns/" + h.Name)
 		if err != nil {
@@ -98,7 +117,7 @@ func inside(h *rig.Host) func(func() error) error {
 	}
 }
 
-// The main thread cannot end, so inside must never get it.
+// The main thread cannot end, so this keeps inside from running on it.
 func init() { runtime.LockOSThread() }
 
 // saysOnce requires that the log comes to hold a text, and does not repeat it.

@@ -19,7 +19,7 @@ import (
 // quiet is how long a test waits for what must not happen.
 const quiet = time.Second
 
-// A node is a hw.Host under watch, with all that it has reported.
+// A node is a hw.Host that is being watched. It keeps all that the host has reported.
 type node struct {
 	hw.Host
 	t *testing.T
@@ -33,8 +33,11 @@ type node struct {
 	neighbours []hw.Neighbour
 }
 
-// watch runs Watch by way of within, and waits for the first report.
-func watch(t *testing.T, h hw.Host, within func(func() error) error) *node {
+// A runner calls a function in the surroundings that a host needs, such as its network namespace.
+type runner func(do func() error) error
+
+// watch starts to watch a host, and waits for the first report.
+func watch(t *testing.T, h hw.Host, within runner) *node {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
@@ -47,7 +50,7 @@ func watch(t *testing.T, h hw.Host, within func(func() error) error) *node {
 	})
 	go func() { done <- within(func() error { return h.Watch(ctx, n) }) }()
 	t.Cleanup(n.stop)
-	n.await(func() error { return unless(n.reports > 0, "no report") })
+	rig.Eventually(t, func() error { return unless(n.reportCount() > 0, "no report") })
 	return n
 }
 
@@ -74,6 +77,34 @@ func (n *node) NeighbourAnswered(answer hw.Neighbour) {
 	n.neighbours = append(n.neighbours, answer)
 }
 
+func (n *node) reportCount() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.reports
+}
+
+func (n *node) currentInterfaces() []hw.Interface {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.interfaces
+}
+
+func (n *node) receivedPackets() []hw.Packet {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.packets)
+}
+
+// takeNeighbours returns the answers that have come since it was last called.
+func (n *node) takeNeighbours() []hw.Neighbour {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	answers := n.neighbours
+	n.neighbours = nil
+	return answers
+}
+
+// unless returns an error with this message if ok is false.
 func unless(ok bool, format string, args ...any) error {
 	if ok {
 		return nil
@@ -81,48 +112,45 @@ func unless(ok bool, format string, args ...any) error {
 	return fmt.Errorf(format, args...)
 }
 
-func (n *node) locked(check func() error) func() error {
-	return func() error {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		return check()
+// requireAll fails the test for each claim about a subject that is false.
+func requireAll[T hw.Interface | hw.Path | hw.NodeRecord](t *testing.T, subject T, claims map[string]bool) {
+	t.Helper()
+	for claim, holds := range claims {
+		if !holds {
+			t.Errorf("it is not true that this %s: %+v", claim, subject)
+		}
 	}
 }
 
-func (n *node) await(check func() error) {
-	n.t.Helper()
-	rig.Eventually(n.t, n.locked(check))
-}
-
-func (n *node) throughout(check func() error) {
-	n.t.Helper()
-	rig.Throughout(n.t, quiet, n.locked(check))
-}
-
 // awaitInterface waits for an interface to be in some state, and returns it.
-func (n *node) awaitInterface(name string, wanted func(*hw.Interface) bool) (found hw.Interface) {
+func (n *node) awaitInterface(name string, wanted func(*hw.Interface) bool) hw.Interface {
 	n.t.Helper()
-	n.await(func() error {
-		for _, found = range n.interfaces {
-			if found.Name == name && wanted(&found) {
+	var found hw.Interface
+	rig.Eventually(n.t, func() error {
+		interfaces := n.currentInterfaces()
+		for _, iface := range interfaces {
+			if iface.Name == name && wanted(&iface) {
+				found = iface
 				return nil
 			}
 		}
-		return fmt.Errorf("%s is not as wanted among %+v", name, n.interfaces)
+		return fmt.Errorf("%s is not as wanted among %+v", name, interfaces)
 	})
 	return found
 }
 
+// up waits for an interface to be up, and returns it.
 func (n *node) up(name string) hw.Interface {
 	n.t.Helper()
 	return n.awaitInterface(name, (*hw.Interface).Up)
 }
 
+// awaitNames waits until the host has exactly these interfaces, which are given in alphabetical order.
 func (n *node) awaitNames(want ...string) {
 	n.t.Helper()
-	n.await(func() error {
+	rig.Eventually(n.t, func() error {
 		var names []string
-		for _, iface := range n.interfaces {
+		for _, iface := range n.currentInterfaces() {
 			names = append(names, iface.Name)
 		}
 		slices.Sort(names)
@@ -130,14 +158,21 @@ func (n *node) awaitNames(want ...string) {
 	})
 }
 
-// heard needs the lock.
-func (n *node) heard(on hw.InterfaceID, by hw.Delivery, arp []byte) bool {
-	return slices.ContainsFunc(n.packets, func(p hw.Packet) bool {
-		return p.Interface == on && p.Delivery == by && bytes.Equal(p.ARP, arp)
+func (n *node) heard(on hw.Interface, by hw.Delivery, arp []byte) bool {
+	return slices.ContainsFunc(n.receivedPackets(), func(p hw.Packet) bool {
+		return p.Interface == on.ID && p.Delivery == by && bytes.Equal(p.ARP, arp)
 	})
 }
 
-// repeat sends until the check holds, as first packets do get lost.
+// neverHears requires that a packet has not arrived, and does not arrive soon.
+func (n *node) neverHears(on hw.Interface, by hw.Delivery, arp []byte) {
+	n.t.Helper()
+	rig.Throughout(n.t, quiet, func() error {
+		return unless(!n.heard(on, by, arp), "%s has heard %d bytes by delivery %d", on.Name, len(arp), by)
+	})
+}
+
+// repeat sends until the check passes, because IPoIB often loses the first packets to a peer.
 func repeat(t *testing.T, send, check func() error) {
 	t.Helper()
 	rig.Eventually(t, func() error {
@@ -155,9 +190,10 @@ func carry(a *node, from hw.Interface, b *node, to hw.Interface, by hw.Delivery,
 		hw.Broadcast: from.Broadcast,
 		hw.Multicast: hw.ExtendedGroup(from.Broadcast),
 	}[by]
-	repeat(a.t, func() error { return a.Send(from.ID, dst, arp) }, b.locked(func() error {
-		return unless(b.heard(to.ID, by, arp), "%s has not heard %d bytes by delivery %d", to.Name, len(arp), by)
-	}))
+	send := func() error { return a.Send(from.ID, dst, arp) }
+	repeat(a.t, send, func() error {
+		return unless(b.heard(to, by, arp), "%s has not heard %d bytes by delivery %d", to.Name, len(arp), by)
+	})
 }
 
 // carryAll requires that all three deliveries work. The label tells its packets from earlier ones.
@@ -178,7 +214,7 @@ func labelled(label string, size int) []byte {
 
 const opRequest, opReply = 1, 2
 
-// standard returns ARP as RFC 4391 has it.
+// standard returns an ARP packet in the layout of RFC 4391.
 func standard(op uint16, from hw.Addr, fromIP netip.Addr, to hw.Addr, toIP netip.Addr) []byte {
 	sender, target := from.Bytes(), to.Bytes()
 	header := binary.BigEndian.AppendUint16([]byte{0, 32, 8, 0, hw.AddrLen, 4}, op)
@@ -197,6 +233,16 @@ func (n *node) awaitPath(from, to hw.Interface) (path hw.Path) {
 		return errors.Join(err, unless(path.DLID == to.Port.LID, "the path leads to LID %v, not %v", path.DLID, to.Port.LID))
 	})
 	return path
+}
+
+// awaitNode waits for the SA to say which port has a LID.
+func (n *node) awaitNode(from hw.Interface, lid hw.LID) (record hw.NodeRecord) {
+	n.t.Helper()
+	rig.Eventually(n.t, func() (err error) {
+		record, err = n.QueryLID(n.t.Context(), from.Port.ID, lid)
+		return err
+	})
+	return record
 }
 
 func (n *node) awaitError(ctx context.Context, q hw.PathQuery, want error) {

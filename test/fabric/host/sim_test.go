@@ -20,6 +20,8 @@ func TestSimulatorKeepsTheContract(t *testing.T) {
 func simulatedWorld(t *testing.T) world {
 	fabric := sim.New(1)
 	rail := fabric.AddRail(0)
+	const switchLID = 90
+	rail.AddSwitch("simsw1", sim.PortConfig{LID: switchLID})
 	addHost := func(n byte) *sim.Host {
 		h := fabric.AddHost()
 		for port := range byte(2) {
@@ -44,5 +46,7 @@ func simulatedWorld(t *testing.T) world {
 			rail.RestartSM()
 		},
 		silenceSA: rail.SilenceSA,
+		hardenSA:  func() { rail.HardenSA(true) },
+		switchLID: func() hw.LID { return switchLID },
 	}
 }

@@ -8,6 +8,10 @@ bool sim_broadcast_only;
 module_param_named(broadcast_only, sim_broadcast_only, bool, 0644);
 MODULE_PARM_DESC(broadcast_only, "Drop all multicast but IPoIB's broadcast groups");
 
+bool sim_drop_node_queries;
+module_param_named(drop_node_queries, sim_drop_node_queries, bool, 0644);
+MODULE_PARM_DESC(drop_node_queries, "Drop queries for NodeRecords, as a hardened SA does");
+
 /* A parameter that is written as "HCA PORT", and then a setting if max is above 0. */
 struct port_control {
 	void (*apply)(struct sim_port *port, unsigned int setting);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Unreliable datagrams: UD queue pairs, and the two for management. */
+#include <rdma/ib_sa.h>
+
 #include "simhca.h"
 
 #define QKEY_USE_OWN		BIT(31)
@@ -87,11 +89,21 @@ static bool accepts_grh(const struct sim_port *port, const union ib_gid *dgid)
 	       (has_sm && dgid->global.interface_id == cpu_to_be64(IB_SA_WELL_KNOWN_GUID));
 }
 
+static bool asks_for_node_record(const struct sim_packet *packet)
+{
+	const struct ib_mad_hdr *mad = (const struct ib_mad_hdr *)packet->data;
+
+	return packet->dqpn == SIM_GSI_QPN && mad->mgmt_class == IB_MGMT_CLASS_SUBN_ADM &&
+	       mad->method == IB_MGMT_METHOD_GET && be16_to_cpu(mad->attr_id) == IB_SA_ATTR_NODE_REC;
+}
+
 static void send_data(struct sim_port *from, struct sim_packet *packet)
 {
 	struct sim_port *to;
 
 	if (sim_port_state(from) != IB_PORT_ACTIVE)
+		return;
+	if (sim_drop_node_queries && asks_for_node_record(packet))
 		return;
 	if (packet->dlid >= SIM_MULTICAST_LID_BASE) {
 		sim_route_multicast(from, packet);

@@ -193,6 +193,7 @@ struct sim_node *sim_hca(unsigned int n);
 
 /* controls.c */
 extern bool sim_broadcast_only;
+extern bool sim_drop_node_queries;
 
 /* nvmehost.c */
 void sim_release_nvme_host(void);

@@ -66,6 +66,13 @@ func (f *Fabric) BlockMulticast(block bool) {
 	writeFile(f.t, parameters+"broadcast_only", map[bool]string{true: "Y", false: "N"}[block])
 }
 
+// HardenSA makes the fabric drop queries for NodeRecords until the test ends. OpenSM
+// then looks like an SA that answers only queries for paths.
+func (f *Fabric) HardenSA() {
+	writeFile(f.t, parameters+"drop_node_queries", "Y")
+	f.t.Cleanup(func() { writeFile(f.t, parameters+"drop_node_queries", "N") })
+}
+
 // Ports returns every HCA's ports.
 func (f *Fabric) Ports() []Port {
 	var ports []Port

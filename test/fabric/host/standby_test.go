@@ -12,7 +12,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// Anybody may join the extended group's IPv4 image, and other daemons listen for ARP.
+// Any user may join the IPv4 group that maps to the extended group, and other daemons listen for ARP too.
 func TestOtherProgramsAreNotTakenForAServer(t *testing.T) {
 	fabric, _ := rig.Start(t)
 	host := fabric.Host("a")
@@ -43,7 +43,7 @@ func TestInterfaceGoesToTheServerOfItsNamespace(t *testing.T) {
 	a.awaitNames("ib0", "ib1")
 	b.awaitNames("child0", "ib0", "ib1")
 	if a.log.Count("server")+b.log.Count("server") > 0 {
-		t.Error("they took each other for rivals")
+		t.Error("each took the other for a second server on its interfaces")
 	}
 }
 
@@ -71,11 +71,9 @@ func TestOneOfServersThatStartTogetherGetsEveryInterface(t *testing.T) {
 		oneHasAll := func() error {
 			var counts []int
 			for _, s := range servers {
-				s.mu.Lock()
-				if len(s.interfaces) > 0 {
-					counts = append(counts, len(s.interfaces))
+				if count := len(s.currentInterfaces()); count > 0 {
+					counts = append(counts, count)
 				}
-				s.mu.Unlock()
 			}
 			return unless(len(counts) == 1 && counts[0] == len(host.IB), "the servers on the fabric have %v interfaces", counts)
 		}
