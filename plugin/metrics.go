@@ -10,8 +10,8 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
-	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
@@ -175,12 +175,12 @@ func (s scrape) putStatus(status ibarp.Status) {
 	}
 }
 
-func (s scrape) putTakeover(status *api.Takeover) {
+func (s scrape) putTakeover(status takeover.Status) {
 	for _, ip := range status.IPs {
 		switch ip.State {
-		case api.IPMoved:
+		case takeover.Moved:
 			s.put(takeoverMoved, 1, ip.IP.String(), ip.Interface, ip.MovedTo)
-		case api.IPStranded, api.IPContested:
+		case takeover.Stranded, takeover.Contested:
 			s.put(takeoverStuck, 1, ip.IP.String(), ip.Interface, string(ip.State))
 		}
 	}

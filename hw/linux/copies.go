@@ -14,20 +14,11 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-// CopyLifetime is how long a copy lasts after the last call of Keep that listed it.
-const CopyLifetime = 30 * time.Second
-
 const (
 	// copyMetric ("IB") marks a copy, together with a lifetime. Under IPv4 it also
 	// puts the copy's route behind the administrator's.
 	copyMetric = 0x4942
 )
-
-// A Copy is an IP of one interface that another answers for too.
-type Copy struct {
-	On     hw.InterfaceID
-	Prefix netip.Prefix
-}
 
 // A Copier adds and removes copies. It knows them by their mark, so it takes over those
 // of an earlier process, and never touches another address. It is for one goroutine.
@@ -45,7 +36,7 @@ func NewCopier() (*Copier, error) {
 	}
 	defer conn.Close()
 	// The kernel checks the capability before it finds that there is no interface 0.
-	if err := sendCopy(conn, unix.RTM_DELADDR, 0, Copy{Prefix: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}, true); errors.Is(err, unix.EPERM) {
+	if err := sendCopy(conn, unix.RTM_DELADDR, 0, hw.Copy{Prefix: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}, true); errors.Is(err, unix.EPERM) {
 		return nil, needsCapability(fmt.Errorf("changing IP addresses: %w", unix.EPERM), "CAP_NET_ADMIN")
 	}
 	return &Copier{tuner{tree: machineTree(), before: map[knobOf]uint8{}}, map[hw.InterfaceID]bool{}}, nil
@@ -53,7 +44,7 @@ func NewCopier() (*Copier, error) {
 
 // Keep adds or renews the wanted copies, removes any other from the interfaces, and sets or
 // restores the sysctls that copies need. It returns the copies that the kernel would not add.
-func (c *Copier) Keep(interfaces []hw.Interface, wanted []Copy) (refused []Copy, err error) {
+func (c *Copier) Keep(interfaces []hw.Interface, wanted []hw.Copy) (refused []hw.Copy, err error) {
 	conn, err := dialRoute(0)
 	if err != nil {
 		return nil, err
@@ -87,20 +78,20 @@ func (c *Copier) Keep(interfaces []hw.Interface, wanted []Copy) (refused []Copy,
 	return refused, errors.Join(append(errs, c.tuner.restore(conn, knobs))...)
 }
 
-func (c *Copier) dump(conn *netlink.Conn) (copies []Copy, err error) {
+func (c *Copier) dump(conn *netlink.Conn) (copies []hw.Copy, err error) {
 	messages, err := dump(conn, unix.RTM_GETADDR, unix.SizeofIfAddrmsg)
 	if err != nil {
 		return nil, fmt.Errorf("listing IP addresses: %w", err)
 	}
 	for _, m := range messages {
 		if a, ok := parseAddress(m.Data); ok && a.isCopy && c.known[a.on] {
-			copies = append(copies, Copy{a.on, a.prefix})
+			copies = append(copies, hw.Copy{On: a.on, Prefix: a.prefix})
 		}
 	}
 	return copies, nil
 }
 
-func putCopy(conn *netlink.Conn, cp Copy, exists bool, interfaces []hw.Interface) error {
+func putCopy(conn *netlink.Conn, cp hw.Copy, exists bool, interfaces []hw.Interface) error {
 	how := netlink.Create | netlink.Excl
 	if exists {
 		how = netlink.Replace
@@ -121,17 +112,17 @@ func putCopy(conn *netlink.Conn, cp Copy, exists bool, interfaces []hw.Interface
 	return putRoute(conn, cp, !slices.ContainsFunc(owners, func(id hw.InterfaceID) bool { return id != cp.On }))
 }
 
-func removeCopy(conn *netlink.Conn, cp Copy, staying []Copy) error {
+func removeCopy(conn *netlink.Conn, cp hw.Copy, staying []hw.Copy) error {
 	err := except(sendCopy(conn, unix.RTM_DELADDR, 0, cp, true), unix.EADDRNOTAVAIL, unix.ENODEV)
-	sharesRoute := func(other Copy) bool { return other.On == cp.On && other.Prefix.Masked() == cp.Prefix.Masked() }
+	sharesRoute := func(other hw.Copy) bool { return other.On == cp.On && other.Prefix.Masked() == cp.Prefix.Masked() }
 	if cp.Prefix.Addr().Is4() || slices.ContainsFunc(staying, sharesRoute) {
 		return err
 	}
 	return errors.Join(err, removeRoute(conn, cp, frontMetric), removeRoute(conn, cp, copyMetric))
 }
 
-func sendCopy(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, cp Copy, preferred bool) error {
-	ip, seconds := cp.Prefix.Addr(), uint32(CopyLifetime/time.Second)
+func sendCopy(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, cp hw.Copy, preferred bool) error {
+	ip, seconds := cp.Prefix.Addr(), uint32(hw.CopyLifetime/time.Second)
 	header := unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: uint8(cp.Prefix.Bits()), Index: uint32(cp.On)}
 	attrs := netlink.NewAttributeEncoder()
 	if ip.Is6() {

@@ -22,16 +22,14 @@ const (
 // workingOwners returns the interfaces with carrier that the administrator has given an IP in a subnet.
 func workingOwners(interfaces []hw.Interface, subnet netip.Prefix) (owners []hw.InterfaceID) {
 	for _, i := range interfaces {
-		if i.Carrier && slices.ContainsFunc(ownPrefixes(&i), subnet.Overlaps) {
+		if i.Carrier && slices.ContainsFunc(i.OwnPrefixes(), subnet.Overlaps) {
 			owners = append(owners, i.ID)
 		}
 	}
 	return owners
 }
 
-func ownPrefixes(i *hw.Interface) []netip.Prefix { return i.Prefixes[:len(i.Prefixes)-len(i.Copies)] }
-
-func putRoute(conn *netlink.Conn, cp Copy, inFront bool) error {
+func putRoute(conn *netlink.Conn, cp hw.Copy, inFront bool) error {
 	metric, other := uint32(copyMetric), uint32(frontMetric)
 	if inFront {
 		metric, other = other, metric
@@ -40,16 +38,16 @@ func putRoute(conn *netlink.Conn, cp Copy, inFront bool) error {
 	return errors.Join(except(sendRoute(conn, unix.RTM_NEWROUTE, netlink.Create, cp, metric), unix.EEXIST), removeRoute(conn, cp, other))
 }
 
-func removeRoute(conn *netlink.Conn, cp Copy, metric uint32) error {
+func removeRoute(conn *netlink.Conn, cp hw.Copy, metric uint32) error {
 	return except(sendRoute(conn, unix.RTM_DELROUTE, 0, cp, metric), unix.ESRCH, unix.ENODEV)
 }
 
-func sendRoute(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, cp Copy, metric uint32) error {
+func sendRoute(conn *netlink.Conn, kind netlink.HeaderType, how netlink.HeaderFlags, cp hw.Copy, metric uint32) error {
 	attrs := netlink.NewAttributeEncoder()
 	attrs.Bytes(unix.RTA_DST, cp.Prefix.Masked().Addr().AsSlice())
 	attrs.Uint32(unix.RTA_OIF, uint32(cp.On))
 	attrs.Uint32(unix.RTA_PRIORITY, metric)
-	attrs.Uint32(unix.RTA_EXPIRES, uint32(CopyLifetime/time.Second))
+	attrs.Uint32(unix.RTA_EXPIRES, uint32(hw.CopyLifetime/time.Second))
 	return change(conn, kind, how, native(unix.RtMsg{
 		Family: unix.AF_INET6, Dst_len: uint8(cp.Prefix.Bits()), Table: unix.RT_TABLE_MAIN, Protocol: routeProtocol, Type: unix.RTN_UNICAST,
 	}), attrs)
@@ -60,7 +58,7 @@ var errWouldFlush = errors.New("the interface has routes or permanent neighbours
 // checkUnnumbered fails for an interface that would lose anything with its last IPv4 address.
 func checkUnnumbered(conn *netlink.Conn, id hw.InterfaceID, interfaces []hw.Interface) error {
 	isNumbered := func(i hw.Interface) bool {
-		return i.ID == id && slices.ContainsFunc(ownPrefixes(&i), func(p netip.Prefix) bool { return p.Addr().Is4() })
+		return i.ID == id && slices.ContainsFunc(i.OwnPrefixes(), func(p netip.Prefix) bool { return p.Addr().Is4() })
 	}
 	if slices.ContainsFunc(interfaces, isNumbered) {
 		return nil

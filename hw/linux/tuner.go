@@ -41,7 +41,7 @@ type tuner struct {
 	before map[knobOf]uint8
 }
 
-func (t *tuner) needed(interfaces []hw.Interface, copies []Copy) (knobs []knobOf) {
+func (t *tuner) needed(interfaces []hw.Interface, copies []hw.Copy) (knobs []knobOf) {
 	for _, cp := range copies {
 		at := slices.IndexFunc(interfaces, func(i hw.Interface) bool { return i.ID == cp.On })
 		if at < 0 || !cp.Prefix.Addr().Is4() {
@@ -63,9 +63,9 @@ func (t *tuner) needed(interfaces []hw.Interface, copies []Copy) (knobs []knobOf
 }
 
 // routes reports whether an interface has, or is to have, a route into a subnet.
-func routes(i *hw.Interface, subnet netip.Prefix, copies []Copy) bool {
+func routes(i *hw.Interface, subnet netip.Prefix, copies []hw.Copy) bool {
 	return slices.ContainsFunc(i.Prefixes, subnet.Overlaps) ||
-		slices.ContainsFunc(copies, func(cp Copy) bool { return cp.On == i.ID && cp.Prefix.Overlaps(subnet) })
+		slices.ContainsFunc(copies, func(cp hw.Copy) bool { return cp.On == i.ID && cp.Prefix.Overlaps(subnet) })
 }
 
 func (t *tuner) isStrict(i *hw.Interface) bool {

@@ -2,32 +2,29 @@ package takeover
 
 import (
 	"net/netip"
-	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 )
 
-// requestHead starts a standard request for IPv4 over InfiniBand (RFC 4391, section 9.2).
-var requestHead = []byte{0, 32, 8, 0, hw.AddrLen, 4, 0, 1}
-
-const offAddrLen = 4
-
-// arpRequest is a probe if senderIP is 0.0.0.0, and an announcement if it is target (RFC 5227).
-func arpRequest(sender hw.Addr, senderIP, target netip.Addr) []byte {
-	addr := sender.Bytes()
-	return slices.Concat(requestHead, addr[:], senderIP.AsSlice(), make([]byte, hw.AddrLen), target.AsSlice())
+// arpProbe asks from 0.0.0.0 who has an IP (RFC 5227, section 2.1).
+func arpProbe(sender hw.Addr, ip netip.Addr) []byte {
+	m := wire.Message{Kind: wire.Request, Sender: sender, Questions: []wire.Question{{IP: ip}}}
+	return m.Append(nil)
 }
 
-// senderOf reads standard and extended ARP, whose addresses begin alike.
+// arpAnnouncement tells every host who has an IP (RFC 5227, section 2.3).
+func arpAnnouncement(holder hw.Addr, ip netip.Addr) []byte {
+	m := wire.Message{Kind: wire.Announcement, Sender: holder, SenderIP: ip}
+	return m.Append(nil)
+}
+
+// senderOf reads standard and extended ARP.
 func senderOf(arp []byte) (sender hw.Addr, ip netip.Addr, ok bool) {
-	if len(arp) < len(requestHead) || !slices.Equal(arp[:offAddrLen], requestHead[:offAddrLen]) {
-		return sender, ip, false
+	var m wire.Message
+	if err := m.Decode(arp); err != nil {
+		return hw.Addr{}, netip.Addr{}, false
 	}
-	addrLen, body := int(arp[offAddrLen]), arp[len(requestHead):]
-	if addrLen < hw.AddrLen || len(body) < addrLen+4 {
-		return sender, ip, false
-	}
-	sender = hw.AddrFrom([hw.AddrLen]byte(body))
-	sender.Flags &^= hw.FlagAware // a kernel would take it for another address
-	return sender, netip.AddrFrom4([4]byte(body[addrLen:])), !sender.IsMulticast()
+	m.Sender.Flags &^= hw.FlagAware // a kernel would take it for another address
+	return m.Sender, m.SenderIP, true
 }

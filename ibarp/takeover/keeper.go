@@ -11,12 +11,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/hw/linux"
-	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
 // renewal leaves a restart most of a copy's lifetime.
-const renewal = linux.CopyLifetime / 10
+const renewal = hw.CopyLifetime / 10
 
 // A Fabric is the part of a linux.Host that a Keeper sends through.
 type Fabric interface {
@@ -29,7 +27,7 @@ type Fabric interface {
 
 // A Kernel holds the copies, as linux.Copier does.
 type Kernel interface {
-	Keep(interfaces []hw.Interface, wanted []linux.Copy) (refused []linux.Copy, err error)
+	Keep(interfaces []hw.Interface, wanted []hw.Copy) (refused []hw.Copy, err error)
 }
 
 // A Keeper observes a host, and carries out the plans. Until it is given a Kernel
@@ -46,7 +44,7 @@ type Keeper struct {
 
 	// Run alone uses these.
 	untidy    bool // the kernel may hold copies
-	logged    map[ipOf]api.OwnIP
+	logged    map[ipOf]IPStatus
 	complain  rate.Sometimes
 	inquiries sync.WaitGroup
 }
@@ -75,7 +73,7 @@ func (k *Keeper) Use(kernel Kernel) {
 }
 
 // Status says where each of the host's IPs is, and where it could go.
-func (k *Keeper) Status() *api.Takeover {
+func (k *Keeper) Status() Status {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.planner.status(time.Now())
@@ -155,7 +153,7 @@ func (k *Keeper) step(ctx context.Context) (due time.Time) {
 	}
 	k.mu.Unlock()
 
-	var refused []linux.Copy
+	var refused []hw.Copy
 	if k.untidy || len(plan.copies) > 0 {
 		refused = k.keep(kernel, interfaces, plan.copies)
 	}
@@ -163,7 +161,7 @@ func (k *Keeper) step(ctx context.Context) (due time.Time) {
 		plan.wakeAt(now.Add(renewal))
 	}
 	for _, n := range plan.announcements {
-		if !slices.ContainsFunc(refused, func(cp linux.Copy) bool { return cp.Prefix.Addr() == n.ip }) {
+		if !slices.ContainsFunc(refused, func(cp hw.Copy) bool { return cp.Prefix.Addr() == n.ip }) {
 			k.announce(n)
 		}
 	}
@@ -174,7 +172,7 @@ func (k *Keeper) step(ctx context.Context) (due time.Time) {
 	return plan.due
 }
 
-func (k *Keeper) keep(kernel Kernel, interfaces []hw.Interface, copies []linux.Copy) (refused []linux.Copy) {
+func (k *Keeper) keep(kernel Kernel, interfaces []hw.Interface, copies []hw.Copy) (refused []hw.Copy) {
 	refused, err := kernel.Keep(interfaces, copies)
 	if k.untidy = err != nil || len(copies) > 0; err != nil {
 		k.complain.Do(func() { k.log.Error("takeover: " + err.Error()) })
@@ -191,7 +189,7 @@ func (k *Keeper) keep(kernel Kernel, interfaces []hw.Interface, copies []linux.C
 // announce and probe ignore failures: the host counts them, and both are repeated.
 func (k *Keeper) announce(n notice) {
 	if n.ip.Is4() {
-		_ = k.fabric.Send(n.from.ID, n.from.Broadcast, arpRequest(n.holder, n.ip, n.ip))
+		_ = k.fabric.Send(n.from.ID, n.from.Broadcast, arpAnnouncement(n.holder, n.ip))
 	} else {
 		_ = k.fabric.Advertise(n.from.ID, n.ip, n.holder)
 	}
@@ -199,25 +197,25 @@ func (k *Keeper) announce(n notice) {
 
 func (k *Keeper) probe(n notice) {
 	if n.ip.Is4() {
-		_ = k.fabric.Send(n.from.ID, n.from.Broadcast, arpRequest(n.holder, netip.IPv4Unspecified(), n.ip))
+		_ = k.fabric.Send(n.from.ID, n.from.Broadcast, arpProbe(n.holder, n.ip))
 	} else {
 		_ = k.fabric.Solicit(n.from.ID, n.ip)
 	}
 }
 
 func (k *Keeper) logChanges() {
-	logged := map[ipOf]api.OwnIP{}
+	logged := map[ipOf]IPStatus{}
 	for _, ip := range k.Status().IPs {
 		id := ipOf{ip.IP, ip.Interface}
 		old, known := k.logged[id]
 		switch {
-		case ip.State == api.IPMoving:
+		case ip.State == Moving:
 			ip = old
 		case ip.State == old.State && ip.MovedTo == old.MovedTo:
-		case ip.State != api.IPHome:
-			k.log.Warn("takeover: " + ip.String())
+		case ip.State != Home:
+			k.log.Warn(ip.logLine())
 		case known && old.State != "":
-			k.log.Info("takeover: " + ip.String())
+			k.log.Info(ip.logLine())
 		}
 		logged[id] = ip
 	}

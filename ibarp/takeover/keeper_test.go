@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/hw/linux"
 )
 
 const (
@@ -220,7 +219,7 @@ func TestAnotherHostsIP(t *testing.T) {
 	}
 	run(t, "is not one that our own spare port answers for", append(twoPorts, "1/1 1 ffff"), func(w *world) {
 		w.change(func() { w.unlisted = 3 })
-		w.keeper.Received(hw.Packet{Interface: 2, ARP: arpRequest(w.interfaces[2].Addr, ip, ip)})
+		w.keeper.Received(hw.Packet{Interface: 2, ARP: arpAnnouncement(w.interfaces[2].Addr, ip)})
 		w.pull(0)
 		w.want(onIB1)
 	})
@@ -263,7 +262,7 @@ func TestLifecycle(t *testing.T) {
 		w.pull(0)
 		w.want(onIB1)
 		w.stop()
-		w.pass(linux.CopyLifetime - time.Second)
+		w.pass(hw.CopyLifetime - time.Second)
 		w.start(true)
 		w.pass(time.Hour)
 		if w.want(onIB1); w.read(&w.made) != 1 {
@@ -311,16 +310,5 @@ func TestLifecycle(t *testing.T) {
 		}
 		w.turn(true)
 		w.want(onIB1)
-	})
-}
-
-func FuzzSenderOf(f *testing.F) {
-	f.Add(arpRequest(rivalAddr, netip.MustParseAddr(firstIP), netip.IPv4Unspecified()))
-	f.Fuzz(func(t *testing.T, arp []byte) {
-		if sender, ip, ok := senderOf(arp); ok {
-			if again, sameIP, _ := senderOf(arpRequest(sender, ip, ip)); again != sender || sameIP != ip {
-				t.Errorf("%v at %v became %v at %v", ip, sender, sameIP, again)
-			}
-		}
 	})
 }

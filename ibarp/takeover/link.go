@@ -2,7 +2,6 @@ package takeover
 
 import (
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -91,13 +90,10 @@ func (l *link) canServe(home *link, s *subnet) bool {
 // own returns the administrator's IPs, each with the widest prefix that the link has for it:
 // rdma_cm rejects a request that comes in by an interface with no route back.
 func (l *link) own() (prefixes []netip.Prefix) {
-	for _, p := range l.Prefixes {
-		if slices.Contains(l.Copies, p.Addr()) {
-			continue
-		}
+	for _, p := range l.OwnPrefixes() {
 		bits := p.Bits()
-		for _, other := range l.Prefixes {
-			if other.Contains(p.Addr()) && !slices.Contains(l.Copies, other.Addr()) {
+		for _, other := range l.OwnPrefixes() {
+			if other.Contains(p.Addr()) {
 				bits = min(bits, other.Bits())
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/hw/linux"
 )
 
 type mode uint8
@@ -36,7 +35,7 @@ type key struct {
 
 // A plan is what should hold now.
 type plan struct {
-	copies                []linux.Copy
+	copies                []hw.Copy
 	probes, announcements []notice
 	// due is when to plan again if nothing happens, or zero.
 	due time.Time
@@ -161,7 +160,7 @@ func (p *planner) sawManager(from hw.PortID, manager hw.GUID) {
 }
 
 // refused has another survivor tried for a copy that the kernel would not make.
-func (p *planner) refused(now time.Time, cp linux.Copy) {
+func (p *planner) refused(now time.Time, cp hw.Copy) {
 	for _, a := range p.addresses {
 		if a.standIn != nil && a.standIn.ID == cp.On && a.prefix == cp.Prefix {
 			a.refusals[a.standIn], a.standIn = now, nil
@@ -187,7 +186,7 @@ func (p *planner) step(now time.Time) (plan plan) {
 			a.move(now, p.survivor(now, a, &plan), &plan)
 		}
 		if a.standIn != nil {
-			plan.copies = append(plan.copies, linux.Copy{On: a.standIn.ID, Prefix: a.prefix})
+			plan.copies = append(plan.copies, hw.Copy{On: a.standIn.ID, Prefix: a.prefix})
 		}
 		switch {
 		case p.mode == leaving && a.displaced && a.home.Up():

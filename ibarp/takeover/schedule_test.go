@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ibarp/coredns-ibarp/hw/linux"
+	"github.com/ibarp/coredns-ibarp/hw"
 )
 
 var schedules = flag.Int("schedules", 100, "how many random schedules to run")
@@ -95,7 +95,7 @@ func (s *schedule) fault() {
 		s.begin()
 	case kind == 1:
 		s.crash()
-		s.pass(time.Duration(s.random.Int64N(int64(2 * linux.CopyLifetime))))
+		s.pass(time.Duration(s.random.Int64N(int64(2 * hw.CopyLifetime))))
 		s.begin()
 	case kind == 2: // an SM restarts, and the port is given another LID
 		if i := s.interfaces[n]; i.Up() {
@@ -117,7 +117,7 @@ func (s *schedule) fault() {
 }
 
 func (s *schedule) isAlone(n int) bool {
-	return !slices.ContainsFunc(s.interfaces, func(i *wire) bool { return i != s.interfaces[n] && i.Port.ID == s.interfaces[n].Port.ID })
+	return !slices.ContainsFunc(s.interfaces, func(i *cabled) bool { return i != s.interfaces[n] && i.Port.ID == s.interfaces[n].Port.ID })
 }
 
 func (s *schedule) check() {
@@ -134,8 +134,8 @@ func (s *schedule) check() {
 
 func (s *schedule) judge(n int, prefix netip.Prefix) string {
 	home := s.interfaces[n]
-	fits := func(i *wire) bool { return i.Up() && i.rail == s.rails[n] && i.PKey == home.PKey }
-	copies := slices.DeleteFunc(s.held(), func(cp linux.Copy) bool { return cp.Prefix != prefix })
+	fits := func(i *cabled) bool { return i.Up() && i.rail == s.rails[n] && i.PKey == home.PKey }
+	copies := slices.DeleteFunc(s.held(), func(cp hw.Copy) bool { return cp.Prefix != prefix })
 	server := home
 	if len(copies) > 0 {
 		server = s.interfaces[copies[0].On-1]

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
 
@@ -27,8 +26,8 @@ type world struct {
 	mu         sync.Mutex
 	keeper     *Keeper // nil while no process runs
 	end        func()
-	interfaces []*wire
-	copies     map[linux.Copy]time.Time // until when
+	interfaces []*cabled
+	copies     map[hw.Copy]time.Time // until when
 	// believed is where each rail's peers last heard that an IP is.
 	believed     map[heardOn]hw.Addr
 	rivals       map[netip.Addr]time.Duration // how long each takes to answer
@@ -39,8 +38,8 @@ type world struct {
 	made, packets int
 }
 
-// A wire is an interface with its cable. Every rail has the same prefix and LIDs.
-type wire struct {
+// A cabled is an interface with its cable. Every rail has the same prefix and LIDs.
+type cabled struct {
 	hw.Interface
 	rail int
 }
@@ -54,9 +53,9 @@ var rivalAddr = hw.Addr{GID: hw.NewGID(0xfe80<<48, 0xbad), QPN: 9}
 
 // newWorld takes interfaces as "DEVICE/PORT RAIL PKEY PREFIX...", and names them ib0 and so on.
 func newWorld(t *testing.T, interfaces ...string) *world {
-	w := &world{t: t, copies: map[linux.Copy]time.Time{}, believed: map[heardOn]hw.Addr{}, rivals: map[netip.Addr]time.Duration{}}
+	w := &world{t: t, copies: map[hw.Copy]time.Time{}, believed: map[heardOn]hw.Addr{}, rivals: map[netip.Addr]time.Duration{}}
 	for n, text := range interfaces {
-		i, device := &wire{}, 0
+		i, device := &cabled{}, 0
 		if _, err := fmt.Sscanf(text, "%d/%d %d %x", &device, &i.Port.ID.Number, &i.rail, &i.PKey); err != nil {
 			t.Fatal(err)
 		}
@@ -115,7 +114,7 @@ func (w *world) change(do func()) {
 	do()
 	w.report()
 	for _, i := range w.interfaces {
-		w.broadcast(i, arpRequest(i.Addr, netip.IPv4Unspecified(), netip.IPv4Unspecified()))
+		w.broadcast(i, arpProbe(i.Addr, netip.Addr{}))
 	}
 	w.mu.Unlock()
 	synctest.Wait()
@@ -139,12 +138,12 @@ func (w *world) report() {
 	}
 }
 
-func (w *world) held() []linux.Copy {
-	maps.DeleteFunc(w.copies, func(_ linux.Copy, until time.Time) bool { return !time.Now().Before(until) })
-	return slices.SortedFunc(maps.Keys(w.copies), func(a, b linux.Copy) int { return a.Prefix.Addr().Compare(b.Prefix.Addr()) })
+func (w *world) held() []hw.Copy {
+	maps.DeleteFunc(w.copies, func(_ hw.Copy, until time.Time) bool { return !time.Now().Before(until) })
+	return slices.SortedFunc(maps.Keys(w.copies), func(a, b hw.Copy) int { return a.Prefix.Addr().Compare(b.Prefix.Addr()) })
 }
 
-func (w *world) broadcast(from *wire, arp []byte) {
+func (w *world) broadcast(from *cabled, arp []byte) {
 	for _, to := range w.interfaces {
 		if w.keeper != nil && to != from && from.Up() && to.Up() && to.rail == from.rail && to.PKey == from.PKey {
 			w.keeper.Received(hw.Packet{Interface: to.ID, Delivery: hw.Broadcast, ARP: arp})
@@ -214,7 +213,7 @@ func (p *process) act(do func()) {
 	}
 }
 
-func (p *process) Keep(_ []hw.Interface, wanted []linux.Copy) (refused []linux.Copy, err error) {
+func (p *process) Keep(_ []hw.Interface, wanted []hw.Copy) (refused []hw.Copy, err error) {
 	p.act(func() {
 		if p.broken {
 			err = errors.New("broken")
@@ -227,7 +226,7 @@ func (p *process) Keep(_ []hw.Interface, wanted []linux.Copy) (refused []linux.C
 				refused, err = append(refused, cp), errors.New("refused")
 				continue
 			}
-			p.copies[cp] = time.Now().Add(linux.CopyLifetime)
+			p.copies[cp] = time.Now().Add(hw.CopyLifetime)
 			p.made += count(!slices.Contains(before, cp))
 		}
 		if !slices.Equal(before, p.held()) {
@@ -240,7 +239,7 @@ func (p *process) Keep(_ []hw.Interface, wanted []linux.Copy) (refused []linux.C
 func (p *process) Send(from hw.InterfaceID, _ hw.Addr, arp []byte) error {
 	p.act(func() { p.broadcast(p.interfaces[from-1], arp) })
 	holder, ip, _ := senderOf(arp)
-	if ip.IsUnspecified() {
+	if !ip.IsValid() {
 		return p.Solicit(from, netip.AddrFrom4([4]byte(arp[len(arp)-4:])))
 	}
 	return p.Advertise(from, ip, holder)
@@ -267,7 +266,7 @@ func (p *process) Advertise(from hw.InterfaceID, ip netip.Addr, holder hw.Addr) 
 }
 
 func (p *process) IsLocal(addr hw.Addr) bool {
-	return slices.ContainsFunc(p.interfaces, func(i *wire) bool { return i.Addr.Same(addr) })
+	return slices.ContainsFunc(p.interfaces, func(i *cabled) bool { return i.Addr.Same(addr) })
 }
 
 func (p *process) QueryLID(_ context.Context, from hw.PortID, _ hw.LID) (record hw.NodeRecord, err error) {

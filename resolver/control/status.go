@@ -18,7 +18,7 @@ func (b Backend) status(uptime time.Duration) *api.Status {
 		status.Engine = engineStatus(b.Engine)
 	}
 	if b.Takeover != nil {
-		status.Takeover = b.Takeover.Status()
+		status.Takeover = takeoverStatus(b.Takeover.Status())
 	}
 	return status
 }

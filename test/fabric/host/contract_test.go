@@ -26,7 +26,7 @@ type world struct {
 	silenceSA func(bool)
 	// hardenSA makes the SA drop queries for NodeRecords.
 	hardenSA func()
-	// switchLID returns the LID of the switch, whose description is simsw1.
+	// switchLID returns the LID of the switch, whose description is simsw0.
 	switchLID func() hw.LID
 }
 
@@ -200,7 +200,7 @@ func checkLIDs(t *testing.T, w world) {
 		"has b's LID":       adapter.LID == b0.Port.LID,
 		"has a description": adapter.Description != "",
 	})
-	if record := w.a.awaitNode(a0, w.switchLID()); record.Type != hw.NodeSwitch || record.Description != "simsw1" {
+	if record := w.a.awaitNode(a0, w.switchLID()); record.Type != hw.NodeSwitch || record.Description != "simsw0" {
 		t.Errorf("the switch's record is %+v", record)
 	}
 	requireUnused()

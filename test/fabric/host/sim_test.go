@@ -21,7 +21,7 @@ func simulatedWorld(t *testing.T) world {
 	fabric := sim.New(1)
 	rail := fabric.AddRail(0)
 	const switchLID = 90
-	rail.AddSwitch("simsw1", sim.PortConfig{LID: switchLID})
+	rail.AddSwitch("simsw0", sim.PortConfig{LID: switchLID})
 	addHost := func(n byte) *sim.Host {
 		h := fabric.AddHost()
 		for port := range byte(2) {
