@@ -3,7 +3,6 @@ package inventory
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"regexp"
 	"strconv"
 	"strings"
@@ -19,10 +18,11 @@ import (
 type acmParser struct {
 	file   *file
 	fields []string
-	pkey   hw.PKey
-	// lost is set in a section whose heading could not be read. Its lines must
-	// not land in the partition before it.
-	lost bool
+	// pkey is that of the current section.
+	pkey hw.PKey
+	// inBadSection is set after a heading that could not be read. The lines under it
+	// are skipped, or they would be put in the partition of the section before.
+	inBadSection bool
 }
 
 var acmSection = regexp.MustCompile(`(?i)^\[\s*pkey\s*=\s*(\S*?)\s*\]\s*(#.*)?$`)
@@ -37,61 +37,78 @@ func (p *acmParser) parseLine(number int, line string) error {
 		return p.enterSection(m[1])
 	}
 	if line[0] == '[' && strings.Contains(strings.ToLower(line), "key") {
-		p.lost = true
+		p.inBadSection = true
 		return errors.New("want [pkey=HEX]")
 	}
 	port, err := p.parseEntry(line)
 	if err != nil {
 		return err
 	}
-	if p.lost {
+	if p.inBadSection {
 		return errors.New("the P_Key of this section is unknown")
 	}
-	port.number, port.pkey = int32(number), p.pkey
+	port.number = int32(number)
+	port.pkey = p.pkey
 	p.file.ports = append(p.file.ports, port)
 	return nil
 }
+
+func (*acmParser) finish() {}
 
 func (p *acmParser) enterSection(pkey string) (err error) {
 	p.pkey, err = hw.ParsePKey(pkey)
 	if err == nil && p.pkey.Partition() == hw.PKey(0).Partition() {
 		err = fmt.Errorf("P_Key %s names no partition", p.pkey)
 	}
-	p.lost = err != nil
+	p.inBadSection = err != nil
 	return err
 }
 
-func (p *acmParser) parseEntry(line string) (port portLine, err error) {
+func (p *acmParser) parseEntry(line string) (portLine, error) {
 	p.fields = fields(p.fields, line)
 	if len(p.fields) < 2 || len(p.fields) > 4 {
-		return port, errors.New("want NAME-OR-IP GID [QPN [FLAGS]]")
+		return portLine{}, errors.New("want NAME-OR-IP GID [QPN [FLAGS]]")
 	}
-	if port.gid, err = hw.ParseGID(p.fields[1]); err != nil {
+	gid, err := parsePortGID(p.fields[1])
+	if err != nil {
+		return portLine{}, err
+	}
+	port := portLine{gid: gid}
+	if len(p.fields) > 2 {
+		port.qpn, err = hw.ParseQPN(p.fields[2])
+		if err != nil {
+			return portLine{}, err
+		}
+	}
+	if len(p.fields) > 3 && !isHexByte(p.fields[3]) {
+		return portLine{}, fmt.Errorf("flags %q are not a byte in hex", p.fields[3])
+	}
+
+	ip, err := parseIP(p.fields[0])
+	if err != nil {
+		port.name, err = parseName(p.fields[0])
 		return port, err
 	}
-	if port.gid.GUID() == 0 || port.gid.Prefix() == 0 || (hw.Addr{GID: port.gid}).IsMulticast() {
-		return port, fmt.Errorf("GID %s is not a port's", port.gid)
+	if isPeerIP(ip) {
+		port.ip = ip
 	}
-	if len(p.fields) > 2 {
-		if port.qpn, err = hw.ParseQPN(p.fields[2]); err != nil {
-			return port, err
-		}
-	}
-	if len(p.fields) > 3 {
-		if _, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(p.fields[3]), "0x"), 16, 8); err != nil {
-			return port, fmt.Errorf("flags %q are not a byte in hex", p.fields[3])
-		}
-	}
-	port.name, port.ip, err = parseNameOrIP(p.fields[0])
-	return port, err
+	return port, nil
 }
 
-func parseNameOrIP(s string) (name string, ip netip.Addr, err error) {
-	if ip, err = parseIP(s); err != nil {
-		name, err = parseName(s)
+func parsePortGID(text string) (hw.GID, error) {
+	gid, err := hw.ParseGID(text)
+	if err != nil {
+		return hw.GID{}, err
 	}
-	if !isPeerIP(ip) {
-		ip = netip.Addr{}
+	isMulticast := hw.Addr{GID: gid}.IsMulticast()
+	if gid.GUID() == 0 || gid.Prefix() == 0 || isMulticast {
+		return hw.GID{}, fmt.Errorf("GID %s is not a port's", gid)
 	}
-	return name, ip, err
+	return gid, nil
+}
+
+func isHexByte(text string) bool {
+	hexDigits := strings.TrimPrefix(strings.ToLower(text), "0x")
+	_, err := strconv.ParseUint(hexDigits, 16, 8)
+	return err == nil
 }

@@ -11,12 +11,14 @@ type parser interface {
 	// parseLine takes a line that is neither blank nor a comment. After an
 	// error other than a badAliasError, the line has added nothing.
 	parseLine(number int, line string) error
+	// finish is called after the last line.
+	finish()
 }
 
 // A format makes the parser for one kind of file.
 type format func(*file) parser
 
-// formats has the strictest first, since a line counts for the first whose parser takes it.
+// formats has the strictest format first, because a line counts for the first format that can read it.
 var formats = [...]format{newDumpParser, newNeighParser, newACMParser, newHostsParser}
 
 // lookalikes are the files that people give by mistake, with what to give instead.
@@ -39,71 +41,82 @@ var lookalikes = []struct {
 }
 
 const (
-	// enoughVotes lines in one format settle it, whatever strays came before.
-	enoughVotes = 32
-	// maxStrays lines in no format, with none in any, settle that too.
-	maxStrays = 10000
+	// Detection ends once this many lines are in one format.
+	enoughLines = 32
+	// Detection also ends once this many lines are in no format.
+	maxUnknownLines = 10000
 )
 
-// detect finds the format that most of the first lines are in.
+// detect finds the format that most of a text's first lines are in.
 func detect(text string) (format, error) {
-	b := newBallot()
-	if err := eachLine(text, b.count); err != nil {
+	d := newDetector()
+	if err := eachLine(text, d.addLine); err != nil {
 		return nil, err
 	}
 	switch {
-	case b.refusal != nil:
-		return nil, b.refusal
-	case b.lines == 0:
+	case d.refusal != nil:
+		return nil, d.refusal
+	case d.lines == 0:
 		// This is also how a file looks while a slow command is writing it.
 		return nil, errors.New("the file is empty; if it is meant to be, put a # comment in it")
-	case b.votes[b.leader] == 0 && b.strays > 0:
+	case d.counts[d.best] == 0 && d.unknownLines > 0:
 		return nil, fmt.Errorf("not in a known format (hosts, ibnetdiscover, ip neigh or ibacm_hosts.data): %s",
-			printable(b.firstStray))
+			shorten(d.firstUnknown))
 	}
-	return formats[b.leader], nil
+	return formats[d.best], nil
 }
 
-// A ballot counts the lines that each format takes.
-type ballot struct {
-	parsers       [len(formats)]parser
-	votes         [len(formats)]int
-	leader        int
-	lines, strays int
-	firstStray    string
-	refusal       error
+// A detector counts the lines that each format can read.
+type detector struct {
+	parsers [len(formats)]parser
+	counts  [len(formats)]int
+	// best is the format with the highest count.
+	best int
+
+	lines, unknownLines int
+	firstUnknown        string
+	refusal             error
 }
 
-func newBallot() *ballot {
-	b := new(ballot)
+func newDetector() *detector {
+	d := new(detector)
 	for i, form := range formats {
-		b.parsers[i] = form(new(file))
+		d.parsers[i] = form(new(file))
 	}
-	return b
+	return d
 }
 
-// count takes one line, and reports whether more are needed.
-func (b *ballot) count(number int, line string) bool {
-	b.lines++
+// addLine counts one line, and reports whether more lines are needed.
+func (d *detector) addLine(number int, line string) bool {
+	d.lines++
 	if isComment(line) {
 		return true
 	}
 	for _, l := range lookalikes {
-		if b.votes[b.leader] == 0 && l.line.MatchString(line) {
-			b.refusal = errors.New(l.reason)
+		if d.counts[d.best] == 0 && l.line.MatchString(line) {
+			d.refusal = errors.New(l.reason)
 			return false
 		}
 	}
-	for i, p := range b.parsers {
-		if err := p.parseLine(number, line); err == nil || errors.As(err, new(badAliasError)) {
-			if b.votes[i]++; b.votes[i] > b.votes[b.leader] {
-				b.leader = i
-			}
-			return b.votes[i] < enoughVotes
+	for i, p := range d.parsers {
+		if !canRead(p, number, line) {
+			continue
 		}
+		d.counts[i]++
+		if d.counts[i] > d.counts[d.best] {
+			d.best = i
+		}
+		return d.counts[i] < enoughLines
 	}
-	if b.strays++; b.strays == 1 {
-		b.firstStray = fmt.Sprintf("line %d is %q", number, line)
+	d.unknownLines++
+	if d.unknownLines == 1 {
+		d.firstUnknown = fmt.Sprintf("line %d is %q", number, line)
 	}
-	return b.strays < maxStrays
+	return d.unknownLines < maxUnknownLines
+}
+
+func canRead(p parser, number int, line string) bool {
+	err := p.parseLine(number, line)
+	_, onlyAliasIsBad := errors.AsType[badAliasError](err)
+	return err == nil || onlyAliasIsBad
 }

@@ -3,12 +3,9 @@ package inventory
 import (
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 )
@@ -23,233 +20,221 @@ import (
 //
 //	CA  552  1 0x0002c9030008a25b 4x EDR - SW  3  7 0x0002c90200400000 ( 'node02 HCA-1' - 'leaf1' )
 //
-// What switches and routers say of their neighbours is passed over.
+// The parser skips the lines of switches and routers.
 type dumpParser struct {
-	file   *file
+	file *file
+	// fields is reused for each line.
 	fields []string
-	// current is the adapter whose ports come next. It is zero where there is none.
+	// current is the adapter whose ports come next. It is zero if there is none.
 	current adapter
-	// inRouter is set among a router's ports, which look like an adapter's.
-	inRouter bool
-	// sockets has an entry for each of file.ports.
-	sockets []socket
-	// lines counts those that are no comment, and linked is set once a port has had a peer.
-	lines  int
-	linked bool
-}
-
-type adapter struct {
-	description string
-	id          hw.GUID // zero with -p
-}
-
-// A socket is a numbered port of an adapter.
-type socket struct {
-	adapter
-	number uint8
+	// inSwitch is set among the ports of a switch or a router. A router's ports look like an adapter's.
+	inSwitch bool
+	// adapterPorts has an entry for each of file.ports.
+	adapterPorts []adapterPort
+	// hasLines is set once there has been a line that is not a comment.
+	hasLines bool
+	// hasLink is set once an adapter's port has had a cable to another node.
+	hasLink bool
 }
 
 var (
-	errNotDump  = errors.New("not a line of ibnetdiscover")
+	errNotDump = errors.New("not a line of ibnetdiscover")
+	// nodeHeaders are the keys of the KEY=VALUE lines that come before each node.
 	nodeHeaders = []string{"vendid", "devid", "sysimgguid", "caguid", "switchguid", "rtguid"}
 )
 
 func newDumpParser(f *file) parser {
 	f.ports = make([]portLine, 0, f.lines)
-	return &dumpParser{file: f, sockets: make([]socket, 0, f.lines)}
+	return &dumpParser{file: f, adapterPorts: make([]adapterPort, 0, f.lines)}
 }
 
 func (p *dumpParser) parseLine(number int, line string) error {
-	if p.lines++; line[0] == '[' {
+	p.hasLines = true
+	if line[0] == '[' {
 		return p.parsePortOfNode(number, line)
 	}
-	if key, _, ok := strings.Cut(line[:min(len(line), len("sysimgguid="))], "="); ok && slices.Contains(nodeHeaders, strings.ToLower(key)) {
-		p.current, p.inRouter = adapter{}, false
+	if isNodeHeader(line) {
+		p.endNode()
 		return nil
 	}
-	// Descriptions are quoted, and may hold anything.
+
+	// With -p the descriptions are in single quotes, and may hold anything.
 	head, _, _ := strings.Cut(line, "'")
-	const upToTheLink = 7
-	p.fields = firstFields(p.fields, head, upToTheLink)
+	const fieldsUpToDash = 7
+	p.fields = firstFields(p.fields, head, fieldsUpToDash)
 	if len(p.fields) < 2 {
 		return errNotDump
 	}
-	is := func(i int, word string) bool { return strings.EqualFold(p.fields[i], word) }
-	switch numbered := isNumber(p.fields[1]); {
-	case is(0, "ca") && len(p.fields) == 3:
+	kind := p.fields[0]
+	switch {
+	case isOneOf(kind, "ca") && len(p.fields) == 3:
 		return p.parseAdapter(line)
-	case is(0, "ca"):
+	case isOneOf(kind, "ca"):
 		return p.parsePortOfList(number, line[len(head):])
-	case numbered && (is(0, "switch") || is(0, "sw") || is(0, "rt")):
-		p.current, p.inRouter = adapter{}, true
-	case numbered && is(0, "chassis"), is(0, "non-chassis"), is(0, "dr") && is(1, "path"):
-	default:
-		return errNotDump
+	case isOneOf(kind, "switch", "sw", "rt") && isNumber(p.fields[1]):
+		p.endNode()
+		p.inSwitch = true
+		return nil
+	case isHeadingOrProgress(kind, p.fields[1]):
+		return nil
 	}
-	return nil
+	return errNotDump
 }
 
+func (p *dumpParser) finish() {
+	p.file.unnamedPorts = namePorts(p.file.ports, p.adapterPorts)
+	if p.hasLines && !p.hasLink {
+		p.file.noFabric = errors.New("no port with a link, as when the cable of the host that ran ibnetdiscover is out")
+	}
+}
+
+// isOneOf ignores letter case.
+func isOneOf(word string, choices ...string) bool {
+	return slices.ContainsFunc(choices, func(choice string) bool { return strings.EqualFold(word, choice) })
+}
+
+func isNodeHeader(line string) bool {
+	start := line[:min(len(line), len("sysimgguid="))]
+	key, _, found := strings.Cut(start, "=")
+	return found && isOneOf(key, nodeHeaders...)
+}
+
+// isHeadingOrProgress reports whether a line's first two words are those of a heading
+// of the grouped form, or of a line that shows the discovery's progress.
+func isHeadingOrProgress(first, second string) bool {
+	isHeading := isOneOf(first, "non-chassis") || (isOneOf(first, "chassis") && isNumber(second))
+	isProgress := isOneOf(first, "dr") && isOneOf(second, "path")
+	return isHeading || isProgress
+}
+
+// endNode makes sure that the ports which follow are not taken for the last node's.
+func (p *dumpParser) endNode() {
+	p.current = adapter{}
+	p.inSwitch = false
+}
+
+// parseAdapter reads a line such as: Ca 2 "H-0002c9030008a25a" # "node02 HCA-1".
 func (p *dumpParser) parseAdapter(line string) error {
-	p.current, p.inRouter = adapter{}, false // even if it fails, the ports that follow are not the last adapter's
-	id, isAdapter := strings.CutPrefix(strings.ToLower(strings.Trim(p.fields[2], `"`)), "h-")
-	guid, err := hw.ParseGUID(id)
+	p.endNode()
+	id := strings.ToLower(strings.Trim(p.fields[2], `"`))
+	guidText, isAdapter := strings.CutPrefix(id, "h-")
+	guid, err := hw.ParseGUID(guidText)
 	if !isAdapter || err != nil {
 		return errNotDump
 	}
 	_, comment, _ := strings.Cut(line, "#")
-	_, description, _ := strings.Cut(comment, `"`)
-	p.current = adapter{id: guid, description: description[:max(0, strings.LastIndexByte(description, '"'))]}
+	_, description, _ := splitAtQuotes(comment)
+	p.current = adapter{guid: guid, description: description}
 	return nil
 }
 
+// splitAtQuotes splits a text at its first and its last double quote. What is between them may hold more quotes.
+func splitAtQuotes(text string) (before, quoted, after string) {
+	before, rest, found := strings.Cut(text, `"`)
+	if !found {
+		return text, "", text
+	}
+	last := strings.LastIndexByte(rest, '"')
+	if last < 0 {
+		return before, "", rest
+	}
+	return before, rest[:last], rest[last+1:]
+}
+
+// A portText has the fields of one port, as they stand in a dump.
+type portText struct{ number, guid, lid, width, speed string }
+
+// parsePortOfNode reads a port's line in the default or grouped form.
 func (p *dumpParser) parsePortOfNode(number int, line string) error {
 	link, comment, _ := strings.Cut(line, "#")
-	port, link, _ := strings.Cut(link[1:], "]")
-	if port == "" || !isNumber(port) || !strings.Contains(link, `"`) {
+	portNumber, link, _ := strings.Cut(link[1:], "]")
+	if portNumber == "" || !isNumber(portNumber) || !strings.Contains(link, `"`) {
 		return errNotDump
 	}
 	link, hasGUID := strings.CutPrefix(strings.TrimSpace(link), "(")
-	if !hasGUID || p.inRouter {
-		return nil // a switch's ports share its GUID
+	if !hasGUID || p.inSwitch {
+		return nil // A switch's ports have no GUIDs of their own.
 	}
-	guid, _, _ := strings.Cut(link, ")")
+	port := portText{number: portNumber}
+	port.guid, _, _ = strings.Cut(link, ")")
 
-	var rate hw.Rate
-	if p.fields = fields(p.fields, comment[strings.LastIndexByte(comment, '"')+1:]); len(p.fields) > 2 {
-		width, speed, _ := strings.Cut(strings.ToUpper(p.fields[2]), "X")
-		rate = linkRate(width, speed)
+	// The comment is like: lid 552 lmc 0 "leaf1" lid 3 4xEDR.
+	ours, _, theirs := splitAtQuotes(comment)
+	p.fields = fields(p.fields, ours)
+	if len(p.fields) < 3 || !isOneOf(p.fields[0], "lid") {
+		return fmt.Errorf("port %s has no LID after its #", portNumber)
 	}
-	own, _, _ := strings.Cut(comment, `"`)
-	if p.fields = fields(p.fields, own); len(p.fields) < 3 || !strings.EqualFold(p.fields[0], "lid") {
-		return fmt.Errorf("port %s has no LID after its #", port)
+	port.lid = p.fields[1]
+	p.fields = fields(p.fields, theirs)
+	if len(p.fields) > 2 {
+		port.width, port.speed, _ = strings.Cut(strings.ToUpper(p.fields[2]), "X")
 	}
-	p.linked = true
-	return p.addPort(number, p.current, port, guid, p.fields[1], rate)
+	p.hasLink = true
+	return p.addPort(number, p.current, port)
 }
 
-// parsePortOfList takes the line's fields up to its descriptions, and the rest as text.
+// parsePortOfList reads an adapter's line of ibnetdiscover -p. The line's first fields are in p.fields.
 func (p *dumpParser) parsePortOfList(number int, descriptions string) error {
 	p.current = adapter{}
-	description, ok := firstQuoted(descriptions)
+	description, ok := firstDescription(descriptions)
 	if !ok || len(p.fields) < 6 {
 		return errNotDump
 	}
-	p.linked = p.linked || slices.Contains(p.fields[6:], "-")
-	lid, port, guid, width, speed := p.fields[1], p.fields[2], p.fields[3], p.fields[4], p.fields[5]
-	return p.addPort(number, adapter{description: description}, port, guid, lid, linkRate(strings.TrimSuffix(strings.ToLower(width), "x"), speed))
+	if slices.Contains(p.fields[6:], "-") {
+		p.hasLink = true
+	}
+	port := portText{
+		lid:    p.fields[1],
+		number: p.fields[2],
+		guid:   p.fields[3],
+		width:  strings.TrimSuffix(strings.ToLower(p.fields[4]), "x"),
+		speed:  p.fields[5],
+	}
+	return p.addPort(number, adapter{description: description}, port)
 }
 
-// firstQuoted returns A from 'A' - 'B', or from 'A' alone. A may hold quotes of its own.
-func firstQuoted(s string) (string, bool) {
-	last := strings.LastIndexByte(s, '\'')
+// firstDescription returns A from 'A' - 'B', or from 'A' alone. A may hold quotes of its own.
+func firstDescription(text string) (string, bool) {
+	last := strings.LastIndexByte(text, '\'')
 	if last < 1 {
 		return "", false
 	}
 	for i := 1; i < last; i++ {
-		if s[i] == '\'' && strings.HasPrefix(strings.TrimLeft(s[i+1:], " \t"), "-") {
-			return s[1:i], true
+		if text[i] == '\'' && strings.HasPrefix(strings.TrimLeft(text[i+1:], " \t"), "-") {
+			return text[1:i], true
 		}
 	}
-	return s[1:last], true
+	return text[1:last], true
 }
 
-func (p *dumpParser) addPort(number int, a adapter, portText, guidText, lidText string, rate hw.Rate) error {
-	port, err := strconv.ParseUint(portText, 10, 8)
+func (p *dumpParser) addPort(lineNumber int, a adapter, text portText) error {
+	portNumber, err := strconv.ParseUint(text.number, 10, 8)
 	if err != nil {
-		return fmt.Errorf("%q is not a port number", portText)
+		return fmt.Errorf("%q is not a port number", text.number)
 	}
-	guid, err := hw.ParseGUID(guidText)
+	guid, err := hw.ParseGUID(text.guid)
 	if err != nil {
 		return err
 	}
 	if guid == 0 {
-		return fmt.Errorf("port %d has no GUID yet", port)
+		return fmt.Errorf("port %d has no GUID yet", portNumber)
 	}
-	lid, err := hw.ParseLID(lidText)
+	lid, err := hw.ParseLID(text.lid)
 	if err != nil {
 		return err
 	}
 	if !lid.IsUnicast() {
 		lid = 0
 	}
-	p.sockets = append(p.sockets, socket{a, uint8(port)})
+	p.adapterPorts = append(p.adapterPorts, adapterPort{adapter: a, number: uint8(portNumber)})
 	p.file.ports = append(p.file.ports, portLine{
-		number: int32(number), gid: hw.NewGID(hw.DefaultPrefix, guid), lid: lid, rate: rate, discovered: true,
+		number:   int32(lineNumber),
+		gid:      hw.NewGID(hw.DefaultPrefix, guid),
+		lid:      lid,
+		rate:     linkRate(text.width, text.speed),
+		fromDump: true,
 	})
 	return nil
-}
-
-// namePorts names the ports after their descriptions, once all are known, and
-// returns the number that stay unnamed.
-func (p *dumpParser) namePorts() (unnamed int) {
-	repeated := p.repeatedDescriptions()
-	for i, s := range p.sockets {
-		port := &p.file.ports[i]
-		if !repeated[s.description] {
-			port.name = describedHost(s.description)
-		}
-		if port.name == "" {
-			unnamed++
-		}
-	}
-	return unnamed
-}
-
-// repeatedDescriptions finds the descriptions that two adapters have. With -p,
-// which does not identify adapters, a port number that comes twice shows it.
-func (p *dumpParser) repeatedDescriptions() map[string]bool {
-	repeated := map[string]bool{}
-	firstSeen, laterPorts := map[string]int{}, map[socket]hw.GID{}
-	mayRecur := p.recurring()
-	for i, s := range p.sockets {
-		if !mayRecur(i) {
-			continue
-		}
-		s.description = string(appendFolded(nil, s.description))
-		p.sockets[i] = s
-		first, seen := firstSeen[s.description]
-		if !seen {
-			firstSeen[s.description] = i
-			continue
-		}
-		gid := p.file.ports[i].gid
-		other, known := laterPorts[s]
-		if s == p.sockets[first] {
-			other, known = p.file.ports[first].gid, true
-		}
-		if s.id != p.sockets[first].id || known && other != gid {
-			repeated[s.description] = true
-		}
-		laterPorts[s] = gid
-	}
-	return repeated
-}
-
-// recurring returns a test that holds for each socket whose description another has too, and for few
-// besides. Most are alone, and its counters are far quicker to reach than a map of them all.
-func (p *dumpParser) recurring() func(socket int) bool {
-	const countersEach = 8
-	seed, slots, counts := maphash.MakeSeed(), make([]uint32, len(p.sockets)), make([]uint8, countersEach*len(p.sockets))
-	var folded []byte
-	for i, s := range p.sockets {
-		folded = appendFolded(folded[:0], s.description)
-		slots[i] = uint32(maphash.Bytes(seed, folded) % uint64(len(counts)))
-	}
-	for _, slot := range slots {
-		counts[slot] = min(2, counts[slot]+1)
-	}
-	return func(socket int) bool { return counts[slots[socket]] > 1 }
-}
-
-// appendFolded appends a description in lower case, with one space after each word.
-func appendFolded(b []byte, description string) []byte {
-	for word := range strings.FieldsSeq(description) {
-		for _, r := range word {
-			b = utf8.AppendRune(b, unicode.ToLower(r))
-		}
-		b = append(b, ' ')
-	}
-	return b
 }
 
 // laneRates gives the nominal rate of one lane, in Mb/s.
@@ -258,7 +243,7 @@ var laneRates = map[string]hw.Rate{
 	"EDR": 25000, "HDR": 50000, "NDR": 100000, "XDR": 200000,
 }
 
-// linkRate turns a width and a speed, such as 4 and EDR, into a rate, or zero.
+// linkRate turns a width and a speed, such as 4 and EDR, into a rate. It returns zero if either is unknown.
 func linkRate(width, speed string) hw.Rate {
 	lanes, err := strconv.ParseUint(width, 10, 4)
 	if err != nil {

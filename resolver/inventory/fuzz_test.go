@@ -48,7 +48,7 @@ func FuzzJoin(f *testing.F) {
 }
 
 func checkJoin(t *testing.T, files []*file, rep *report) {
-	inv, _ := join(files, rep)
+	inv := join(files, rep)
 	checkConsistent(t, inv)
 	if summary := inv.report.String(); len(summary) > 8192 || strings.ContainsFunc(summary, unicode.IsControl) {
 		t.Errorf("summary is not a short line of text: %q", summary)

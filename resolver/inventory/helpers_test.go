@@ -34,7 +34,7 @@ func load(t testing.TB, texts ...string) (*Inventory, *report) {
 		}
 		files = append(files, f)
 	}
-	inv, _ := join(files, rep)
+	inv := join(files, rep)
 	return inv, &inv.report
 }
 

@@ -10,7 +10,8 @@ import (
 //
 //	10.0.0.2  node02.cluster.example node02-ib0
 type hostsParser struct {
-	file   *file
+	file *file
+	// fields is reused for each line.
 	fields []string
 }
 
@@ -34,34 +35,40 @@ func (p *hostsParser) parseLine(number int, line string) error {
 	if !isPeerIP(ip) {
 		return nil
 	}
-	names := p.fields[1:1]
+	names := p.fields[1:1] // Each name is written over its own field, which saves an allocation.
+	var aliasErr error
 	for i, field := range p.fields[1:] {
-		name, bad := parseName(field)
+		name, err := parseName(field)
 		switch {
-		case bad == nil:
+		case err == nil:
 			names = append(names, name)
 		case i == 0:
-			return bad
+			return err
 		default:
-			err = badAliasError{bad}
+			aliasErr = badAliasError{err}
 		}
 	}
 	p.file.aliases += len(names) - 1
-	p.file.hosts = append(p.file.hosts, hostLine{number: number, ip: ip, names: strings.Join(machineFirst(names), " ")})
-	return err
+	names = withMachineFirst(names)
+	p.file.hosts = append(p.file.hosts, hostLine{number: number, ip: ip, names: strings.Join(names, " ")})
+	return aliasErr
 }
 
-// machineFirst reads "ib0.alpha.example alpha" as if it began with alpha.ib0.example.
-func machineFirst(names []string) []string {
+func (*hostsParser) finish() {}
+
+// withMachineFirst handles a line such as "ib0.alpha.example alpha", whose first label names an
+// interface and not a machine. It puts alpha.ib0.example before the names, as their canonical one.
+func withMachineFirst(names []string) []string {
 	label, domain, _ := strings.Cut(names[0], ".")
 	machine, rest, _ := strings.Cut(domain, ".")
 	if !isInterfaceWord(label) || !slices.Contains(names[1:], machine) {
 		return names
 	}
-	return append([]string{strings.TrimSuffix(machine+"."+label+"."+rest, ".")}, names...)
+	canonical := strings.TrimSuffix(machine+"."+label+"."+rest, ".")
+	return append([]string{canonical}, names...)
 }
 
-// A badAliasError is about a line that stands, but for that alias.
+// A badAliasError says that one alias could not be read. The rest of its line is used.
 type badAliasError struct{ error }
 
 func (e badAliasError) Error() string { return e.error.Error() + ", so that alias alone is left out" }

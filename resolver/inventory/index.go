@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"fmt"
 	"iter"
 	"net/netip"
 	"strings"
@@ -8,60 +9,67 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-// An index holds which lines give which names to which addresses. Its lists are
-// threaded through three slices, since a load is mostly the cost of allocating.
+// An index records which lines give which names to which addresses.
+//
+// Each name and each address has a linked list of its mentions. The links are
+// positions in slices, not pointers, because allocation is most of the cost of a load.
 type index struct {
-	paths     []string // by fileID
-	names     []name
-	addresses []address
-	mentions  []mention
+	paths     []string  // by fileID
+	names     []name    // by nameID
+	addresses []address // by addressID
+	mentions  []mention // by mentionID, in the order of the lines
 
 	byName map[string]nameID
 	byIP   map[ipKey]addressID
 	byPort map[hw.GUID]addressID
 }
 
-// Zero is no name, address, mention or host.
+// These IDs are positions in slices. Position 0 is unused, so that the ID 0 means "none".
 type (
 	nameID    int32
 	addressID int32
 	mentionID int32
 	hostID    int32
-	fileID    int32
 )
 
-// An ipKey is smaller than a netip.Addr, and holds no pointer for the collector to follow.
+// A fileID is a file's position among the files, from 0. An earlier file has more authority.
+type fileID int32
+
+// An ipKey is an IP in 16 bytes. Unlike a netip.Addr, it holds no pointer for the collector to follow.
 type ipKey [16]byte
 
+// A place is a line of a file.
 type place struct {
 	file fileID
 	line int32
 }
 
-// A name is one label. It has no mention if it is only the stem of others.
+// A name is the first label of a host name. A name that is only the stem of other names has no mentions.
 type name struct {
 	text        string
 	first, last mentionID
 	// stem is node02 for node02-ib0, and otherwise the name itself.
 	stem nameID
-	// nextVariant leads from a stem through the names that have it.
+	// nextVariant links a stem to its interface names, one after another.
 	nextVariant nameID
-	// discovered is set if ibnetdiscover gives it, so that it is one machine's. listed is set
-	// if it, or a name whose stem it is, starts a hosts line.
-	discovered, listed bool
+	// inDump is set if a dump gives this name to a port. It is then certainly one machine's name.
+	inDump bool
+	// startsHostsLine is set if this name, or a name whose stem it is, is the canonical name of a hosts line.
+	startsHostsLine bool
 }
 
-// An address is an IP, or else a port or a container's interface on one.
+// An address is an IP, a port, or one container's interface on a port.
 type address struct {
-	key         ipKey // zero for a port
+	// key is zero unless the address is an IP.
+	key         ipKey
 	first, last mentionID
 	host        hostID
-	// machine is the name under which it is joined to others, if any.
+	// machine is the name under which the address is joined to other addresses, if there is one.
 	machine nameID
-	// disputed is set if it has the name of another machine too.
-	disputed bool
-	// stated is set for a port that a file other than ip neigh's has.
-	stated bool
+	// hasOthersName is set if the address also has a name that belongs to another machine.
+	hasOthersName bool
+	// isDeclared is set for a port that is in a dump or in ibacm's file, and not only in the output of ip neigh.
+	isDeclared bool
 }
 
 func (a *address) isIP() bool { return a.key != ipKey{} }
@@ -80,31 +88,51 @@ type mention struct {
 	name                      nameID
 	address                   addressID
 	nextOfName, nextOfAddress mentionID
-	// machine is the name of the machine that the line is about. It is zero for an
-	// alias, and for a name that has turned out to be on several machines.
+	// machine is the machine that the line is about. It is zero for an alias,
+	// and for a name that has turned out to be on several machines.
 	machine nameID
-	// official is set for a line's first name, and onFabric for one like node02.ib.
-	official, onFabric bool
-	// void is set once the line has been overruled, and doubted if it names an
-	// interface whose address is that of another machine's. That leads no stem to it.
-	void, doubted bool
+	// canonical is set for the first name of a line.
+	canonical bool
+	// inFabricDomain is set if the name's domain names the fabric, as in node02.ib.example.
+	inFabricDomain bool
+	// overruled is set if an earlier file contradicts the line. The line then counts for nothing.
+	overruled bool
+	// ambiguous is set if the line names an interface, but its address is already that of
+	// another machine's interface. A lookup of the stem then ignores the line.
+	ambiguous bool
 }
 
-func (x *index) intern(text string) nameID {
-	id := x.byName[text]
-	if id == 0 {
-		id, text = nameID(len(x.names)), strings.Clone(text) // or it would keep its whole file in memory
-		x.byName[text], x.names = id, append(x.names, name{text: text, stem: id})
+// locate returns a place as FILE:LINE.
+func (x *index) locate(p place) string { return fmt.Sprintf("%s:%d", x.paths[p.file], p.line) }
+
+// whereIs returns the first line that names an IP, as FILE:LINE, or "".
+func (x *index) whereIs(ip netip.Addr) string {
+	for m := range x.mentionsOfAddress(x.byIP[ip.As16()]) {
+		return x.locate(m.place)
 	}
+	return ""
+}
+
+// intern returns the ID of a name, and adds the name if it is new.
+func (x *index) intern(text string) nameID {
+	if id := x.byName[text]; id != 0 {
+		return id
+	}
+	id := nameID(len(x.names))
+	text = strings.Clone(text) // The text is a part of its file, and would keep the whole file in memory.
+	x.byName[text] = id
+	x.names = append(x.names, name{text: text, stem: id})
 	return id
 }
 
+// newAddress adds an IP, or for the zero Addr a port.
 func (x *index) newAddress(ip netip.Addr) addressID {
 	x.addresses = append(x.addresses, address{key: ip.As16()})
 	return addressID(len(x.addresses) - 1)
 }
 
-func (x *index) addressOfIP(ip netip.Addr) addressID {
+// internIP returns the ID of an IP, and adds the IP if it is new.
+func (x *index) internIP(ip netip.Addr) addressID {
 	id := x.byIP[ip.As16()]
 	if id == 0 {
 		id = x.newAddress(ip)
@@ -113,86 +141,98 @@ func (x *index) addressOfIP(ip netip.Addr) addressID {
 	return id
 }
 
+// addMention appends a mention to the lists of its name and of its address.
 func (x *index) addMention(m mention) {
-	id, n, a := mentionID(len(x.mentions)), &x.names[m.name], &x.addresses[m.address]
+	id := mentionID(len(x.mentions))
 	x.mentions = append(x.mentions, m)
+
+	n := &x.names[m.name]
 	if n.first == 0 {
 		n.first = id
 	} else {
 		x.mentions[n.last].nextOfName = id
 	}
+	n.last = id
+
+	a := &x.addresses[m.address]
 	if a.first == 0 {
 		a.first = id
 	} else {
 		x.mentions[a.last].nextOfAddress = id
 	}
-	n.last, a.last = id, id
+	a.last = id
 }
 
+// mentionsOfName yields a name's mentions, except those that are overruled.
 func (x *index) mentionsOfName(id nameID) iter.Seq[*mention] {
 	return func(yield func(*mention) bool) {
 		if id == 0 {
 			return
 		}
 		for next := x.names[id].first; next != 0; next = x.mentions[next].nextOfName {
-			if m := &x.mentions[next]; !m.void && !yield(m) {
+			m := &x.mentions[next]
+			if !m.overruled && !yield(m) {
 				return
 			}
 		}
 	}
 }
 
+// mentionsOfAddress yields an address's mentions, except those that are overruled.
 func (x *index) mentionsOfAddress(id addressID) iter.Seq[*mention] {
 	return func(yield func(*mention) bool) {
 		if id == 0 {
 			return
 		}
 		for next := x.addresses[id].first; next != 0; next = x.mentions[next].nextOfAddress {
-			if m := &x.mentions[next]; !m.void && !yield(m) {
+			m := &x.mentions[next]
+			if !m.overruled && !yield(m) {
 				return
 			}
 		}
 	}
 }
 
-// mentionsOfFamily yields the mentions of a name, and then of the names whose stem it is.
-func (x *index) mentionsOfFamily(stem nameID) iter.Seq[*mention] {
+// mentionsWithVariants yields the mentions of a name, and then those of the names whose stem it is.
+func (x *index) mentionsWithVariants(id nameID) iter.Seq[*mention] {
 	return func(yield func(*mention) bool) {
-		for id := stem; id != 0; id = x.names[id].nextVariant {
-			for m := range x.mentionsOfName(id) {
+		for next := id; next != 0; next = x.names[next].nextVariant {
+			for m := range x.mentionsOfName(next) {
 				if !yield(m) {
 					return
 				}
 			}
-			if x.names[stem].stem != stem {
-				return
+			if x.isInterfaceName(id) {
+				return // Its nextVariant leads to other names of its stem, which are not its own variants.
 			}
 		}
 	}
 }
 
-// lineOf returns the mentions of the line that starts at an official one.
-func (x *index) lineOf(id mentionID) []mention {
-	end := int(id) + 1
-	for end < len(x.mentions) && !x.mentions[end].official {
+func (x *index) isInterfaceName(id nameID) bool { return x.names[id].stem != id }
+
+// lineOf returns all the mentions of a line, given its canonical one.
+func (x *index) lineOf(canonical mentionID) []mention {
+	end := int(canonical) + 1
+	for end < len(x.mentions) && !x.mentions[end].canonical {
 		end++
 	}
-	return x.mentions[id:end]
+	return x.mentions[canonical:end]
 }
 
-// isOwn reports whether a mention names the machine that has its address, and is no mere alias.
-func (x *index) isOwn(m *mention) bool {
-	switch a := &x.addresses[m.address]; {
+// isOwnName reports whether a mention names the machine that has its address, and is not just an alias of the address.
+func (x *index) isOwnName(m *mention) bool {
+	a := &x.addresses[m.address]
+	switch {
 	case !a.isIP():
 		return true
 	case a.machine == 0:
 		return m == &x.mentions[a.first]
-	default:
-		return a.machine == x.names[m.name].stem
 	}
+	return a.machine == x.names[m.name].stem
 }
 
-// A likelihood says how much its names suggest that an IP is its host's on the fabric.
+// A likelihood says how strongly an IP's names suggest that it is its host's address on the fabric.
 type likelihood uint8
 
 const (
@@ -203,11 +243,11 @@ const (
 
 func (x *index) likelihoodOf(id addressID) likelihood {
 	for m := range x.mentionsOfAddress(id) {
-		if m.onFabric || x.names[m.name].stem != m.name {
+		if m.inFabricDomain || x.isInterfaceName(m.name) {
 			return namedAsInterface
 		}
 	}
-	if x.addresses[id].disputed {
+	if x.addresses[id].hasOthersName {
 		return sharedWithAnother
 	}
 	return namedAsHost

@@ -1,7 +1,7 @@
 package inventory
 
 import (
-	"fmt"
+	"cmp"
 	"iter"
 	"net/netip"
 	"slices"
@@ -11,8 +11,8 @@ import (
 
 // A Host is all that the files say of one machine. It must not be changed.
 type Host struct {
-	// Name is the first name that the files give it, if any. One that other
-	// machines have too is the last resort.
+	// Name is the first name that the files give the host, or "". A name that
+	// other machines have too is used only if the host has no other.
 	Name string
 	// IPs holds every address, whether or not its endpoint is known.
 	IPs []netip.Addr
@@ -29,7 +29,7 @@ func (h *Host) GUID() hw.GUID {
 	return h.Ports[0]
 }
 
-// An Endpoint is a port, or one IPoIB interface on it. All but the GID may be unknown, and then zero.
+// An Endpoint is a port, or one IPoIB interface on it. Any field but GID may be unknown, and is then zero.
 type Endpoint struct {
 	GID  hw.GID
 	QPN  hw.QPN
@@ -42,9 +42,11 @@ type Endpoint struct {
 // A Binding is what a name means on one machine.
 type Binding struct {
 	Host *Host
-	// IPs are those that lines give the name, and Implied those of NAME-ib0 and its like.
-	IPs, Implied []netip.Addr
-	// Own is set for the machine's own name, which stands for all of it. An alias stands only for its IPs.
+	// IPs are those that lines give to the name itself.
+	IPs []netip.Addr
+	// Implied are those that lines give to its interface names, such as NAME-ib0.
+	Implied []netip.Addr
+	// Own is set for the machine's own name, which stands for the whole machine. An alias stands only for its IPs.
 	Own bool
 	// OnFabric is set if the machine has a port, or an IP that is named for an interface.
 	OnFabric bool
@@ -55,12 +57,15 @@ type Binding struct {
 // host, and the same pointer for one host however it is found.
 type Inventory struct {
 	index
-	hosts  []*Host // by hostID; hosts that were merged share an entry
-	report report
-	byLID  func() map[hw.LID][]hw.GUID
+	// hosts is indexed by hostID. The IDs of drafts that were merged have the same Host.
+	hosts     []*Host
+	hostCount int
+	report    report
+	// byLID builds its map at the first call, since few servers are ever asked for a LID.
+	byLID func() map[hw.LID][]hw.GUID
 }
 
-// ByName finds a host by any of its names, in lower case. Of several, it gives the first.
+// ByName finds a host by any of its names, in lower case. If several hosts have the name, it returns the first.
 func (inv *Inventory) ByName(name string) *Host {
 	for m := range inv.mentionsOfName(inv.byName[name]) {
 		return inv.hostAt(m.address)
@@ -81,111 +86,139 @@ func (inv *Inventory) hostAt(id addressID) *Host {
 	return inv.hosts[inv.addresses[id].host]
 }
 
-// Bindings returns the machines that a name is on or leads to, up to 256 of them.
+// Bindings returns the machines that have a name, or an interface name made from it. It returns 256 at most.
 func (inv *Inventory) Bindings(name string) []Binding {
 	var all []Binding
 	id := inv.byName[name]
-	for m := range inv.mentionsOfFamily(id) {
-		a, host := &inv.addresses[m.address], inv.hostAt(m.address)
-		if m.name != id && m.doubted {
+	for m := range inv.mentionsWithVariants(id) {
+		if m.name != id && m.ambiguous {
 			continue
 		}
+		host := inv.hostAt(m.address)
 		i := slices.IndexFunc(all, func(b Binding) bool { return b.Host == host })
-		if i < 0 && len(all) == maxAddresses {
-			break
-		} else if i < 0 {
-			i, all = len(all), append(all, Binding{Host: host})
+		if i < 0 {
+			if len(all) == maxAddresses {
+				break
+			}
+			i = len(all)
+			all = append(all, Binding{Host: host})
 		}
-		b := &all[i]
-		ips := &b.Implied
-		if m.name == id {
-			ips = &b.IPs
-		}
-		if a.isIP() && !slices.Contains(*ips, a.ip()) {
-			*ips = append(*ips, a.ip())
-		}
-		b.OnFabric = b.OnFabric || len(host.Endpoints) > 0 || inv.likelihoodOf(m.address) == namedAsInterface
-		b.Own = b.Own || inv.isOwn(m) && (m.name == id || a.machine == id || !a.isIP())
+		inv.addToBinding(&all[i], id, m)
 	}
 	return all
 }
 
-// LikelyOnFabric returns a host's IPs, without those that seem to be a management network's.
-// Those have no known port, and a name that says less than that of another IP of their family.
+// addToBinding takes in a mention of the name that was asked for, or of one of its interface names.
+func (inv *Inventory) addToBinding(b *Binding, asked nameID, m *mention) {
+	a := &inv.addresses[m.address]
+	isImplied := m.name != asked
+	ips := &b.IPs
+	if isImplied {
+		ips = &b.Implied
+	}
+	if a.isIP() && !slices.Contains(*ips, a.ip()) {
+		*ips = append(*ips, a.ip())
+	}
+	if len(b.Host.Endpoints) > 0 || inv.likelihoodOf(m.address) == namedAsInterface {
+		b.OnFabric = true
+	}
+	// An interface name makes its stem the host's own name only if the stem is that address's machine.
+	speaksForAsked := !isImplied || a.machine == asked || !a.isIP()
+	if speaksForAsked && inv.isOwnName(m) {
+		b.Own = true
+	}
+}
+
+// LikelyOnFabric returns a host's IPs, without those that seem to be on a management network.
+// An IP seems so if no port is known for it, and another IP of its family has a name that suggests the fabric more.
 func (inv *Inventory) LikelyOnFabric(h *Host) []netip.Addr {
-	best := map[bool]likelihood{}
+	likelihoodOf := func(ip netip.Addr) likelihood { return inv.likelihoodOf(inv.byIP[ip.As16()]) }
+	best := map[bool]likelihood{} // The key is true for IPv4.
 	for _, ip := range h.IPs {
-		best[ip.Is4()] = max(best[ip.Is4()], inv.likelihoodOf(inv.byIP[ip.As16()]))
+		best[ip.Is4()] = max(best[ip.Is4()], likelihoodOf(ip))
 	}
 	return slices.DeleteFunc(slices.Clone(h.IPs), func(ip netip.Addr) bool {
-		return inv.likelihoodOf(inv.byIP[ip.As16()]) < best[ip.Is4()] &&
-			!slices.ContainsFunc(h.Endpoints, func(e Endpoint) bool { return slices.Contains(e.IPs, ip) })
+		return likelihoodOf(ip) < best[ip.Is4()] && !h.hasEndpointWith(ip)
 	})
 }
 
-// OwnPorts returns those of a host's ports on which whoever is heard is that host. It leaves out
-// a container's, and one that only ip neigh gives: the IP that was seen there may have moved on.
+func (h *Host) hasEndpointWith(ip netip.Addr) bool {
+	return slices.ContainsFunc(h.Endpoints, func(e Endpoint) bool { return slices.Contains(e.IPs, ip) })
+}
+
+// OwnPorts returns the ports that identify a host: whoever is heard on one of them is that host.
+// It leaves out the port of a container, which is shared. It also leaves out a port that only
+// ip neigh gives, because the IP that was seen there may have moved since.
 func (inv *Inventory) OwnPorts(h *Host) []hw.GUID {
 	return slices.DeleteFunc(slices.Clone(h.Ports), func(port hw.GUID) bool {
-		return inv.ByPort(port) != h || !inv.addresses[inv.byPort[port]].stated
+		return inv.ByPort(port) != h || !inv.addresses[inv.byPort[port]].isDeclared
 	})
 }
 
-// NameOf returns the name of an IP's host, or else its own, such as node02-ib0, where
-// only the likeness of the two ties them.
+// NameOf returns the name to give for an IP, or "". That is usually its host's name. But if the IP
+// is tied to its host only by a name such as node02-ib0, NameOf returns that name.
 func (inv *Inventory) NameOf(ip netip.Addr) string {
 	host := inv.ByIP(ip)
 	if host == nil {
 		return ""
 	}
-	own := ""
-	for m := range inv.mentionsOfAddress(inv.byIP[ip.As16()]) {
-		if n := &inv.names[m.name]; n.first != n.last && inv.isOwn(m) {
-			return host.Name
-		} else if own == "" && m.machine != 0 && m.machine != m.name && m.machine == inv.addresses[m.address].machine {
-			own = n.text
-		}
-	}
-	if own == "" || slices.ContainsFunc(host.Endpoints, func(e Endpoint) bool { return slices.Contains(e.IPs, ip) }) {
+	if host.hasEndpointWith(ip) {
 		return host.Name
 	}
-	return own
+	interfaceName := ""
+	for m := range inv.mentionsOfAddress(inv.byIP[ip.As16()]) {
+		n := &inv.names[m.name]
+		isOnSeveralLines := n.first != n.last
+		if isOnSeveralLines && inv.isOwnName(m) {
+			return host.Name
+		}
+		isAboutOwner := m.machine != 0 && m.machine == inv.addresses[m.address].machine
+		if interfaceName == "" && isAboutOwner && m.name != m.machine {
+			interfaceName = n.text
+		}
+	}
+	return cmp.Or(interfaceName, host.Name)
 }
 
 // Where returns the file and line that first name an IP, as FILE:LINE, or "".
-func (inv *Inventory) Where(ip netip.Addr) string {
-	for m := range inv.mentionsOfAddress(inv.byIP[ip.As16()]) {
-		return inv.locate(m.place)
-	}
-	return ""
-}
-
-func (x *index) locate(p place) string { return fmt.Sprintf("%s:%d", x.paths[p.file], p.line) }
+func (inv *Inventory) Where(ip netip.Addr) string { return inv.whereIs(ip) }
 
 // Hosts yields each host, in the order of the files, with the names that it has besides Name.
 func (inv *Inventory) Hosts() iter.Seq2[*Host, []string] {
 	return func(yield func(*Host, []string) bool) {
-		aliases := map[*Host][]string{}
-		for id, n := range inv.names {
-			for m := range inv.mentionsOfName(nameID(id)) {
-				h := inv.hostAt(m.address)
-				if known := aliases[h]; h.Name != n.text && (known == nil || known[len(known)-1] != n.text) {
-					aliases[h] = append(known, n.text)
-				}
-			}
-		}
-		seen := map[*Host]bool{nil: true}
+		aliases := inv.aliases()
+		seen := map[*Host]bool{}
 		for _, h := range inv.hosts {
-			if !seen[h] && !yield(h, aliases[h]) {
-				return
+			if h == nil || seen[h] {
+				continue
 			}
 			seen[h] = true
+			if !yield(h, aliases[h]) {
+				return
+			}
 		}
 	}
 }
 
-// Findings returns the problems, and the notes that call for no change: up to 10,000 of each sort.
+func (inv *Inventory) aliases() map[*Host][]string {
+	aliases := map[*Host][]string{}
+	for id, n := range inv.names {
+		for m := range inv.mentionsOfName(nameID(id)) {
+			h := inv.hostAt(m.address)
+			known := aliases[h]
+			// All mentions of a name come in a row, so a repeat can only be of the last alias.
+			isRepeat := len(known) > 0 && known[len(known)-1] == n.text
+			if n.text != h.Name && !isRepeat {
+				aliases[h] = append(known, n.text)
+			}
+		}
+	}
+	return aliases
+}
+
+// Findings returns the problems, and the notes that call for no change. It returns up to 10,000 of each sort.
 func (inv *Inventory) Findings() (problems, notes []Finding) {
 	r := &inv.report
-	return slices.Concat(r.barren.findings, r.skipped.findings, r.disagreements.findings, r.doubts.findings), slices.Clone(r.pools.findings)
+	problems = slices.Concat(r.noFabric.findings, r.skipped.findings, r.disagreements.findings, r.ambiguities.findings)
+	return problems, slices.Clone(r.sharedNames.findings)
 }

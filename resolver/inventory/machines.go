@@ -1,250 +1,301 @@
 package inventory
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 )
 
-// These rules say which lines are about one machine. Only a line's first name is
-// evidence, and only if the other names of its addresses do not speak against it.
+// This file decides which lines are about one machine. Lines are about one machine if
+// their canonical names have one stem, unless their domains or their other names show
+// that they are not. Here a line is given by its canonical mention.
 
-// findMachines sets the machine and the leader of each line's first mention.
-func (j *joiner) findMachines() {
-	// several has the lines of each machine with more than one, and listOf their place there, from 1.
-	var several [][]mentionID
-	firstOf, listOf := make([]mentionID, len(j.names)), make([]int32, len(j.names))
-	for i := range j.mentions {
-		id, m := mentionID(i), &j.mentions[i]
-		if !m.official {
+type machineFinder struct{ *lineIndex }
+
+// findMachines sets the machine and the leader of each line.
+func findMachines(lines *lineIndex) {
+	f := machineFinder{lines}
+	var machines [][]mentionID
+	for _, sameStem := range f.groupByMachine() {
+		machines = append(machines, splitByDomain(lines, sameStem)...)
+	}
+	// The first rule goes first, because a name that is on several machines says nothing for the second.
+	f.separate(machines, f.linesWithSharedName)
+	f.separate(machines, f.linesWithSharedStem)
+	for _, machine := range machines {
+		for _, line := range machine {
+			f.details[line].leader = machine[0]
+		}
+	}
+}
+
+// groupByMachine gives each line its machine, and returns the lines of each machine that has more than one.
+func (f machineFinder) groupByMachine() [][]mentionID {
+	var groups [][]mentionID
+	// Both slices are indexed by the machine's name. Most machines have one line, and need no group.
+	firstLine := make([]mentionID, len(f.names))
+	groupNumber := make([]int32, len(f.names)) // It counts from 1.
+	for i := range f.mentions {
+		line := mentionID(i)
+		m := &f.mentions[line]
+		if !m.canonical {
 			continue
 		}
-		m.machine, j.origins[id].leader = j.machineOf(j.lineOf(id)), id
-		switch first := firstOf[m.machine]; {
-		case first == 0:
-			firstOf[m.machine] = id
-		case listOf[m.machine] == 0:
-			several = append(several, []mentionID{first, id})
-			listOf[m.machine] = int32(len(several))
-		default:
-			several[listOf[m.machine]-1] = append(several[listOf[m.machine]-1], id)
+		m.machine = f.machineOf(f.lineOf(line))
+		f.details[line].leader = line
+
+		if firstLine[m.machine] == 0 {
+			firstLine[m.machine] = line
+			continue
 		}
-	}
-	machines := make([][]mentionID, 0, len(several))
-	for _, lines := range several {
-		machines = append(machines, j.byDomain(lines)...)
-	}
-	// A name on several machines is no evidence for or against the second step.
-	j.dissolve(machines, j.sharedLabels)
-	j.dissolve(machines, j.sharedStem)
-	for _, lines := range machines {
-		for _, id := range lines {
-			j.origins[id].leader = lines[0]
+		if groupNumber[m.machine] == 0 {
+			groups = append(groups, []mentionID{firstLine[m.machine]})
+			groupNumber[m.machine] = int32(len(groups))
 		}
+		group := &groups[groupNumber[m.machine]-1]
+		*group = append(*group, line)
 	}
+	return groups
 }
 
-// machineOf returns the stem of a line's first name, unless an alias says better which machine that is.
-func (j *joiner) machineOf(line []mention) nameID {
-	official := &j.names[line[0].name]
-	if j.names[official.stem].discovered {
-		return official.stem
+// machineOf returns the stem of a line's canonical name, unless the line's aliases agree on a better one.
+func (f machineFinder) machineOf(line []mention) nameID {
+	usual := f.names[line[0].name].stem
+	if f.names[usual].inDump {
+		return usual
 	}
-	var found nameID
-	for _, m := range line[1:] {
-		alias := &j.names[m.name]
-		stem := &j.names[alias.stem]
-		// Warewulf and xCAT write "node02-fabric node02-ib0".
-		interfaceName := alias.stem != m.name && j.isOnlyOnLinesOf(m.name, stem.text+"-")
-		if interfaceName || alias.discovered && !alias.listed {
-			if found != 0 && found != alias.stem {
-				return official.stem
-			}
-			found = alias.stem
+	var better nameID
+	for _, alias := range line[1:] {
+		if !f.aliasNamesMachine(alias.name) {
+			continue
 		}
+		stem := f.names[alias.name].stem
+		if better != 0 && better != stem {
+			return usual
+		}
+		better = stem
 	}
-	return cmp.Or(found, official.stem)
+	if better == 0 {
+		return usual
+	}
+	return better
 }
 
-// isOnlyOnLinesOf reports whether every line that has a name starts with a prefix.
-func (j *joiner) isOnlyOnLinesOf(alias nameID, prefix string) bool {
-	for id, n := j.names[alias].first, 0; id != 0; id, n = j.mentions[id].nextOfName, n+1 {
-		start := id
-		for !j.mentions[start].official {
-			start--
+// aliasNamesMachine reports whether an alias says which machine its line is about. It does
+// if only a dump has a host of that name. It also does if it is an interface name, and
+// each of its lines starts with the same stem. Warewulf and xCAT write such lines:
+//
+//	10.0.0.2 node02-fabric node02-ib0
+func (f machineFinder) aliasNamesMachine(id nameID) bool {
+	alias := &f.names[id]
+	if alias.inDump && !alias.startsHostsLine {
+		return true
+	}
+	return f.isInterfaceName(id) && f.allLinesStartWith(id, f.names[alias.stem].text+"-")
+}
+
+// allLinesStartWith reports whether each line that has a name has a canonical name with the given prefix.
+func (f machineFinder) allLinesStartWith(name nameID, prefix string) bool {
+	count := 0
+	for id := f.names[name].first; id != 0; id = f.mentions[id].nextOfName {
+		count++
+		if count > maxAddresses {
+			return false
 		}
-		if n == maxAddresses || !strings.HasPrefix(j.names[j.mentions[start].name].text, prefix) {
+		line := id
+		for !f.mentions[line].canonical {
+			line--
+		}
+		if !strings.HasPrefix(f.names[f.mentions[line].name].text, prefix) {
 			return false
 		}
 	}
 	return true
 }
 
-// byDomain keeps node1.a.example from node1.b.example. A name without a domain, an
-// interface's name and a dump's go with the others where that leaves no choice.
-func (j *joiner) byDomain(lines []mentionID) [][]mentionID {
-	plain, dumped, all := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	domainOfVariant, variantsDiffer := map[nameID]string{}, false
-	for _, id := range lines {
-		m, domain := &j.mentions[id], j.domainOf(id)
-		switch {
-		case domain == "":
-			continue
-		case !j.addresses[m.address].isIP():
-			dumped[domain] = true
-		case !j.namesInterface(id):
-			plain[domain] = true
-		case !m.onFabric:
-			variantsDiffer = variantsDiffer || cmp.Or(domainOfVariant[m.name], domain) != domain
-			domainOfVariant[m.name] = domain
-		}
-		all[domain] = true
+// separate takes their machine from the lines that a rule returns. It judges all machines
+// before it changes any line, so that the order of the lines does not matter.
+func (f machineFinder) separate(machines [][]mentionID, rule func([]mentionID) []mentionID) {
+	isSettled := func(line mentionID) bool {
+		m := &f.mentions[line]
+		isDumpedPort := f.names[m.name].inDump && !f.addresses[m.address].isIP()
+		return m.machine == 0 || isDumpedPort
 	}
-	if len(all) <= 1 {
-		return [][]mentionID{lines}
-	}
-	if len(plain) == 0 {
-		plain = dumped
-	}
-	var usual string
-	if len(plain) == 1 {
-		usual = slices.Collect(maps.Keys(plain))[0]
-	}
-	return groupBy(lines, func(id mentionID) string {
-		m, domain := &j.mentions[id], j.domainOf(id)
-		isSole := !j.addresses[m.address].isIP() && len(dumped) == 1 || domainOfVariant[m.name] != "" && !variantsDiffer
-		if domain == "" || usual != "" && isSole || strings.HasSuffix(usual, "."+domain) || m.onFabric && strings.HasPrefix(domain, usual+"-") {
-			return usual
-		}
-		return domain
-	})
-}
-
-func (j *joiner) namesInterface(id mentionID) bool {
-	return j.mentions[id].onFabric || j.mentions[id].name != j.mentions[id].machine
-}
-
-// groupBy keeps the order of the lines, and of the groups' first lines.
-func groupBy[K string | nameID](lines []mentionID, key func(mentionID) K) (groups [][]mentionID) {
-	places := map[K]int{}
-	for _, id := range lines {
-		i, known := places[key(id)]
-		if !known {
-			i, groups = len(groups), append(groups, nil)
-			places[key(id)] = i
-		}
-		groups[i] = append(groups[i], id)
-	}
-	return groups
-}
-
-// dissolve takes the machine from the lines that a rule returns. All are judged
-// before any is changed, so that their order does not matter. A dump's names always stand.
-func (j *joiner) dissolve(machines [][]mentionID, rule func([]mentionID) []mentionID) {
-	var shared []mentionID
+	var separated []mentionID
 	for _, lines := range machines {
-		lines = slices.DeleteFunc(slices.Clone(lines), func(id mentionID) bool {
-			m := &j.mentions[id]
-			return m.machine == 0 || j.names[m.name].discovered && !j.addresses[m.address].isIP()
-		})
-		if len(lines) > 1 {
-			shared = append(shared, rule(lines)...)
+		open := slices.DeleteFunc(slices.Clone(lines), isSettled)
+		if len(open) > 1 {
+			separated = append(separated, rule(open)...)
 		}
 	}
-	for _, id := range shared {
-		j.mentions[id].machine = 0
+	for _, line := range separated {
+		f.mentions[line].machine = 0
 	}
 }
 
-// sharedLabels returns the lines whose very name is on several machines, as a round-robin name is.
-func (j *joiner) sharedLabels(lines []mentionID) (shared []mentionID) {
-	for _, alike := range groupBy(lines, func(id mentionID) nameID { return j.mentions[id].name }) {
-		if len(alike) > 1 && (j.differOnOneNetwork(alike) || j.haveRivalNames(alike, true)) {
-			shared = append(shared, alike...)
+// linesWithSharedName returns the lines whose canonical name is on several machines, as a round-robin name is.
+func (f machineFinder) linesWithSharedName(lines []mentionID) []mentionID {
+	var shared []mentionID
+	canonicalName := func(line mentionID) nameID { return f.mentions[line].name }
+	for _, sameName := range groupBy(lines, canonicalName) {
+		if len(sameName) == 1 {
+			continue
+		}
+		if f.differOnOneNetwork(sameName) || f.haveRivalNames(sameName, allNames) {
+			shared = append(shared, sameName...)
 		}
 	}
 	return shared
 }
 
-// sharedStem returns the lines if names such as gpu-ib1 and gpu-ib2 may be those of different machines.
-func (j *joiner) sharedStem(lines []mentionID) []mentionID {
-	if j.haveRivalNames(lines, false) {
+// linesWithSharedStem returns all the lines if names such as gpu-ib1 and gpu-ib2 may belong
+// to different machines. Otherwise it returns none.
+func (f machineFinder) linesWithSharedStem(lines []mentionID) []mentionID {
+	if f.haveRivalNames(lines, canonicalNames) {
 		return lines
 	}
-	stem := &j.names[j.mentions[lines[0]].machine]
+	stem := &f.names[f.mentions[lines[0]].machine]
 	if stem.first != 0 {
-		return nil
+		return nil // The files have the stem itself, so it is a machine's name.
 	}
-	networks := map[netip.Prefix]*mention{}
-	for _, id := range lines {
-		m := &j.mentions[id]
-		ip := j.addresses[m.address].ip()
-		if other := networks[networkOf(ip)]; ip.IsValid() && other != nil && other.name != m.name && other.address != m.address {
-			j.report.doubts.add(j.paths[m.file], int(m.line), fmt.Errorf("%s and %s in %s are on one network, and are taken for two machines; if they are one, give both the alias %s",
-				j.names[m.name].text, j.names[other.name].text, j.locate(other.place), stem.text))
+	lastOnNetwork := map[netip.Prefix]*mention{}
+	for _, line := range lines {
+		m := &f.mentions[line]
+		ip := f.addresses[m.address].ip()
+		if !ip.IsValid() {
+			continue
+		}
+		other := lastOnNetwork[networkOf(ip)]
+		if other != nil && other.name != m.name && other.address != m.address {
+			f.reportAmbiguity(m.place, "%s and %s in %s are on one network, and are taken for two machines; "+
+				"if they are one, give both the alias %s",
+				f.names[m.name].text, f.names[other.name].text, f.locate(other.place), stem.text)
 			return lines
 		}
-		networks[networkOf(ip)] = m
+		lastOnNetwork[networkOf(ip)] = m
 	}
 	return nil
 }
 
-// haveRivalNames reports whether two of the lines' addresses each have a name that the other lacks.
-func (j *joiner) haveRivalNames(lines []mentionID, withAliases bool) bool {
+// An evidence says which names of an address count as signs of its machine.
+type evidence int
+
+const (
+	canonicalNames evidence = iota
+	allNames
+)
+
+// haveRivalNames reports whether the addresses of two of the lines each have a name that the other lacks.
+func (f machineFinder) haveRivalNames(lines []mentionID, which evidence) bool {
 	sets := make([][]nameID, len(lines))
-	for i, id := range lines {
-		var complete bool
-		if sets[i], complete = j.otherNames(id, withAliases); !complete {
+	for i, line := range lines {
+		others, ok := f.otherMachines(line, which)
+		if !ok {
 			return true
 		}
-		if j.names[j.mentions[id].machine].discovered { // it is a machine, and only another could be its rival
-			sets[i] = slices.DeleteFunc(sets[i], func(n nameID) bool { return !j.names[n].discovered })
+		if f.isInDump(line) {
+			// A dump shows that this name is a machine. Only the name of another such machine speaks against that.
+			others = slices.DeleteFunc(others, func(n nameID) bool { return !f.names[n].inDump })
 		}
+		sets[i] = others
 	}
+	// There are no rivals exactly if each set is within the next larger one.
 	slices.SortFunc(sets, func(a, b []nameID) int { return len(a) - len(b) })
-	for i, larger := range sets[1:] {
-		if slices.ContainsFunc(sets[i], func(n nameID) bool { _, has := slices.BinarySearch(larger, n); return !has }) {
+	for i := 1; i < len(sets); i++ {
+		if !isSubset(sets[i-1], sets[i]) {
 			return true
 		}
 	}
 	return false
 }
 
-// differOnOneNetwork reports whether lines put other machines' names on some addresses of a network, and not on all.
-func (j *joiner) differOnOneNetwork(lines []mentionID) bool {
-	networks := map[netip.Prefix][]nameID{}
-	for _, id := range lines {
-		ip := j.addresses[j.mentions[id].address].ip()
-		names, _ := j.otherNames(id, !j.names[j.mentions[id].machine].discovered)
-		if others, known := networks[networkOf(ip)]; known && ip.IsValid() && !slices.Equal(names, others) {
+// isSubset takes two sorted lists.
+func isSubset(part, whole []nameID) bool {
+	for _, n := range part {
+		if _, found := slices.BinarySearch(whole, n); !found {
+			return false
+		}
+	}
+	return true
+}
+
+// differOnOneNetwork reports whether two of the lines have IPs on one network whose other names differ.
+func (f machineFinder) differOnOneNetwork(lines []mentionID) bool {
+	onNetwork := map[netip.Prefix][]nameID{}
+	for _, line := range lines {
+		ip := f.addresses[f.mentions[line].address].ip()
+		if !ip.IsValid() {
+			continue
+		}
+		which := allNames
+		if f.isInDump(line) {
+			which = canonicalNames
+		}
+		others, _ := f.otherMachines(line, which)
+		earlier, seen := onNetwork[networkOf(ip)]
+		if seen && !slices.Equal(others, earlier) {
 			return true
 		}
-		networks[networkOf(ip)] = names
+		onNetwork[networkOf(ip)] = others
 	}
 	return false
 }
 
-// otherNames returns, sorted, the machines other than its own that a line's address is
-// said to be on. It gives up on an address with so many names that it is no one machine's.
-func (j *joiner) otherNames(line mentionID, withAliases bool) (names []nameID, complete bool) {
-	own, count := &j.mentions[line], 0
-	for m := range j.mentionsOfAddress(own.address) {
-		if count++; count > maxAddresses {
+// isInDump reports whether a dump has a line's machine.
+func (f machineFinder) isInDump(line mentionID) bool { return f.names[f.mentions[line].machine].inDump }
+
+// otherMachines returns, sorted, the machines that the files put a line's address on, besides the
+// line's own. It reports false for an address with so many names that it cannot be one machine's.
+func (f machineFinder) otherMachines(line mentionID, which evidence) ([]nameID, bool) {
+	own := &f.mentions[line]
+	var machines []nameID
+	count := 0
+	for m := range f.mentionsOfAddress(own.address) {
+		count++
+		if count > maxAddresses {
 			return nil, false
 		}
-		if m.official {
-			names = append(names, m.machine)
-		} else if withAliases && (!own.onFabric || !isInterfaceWord(j.names[m.name].text)) { // not the ib0 of ib0.node02
-			names = append(names, j.names[m.name].stem)
+		if m.canonical {
+			machines = append(machines, m.machine)
+			continue
+		}
+		// The line "ib0.node02.example node02" has the alias ib0, which is no machine.
+		isNetworkLabel := own.inFabricDomain && isInterfaceWord(f.names[m.name].text)
+		if which == allNames && !isNetworkLabel {
+			machines = append(machines, f.names[m.name].stem)
 		}
 	}
-	if !j.names[own.machine].discovered {
-		names = append(names, j.discoveredAt(own.address))
+	if !f.isInDump(line) {
+		machines = append(machines, f.dumpedHostWith(own.address))
 	}
-	names = slices.DeleteFunc(names, func(n nameID) bool { return n == 0 || n == own.machine })
-	slices.Sort(names)
-	return slices.Compact(names), true
+	machines = slices.DeleteFunc(machines, func(n nameID) bool { return n == 0 || n == own.machine })
+	slices.Sort(machines)
+	return slices.Compact(machines), true
+}
+
+// dumpedHostWith returns the name that a dump gives to the port on which an IP was seen, or zero.
+func (f machineFinder) dumpedHostWith(ip addressID) nameID {
+	port := &f.addresses[f.firstWithIP[ip].portID]
+	id := f.mentions[port.first].name
+	if !f.names[id].inDump {
+		return 0
+	}
+	return id
+}
+
+// groupBy groups lines by a key. It keeps the order of the lines, and of the groups' first lines.
+func groupBy[K string | nameID](lines []mentionID, keyOf func(mentionID) K) [][]mentionID {
+	var groups [][]mentionID
+	positions := map[K]int{}
+	for _, line := range lines {
+		key := keyOf(line)
+		i, known := positions[key]
+		if !known {
+			i = len(groups)
+			positions[key] = i
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], line)
+	}
+	return groups
 }

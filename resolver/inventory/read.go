@@ -32,40 +32,43 @@ var colours = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
 // A file is what one file says, before it is joined with the others.
 type file struct {
 	path string
-	// lines is how many to make room for.
+	// lines is the number of lines to make room for.
 	lines int
-	// aliases counts the further names of the hosts lines, for the same purpose.
+	// aliases counts the aliases on the hosts lines, so that the index can make room for them.
 	aliases int
 	hosts   []hostLine
 	ports   []portLine
-	// barren says why a command's output describes no fabric, if it does not.
-	barren error
+	// unnamedPorts counts the ports of a dump whose description names no host.
+	unnamedPorts int
+	// noFabric is set if the file is a command's output that describes no fabric. It gives the likely cause.
+	noFabric error
 }
 
 // A hostLine gives an IP its names.
 type hostLine struct {
 	number int
 	ip     netip.Addr
-	names  string // with a space between them, the host's own first
+	// names has the canonical name and then the aliases, with a space between them.
+	names string
 }
 
 // A portLine describes an endpoint, and may give it a name or an IP.
 type portLine struct {
-	name   string
-	ip     netip.Addr
-	gid    hw.GID
+	name string
+	ip   netip.Addr
+	gid  hw.GID
+	// number is the line's number in its file.
 	number int32
 	qpn    hw.QPN
 	rate   hw.Rate
 	pkey   hw.PKey
 	lid    hw.LID
-	// device tells apart the local interfaces on which ip neigh has seen it.
+	// device tells apart the local interfaces on which ip neigh has seen the endpoint.
 	device uint32
-	// discovered is set for a line of ibnetdiscover, which knows no subnet
-	// prefix, and whose names are the machines' own.
-	discovered bool
-	// observed is set for a line of ip neigh, which says where an IP was, and not whose it is.
-	observed bool
+	// fromDump is set for a line of ibnetdiscover. Such a line has no subnet prefix, and its name is the machine's own.
+	fromDump bool
+	// fromNeigh is set for a line of ip neigh. Such a line says where an IP was seen, and not whose it is.
+	fromNeigh bool
 }
 
 func readFile(path string, rep *report) (*file, error) {
@@ -92,6 +95,7 @@ func readFile(path string, rep *report) (*file, error) {
 	return read(path, text, rep)
 }
 
+// decode returns a file's text as UTF-8. The size is a hint.
 func decode(r io.Reader, size int) (string, error) {
 	// The limit holds here too, for a file that grows or does not know its size.
 	raw := &io.LimitedReader{R: r, N: maxFileSize + 1}
@@ -113,9 +117,11 @@ func read(path, text string, rep *report) (*file, error) {
 	return parse(path, text, form, rep)
 }
 
+// parse reads a text in a known format. It reports each line that it cannot read, and goes on.
 func parse(path, text string, form format, rep *report) (*file, error) {
-	const mostAtOnce = 1 << 20 // since every line may be blank
-	f := &file{path: path, lines: min(strings.Count(text, "\n")+1, mostAtOnce)}
+	// Every line may be blank, so the room that is made in advance has a limit.
+	const maxRoom = 1 << 20
+	f := &file{path: path, lines: min(strings.Count(text, "\n")+1, maxRoom)}
 	p := form(f)
 	err := eachLine(text, func(number int, line string) bool {
 		if isComment(line) {
@@ -129,36 +135,28 @@ func parse(path, text string, form format, rep *report) (*file, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	switch p := p.(type) {
-	case *dumpParser:
-		rep.unnamed += p.namePorts()
-		if p.lines > 0 && !p.linked {
-			f.barren = errors.New("no port with a link, as when the cable of the host that ran ibnetdiscover is out")
-		}
-	case *neighParser:
-		if len(f.ports) == 0 {
-			f.barren = errors.New("no InfiniBand neighbour, as when the link of the host that ran ip neigh is down")
-		}
-	}
-	if f.barren != nil {
-		rep.barren.add(path, 0, f.barren)
+	p.finish()
+	rep.unnamed += f.unnamedPorts
+	if f.noFabric != nil {
+		rep.noFabric.add(path, 0, f.noFabric)
 	}
 	return f, nil
 }
 
-// eachLine gives each line that is not blank, trimmed, until visit returns false.
+// eachLine calls visit with each line that is not blank, until visit returns false.
+// A line ends at LF, at CRLF, or at a lone CR.
 func eachLine(text string, visit func(number int, line string) bool) error {
 	number := 0
 	for upToLF := range strings.Lines(text) {
-		for line := range strings.SplitSeq(strings.TrimSuffix(strings.TrimSuffix(upToLF, "\n"), "\r"), "\r") { // a lone CR ends a line too
-			if number++; len(line) > maxLineLen {
+		upToLF = strings.TrimSuffix(upToLF, "\n")
+		upToLF = strings.TrimSuffix(upToLF, "\r")
+		for line := range strings.SplitSeq(upToLF, "\r") {
+			number++
+			if len(line) > maxLineLen {
 				return fmt.Errorf("line %d is %w", number, errLongLine)
 			}
-			if strings.Contains(line, "\x1b") {
-				line = colours.ReplaceAllString(line, "")
-			}
-			// Files that were joined with cat have byte-order marks within.
-			if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" && !visit(number, line) {
+			line = cleanLine(line)
+			if line != "" && !visit(number, line) {
 				return nil
 			}
 		}
@@ -166,23 +164,35 @@ func eachLine(text string, visit func(number int, line string) bool) error {
 	return nil
 }
 
+// cleanLine removes colours, a byte-order mark, and the spaces at both ends.
+func cleanLine(line string) string {
+	if strings.Contains(line, "\x1b") {
+		line = colours.ReplaceAllString(line, "")
+	}
+	// Files that were joined with cat have a byte-order mark where each of them began.
+	line = strings.TrimPrefix(line, "\ufeff")
+	return strings.TrimSpace(line)
+}
+
 func isComment(line string) bool { return line[0] == '#' }
 
 // fields splits a line up to its comment, reusing buf.
 func fields(buf []string, line string) []string { return firstFields(buf, line, len(line)) }
 
+// firstFields is like fields, but stops after the given number of fields.
 func firstFields(buf []string, line string, most int) []string {
 	line, _, _ = strings.Cut(line, "#")
 	buf = buf[:0]
 	for field := range strings.FieldsSeq(line) {
-		if buf = append(buf, field); len(buf) == most {
+		buf = append(buf, field)
+		if len(buf) == most {
 			break
 		}
 	}
 	return buf
 }
 
-// parseIP reads an IP in the form in which the fabric would give it.
+// parseIP returns an IP as the fabric would give it: with no zone, and not mapped into IPv6.
 func parseIP(s string) (netip.Addr, error) {
 	ip, err := netip.ParseAddr(s)
 	if err != nil {
@@ -196,5 +206,8 @@ var reservedIPv6 = netip.MustParsePrefix("fe00::/9")
 
 // isPeerIP reports whether another host could be reached at ip.
 func isPeerIP(ip netip.Addr) bool {
-	return ip.IsGlobalUnicast() && !reservedIPv6.Contains(ip) || ip.Is4() && ip.IsLinkLocalUnicast()
+	if ip.IsLinkLocalUnicast() {
+		return ip.Is4()
+	}
+	return ip.IsGlobalUnicast() && !reservedIPv6.Contains(ip)
 }

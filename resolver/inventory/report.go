@@ -6,14 +6,14 @@ import (
 	"strings"
 )
 
-// Bounds on a report, so that no file can flood the log or fill the memory.
+// These limits keep a bad file from flooding the log or filling the memory.
 const (
 	maxExamples = 10
 	maxFindings = 10000
 	maxCauseLen = 280
 )
 
-// A Finding is something to say of a line, or of a whole file if Line is zero.
+// A Finding is a problem or a note about a line, or about a whole file if Line is zero.
 type Finding struct {
 	File  string `json:"file"`
 	Line  int    `json:"line,omitzero"`
@@ -29,22 +29,30 @@ func (f Finding) String() string {
 
 // A report gathers what was wrong in one reading of the files.
 type report struct {
-	barren, skipped, disagreements, doubts tally
-	// pools has the round-robin names, which are no problem.
-	pools tally
-	// unnamed counts the ports whose description is not a host's.
+	// noFabric has the files that are a command's output, but describe no fabric.
+	noFabric tally
+	// skipped has the lines that could not be read.
+	skipped tally
+	// disagreements has the lines that contradict an earlier line.
+	disagreements tally
+	// ambiguities has the names that could mean one machine or several.
+	ambiguities tally
+	// sharedNames has the round-robin names, which are not a problem.
+	sharedNames tally
+	// unnamed counts the ports whose description names no host.
 	unnamed int
 }
 
-// A tally counts findings of one sort, and keeps the first.
+// A tally counts findings of one sort, and keeps the first maxFindings of them.
 type tally struct {
 	count    int
 	findings []Finding
 }
 
 func (t *tally) add(path string, line int, cause error) {
-	if t.count++; t.count <= maxFindings {
-		t.findings = append(t.findings, Finding{path, line, printable(cause.Error())})
+	t.count++
+	if t.count <= maxFindings {
+		t.findings = append(t.findings, Finding{path, line, shorten(cause.Error())})
 	}
 }
 
@@ -59,24 +67,26 @@ func (t *tally) String() string {
 	return strings.Join(examples, "; ")
 }
 
-// printable shortens a cause that quotes a long field. Causes quote with %q, so
+// shorten cuts the middle out of a cause that quotes a long field. Causes quote with %q, so
 // they hold no control characters.
-func printable(cause string) string {
+func shorten(cause string) string {
 	if len(cause) <= maxCauseLen {
 		return cause
 	}
-	return strings.ToValidUTF8(cause[:maxCauseLen/2]+"..."+cause[len(cause)-maxCauseLen/2:], "")
+	start := cause[:maxCauseLen/2]
+	end := cause[len(cause)-maxCauseLen/2:]
+	return strings.ToValidUTF8(start+"..."+end, "")
 }
 
 func (r *report) problems() int {
-	return r.barren.count + r.skipped.count + r.disagreements.count + r.doubts.count
+	return r.noFabric.count + r.skipped.count + r.disagreements.count + r.ambiguities.count
 }
 
 // String returns the summary, on one line. It is empty if there is nothing to say.
 func (r *report) String() string {
 	var parts []string
-	if r.barren.count > 0 {
-		parts = append(parts, r.barren.String())
+	if r.noFabric.count > 0 {
+		parts = append(parts, r.noFabric.String())
 	}
 	if n := r.skipped.count; n > 0 {
 		parts = append(parts, fmt.Sprintf("skipped %s (%s)", plural(n, "line"), &r.skipped))
@@ -84,11 +94,11 @@ func (r *report) String() string {
 	if n := r.disagreements.count; n > 0 {
 		parts = append(parts, fmt.Sprintf("%s, in which the first wins (%s)", plural(n, "disagreement"), &r.disagreements))
 	}
-	if n := r.doubts.count; n > 0 {
-		parts = append(parts, fmt.Sprintf("%s (%s)", plural(n, "ambiguous name"), &r.doubts))
+	if n := r.ambiguities.count; n > 0 {
+		parts = append(parts, fmt.Sprintf("%s (%s)", plural(n, "ambiguous name"), &r.ambiguities))
 	}
-	if n := r.pools.count; n > 0 {
-		parts = append(parts, fmt.Sprintf("%s (%s)", plural(n, "shared name"), &r.pools))
+	if n := r.sharedNames.count; n > 0 {
+		parts = append(parts, fmt.Sprintf("%s (%s)", plural(n, "shared name"), &r.sharedNames))
 	}
 	if r.unnamed > 0 {
 		parts = append(parts, plural(r.unnamed, "port")+" with a factory, placeholder or repeated description, found by GUID only")

@@ -15,7 +15,7 @@ type Config struct {
 	Files []string
 	// Hosts is the text of one more hosts file, which ranks last.
 	Hosts string
-	// Log takes a summary of each reading. Nil discards it.
+	// Log gets a summary of each reading. It may be nil.
 	Log *slog.Logger
 }
 
@@ -36,10 +36,10 @@ type Stats struct {
 type Source struct {
 	cfg     Config
 	current atomic.Pointer[Inventory]
-	// seen is the state of the files when they were last read. It belongs to Run.
+	// seen is the state of the files when they were last read. Only Run uses it.
 	seen []stamp
-	// barren is that of the reading that is being served. It too belongs to Run.
-	barren []error
+	// served is the reading that is being served. Only Run uses it.
+	served *reading
 	// pollInterval bounds the delay where no notification comes, as on NFS.
 	pollInterval time.Duration
 
@@ -73,24 +73,26 @@ func (s *Source) Stats() Stats {
 // A reading is the outcome of reading all the files once.
 type reading struct {
 	inventory *Inventory
-	hosts     int
-	// barren has, for each of the files, why it describes no fabric, or nil.
-	barren []error
+	// noFabric has, for each of the files, why it describes no fabric, or nil.
+	noFabric []error
 }
 
 func (s *Source) read() (*reading, error) {
-	r, rep := new(reading), new(report)
+	r := new(reading)
+	rep := new(report)
 	var files []*file
-	for _, path := range s.cfg.Files {
+	for i, path := range s.cfg.Files {
 		f, err := readFile(path, rep)
 		if err != nil {
 			return nil, err
 		}
-		// Commands print such output with status 0, so no script holds it back.
-		if i := len(files); f.barren != nil && s.barren != nil && s.barren[i] == nil {
-			return nil, fmt.Errorf("%s: %w", path, f.barren)
+		// A command prints such output with status 0, so the script that saves it cannot tell that it is bad.
+		wasGood := s.served != nil && s.served.noFabric[i] == nil
+		if f.noFabric != nil && wasGood {
+			return nil, fmt.Errorf("%s: %w", path, f.noFabric)
 		}
-		files, r.barren = append(files, f), append(r.barren, f.barren)
+		files = append(files, f)
+		r.noFabric = append(r.noFabric, f.noFabric)
 	}
 	if s.cfg.Hosts != "" {
 		f, err := read("built-in hosts", s.cfg.Hosts, rep)
@@ -99,31 +101,41 @@ func (s *Source) read() (*reading, error) {
 		}
 		files = append(files, f)
 	}
-	r.inventory, r.hosts = join(files, rep)
+	r.inventory = join(files, rep)
 	return r, nil
 }
 
+// publish starts to serve a reading.
 func (s *Source) publish(r *reading) {
-	ports := len(r.inventory.byPort)
-	s.barren = r.barren
+	inv := r.inventory
 	s.mu.Lock()
-	if s.current.Swap(r.inventory) != nil {
+	s.current.Store(inv)
+	if s.served != nil {
 		s.stats.Reloads++
 	}
-	s.stats.Hosts, s.stats.Ports, s.stats.Problems, s.stats.Stale = r.hosts, ports, r.inventory.report.problems(), false
+	s.stats.Hosts = inv.hostCount
+	s.stats.Ports = len(inv.byPort)
+	s.stats.Problems = inv.report.problems()
+	s.stats.Stale = false
 	s.mu.Unlock()
 
-	summary := fmt.Sprintf("inventory: read %s and %s", plural(r.hosts, "host"), plural(ports, "port"))
-	if details := r.inventory.report.String(); details != "" {
+	s.served = r
+	s.logSummary(inv)
+}
+
+func (s *Source) logSummary(inv *Inventory) {
+	summary := fmt.Sprintf("inventory: read %s and %s", plural(inv.hostCount, "host"), plural(len(inv.byPort), "port"))
+	if details := inv.report.String(); details != "" {
 		summary += "; " + details
 	}
-	if r.inventory.report.problems()+r.inventory.report.pools.count > 0 {
+	if inv.report.problems() > 0 || inv.report.sharedNames.count > 0 {
 		s.cfg.Log.Warn(summary)
 	} else if len(s.cfg.Files) > 0 {
 		s.cfg.Log.Info(summary)
 	}
 }
 
+// fail records that the files could not be read. The last reading goes on being served.
 func (s *Source) fail(err error) {
 	s.mu.Lock()
 	s.stats.Failures++

@@ -22,17 +22,18 @@ func (s *Source) Run(ctx context.Context) {
 		return
 	}
 	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		s.cfg.Log.Warn(fmt.Sprintf("inventory: cannot watch files (%v); checking them every %v", err, s.pollInterval))
-		watcher = new(fsnotify.Watcher) // its nil channels never deliver
-	} else {
+	canWatch := err == nil
+	if canWatch {
 		defer watcher.Close()
+	} else {
+		s.cfg.Log.Warn(fmt.Sprintf("inventory: cannot watch files (%v); checking them every %v", err, s.pollInterval))
+		watcher = new(fsnotify.Watcher) // Its channels are nil, and so never deliver.
 	}
 
 	poll := time.NewTicker(s.pollInterval)
 	defer poll.Stop()
 	for {
-		if err == nil {
+		if canWatch {
 			s.watchFolders(watcher)
 		}
 		s.catchUp(ctx)
@@ -47,8 +48,8 @@ func (s *Source) Run(ctx context.Context) {
 	}
 }
 
-// watchFolders watches folders, since a rename or a swapped link replaces the
-// file itself. One that cannot be watched is left to the poll.
+// watchFolders watches the files' folders, because a rename or a swapped link replaces
+// the file itself. Where a folder cannot be watched, the poll finds its changes.
 func (s *Source) watchFolders(watcher *fsnotify.Watcher) {
 	var folders []string
 	for _, path := range s.cfg.Files {
@@ -67,7 +68,7 @@ func (s *Source) watchFolders(watcher *fsnotify.Watcher) {
 	}
 }
 
-// catchUp reads the files if they have changed, once they hold still.
+// catchUp reads the files if they have changed, as soon as they have stopped changing.
 func (s *Source) catchUp(ctx context.Context) {
 	for {
 		before := stamps(s.cfg.Files)
@@ -88,7 +89,7 @@ func (s *Source) catchUp(ctx context.Context) {
 func (s *Source) reload(before []stamp) {
 	r, err := s.read()
 	if !slices.Equal(before, stamps(s.cfg.Files)) {
-		return // what was read may be part old and part new
+		return // A file has changed meanwhile, so what was read may be part old and part new.
 	}
 	s.seen = before
 	if err != nil {
@@ -98,7 +99,7 @@ func (s *Source) reload(before []stamp) {
 	s.publish(r)
 }
 
-// A stamp differs whenever a file's contents may. A missing file's is zero.
+// A stamp is a file's metadata, which changes whenever its contents do. A missing file has the zero stamp.
 type stamp struct {
 	inode             uint64
 	size              int64
@@ -109,7 +110,7 @@ func stamps(paths []string) []stamp {
 	all := make([]stamp, len(paths))
 	for i, path := range paths {
 		var st unix.Stat_t
-		if unix.Stat(path, &st) == nil {
+		if err := unix.Stat(path, &st); err == nil {
 			all[i] = stamp{inode: st.Ino, size: st.Size, modified: st.Mtim, changed: st.Ctim}
 		}
 	}
