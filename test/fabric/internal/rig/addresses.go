@@ -4,69 +4,75 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
-	"strings"
-	"sync"
+	"sync/atomic"
 
 	"github.com/vishvananda/netlink"
 )
 
 // Holds returns a check that these interfaces of the host, and no others, have an IP.
-func (h *Host) Holds(ip string, names ...string) func() error {
+func (n *Namespace) Holds(ip string, names ...string) func() error {
 	return func() error {
 		var holders []string
-		Must(h.t, h.inside(func() error {
-			addrs, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
-			for errors.Is(err, netlink.ErrDumpInterrupted) {
-				addrs, err = netlink.AddrList(nil, netlink.FAMILY_ALL)
-			}
-			for _, addr := range addrs {
-				if addr.IP.String() == ip {
-					link, _ := net.InterfaceByIndex(addr.LinkIndex)
-					holders = append(holders, link.Name)
-				}
-			}
+		Must(n.t, n.inside(func() (err error) {
+			holders, err = interfacesWith(ip)
 			return err
 		}))
-		if slices.Sort(holders); !slices.Equal(holders, names) {
-			return fmt.Errorf("%s has %s on %q, want %q", h.Name, ip, holders, names)
+		if !slices.Equal(holders, names) {
+			return fmt.Errorf("%s has %s on %q, want %q", n.Name, ip, holders, names)
 		}
 		return nil
 	}
 }
 
-// CountRemovals returns a function that tells how many addresses the host has lost since.
-func (h *Host) CountRemovals() func() int {
-	h.t.Helper()
-	updates, done := make(chan netlink.AddrUpdate), make(chan struct{})
-	Must(h.t, netlink.AddrSubscribeAt(h.namespace, updates, done))
-	h.t.Cleanup(func() { close(done) })
-	var mu sync.Mutex
-	removals := 0
-	go func() {
-		for update := range updates {
-			mu.Lock()
-			if !update.NewAddr {
-				removals++
-			}
-			mu.Unlock()
-		}
-	}()
-	return func() int {
-		mu.Lock()
-		defer mu.Unlock()
-		return removals
+// interfacesWith returns the sorted names of the interfaces that have an IP, in the thread's namespace.
+func interfacesWith(ip string) ([]string, error) {
+	addrs, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	for errors.Is(err, netlink.ErrDumpInterrupted) { // an address changed while the kernel listed them
+		addrs, err = netlink.AddrList(nil, netlink.FAMILY_ALL)
 	}
+	if err != nil {
+		return nil, err
+	}
+
+	var names []string
+	for _, addr := range addrs {
+		if addr.IP.String() != ip {
+			continue
+		}
+		link, err := net.InterfaceByIndex(addr.LinkIndex)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, link.Name)
+	}
+	slices.Sort(names)
+	return names, nil
 }
 
-// Setting reads a file below the host's /proc/sys.
-func (h *Host) Setting(name string) string {
+// CountRemovals returns a function that tells how many addresses the host has lost since this call.
+func (n *Namespace) CountRemovals() func() int {
+	n.t.Helper()
+	updates := make(chan netlink.AddrUpdate)
+	done := make(chan struct{})
+	Must(n.t, netlink.AddrSubscribeAt(n.handle, updates, done))
+	n.t.Cleanup(func() { close(done) })
+
+	var removals atomic.Int64
+	go func() {
+		for update := range updates {
+			if !update.NewAddr {
+				removals.Add(1)
+			}
+		}
+	}()
+	return func() int { return int(removals.Load()) }
+}
+
+// ShareSubnet moves ib1 into the subnet of ib0: to 10.0.0.101 on host a, 10.0.0.102 on b, and so on.
+func (h *Host) ShareSubnet() {
 	h.t.Helper()
-	var value []byte
-	Must(h.t, h.inside(func() (err error) {
-		value, err = os.ReadFile("/proc/sys/" + name)
-		return err
-	}))
-	return strings.TrimSpace(string(value))
+	second := h.IB[1]
+	second.IP = fmt.Sprint("10.0.0.", 101+second.Port.hca)
+	h.IP("addr flush dev "+second.Name, "addr add "+second.IP+"/24 dev "+second.Name)
 }

@@ -12,25 +12,40 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// linkHeaderLen covers what a raw socket on IPoIB puts before a packet: an address and the EtherType.
+// linkHeaderLen covers what a raw socket on IPoIB puts before a packet: an address and ipoibHeader.
 const linkHeaderLen = 24
 
-// ExtendedGroup is the IPv4 group that aware nodes' group is the image of.
+// ipoibHeader holds ARP's EtherType and two reserved bytes.
+const ipoibHeader = "\x08\x06\x00\x00"
+
+// ExtendedGroup is the IPv4 group that IPoIB maps to the multicast group of aware nodes.
 const ExtendedGroup = "239.255.73.66"
 
 // An ARP is a packet's bytes, from the hardware type on.
 type ARP []byte
 
-// AddressLen returns the length of its hardware addresses.
-func (p ARP) AddressLen() int { return int(p[4]) }
+// The layout of an ARP packet. The sender's hardware address and IP follow the header, and then the target's.
+const (
+	addressLenOffset = 4
+	opcodeOffset     = 7 // of the low byte
+	arpHeaderLen     = 8
+	senderGIDOffset  = arpHeaderLen + 4 // after the flags and the QPN
 
-// Extended reports whether its hardware addresses have 28 bytes.
-func (p ARP) Extended() bool { return p.AddressLen() == 28 }
+	opcodeRequest      = 1
+	extendedAddressLen = 28
+)
 
-// Asks reports whether it is a request for this IPv4 address.
+// AddressLen returns the length of the packet's hardware addresses.
+func (p ARP) AddressLen() int { return int(p[addressLenOffset]) }
+
+// Extended reports whether the packet has the long hardware addresses that only aware nodes read.
+func (p ARP) Extended() bool { return p.AddressLen() == extendedAddressLen }
+
+// Asks reports whether the packet is a request for this IPv4 address.
 func (p ARP) Asks(ip string) bool {
-	target := 8 + 2*p.AddressLen() + 4
-	return p[7] == 1 && net.IP(p[target:target+4]).Equal(net.ParseIP(ip))
+	offset := arpHeaderLen + 2*p.AddressLen() + net.IPv4len
+	target := net.IP(p[offset : offset+net.IPv4len])
+	return p[opcodeOffset] == opcodeRequest && target.Equal(net.ParseIP(ip))
 }
 
 // A Tap is a packet socket for ARP on an interface.
@@ -40,7 +55,7 @@ type Tap struct {
 
 	mu       sync.Mutex
 	received []ARP
-	// awaited sees each packet until it returns true.
+	// awaited, if it is set, is called with each packet until it returns true.
 	awaited func(ARP) bool
 }
 
@@ -69,7 +84,8 @@ func (t *Tap) open() error {
 		return err
 	}
 	t.socket = os.NewFile(uintptr(fd), "tap")
-	protocol := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ARP))
+	inNetworkOrder := binary.BigEndian.AppendUint16(nil, unix.ETH_P_ARP)
+	protocol := binary.NativeEndian.Uint16(inNetworkOrder)
 	return unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: protocol, Ifindex: link.Index})
 }
 
@@ -80,12 +96,20 @@ func (t *Tap) record() {
 		if err != nil {
 			return
 		}
-		t.mu.Lock()
-		t.received = append(t.received, slices.Clone(frame[linkHeaderLen:n]))
-		if t.awaited != nil && t.awaited(frame[linkHeaderLen:n]) {
-			t.awaited = nil
-		}
-		t.mu.Unlock()
+		t.add(slices.Clone(frame[linkHeaderLen:n]))
+	}
+}
+
+func (t *Tap) add(packet ARP) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.received = append(t.received, packet)
+	if t.awaited == nil {
+		return
+	}
+	arrived := t.awaited(packet)
+	if arrived {
+		t.awaited = nil
 	}
 }
 
@@ -96,14 +120,14 @@ func (t *Tap) Packets() []ARP {
 	return slices.Clone(t.received)
 }
 
-// NextAnnouncement reports when a port next says, unasked, that it has an IPv4 address.
+// NextAnnouncement returns a channel that gets the time of a port's next gratuitous ARP for an IPv4 address.
 func (t *Tap) NextAnnouncement(ip string, from Port) <-chan time.Time {
-	heard, sender := make(chan time.Time, 1), append(from.gid().AsSlice(), net.ParseIP(ip).To4()...)
+	heard := make(chan time.Time, 1)
+	sender := append(from.gid().AsSlice(), net.ParseIP(ip).To4()...)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.awaited = func(p ARP) bool {
-		const senderGID = 12
-		if !p.Asks(ip) || !bytes.HasPrefix(p[senderGID:], sender) {
+		if !p.Asks(ip) || !bytes.HasPrefix(p[senderGIDOffset:], sender) {
 			return false
 		}
 		heard <- time.Now()
@@ -115,27 +139,33 @@ func (t *Tap) NextAnnouncement(ip string, from Port) <-chan time.Time {
 // Broadcast sends a packet to the default partition's broadcast group.
 func (t *Tap) Broadcast(packet ARP) {
 	t.link.host.t.Helper()
-	const header = "\x00\xff\xff\xff\xff\x12\x40\x1b\xff\xff\x00\x00\x00\x00\x00\x00\xff\xff\xff\xff" + "\x08\x06\x00\x00"
-	_, err := t.socket.Write(append([]byte(header), packet...))
+	const broadcastAddress = "\x00\xff\xff\xff\xff\x12\x40\x1b\xff\xff\x00\x00\x00\x00\x00\x00\xff\xff\xff\xff"
+	_, err := t.socket.Write(append([]byte(broadcastAddress+ipoibHeader), packet...))
 	Must(t.link.host.t, err)
 }
 
 // Pcap returns packets as a capture file of link type IPoIB.
 func Pcap(packets []ARP) []byte {
 	const (
-		magic, version, snapLength, linkTypeIPoIB = 0xa1b2c3d4, 2 | 4<<16, 65535, 242
-		routeHeaderLen                            = 40
+		magic          = 0xa1b2c3d4
+		version        = 2 | 4<<16 // 2.4
+		snapLength     = 65535
+		linkTypeIPoIB  = 242
+		routeHeaderLen = 40
 	)
-	words := func(file []byte, values ...uint32) []byte {
-		for _, value := range values {
-			file = binary.LittleEndian.AppendUint32(file, value)
-		}
-		return file
-	}
-	file := words(nil, magic, version, 0, 0, snapLength, linkTypeIPoIB)
+	file := appendWords(nil, magic, version, 0, 0, snapLength, linkTypeIPoIB)
 	for _, packet := range packets {
-		frame := slices.Concat(make([]byte, routeHeaderLen), []byte{0x08, 0x06, 0, 0}, packet)
-		file = append(words(file, 0, 0, uint32(len(frame)), uint32(len(frame))), frame...)
+		frame := slices.Concat(make([]byte, routeHeaderLen), []byte(ipoibHeader), packet)
+		length := uint32(len(frame))
+		file = appendWords(file, 0, 0, length, length) // the time, the captured length and the real one
+		file = append(file, frame...)
+	}
+	return file
+}
+
+func appendWords(file []byte, words ...uint32) []byte {
+	for _, word := range words {
+		file = binary.LittleEndian.AppendUint32(file, word)
 	}
 	return file
 }

@@ -1,7 +1,7 @@
 package rig
 
 import (
-	"fmt"
+	"errors"
 	"io"
 	"net"
 	"time"
@@ -9,38 +9,39 @@ import (
 	"github.com/miekg/dns"
 )
 
-// ShareSubnet moves ib1 into the subnet of ib0: to 10.0.0.101 on host a, 10.0.0.102 on b, and so on.
-func (h *Host) ShareSubnet() {
-	h.t.Helper()
-	second := h.IB[1]
-	second.IP = fmt.Sprint("10.0.0.", 101+second.Port.hca)
-	h.IP("addr flush dev "+second.Name, "addr add "+second.IP+"/24 dev "+second.Name)
-}
-
-// DialTCP makes one attempt to connect to a peer at the address that the host's daemon gives for a name.
+// DialTCP makes one attempt to connect to a peer, at the address that the host's daemon gives for a name.
 func (h *Host) DialTCP(peer *Host, name string, limit time.Duration) error {
 	h.t.Helper()
 	ips, err := h.values(name, dns.TypeA)
 	if err != nil || len(ips) == 0 {
 		h.t.Fatalf("%s has no address for %s: %v", h.Name, name, err)
 	}
-	var listener net.Listener
-	Must(h.t, peer.inside(func() (err error) {
-		listener, err = net.Listen("tcp4", ":0")
-		return err
-	}))
+	listener := peer.listen("tcp4", ":0")
 	defer listener.Close()
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	Must(h.t, err)
 
-	var conn io.Closer
-	if err := h.inside(func() (err error) {
-		conn, err = net.DialTimeout("tcp4", net.JoinHostPort(ips[0], port), limit)
-		return err
-	}); err != nil {
-		return err
-	}
-	return conn.Close()
+	return h.inside(func() error {
+		conn, err := net.DialTimeout("tcp4", net.JoinHostPort(ips[0], port), limit)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
 }
 
-// Socket returns the path of the host's control socket.
-func (h *Host) Socket() string { return h.socket() }
+// DialEcho opens a TCP connection to a peer's IP, on which the peer sends back all that it gets.
+func (h *Host) DialEcho(peer *Host, ip string) net.Conn {
+	t := h.t
+	t.Helper()
+	listener := peer.listen("tcp", net.JoinHostPort(ip, "0"))
+	defer listener.Close()
+	near, err := h.dial("tcp", listener.Addr().String())
+	Must(t, err)
+	far, err := listener.Accept()
+	Must(t, err)
+
+	go func() { _, _ = io.Copy(far, far) }() // ends when the connection is closed
+	t.Cleanup(func() { Must(t, errors.Join(near.Close(), far.Close())) })
+	return near
+}

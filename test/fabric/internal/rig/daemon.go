@@ -1,25 +1,22 @@
 package rig
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/miekg/dns"
 )
 
-// UseRelease makes the host's next daemon that of the release.
+// UseRelease has the host run the release's server from now on, and not this checkout's.
 func (h *Host) UseRelease() { h.program = "coredns-release" }
 
 // Twin returns the same host, for a second daemon with a name, ports and control socket of its own.
 func (h *Host) Twin(name string) *Host {
 	twin := *h
-	twin.node, twin.DNS, twin.metricsAddress = name, "127.0.0.1:54", "127.0.0.1:9154"
+	twin.setNodeName(name)
+	twin.DNS = "127.0.0.1:54"
+	twin.metricsAddress = "127.0.0.1:9154"
 	return &twin
 }
 
@@ -37,7 +34,7 @@ func (h *Host) Corefile(options ...string) string {
 		%s
 	}
 }
-`, port, h.metricsAddress, Zone, h.node, h.socket(), strings.Join(options, "\n\t\t")))
+`, port, h.metricsAddress, Zone, h.node, h.Socket(), strings.Join(options, "\n\t\t")))
 }
 
 // Serve starts the host's daemon, with these lines in its ibarp block, and waits until it serves.
@@ -48,7 +45,7 @@ func (h *Host) Serve(options ...string) *Process {
 	return daemon
 }
 
-// Launch is Serve without the wait.
+// Launch starts the host's daemon as Serve does, and does not wait for it.
 func (h *Host) Launch(options ...string) *Process {
 	h.t.Helper()
 	daemon := h.Start(h.program, "-conf", h.Corefile(options...))
@@ -62,7 +59,8 @@ func (h *Host) Launch(options ...string) *Process {
 	return daemon
 }
 
-// Reload has a daemon read its Corefile again, and waits until it has. Meanwhile it serves no metrics.
+// Reload has a daemon read its Corefile again, and waits until it has.
+// A daemon serves no metrics during a reload.
 func (p *Process) Reload() {
 	p.t.Helper()
 	const complete = "Reloading complete"
@@ -80,53 +78,4 @@ func (p *Process) Reload() {
 func (h *Host) AwaitServing() {
 	h.t.Helper()
 	Eventually(h.t, h.Answers(h.Target(), dns.RcodeSuccess))
-}
-
-// Metric returns the sum of the daemon's samples whose lines hold all of these texts.
-func (h *Host) Metric(texts ...string) float64 {
-	h.t.Helper()
-	var sum float64
-	for line := range strings.Lines(h.metrics()) {
-		if strings.HasPrefix(line, "coredns_ibarp_") && containsAll(line, texts) {
-			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			Must(h.t, err)
-			sum += value
-		}
-	}
-	return sum
-}
-
-// AwaitMetric waits until Metric is above zero.
-func (h *Host) AwaitMetric(texts ...string) {
-	h.t.Helper()
-	Eventually(h.t, func() error {
-		if h.Metric(texts...) == 0 {
-			return fmt.Errorf("%s has counted nothing under %q", h.Name, texts)
-		}
-		return nil
-	})
-}
-
-func (h *Host) metrics() string {
-	h.t.Helper()
-	client := http.Client{Timeout: queryTimeout, Transport: &http.Transport{
-		DisableKeepAlives:  true,
-		DisableCompression: true,
-		DialContext:        func(_ context.Context, network, address string) (net.Conn, error) { return h.dial(network, address) },
-	}}
-	response, err := client.Get("http://" + h.metricsAddress + "/metrics")
-	Must(h.t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	Must(h.t, err)
-	return string(body)
-}
-
-func containsAll(line string, texts []string) bool {
-	for _, text := range texts {
-		if !strings.Contains(line, text) {
-			return false
-		}
-	}
-	return true
 }

@@ -3,7 +3,6 @@ package rig
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -17,17 +16,18 @@ const (
 	queryTimeout = 20 * time.Second
 )
 
-func (h *Host) dial(network, address string) (conn net.Conn, err error) {
-	err = h.inside(func() error {
-		conn, err = net.Dial(network, address)
-		return err
-	})
-	return conn, err
+// A Client asks a host's daemon for records and metrics, from inside the host's namespace.
+type Client struct {
+	Namespace
+	// DNS is the address on which the daemon listens. At first it is the one that the host's libc asks.
+	DNS string
+
+	metricsAddress string
 }
 
 // Query asks the host's daemon once.
-func (h *Host) Query(name string, qtype uint16) (*dns.Msg, error) {
-	conn, err := h.dial("udp", h.DNS)
+func (c *Client) Query(name string, qtype uint16) (*dns.Msg, error) {
+	conn, err := c.dial("udp", c.DNS)
 	if err != nil {
 		return nil, err
 	}
@@ -39,24 +39,26 @@ func (h *Host) Query(name string, qtype uint16) (*dns.Msg, error) {
 }
 
 // values returns the data of an answer's records as text. Any rcode but NOERROR is an error.
-func (h *Host) values(name string, qtype uint16) ([]string, error) {
-	reply, err := h.Query(name, qtype)
+func (c *Client) values(name string, qtype uint16) ([]string, error) {
+	reply, err := c.Query(name, qtype)
 	if err != nil {
 		return nil, err
 	}
 	if reply.Rcode != dns.RcodeSuccess {
-		return nil, fmt.Errorf("%s asked for %s and got %s %v", h.Name, name, dns.RcodeToString[reply.Rcode], reply.IsEdns0().Option)
+		extendedErrors := reply.IsEdns0().Option
+		return nil, fmt.Errorf("%s asked for %s and got %s %v", c.Name, name, dns.RcodeToString[reply.Rcode], extendedErrors)
 	}
 	var values []string
 	for _, rr := range reply.Answer {
-		values = append(values, strings.Trim(strings.TrimPrefix(rr.String(), rr.Header().String()), `"`))
+		data := strings.TrimPrefix(rr.String(), rr.Header().String())
+		values = append(values, strings.Trim(data, `"`))
 	}
 	return values, nil
 }
 
 // TXT returns a name's records, in the order of their pref.
-func (h *Host) TXT(name string) ([]Record, error) {
-	texts, err := h.values(name, dns.TypeTXT)
+func (c *Client) TXT(name string) ([]Record, error) {
+	texts, err := c.values(name, dns.TypeTXT)
 	var records []Record
 	for _, text := range texts {
 		records = append(records, parseRecord(text))
@@ -66,57 +68,58 @@ func (h *Host) TXT(name string) ([]Record, error) {
 }
 
 // Serves returns a check that a name has these TXT records, in any order, and no others.
-func (h *Host) Serves(name string, want ...Record) func() error {
+func (c *Client) Serves(name string, want ...Record) func() error {
 	return func() error {
-		_, err := h.matchTXT(name, want)
+		_, err := c.matchTXT(name, want)
 		return err
 	}
 }
 
-// AwaitTXT waits until Serves holds, and returns the records in the order of their pref.
-func (h *Host) AwaitTXT(name string, want ...Record) (got []Record) {
-	h.t.Helper()
-	Eventually(h.t, func() (err error) {
-		got, err = h.matchTXT(name, want)
+// AwaitTXT waits until a name has these TXT records and no others, and
+// returns the records in the order of their pref.
+func (c *Client) AwaitTXT(name string, want ...Record) (got []Record) {
+	c.t.Helper()
+	Eventually(c.t, func() (err error) {
+		got, err = c.matchTXT(name, want)
 		return err
 	})
 	return got
 }
 
-func (h *Host) matchTXT(name string, want []Record) ([]Record, error) {
-	got, err := h.TXT(name)
+func (c *Client) matchTXT(name string, want []Record) ([]Record, error) {
+	got, err := c.TXT(name)
 	if err != nil {
 		return nil, err
 	}
 	if err := match(got, want); err != nil {
-		return nil, fmt.Errorf("%s asked for %s and %w", h.Name, name, err)
+		return nil, fmt.Errorf("%s asked for %s and %w", c.Name, name, err)
 	}
 	return got, nil
 }
 
 // Gives returns a check that an answer's records have this data, in this order.
-func (h *Host) Gives(name string, qtype uint16, want ...string) func() error {
+func (c *Client) Gives(name string, qtype uint16, want ...string) func() error {
 	return func() error {
-		got, err := h.values(name, qtype)
+		got, err := c.values(name, qtype)
 		if err == nil && !slices.Equal(got, want) {
-			return fmt.Errorf("%s asked for %s %v and got %q, want %q", h.Name, name, dns.Type(qtype), got, want)
+			return fmt.Errorf("%s asked for %s %v and got %q, want %q", c.Name, name, dns.Type(qtype), got, want)
 		}
 		return err
 	}
 }
 
 // AwaitValue waits until the answer is one record with this data.
-func (h *Host) AwaitValue(name string, qtype uint16, want string) {
-	h.t.Helper()
-	Eventually(h.t, h.Gives(name, qtype, want))
+func (c *Client) AwaitValue(name string, qtype uint16, want string) {
+	c.t.Helper()
+	Eventually(c.t, c.Gives(name, qtype, want))
 }
 
 // Answers returns a check that a TXT query for a name gets this rcode.
-func (h *Host) Answers(name string, rcode int) func() error {
+func (c *Client) Answers(name string, rcode int) func() error {
 	return func() error {
-		reply, err := h.Query(name, dns.TypeTXT)
+		reply, err := c.Query(name, dns.TypeTXT)
 		if err == nil && reply.Rcode != rcode {
-			return fmt.Errorf("%s asked for %s, wanting %s, and got\n%v", h.Name, name, dns.RcodeToString[rcode], reply)
+			return fmt.Errorf("%s asked for %s, wanting %s, and got\n%v", c.Name, name, dns.RcodeToString[rcode], reply)
 		}
 		return err
 	}

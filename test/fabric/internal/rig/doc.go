@@ -2,8 +2,8 @@
 // test at a time: subnet managers, cables, hosts as network namespaces, and the
 // programs on them. All of it is undone when the test ends.
 //
-// It shares no code with ibarp, so that what it reads from sysfs and the stock
-// tools is an independent account of the fabric.
+// The package takes its expected values from sysfs and the stock tools, and uses
+// none of ibarp's code for that. So a bug in ibarp cannot hide in an expectation.
 //
 // A function that does not return an error fails the test instead, and so must
 // be called from the test's goroutine.

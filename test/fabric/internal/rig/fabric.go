@@ -15,11 +15,11 @@ import (
 const (
 	parameters = "/sys/module/simhca/parameters/"
 	hcaCount   = 5
-	// The last HCA is the subnet managers', so that a test can pull any host's cable.
+	// The subnet managers have an HCA of their own, so that a test can pull any host's cable.
 	managerHCA = hcaCount - 1
 )
 
-// A Fabric is the rig's adapters and switches, as one test has them.
+// A Fabric is the rig's adapters and switches, for the length of one test.
 type Fabric struct {
 	t   testing.TB
 	dir string
@@ -44,7 +44,7 @@ func New(t testing.TB) *Fabric {
 	return f
 }
 
-// Start is New with a subnet manager, which has brought the fabric up.
+// Start resets the fabric as New does, starts a subnet manager, and waits until the subnet is up.
 func Start(t testing.TB) (*Fabric, *Manager) {
 	t.Helper()
 	f := New(t)
@@ -63,7 +63,11 @@ func (f *Fabric) File(name, content string) string {
 
 // BlockMulticast makes the switches drop every group but IPoIB's broadcast group.
 func (f *Fabric) BlockMulticast(block bool) {
-	writeFile(f.t, parameters+"broadcast_only", map[bool]string{true: "Y", false: "N"}[block])
+	setting := "N"
+	if block {
+		setting = "Y"
+	}
+	writeFile(f.t, parameters+"broadcast_only", setting)
 }
 
 // HardenSA makes the fabric drop queries for NodeRecords until the test ends. OpenSM
@@ -82,7 +86,7 @@ func (f *Fabric) Ports() []Port {
 	return ports
 }
 
-// A Port is one of an HCA's two.
+// A Port is one of an HCA's two ports.
 type Port struct {
 	t   testing.TB
 	hca int
@@ -104,15 +108,15 @@ func (p Port) PlugInto(switchNumber int) {
 	writeFile(p.t, parameters+"cable", fmt.Sprint(p.hca, p.Number, switchNumber))
 }
 
-// Reregister has the port leave its groups and join them again, as a new SM would.
+// Reregister has the port leave its groups and join them again, as a new SM asks ports to do.
 func (p Port) Reregister() { writeFile(p.t, parameters+"reregister", fmt.Sprint(p.hca, p.Number)) }
 
 // RequireGRH has the port refuse to address a packet that has no GRH, as some virtual functions do,
 // until the test ends. OpenSM's paths call for none, so IPoIB can then reach no new peer by unicast.
 func (p Port) RequireGRH() { p.switchOn("require_grh") }
 
-// Queries returns how often the port's attributes have been asked of its driver, by anyone.
-// Sysfs, LID and their like ask too.
+// Queries returns how often anyone has asked the driver for the port's attributes.
+// The methods here that read sysfs, such as LID, add to the count.
 func (p Port) Queries() int { return p.counter("queries") }
 
 // ConnectedBytes returns how much reliable connections have carried through the port, either way.
@@ -121,15 +125,17 @@ func (p Port) ConnectedBytes() int { return p.counter("connected_bytes") }
 
 func (p Port) counter(parameter string) int {
 	p.t.Helper()
-	count, err := strconv.Atoi(strings.Fields(readFile(p.t, parameters+parameter))[p.index()])
+	counts := strings.Fields(readFile(p.t, parameters+parameter))
+	count, err := strconv.Atoi(counts[p.index()])
 	Must(p.t, err)
 	return count
 }
 
-// HangQueries makes those calls wait, as on hung firmware, until release is called or the test ends.
-// Each is counted as it starts to wait.
+// HangQueries makes queries of the port's attributes wait, as on hung firmware, until release is
+// called or the test ends. Queries counts each of them as it starts to wait.
 func (p Port) HangQueries() (release func()) { return p.switchOn("hang_queries") }
 
+// switchOn sets one of simhca's parameters for the port, until off is called or the test ends.
 func (p Port) switchOn(parameter string) (off func()) {
 	p.t.Helper()
 	writeFile(p.t, parameters+parameter, fmt.Sprint(p.hca, p.Number, 1))

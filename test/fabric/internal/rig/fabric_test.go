@@ -24,7 +24,8 @@ func TestQueriesAreCountedAndHangPortByPort(t *testing.T) {
 	before := port.Queries()
 	reader := start(t, "cat", nil, "cat", "/sys/class/infiniband/"+port.Device()+"/ports/1/lid")
 	Eventually(t, func() error {
-		if wchan := readFile(t, fmt.Sprintf("/proc/%d/wchan", reader.cmd.Process.Pid)); wchan != "sim_query_port" {
+		wchan := readFile(t, fmt.Sprintf("/proc/%d/wchan", reader.cmd.Process.Pid))
+		if wchan != "sim_query_port" {
 			return fmt.Errorf("the reader is in %q", wchan)
 		}
 		return nil
@@ -32,7 +33,7 @@ func TestQueriesAreCountedAndHangPortByPort(t *testing.T) {
 	if port.Queries() == before {
 		t.Error("the query that hangs was not counted")
 	}
-	other.LID()
+	other.LID() // the HCA's other port must not hang
 	release()
 	reader.Succeed()
 }
@@ -57,52 +58,75 @@ func TestPortThatRequiresAGRH(t *testing.T) {
 	Eventually(t, func() error { return askSA(port, sm, netip.Addr{}) })
 }
 
-// askSA gets the SA's ClassPortInfo through umad, with a GRH if there is a GID.
+// The kernel's struct ib_user_mad_hdr, which comes before each MAD, has these fields.
+const (
+	umadStatusOffset     = 4
+	umadTimeoutOffset    = 8
+	umadQPNOffset        = 20
+	umadQKeyOffset       = 24
+	umadLIDOffset        = 28
+	umadGRHPresentOffset = 32
+	umadGIDOffset        = 36
+	umadHeaderLen        = 64
+)
+
+const (
+	madLen          = 256
+	madMethodOffset = 3
+
+	saClass           = 3
+	saClassVersion    = 2
+	saQPN             = 1
+	saQKey            = 0x80010000
+	methodGet         = 0x01
+	methodGetResponse = 0x81
+	classPortInfo     = 1
+)
+
+// askSA gets the SA's ClassPortInfo through umad. The request has a GRH if gid is valid.
 func askSA(from Port, sm *Manager, gid netip.Addr) error {
-	const (
-		registerAgent2   = 0xc0281b04
-		class, version   = 3, 2
-		header, datagram = 64, 256
-		get, getResponse = 0x01, 0x81
-		classPortInfo    = 1
-		saQPN, saQKey    = 1, 0x80010000
-	)
+	lid, err := strconv.Atoi(sm.Port().LID())
+	if err != nil {
+		return err
+	}
 	umad, err := unix.Open(from.Umad(), unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	file := os.NewFile(uintptr(umad), from.Umad())
 	defer file.Close()
-	agent := [40]byte{4: saQPN, 8: class, 9: version}
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(umad), registerAgent2, uintptr(unsafe.Pointer(&agent))); errno != 0 {
+
+	// The kernel writes the agent's ID to the first four bytes.
+	const registerAgent2 = 0xc0281b04
+	agent := [40]byte{4: saQPN, 8: saClass, 9: saClassVersion}
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(umad), registerAgent2, uintptr(unsafe.Pointer(&agent)))
+	if errno != 0 {
 		return errno
 	}
-	lid, err := strconv.Atoi(sm.Port().LID())
-	if err != nil {
-		return err
-	}
 
-	b := make([]byte, header+datagram) // ib_user_mad_hdr, then the MAD
+	b := make([]byte, umadHeaderLen+madLen)
 	copy(b, agent[:4])
-	binary.NativeEndian.PutUint32(b[8:], uint32(time.Second.Milliseconds()))
-	binary.BigEndian.PutUint32(b[20:], saQPN)
-	binary.BigEndian.PutUint32(b[24:], saQKey)
-	binary.BigEndian.PutUint16(b[28:], uint16(lid))
+	binary.NativeEndian.PutUint32(b[umadTimeoutOffset:], uint32(time.Second.Milliseconds()))
+	binary.BigEndian.PutUint32(b[umadQPNOffset:], saQPN)
+	binary.BigEndian.PutUint32(b[umadQKeyOffset:], saQKey)
+	binary.BigEndian.PutUint16(b[umadLIDOffset:], uint16(lid))
 	if gid.IsValid() {
-		b[32] = 1
-		copy(b[36:], gid.AsSlice())
+		b[umadGRHPresentOffset] = 1
+		copy(b[umadGIDOffset:], gid.AsSlice())
 	}
-	copy(b[header:], []byte{1, class, version, get, 15: 1, 17: classPortInfo})
+	const baseVersion, transactionID = 1, 1
+	copy(b[umadHeaderLen:], []byte{baseVersion, saClass, saClassVersion, methodGet, 15: transactionID, 17: classPortInfo})
+
 	if _, err := file.Write(b); err != nil {
 		return err
 	}
 	if _, err := file.Read(b); err != nil {
 		return err
 	}
-	if status := binary.NativeEndian.Uint32(b[4:]); status != 0 {
+	if status := binary.NativeEndian.Uint32(b[umadStatusOffset:]); status != 0 {
 		return unix.Errno(status)
 	}
-	if method := b[header+3]; method != getResponse {
+	if method := b[umadHeaderLen+madMethodOffset]; method != methodGetResponse {
 		return fmt.Errorf("the answer's method is %#x", method)
 	}
 	return nil

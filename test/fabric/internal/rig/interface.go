@@ -34,7 +34,7 @@ func (h *Host) Child(name, pkey, prefix string) *Interface {
 	return h.ChildOf(h.IB[0], name, pkey, prefix)
 }
 
-// ChildOf makes one of another interface.
+// ChildOf makes a child of any interface in a partition.
 func (h *Host) ChildOf(parent *Interface, name, pkey, prefix string) *Interface {
 	h.t.Helper()
 	h.IP("link add link " + parent.Name + " name " + name + " type ipoib pkey " + pkey)
@@ -42,7 +42,7 @@ func (h *Host) ChildOf(parent *Interface, name, pkey, prefix string) *Interface 
 	return h.Configure(name, parent.Port, prefix)
 }
 
-// HasCarrier reports whether the kernel holds the link to be working.
+// HasCarrier reports whether the kernel says that the link works.
 func (i *Interface) HasCarrier() bool {
 	var link netlink.Link
 	Must(i.host.t, i.host.inside(func() (err error) {
@@ -65,26 +65,36 @@ func (i *Interface) AwaitCarrier() {
 	})
 }
 
-// NextOutage reports the times at which the kernel next says that the carrier has gone, and come back.
+// NextOutage returns two channels. The first gets the time at which the kernel next reports
+// that the carrier is lost, and the second the time at which it is back.
 func (i *Interface) NextOutage() (lost, back <-chan time.Time) {
 	t := i.host.t
 	t.Helper()
-	updates, done := make(chan netlink.LinkUpdate), make(chan struct{})
-	Must(t, netlink.LinkSubscribeAt(i.host.namespace, updates, done))
+	updates := make(chan netlink.LinkUpdate)
+	done := make(chan struct{})
+	Must(t, netlink.LinkSubscribeAt(i.host.handle, updates, done))
 	t.Cleanup(func() { close(done) })
 
-	events := [2]chan time.Time{make(chan time.Time, 1), make(chan time.Time, 1)}
+	lostAt := make(chan time.Time, 1)
+	backAt := make(chan time.Time, 1)
 	go func() {
-		seen := 0
+		var wasLost, cameBack bool
 		for update := range updates {
+			if update.Attrs().Name != i.Name {
+				continue
+			}
 			carrier := update.Flags&unix.IFF_LOWER_UP != 0
-			if update.Attrs().Name == i.Name && seen < len(events) && carrier == (seen == 1) {
-				events[seen] <- time.Now()
-				seen++
+			if !carrier && !wasLost {
+				wasLost = true
+				lostAt <- time.Now()
+			}
+			if carrier && wasLost && !cameBack {
+				cameBack = true
+				backAt <- time.Now()
 			}
 		}
 	}()
-	return events[0], events[1]
+	return lostAt, backAt
 }
 
 // Target returns the DNS name that asks for the interface's IP.
@@ -103,7 +113,8 @@ func (i *Interface) Record(kind string) Record {
 	i.host.t.Helper()
 	folder := "/sys/class/net/" + i.Name
 	values := strings.Fields(i.host.Run("cat", folder+"/address", folder+"/broadcast"))
-	address, broadcast := strings.Split(values[0], ":"), strings.Split(values[1], ":")
+	address := strings.Split(values[0], ":")
+	broadcast := strings.Split(values[1], ":")
 	return Record{
 		"v":    "ib1",
 		"gid":  i.Port.GID(),
@@ -131,7 +142,10 @@ func (h *Host) Bond(prefix string) *Interface {
 	h.t.Helper()
 	commands := []string{"link add bond0 type bond mode active-backup miimon 100"}
 	for _, link := range h.IB {
-		commands = append(commands, "addr flush dev "+link.Name, "link set "+link.Name+" down", "link set "+link.Name+" master bond0")
+		commands = append(commands,
+			"addr flush dev "+link.Name,
+			"link set "+link.Name+" down",
+			"link set "+link.Name+" master bond0")
 	}
 	h.IP(append(commands, "link set bond0 type bond primary ib0")...)
 	h.t.Cleanup(func() { h.IP("link delete bond0") })

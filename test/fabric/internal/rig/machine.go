@@ -6,19 +6,34 @@ import (
 	"strings"
 )
 
-// boot is the first process of a machine. Of the host's units and generators, it sees none.
-const boot = `
+// bootScript is the first process of a machine. It takes a host name and an empty folder.
+const bootScript = `
 hostname "$0"
+
+# The machine's changes to /usr and /etc go to the folder.
 mkdir "$1/upper" "$1/work"
 mount -t overlay -o "lowerdir=/usr,upperdir=$1/upper,workdir=$1/work" usr /usr
 cp -a /etc "$1/etc"
 mount --bind "$1/etc" /etc
-for folder in /run /var /usr/lib/systemd/system /usr/lib/systemd/system-generators; do mount -t tmpfs -o mode=755 own $folder; done
 
+# It starts with no state, and sees none of the real host's units and generators.
+for folder in /run /var /usr/lib/systemd/system /usr/lib/systemd/system-generators; do
+	mount -t tmpfs -o mode=755 own $folder
+done
 mkdir -p /var/lib/dpkg /var/log /var/tmp /etc/systemd/system.conf.d
-printf 'Package: systemd\nStatus: install ok installed\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: none\n' >/var/lib/dpkg/status
+
+cat >/var/lib/dpkg/status <<END
+Package: systemd
+Status: install ok installed
+Version: 1
+Architecture: all
+Maintainer: none
+Description: none
+END
 printf '[Manager]\nDefaultStandardOutput=null\n' >/etc/systemd/system.conf.d/no-journal.conf
-for target in sysinit basic multi-user; do printf '[Unit]\nDefaultDependencies=no\n' >/usr/lib/systemd/system/$target.target; done
+for target in sysinit basic multi-user; do
+	printf '[Unit]\nDefaultDependencies=no\n' >/usr/lib/systemd/system/$target.target
+done
 container=rig exec /lib/systemd/systemd --unit=multi-user.target
 `
 
@@ -27,12 +42,14 @@ container=rig exec /lib/systemd/systemd --unit=multi-user.target
 func (h *Host) Boot() *Host {
 	t := h.t
 	t.Helper()
-	h.Run("/mnt/kernel/tools/modprobe", "-d", "/mnt/kernel/root", "overlay")
-	init := h.Start("unshare", "--pid", "--kill-child", "--mount-proc", "--uts", "--ipc", "sh", "-ec", boot, h.node, t.TempDir())
+	Modprobe(t, "overlay")
+	unshare := h.Start("unshare", "--pid", "--kill-child", "--mount-proc", "--uts", "--ipc",
+		"sh", "-ec", bootScript, h.node, t.TempDir())
 
+	// The machine has booted when systemd, the child of unshare, has made its socket.
 	var pid string
 	Eventually(t, func() error {
-		children := readFile(t, fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", init.cmd.Process.Pid))
+		children := readFile(t, fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", unshare.cmd.Process.Pid))
 		pid, _, _ = strings.Cut(children, " ")
 		_, err := os.Stat("/proc/" + pid + "/root/run/systemd/private")
 		return err

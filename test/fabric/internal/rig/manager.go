@@ -17,9 +17,10 @@ type Manager struct {
 	// Partitions is the partitions.conf of the next Start.
 	Partitions string
 
-	f       *Fabric
-	port    Port
-	dir     string
+	f    *Fabric
+	port Port
+	dir  string
+	// quiet makes the next Start leave out the request that ports register again.
 	quiet   bool
 	process *Process
 }
@@ -40,30 +41,30 @@ func (f *Fabric) Manager(port int) *Manager {
 	return m
 }
 
-// Port returns the port that it runs on.
+// Port returns the port that the manager runs on.
 func (m *Manager) Port() Port { return m.port }
 
-// Start starts it, and waits until it has configured the subnet.
+// Start starts OpenSM, and waits until it has configured the subnet.
 func (m *Manager) Start() {
 	m.f.t.Helper()
 	m.Launch()
 	m.AwaitSubnetUp()
 }
 
-// StartStandby starts it beside a running master, and waits until it stands by.
+// StartStandby starts OpenSM beside a running master, and waits until it stands by.
 func (m *Manager) StartStandby() {
 	m.f.t.Helper()
 	m.Launch()
 	m.awaitLog("Entering STANDBY state")
 }
 
-// AwaitSubnetUp waits until it is the master, and has configured the subnet.
+// AwaitSubnetUp waits until OpenSM is the master, and has configured the subnet.
 func (m *Manager) AwaitSubnetUp() {
 	m.f.t.Helper()
 	m.awaitLog("SUBNET UP")
 }
 
-// MoveLIDs restarts it so that the ports get these LIDs.
+// MoveLIDs restarts OpenSM so that the ports get these LIDs.
 func (m *Manager) MoveLIDs(lids map[Port]int) {
 	m.f.t.Helper()
 	m.Kill()
@@ -71,8 +72,8 @@ func (m *Manager) MoveLIDs(lids map[Port]int) {
 	m.Start()
 }
 
-// MoveLIDsQuietly is MoveLIDs by an SM that does not ask ports to register again,
-// so that other hosts get no sign of it.
+// MoveLIDsQuietly moves LIDs as MoveLIDs does, but the new SM does not ask ports to register again.
+// So other hosts get no sign of the move.
 func (m *Manager) MoveLIDsQuietly(lids map[Port]int) {
 	m.f.t.Helper()
 	m.quiet = true
@@ -80,10 +81,10 @@ func (m *Manager) MoveLIDsQuietly(lids map[Port]int) {
 	m.quiet = false
 }
 
-// Kill ends it at once. The fabric keeps forwarding.
+// Kill ends OpenSM at once. The fabric keeps forwarding.
 func (m *Manager) Kill() { m.process.Kill() }
 
-// Pause makes it silent until Resume.
+// Pause makes OpenSM silent until Resume.
 func (m *Manager) Pause() { m.process.Signal(syscall.SIGSTOP) }
 
 // Resume undoes Pause.
@@ -91,7 +92,8 @@ func (m *Manager) Resume() { m.process.Signal(syscall.SIGCONT) }
 
 // PathQueries returns how many PathRecord queries a host has sent since the last Start.
 func (m *Manager) PathQueries(from *Host) int {
-	log, count := readFile(m.f.t, m.file("log")), 0
+	log := readFile(m.f.t, m.file("log"))
+	count := 0
 	for _, port := range from.Ports {
 		count += strings.Count(log, "osm_pr_rcv_process: Requester port GUID 0x"+strings.TrimLeft(port.GUID(), "0"))
 	}
@@ -100,7 +102,7 @@ func (m *Manager) PathQueries(from *Host) int {
 
 func (m *Manager) file(name string) string { return filepath.Join(m.dir, name) }
 
-// Launch is Start without the wait.
+// Launch starts OpenSM, and does not wait for it.
 func (m *Manager) Launch() {
 	t := m.f.t
 	var lids strings.Builder
@@ -131,7 +133,8 @@ func (m *Manager) Launch() {
 func (m *Manager) awaitLog(text string) {
 	m.f.t.Helper()
 	Eventually(m.f.t, func() error {
-		if log := readFile(m.f.t, m.file("log")); !strings.Contains(log, text) {
+		log := readFile(m.f.t, m.file("log"))
+		if !strings.Contains(log, text) {
 			return fmt.Errorf("OpenSM has not logged %q:\n%s", text, tail(log))
 		}
 		return nil

@@ -12,8 +12,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
 
-// A Process is a program that ends with the test, if not before. If the test
-// fails, its last output is shown.
+// A Process is a program that ends with the test, if not before.
 type Process struct {
 	t      testing.TB
 	name   string
@@ -25,13 +24,14 @@ type Process struct {
 func start(t testing.TB, name string, environment []string, command ...string) *Process {
 	t.Helper()
 	p := &Process{t: t, name: name, cmd: exec.Command(command[0], command[1:]...), done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
+	p.cmd.Stdout = &p.output
+	p.cmd.Stderr = &p.output
 	p.cmd.WaitDelay = time.Second
 	p.cmd.Env = append(os.Environ(), environment...)
 	Must(t, p.cmd.Start())
 	go func() {
 		defer close(p.done)
-		_ = p.cmd.Wait() // Wait reports the status
+		_ = p.cmd.Wait() // Process.Wait reports the status
 	}()
 	t.Cleanup(p.Kill)
 	return p
@@ -46,10 +46,10 @@ func (p *Process) showOnFailure() *Process {
 	return p
 }
 
-// Output returns all that it has printed so far.
+// Output returns all that the program has printed so far.
 func (p *Process) Output() string { return p.output.String() }
 
-// AwaitOutput waits until it has printed text.
+// AwaitOutput waits until the program has printed text.
 func (p *Process) AwaitOutput(text string) {
 	p.t.Helper()
 	Eventually(p.t, func() error {
@@ -60,13 +60,13 @@ func (p *Process) AwaitOutput(text string) {
 	})
 }
 
-// Wait waits for it to end by itself, and returns its exit status.
+// Wait waits for the program to end by itself, and returns its exit status.
 func (p *Process) Wait() int {
 	p.t.Helper()
 	return p.WaitFor(patience)
 }
 
-// WaitFor is Wait with a limit of its own.
+// WaitFor waits as Wait does, for as long as limit.
 func (p *Process) WaitFor(limit time.Duration) int {
 	p.t.Helper()
 	select {
@@ -77,7 +77,16 @@ func (p *Process) WaitFor(limit time.Duration) int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// Succeed waits for it to exit with status 0, and returns its output.
+func (p *Process) hasEnded() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Succeed waits for the program to exit with status 0, and returns its output.
 func (p *Process) Succeed() string {
 	p.t.Helper()
 	if status := p.Wait(); status != 0 {
@@ -86,22 +95,23 @@ func (p *Process) Succeed() string {
 	return p.Output()
 }
 
-// Signal sends it a signal.
+// Signal sends the program a signal.
 func (p *Process) Signal(signal os.Signal) { Must(p.t, p.cmd.Process.Signal(signal)) }
 
-// Stop asks it to end, and requires that it does so cleanly.
+// Stop asks the program to end, and requires that it does so cleanly.
 func (p *Process) Stop() {
 	p.t.Helper()
 	p.Signal(syscall.SIGTERM)
 	p.Succeed()
 }
 
-// Kill ends it with no chance to tidy up.
+// Kill ends the program with SIGKILL.
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill() // it may have ended already
 	<-p.done
 }
 
+// tail returns the last lines of a text.
 func tail(text string) string {
 	const shown = 40
 	lines := strings.Split(strings.TrimSpace(text), "\n")

@@ -10,7 +10,8 @@ import (
 // Absent is the value of a field that a record must not have.
 const Absent = ""
 
-// A Record is the fields of a TXT record. As an expectation, it says nothing of fields that it lacks.
+// A Record is the fields of a TXT record. An expected Record need not list every field:
+// those that it leaves out may have any value.
 type Record map[string]string
 
 func parseRecord(text string) Record {
@@ -37,7 +38,8 @@ func (r Record) String() string {
 	return strings.Join(fields, " ")
 }
 
-func (r Record) metBy(got Record) bool {
+// isMetBy reports whether got has every field that r expects.
+func (r Record) isMetBy(got Record) bool {
 	for key, value := range r {
 		if got[key] != value {
 			return false
@@ -48,13 +50,13 @@ func (r Record) metBy(got Record) bool {
 
 // match checks that there is one record for each expectation, in any order, and no other.
 func match(got, want []Record) error {
-	left := slices.Clone(got)
+	unexpected := slices.Clone(got)
 	for _, w := range want {
-		if i := slices.IndexFunc(left, w.metBy); i >= 0 {
-			left = slices.Delete(left, i, i+1)
+		if i := slices.IndexFunc(unexpected, w.isMetBy); i >= 0 {
+			unexpected = slices.Delete(unexpected, i, i+1)
 		}
 	}
-	if len(left) > 0 || len(got) != len(want) {
+	if len(unexpected) > 0 || len(got) != len(want) {
 		return fmt.Errorf("got%s\nwant%s", list(got), list(want))
 	}
 	return nil

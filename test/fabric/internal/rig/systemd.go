@@ -8,19 +8,18 @@ import (
 	"strings"
 )
 
-const (
-	serviceName = "tested.service"
-)
+const serviceName = "tested.service"
 
 // A Service is a unit that a real systemd runs.
 type Service struct{ host *Host }
 
-// StartService boots a systemd on the host that knows one service, with these
-// extra [Service] lines, and starts it. The host name is the host's.
+// StartService boots a systemd that has only this unit, and has it start the unit.
+// The lines of dropIn are added to the unit's [Service] section. The service sees the host's name.
 func (h *Host) StartService(unit, dropIn string) Service {
 	t := h.t
 	t.Helper()
-	units, log := t.TempDir(), h.f.File("service.log", "")
+	units := t.TempDir()
+	log := h.f.File("service.log", "")
 	writeFile(t, filepath.Join(units, serviceName), unit+"\n[Service]\nStandardOutput=append:"+log+"\n"+dropIn)
 	for _, target := range []string{"sysinit.target", "basic.target"} {
 		writeFile(t, filepath.Join(units, target), "[Unit]\nDefaultDependencies=no\n")
@@ -31,7 +30,7 @@ func (h *Host) StartService(unit, dropIn string) Service {
 		}
 	})
 
-	// systemd is the first process of a namespace, whose other processes end with it.
+	// systemd is the first process of a PID namespace, so all the other processes there end with it.
 	h.Start("unshare", "--pid", "--kill-child", "--mount-proc", "--uts", "--ipc", "sh", "-c",
 		`hostname "$0" && container=rig SYSTEMD_UNIT_PATH="$1" exec /lib/systemd/systemd --unit="$2"`,
 		h.Name, units, serviceName)
@@ -42,13 +41,14 @@ func (h *Host) StartService(unit, dropIn string) Service {
 func (s Service) PID() int {
 	t := s.host.t
 	t.Helper()
-	procs := s.host.Run("sh", "-c", "mount -t cgroup2 none /sys/fs/cgroup && cat /sys/fs/cgroup/system.slice/"+serviceName+"/cgroup.procs")
+	const list = "/sys/fs/cgroup/system.slice/" + serviceName + "/cgroup.procs"
+	procs := s.host.Run("sh", "-c", "mount -t cgroup2 none /sys/fs/cgroup && cat "+list)
 	pid, err := strconv.Atoi(strings.TrimSpace(procs))
 	Must(t, err)
 	return pid
 }
 
-// ApplyUdevRules has a real udev apply rules to the umad devices. They are root's again after the test.
+// ApplyUdevRules has a real udev apply rules to the umad devices. After the test, only root may use them again.
 func (h *Host) ApplyUdevRules(rules string) {
 	t := h.t
 	t.Helper()

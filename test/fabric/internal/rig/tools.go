@@ -6,7 +6,15 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"testing"
 )
+
+// Modprobe loads modules of the guest's kernel.
+func Modprobe(t testing.TB, modules ...string) {
+	t.Helper()
+	command := append([]string{"/mnt/kernel/tools/modprobe", "-d", "/mnt/kernel/root", "-a"}, modules...)
+	start(t, "modprobe", nil, command...).Succeed()
+}
 
 // Rping connects to a peer with the stock rping, at an IP or a name. The peer
 // reads data by RDMA and writes it back, and the client checks it.
@@ -25,11 +33,16 @@ func (h *Host) Rping(peer *Host, address string) {
 		return nil
 	})
 	client := h.start("rping", "-c", "-a", address, "-C", "2", "-V", "-v")
-	status, output := client.Wait(), client.Output()
-	// Once it has succeeded, rping closes its event channel under the thread that reads it.
-	// If that thread then runs before the process has ended, it exits with this complaint.
-	racedItsOwnExit := strings.Contains(output, "rdma_get_cm_event: Bad file descriptor") && !strings.Contains(output, "mismatch")
-	if status != 0 && !racedItsOwnExit || !strings.Contains(output, "rdma-ping-1:") {
+	status := client.Wait()
+	output := client.Output()
+
+	// After its last ping, rping closes its event channel while a thread still reads it.
+	// If that thread runs before the process has ended, rping reports the closed channel and fails.
+	closedItsChannel := strings.Contains(output, "rdma_get_cm_event: Bad file descriptor")
+	dataWasWrong := strings.Contains(output, "mismatch")
+	endedWell := status == 0 || (closedItsChannel && !dataWasWrong)
+	pingedTwice := strings.Contains(output, "rdma-ping-1:")
+	if !endedWell || !pingedTwice {
 		h.t.Fatalf("rping from %s to %s failed, with status %d:\n%s", h.Name, address, status, output)
 	}
 }
@@ -40,12 +53,11 @@ func (h *Host) Listen(command ...string) *Process {
 	server := h.Start(command...)
 	listening := regexp.MustCompile(fmt.Sprintf(`LISTEN.*\bpid[= ]%d\b`, server.cmd.Process.Pid))
 	Eventually(h.t, func() error {
-		select {
-		case <-server.done:
+		if server.hasEnded() {
 			h.t.Fatalf("%s has ended", server.name)
-		default:
 		}
-		sockets := start(h.t, "ss", nil, "nsenter", "--net=/run/netns/"+h.Name, "sh", "-c", "ss -ltnp && rdma resource show cm_id").Succeed()
+		const listSockets = "ss -ltnp && rdma resource show cm_id"
+		sockets := start(h.t, "ss", nil, "nsenter", "--net=/run/netns/"+h.Name, "sh", "-c", listSockets).Succeed()
 		if !listening.MatchString(sockets) {
 			return fmt.Errorf("%s is not listening:\n%s", server.name, sockets)
 		}
@@ -54,7 +66,7 @@ func (h *Host) Listen(command ...string) *Process {
 	return server
 }
 
-// Ping requires an answer to one ping, of as many as it takes.
+// Ping pings an address until it answers.
 func (h *Host) Ping(address string, options ...string) {
 	h.t.Helper()
 	Eventually(h.t, func() error {
@@ -97,10 +109,4 @@ func (h *Host) SAQuery(from Port, gid, pkey string) Record {
 		"flow":   strconv.Itoa(bits("hop_flow_raw", 8, 20)),
 		"hop":    strconv.Itoa(bits("hop_flow_raw", 0, 8)),
 	}
-}
-
-// Describe sets the node description of the host's HCA, as rdma-ndd does at boot.
-func (h *Host) Describe(description string) {
-	h.t.Helper()
-	writeFile(h.t, "/sys/class/infiniband/"+h.Ports[0].Device()+"/node_desc", description)
 }

@@ -13,7 +13,7 @@ const (
 	pollInterval = 50 * time.Millisecond
 )
 
-// Eventually waits until check returns nil, and fails the test with its last error otherwise.
+// Eventually waits until check returns nil. If that takes too long, it fails the test with the last error.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(patience)
@@ -29,7 +29,7 @@ func Eventually(t testing.TB, check func() error) {
 	}
 }
 
-// Throughout fails the test as soon as check returns an error, for as long as d.
+// Throughout calls check again and again for the duration d, and fails the test at its first error.
 func Throughout(t testing.TB, d time.Duration, check func() error) {
 	t.Helper()
 	for start := time.Now(); time.Since(start) < d; time.Sleep(pollInterval) {
