@@ -15,12 +15,14 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// A cluster is test/slurm/cluster, with a node for each host that sees only that host's adapter.
-// All its daemons talk over the first host's loopback, so that no cable parts them.
+// A cluster is a running test/slurm/cluster. It has a Slurm node for each host, and that node sees only
+// the host's adapter. All of Slurm's daemons talk over the first host's loopback, so a pulled cable does not cut them off.
 type cluster struct {
 	t     *testing.T
 	hosts []*rig.Host
-	work  string
+	// work is the folder that the script and the test share.
+	work string
+	// round counts the calls of awaitChecks.
 	round int
 }
 
@@ -29,6 +31,7 @@ func startCluster(t *testing.T, hosts ...*rig.Host) *cluster {
 	c := &cluster{t: t, hosts: hosts, work: t.TempDir()}
 	// The daemons can outlive the script by a moment, and still write.
 	t.Cleanup(func() { rig.Eventually(t, func() error { return os.RemoveAll(c.work) }) })
+	t.Cleanup(c.showSyslogOnFailure)
 	command := []string{"../../slurm/cluster", "/mnt/bin/slurm", c.work}
 	c.link("/mnt/bin/ibarpctl", "ibarpctl")
 	for _, h := range hosts {
@@ -38,12 +41,54 @@ func startCluster(t *testing.T, hosts ...*rig.Host) *cluster {
 		c.link(folder, h.Name, "adapters", device)
 		command = append(command, h.Name)
 	}
-	c.link(strings.TrimSpace(hosts[0].Run("printenv", "IBARP_SOCKET")), hosts[0].Name, "run", "control.sock")
-	hosts[0].Run("/mnt/kernel/tools/modprobe", "-d", "/mnt/kernel/root", "overlay")
+	c.link(hosts[0].Socket(), hosts[0].Name, "run", "control.sock")
+	rig.Modprobe(t, "overlay")
 	hosts[0].Start(command...).AwaitOutput("the cluster has started")
+	c.awaitRegistration()
 	return c
 }
 
+// awaitRegistration waits until each slurmd has registered with the controller. A slurmd runs
+// its first health check before it registers, and until then the node's state is "unknown".
+func (c *cluster) awaitRegistration() {
+	c.t.Helper()
+	rig.Eventually(c.t, func() error {
+		states := c.nodeStates()
+		if strings.Contains(states, "unknown") {
+			return fmt.Errorf("a node has not registered:\n%s", states)
+		}
+		return nil
+	})
+}
+
+// runJob runs a job on every node, and waits until Slurm has freed them. That happens after srun
+// returns, and a node that is drained before then is "draining" and not "drained".
+func (c *cluster) runJob() {
+	c.t.Helper()
+	c.run("srun", "--nodes", strconv.Itoa(len(c.hosts)), "true")
+	rig.Eventually(c.t, func() error {
+		jobs := c.run("squeue", "--noheader")
+		if jobs != "" {
+			return fmt.Errorf("the job has not ended:\n%s", jobs)
+		}
+		return nil
+	})
+}
+
+// nodeStates returns a line for each node, with its name, state and reason.
+func (c *cluster) nodeStates() string {
+	c.t.Helper()
+	return c.run("sinfo", "--noheader", "--Node", "--format", "%N %T: %E")
+}
+
+func (c *cluster) showSyslogOnFailure() {
+	if c.t.Failed() {
+		text, _ := os.ReadFile(filepath.Join(c.work, "syslog")) // the cluster may not have started
+		c.t.Logf("the scripts logged:\n%s", text)
+	}
+}
+
+// link makes a symbolic link at a path in the work folder.
 func (c *cluster) link(target string, path ...string) {
 	c.t.Helper()
 	name := filepath.Join(c.work, filepath.Join(path...))
@@ -56,7 +101,7 @@ func (c *cluster) run(command ...string) string {
 	return c.hosts[0].Run(append([]string{filepath.Join(c.work, "enter")}, command...)...)
 }
 
-// betweenChecks makes a change of which the host's health check sees only the end.
+// betweenChecks holds off the host's health checks while change runs, so that they see only its result.
 func (c *cluster) betweenChecks(h *rig.Host, change func()) {
 	c.t.Helper()
 	lock, err := os.Open(filepath.Join(c.work, h.Name, "lock"))
@@ -83,13 +128,14 @@ func (c *cluster) awaitChecks() {
 	}
 }
 
-// expect requires each node's state and reason, once it has been checked.
+// expect requires each node's state and reason, after a new health check of every node.
 func (c *cluster) expect(want ...string) {
 	c.t.Helper()
 	c.awaitChecks()
-	shown := c.run("sinfo", "--noheader", "--Node", "--format", "%N %T: %E")
-	// A star marks a node that is yet to register, as after each undrain.
-	if got := strings.ReplaceAll(shown, "*", ""); got != strings.Join(want, "\n")+"\n" {
+	shown := c.nodeStates()
+	// After an undrain, a star marks the node until it has registered again.
+	got := strings.ReplaceAll(shown, "*", "")
+	if got != strings.Join(want, "\n")+"\n" {
 		c.t.Fatalf("Slurm shows:\n%swant %q", got, want)
 	}
 }

@@ -13,14 +13,15 @@ import (
 func TestSlurmDrainsANodeOnlyForItsOwnCable(t *testing.T) {
 	f, sm := rig.Start(t)
 	a, b := f.Host("a"), f.Host("b")
-	a.Ports[1].Pull() // so that to Slurm it has never had a cable, though its peer's has
+	a.Ports[1].Pull() // the health check never sees this port up, though it sees b's second port up
 	a.Serve()
 	b.Serve()
 	c := startCluster(t, a, b)
 	c.expect("a idle: none", "b idle: none")
 
-	c.run("srun", "--nodes", "2", "true")
-	if cached := a.Run("ibarpctl", "--json", "cache", "b"); !strings.Contains(cached, `"dlid"`) {
+	c.runJob()
+	cached := a.Run("ibarpctl", "--json", "cache", "b")
+	if !strings.Contains(cached, `"dlid"`) {
 		t.Fatalf("the prolog left no path to b:\n%s", cached)
 	}
 
