@@ -16,14 +16,18 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// unused checks what `modprobe -r` does. Really unloading would renumber the devices under later tests.
+// unused returns a check that `modprobe -r` could unload a module. The tests do not really
+// unload one, because that would renumber the devices for later tests.
 func unused(module string) func() error {
 	return func() error {
 		users, err := os.ReadFile("/sys/module/" + module + "/refcnt")
-		if n := strings.TrimSpace(string(users)); err == nil && n != "0" {
+		if err != nil {
+			return err
+		}
+		if n := strings.TrimSpace(string(users)); n != "0" {
 			return fmt.Errorf("%s has %s users", module, n)
 		}
-		return err
+		return nil
 	}
 }
 
@@ -43,14 +47,14 @@ func TestDriversCanBeUnloadedUnderAServer(t *testing.T) {
 	a.AddHCA()
 
 	a.AwaitTXT(pathTo(b.IB[0].Target()), b.IB[0].Path())
-	sm.Kill() // it has a umad device open too
+	sm.Kill() // OpenSM has a umad device open too
 	rig.Eventually(t, unused("ib_umad"))
 }
 
 func TestAnIdleServerLeavesItsAdapterAlone(t *testing.T) {
 	const (
 		idle = 10 * time.Second
-		// One reading of five attributes may fall into that time, and another if the machine stalls.
+		// The server may read the port's five attributes once in that time, or twice if the machine stalls.
 		limit = 2 * 5
 	)
 	f, sm := rig.Start(t)
@@ -76,11 +80,12 @@ func TestAHungPortDoesNotHideAnothersLoss(t *testing.T) {
 	a.Serve()
 	daemon := b.Serve()
 	a.AwaitTXT(b.Target(), b.Records("aware")...)
-	both, first := b.Records("aware"), b.IB[0].Record("aware")
+	both := b.Records("aware")
+	first := b.IB[0].Record("aware")
 
 	release := b.Ports[0].HangQueries()
 	before := b.Ports[0].Queries()
-	b.IP("link add link ib0 name spare type ipoib") // has the server read the port
+	b.IP("link add link ib0 name spare type ipoib") // a new interface makes the server read its port
 	t.Cleanup(func() { b.IP("link delete spare") })
 	rig.Eventually(t, func() error {
 		if b.Ports[0].Queries() == before {
@@ -89,7 +94,7 @@ func TestAHungPortDoesNotHideAnothersLoss(t *testing.T) {
 		return nil
 	})
 
-	// A peer would find the loss by itself, so it is the server's own answer that shows its news.
+	// Host a would find the loss by itself. So only b's own answer shows that b's server has seen it.
 	b.Ports[1].Pull()
 	b.AwaitTXT(b.Target(), first)
 	a.AwaitTXT(b.Target(), first)
@@ -112,9 +117,11 @@ func TestPackagedUnitFollowsTheHostName(t *testing.T) {
 	f, _ := rig.Start(t)
 	a, b := f.Host("a"), f.Host("b")
 	b.Serve()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", startUnit(t, a, readPackageFile(t, "Corefile"), "")))
+	pid := startUnit(t, a, readPackageFile(t, "Corefile"), "")
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	rig.Must(t, err)
-	systemd := string(regexp.MustCompile(`PPid:\s*(\d+)`).FindSubmatch(status)[1])
+	parentPID := regexp.MustCompile(`PPid:\s*(\d+)`)
+	systemd := parentPID.FindStringSubmatch(string(status))[1]
 	b.AwaitTXT(a.Target(), a.Records("aware")...)
 
 	a.Run("nsenter", "--target", systemd, "--uts", "hostname", "localhost")

@@ -20,27 +20,41 @@ func becomeAware(t *testing.T, asker, peer *rig.Host) {
 	peer.Serve()
 	rig.Eventually(t, func() error {
 		records, err := asker.TXT(peer.IB[0].Target())
-		if err == nil && (len(records) != len(peer.IB) || records[0]["kind"] != "aware") {
+		if err != nil {
+			return err
+		}
+		if len(records) != len(peer.IB) || records[0]["kind"] != "aware" {
 			return fmt.Errorf("%s knows %s as %v", asker.Name, peer.Name, records)
 		}
-		return err
+		return nil
 	})
 }
 
-// expectOwn waits until a name gives its IP on a port, and connects to that by name.
-func expectOwn(t *testing.T, asker *rig.Host, label, ip string, port rig.Port, holder *rig.Host) {
+// awaitAddress waits until a name's best record has this port, and this IP as its first.
+func awaitAddress(t *testing.T, asker *rig.Host, label, ip string, port rig.Port) {
 	t.Helper()
 	rig.Eventually(t, func() error {
 		records, err := asker.TXT(nameOf(label))
-		if err == nil && (len(records) == 0 || records[0]["gid"] != port.GID() || !strings.HasPrefix(records[0]["ip"]+",", ip+",")) {
+		if err != nil {
+			return err
+		}
+		if len(records) == 0 {
+			return fmt.Errorf("%s has no records", label)
+		}
+		firstIP, _, _ := strings.Cut(records[0]["ip"], ",")
+		if records[0]["gid"] != port.GID() || firstIP != ip {
 			return fmt.Errorf("%s gives %v, want %s on %s first", label, records, ip, port.GID())
 		}
-		return err
+		return nil
 	})
 	asker.AwaitValue(nameOf(label), dns.TypeA, ip)
-	if holder != nil {
-		asker.Rping(holder, nameOf(label))
-	}
+}
+
+// connectAt waits for an address as awaitAddress does, and then connects to its holder by name.
+func connectAt(t *testing.T, asker *rig.Host, label, ip string, port rig.Port, holder *rig.Host) {
+	t.Helper()
+	awaitAddress(t, asker, label, ip, port)
+	asker.Rping(holder, nameOf(label))
 }
 
 func TestAFloatingIPAndItsHolderHaveTheirOwnAddresses(t *testing.T) {
@@ -49,27 +63,27 @@ func TestAFloatingIPAndItsHolderHaveTheirOwnAddresses(t *testing.T) {
 	a, b, c := f.Host("a"), f.Host("b"), f.Host("c")
 	a.Serve(shortRefresh, "inventory "+f.File("hosts", "10.0.0.2 heron\n10.0.0.77 scratchfs\n"))
 	b.IP("addr add " + floating + "/32 dev ib0")
-	expectOwn(t, a, "scratchfs", floating, b.Ports[0], b)
-	expectOwn(t, a, "heron", b.IB[0].IP, b.Ports[0], b)
+	connectAt(t, a, "scratchfs", floating, b.Ports[0], b)
+	connectAt(t, a, "heron", b.IB[0].IP, b.Ports[0], b)
 
 	becomeAware(t, a, b)
 	a.AwaitTXT(nameOf("scratchfs"), b.IB[0].Record("aware").With("ip", floating+","+b.IB[0].IP))
-	expectOwn(t, a, "scratchfs", floating, b.Ports[0], b)
+	connectAt(t, a, "scratchfs", floating, b.Ports[0], b)
 
 	// Only the primary IP fails over.
 	b.Ports[0].Pull()
-	expectOwn(t, a, "heron", b.IB[1].IP, b.Ports[1], b)
+	connectAt(t, a, "heron", b.IB[1].IP, b.Ports[1], b)
 	a.AwaitTXT(nameOf("scratchfs"))
 
-	// b's record still lists it, and c says nothing.
+	// Host c takes the floating IP without announcing it, while b's record still lists it.
 	c.IP("addr add " + floating + "/32 dev ib0")
 	a.IP("neigh flush dev ib0")
-	expectOwn(t, a, "scratchfs", floating, c.Ports[0], c)
+	connectAt(t, a, "scratchfs", floating, c.Ports[0], c)
 
 	b.IP("addr del " + floating + "/32 dev ib0")
 	b.Ports[0].Plug()
 	becomeAware(t, a, c)
-	expectOwn(t, a, "scratchfs", floating, c.Ports[0], c)
+	connectAt(t, a, "scratchfs", floating, c.Ports[0], c)
 	a.AwaitValue(b.IB[0].Target(), dns.TypeA, b.IB[0].IP)
 }
 
@@ -79,7 +93,7 @@ func TestHostsBehindAProxyHaveTheirOwnAddresses(t *testing.T) {
 	far := map[string]string{"far1": "10.0.0.161", "far2": "10.0.0.162"}
 	a.Serve(shortRefresh, "inventory "+f.File("hosts", "10.0.0.161 far1\n10.0.0.162 far2\n"))
 
-	// The gateway routes them to c. That shares the switch, and so must keep them out of its own ARP.
+	// The gateway routes the far IPs to c. Host c is on the same switch, so it must not use them in its own ARP.
 	c := f.Host("c")
 	c.Sysctl("net/ipv4/conf/all/arp_announce", "2")
 	gateway.Sysctl("net/ipv4/ip_forward", "1")
@@ -92,7 +106,7 @@ func TestHostsBehindAProxyHaveTheirOwnAddresses(t *testing.T) {
 	expectEach := func() {
 		t.Helper()
 		for label, ip := range far {
-			expectOwn(t, a, label, ip, gateway.Ports[0], nil) // RDMA does not cross an IP router
+			awaitAddress(t, a, label, ip, gateway.Ports[0]) // RDMA does not cross an IP router
 			a.Ping(nameOf(label))
 		}
 	}
@@ -101,26 +115,27 @@ func TestHostsBehindAProxyHaveTheirOwnAddresses(t *testing.T) {
 	expectEach()
 	a.AwaitTXT(gateway.Target(), gateway.Records("aware")...)
 
-	// One comes to this side of the gateway.
+	// One of the far IPs moves to a host on a's side of the gateway.
 	d := f.Host("d")
 	gateway.IP("route del " + far["far1"])
 	d.IP("addr add " + far["far1"] + "/24 dev ib0")
 	a.IP("neigh flush dev ib0")
-	expectOwn(t, a, "far1", far["far1"], d.Ports[0], d)
-	expectOwn(t, a, "far2", far["far2"], gateway.Ports[0], nil)
+	connectAt(t, a, "far1", far["far1"], d.Ports[0], d)
+	awaitAddress(t, a, "far2", far["far2"], gateway.Ports[0])
 }
 
 func TestAPortWhoseKernelIgnoresARPIsNotGivenOut(t *testing.T) {
 	f, _ := rig.Start(t)
 	a, b := f.Host("a"), f.Host("b")
 	b.IP("addr flush dev ib1")
-	first, second := b.IB[0], b.Configure("ib1", b.Ports[1], "10.0.0.102/24")
+	first := b.IB[0]
+	second := b.Configure("ib1", b.Ports[1], "10.0.0.102/24")
 	b.Sysctl("net/ipv4/conf/all/rp_filter", "1")
 	a.Serve(shortRefresh, "inventory "+f.File("hosts", second.IP+" second\n"))
 	daemon := b.Serve()
 
 	a.AwaitTXT(b.Target(), first.Record("aware"), second.Record("aware").With("ip", rig.Absent))
-	expectOwn(t, a, b.Name, first.IP, first.Port, b)
+	connectAt(t, a, b.Name, first.IP, first.Port, b)
 	daemon.AwaitOutput("rp_filter")
 	a.AwaitTXT(nameOf("second"))
 
@@ -130,10 +145,10 @@ func TestAPortWhoseKernelIgnoresARPIsNotGivenOut(t *testing.T) {
 	a.AwaitValue(second.Target(), dns.TypeA, second.IP)
 	a.Rping(b, second.Target())
 
-	// Without it, and with Linux's default, the first port answers for both.
+	// Without that table, and with Linux's default of arp_ignore, the first port answers for both IPs.
 	b.IP("rule del from " + second.IP + " table 101")
 	b.Sysctl("net/ipv4/conf/all/arp_ignore", "0")
 	a.AwaitTXT(b.Target(), first.Record("aware"), second.Record("aware").With("ip", rig.Absent))
 	a.IP("neigh flush dev ib0")
-	expectOwn(t, a, "second", second.IP, first.Port, b)
+	connectAt(t, a, "second", second.IP, first.Port, b)
 }

@@ -19,8 +19,8 @@ func TestEveryFieldEqualsSysfsAndSaquery(t *testing.T) {
 	p := awarePair(t)
 	a, b, c := p.a, p.b, p.fabric.Host("c")
 
-	for _, aware := range [][2]*rig.Host{{a, b}, {b, a}} {
-		asker, peer := aware[0], aware[1]
+	for _, hosts := range [][2]*rig.Host{{a, b}, {b, a}} {
+		asker, peer := hosts[0], hosts[1]
 		want := peer.Records("aware")
 		for i := range want {
 			want[i]["guid"] = peer.Ports[0].GUID()
@@ -35,9 +35,12 @@ func TestEveryFieldEqualsSysfsAndSaquery(t *testing.T) {
 			asker.AwaitTXT(reverse, holder, sibling)
 			asker.AwaitValue(reverse, dns.TypePTR, dns.Fqdn(peer.Target()))
 		}
+
+		// A port's GUID puts that port first.
 		asker.AwaitTXT(peer.Ports[1].GUID()+".guid."+rig.Zone, want[1].With("pref", "0"), want[0].With("pref", "1"))
 	}
 
+	// Host c runs no daemon.
 	for _, link := range c.IB {
 		want := link.Record("legacy").With("guid", link.Port.GUID())
 		checkTarget(t, a, link.Target(), want)
@@ -51,7 +54,7 @@ func TestEveryFieldEqualsSysfsAndSaquery(t *testing.T) {
 }
 
 // checkTarget waits until a target's TXT, A, binary and path records are right, and agree.
-// They can disagree for a moment, because the ranking changes as the asker hears more ports.
+// The types can disagree for a moment, because the ranking changes as the asker hears more ports.
 func checkTarget(t *testing.T, asker *rig.Host, target string, want ...rig.Record) {
 	t.Helper()
 	rig.Eventually(t, func() error {

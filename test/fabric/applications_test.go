@@ -25,10 +25,15 @@ func TestPublishedServiceLastsAsLongAsItsApplication(t *testing.T) {
 
 	reply, err := a.Query(name, dns.TypeSRV)
 	rig.Must(t, err)
-	if len(reply.Answer) != 1 || reply.Answer[0].(*dns.SRV).Port != 7174 { // rping's port
-		t.Fatalf("SRV: %v", reply)
+	if len(reply.Answer) != 1 {
+		t.Fatalf("want one SRV record: %v", reply)
 	}
-	a.Rping(b, reply.Answer[0].(*dns.SRV).Target)
+	const rpingPort = 7174
+	srv := reply.Answer[0].(*dns.SRV)
+	if srv.Port != rpingPort {
+		t.Fatalf("want port %d: %v", rpingPort, srv)
+	}
+	a.Rping(b, srv.Target)
 
 	application.Kill()
 	rig.Eventually(t, a.Answers(name, dns.RcodeNameError))
@@ -44,7 +49,7 @@ func TestExamplesMoveBytesFromDNSAnswersAlone(t *testing.T) {
 	a.Run("ud_send", "inbox", b.Target(), message)
 	requireReceived(t, receiver)
 
-	// The kernel's own ARP needs paths too, which it keeps.
+	// The kernel asks the SA for the paths of its own ARP, and keeps them. Those queries must come before the count.
 	for _, link := range b.IB {
 		a.Ping(link.IP)
 	}
@@ -61,7 +66,8 @@ func TestExamplesMoveBytesFromDNSAnswersAlone(t *testing.T) {
 
 func requireReceived(t *testing.T, receiver *rig.Process) {
 	t.Helper()
-	if output := receiver.Succeed(); !strings.Contains(output, "received: "+message) {
+	output := receiver.Succeed()
+	if !strings.Contains(output, "received: "+message) {
 		t.Errorf("the receiver printed:\n%s", output)
 	}
 }
@@ -71,6 +77,7 @@ func TestKernelPaths(t *testing.T) {
 	f, sm := rig.Start(t)
 	a, b, c := f.RootHost(), f.Host("b"), f.Host("c")
 	peer := b.IB[0]
+	// cost makes the connections, and returns the number of SA queries that they took.
 	cost := func() int {
 		t.Helper()
 		before := sm.PathQueries(a)
@@ -81,7 +88,8 @@ func TestKernelPaths(t *testing.T) {
 	}
 
 	a.Ping(peer.IP)
-	if n := cost(); n < connections {
+	n := cost()
+	if n < connections {
 		t.Fatalf("the kernel alone made %d SA queries for %d connections", n, connections)
 	}
 
@@ -89,7 +97,8 @@ func TestKernelPaths(t *testing.T) {
 	b.Serve(noRefresh)
 	a.AwaitTXT(b.Target(), b.Records("aware")...)
 	warm(t, a, b)
-	if n := cost(); n != 0 {
+	n = cost()
+	if n != 0 {
 		t.Errorf("%d warm connections cost %d SA queries", connections, n)
 	}
 

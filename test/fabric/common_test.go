@@ -15,7 +15,7 @@ const (
 	shortRefresh = "refresh 2s"
 )
 
-// With this refresh no path is asked for again during a test, and peers are checked by the window alone.
+// With this refresh, the daemon asks for no path twice during a test. It checks a peer only when the window ends.
 const noRefresh = "refresh 1h"
 
 // A pair is the usual layout: a daemon on host a, which is asked about host b.
@@ -32,7 +32,7 @@ func newPair(t testing.TB) pair {
 	return pair{fabric: f, sm: sm, a: f.Host("a"), b: f.Host("b")}
 }
 
-// legacyPair runs a daemon with these options on a alone.
+// legacyPair runs a daemon with these options on host a, and none on b.
 func legacyPair(t testing.TB, options ...string) pair {
 	t.Helper()
 	p := newPair(t)
@@ -40,18 +40,20 @@ func legacyPair(t testing.TB, options ...string) pair {
 	return p
 }
 
-// awarePair runs a daemon on b too, and waits until a knows both of b's ports.
+// awarePair runs a daemon on both hosts, and waits until a knows both of b's ports.
 func awarePair(t testing.TB, options ...string) pair {
 	t.Helper()
 	p := newPair(t)
-	p.daemonA, p.daemonB = p.a.Launch(options...), p.b.Launch(options...)
+	p.daemonA = p.a.Launch(options...)
+	p.daemonB = p.b.Launch(options...)
 	p.a.AwaitTXT(p.b.Target(), p.b.Records("aware")...)
 	return p
 }
 
-// ranked returns the peer's two interfaces, the one that the asker prefers first.
+// ranked returns the peer's interface that the asker prefers, and then the other one.
 func ranked(asker, peer *rig.Host, kind string) (chosen, other *rig.Interface) {
-	if asker.AwaitTXT(peer.Target(), peer.Records(kind)...)[0]["ip"] == peer.IB[0].IP {
+	records := asker.AwaitTXT(peer.Target(), peer.Records(kind)...)
+	if records[0]["ip"] == peer.IB[0].IP {
 		return peer.IB[0], peer.IB[1]
 	}
 	return peer.IB[1], peer.IB[0]

@@ -9,10 +9,12 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// steadyPort returns a check that an IP is served by one endpoint, and always the same one.
+// steadyPort waits until a target has one legacy endpoint. It returns the endpoint's GID,
+// and a check that the target still has that endpoint and no other.
 func steadyPort(t *testing.T, asker *rig.Host, target string) (gid string, check func() error) {
 	t.Helper()
-	gid = asker.AwaitTXT(target, rig.Record{"kind": "legacy"})[0]["gid"]
+	records := asker.AwaitTXT(target, rig.Record{"kind": "legacy"})
+	gid = records[0]["gid"]
 	return gid, asker.Serves(target, rig.Record{"gid": gid})
 }
 

@@ -13,8 +13,9 @@ import (
 
 func TestPartitionsWithLimitedMembers(t *testing.T) {
 	f := rig.New(t)
-	sm, ports := f.Manager(1), f.Ports()
-	sm.Partitions += "\nStorage=0x0123, ipoib: ALL=limited, 0x" + ports[0].GUID() + "=full;"
+	sm := f.Manager(1)
+	firstPortOfA := f.Ports()[0]
+	sm.Partitions += "\nStorage=0x0123, ipoib: ALL=limited, 0x" + firstPortOfA.GUID() + "=full;"
 	sm.Start()
 	a, b, c := f.Host("a"), f.Host("b"), f.Host("c")
 	full := a.Child("storage", "0x8123", "10.1.0.1/24")
@@ -46,7 +47,9 @@ func TestPartitionsWithLimitedMembers(t *testing.T) {
 func TestContainersOnOnePortAreNotSiblings(t *testing.T) {
 	p := legacyPair(t)
 	a, b := p.a, p.b
-	links := []*rig.Interface{b.IB[0], b.Container("x", "10.0.0.101/24").IB[0], b.Container("y", "10.0.0.102/24").IB[0]}
+	x := b.Container("x", "10.0.0.101/24")
+	y := b.Container("y", "10.0.0.102/24")
+	links := []*rig.Interface{b.IB[0], x.IB[0], y.IB[0]}
 	for range 2 { // the second time, all of them are in the cache
 		for _, link := range links {
 			a.AwaitTXT(link.Target(), link.Record("legacy"))
@@ -89,17 +92,17 @@ func TestBondMovesItsAddress(t *testing.T) {
 			if kind == "aware" {
 				b.Serve()
 			}
-			follow := func(active int) {
+			awaitActivePort := func(active int) {
 				t.Helper()
 				want := b.IB[active].Record(kind).With("ip", bond.IP)
 				a.AwaitTXT(bond.Target(), want)
 				a.AwaitTXT(pathTo(bond.Target()), b.IB[active].Path())
 			}
-			follow(0)
+			awaitActivePort(0)
 			b.Ports[0].Pull()
-			follow(1)
+			awaitActivePort(1)
 			b.Ports[0].Plug()
-			follow(0)
+			awaitActivePort(0)
 			a.Rping(b, bond.Target())
 		})
 	}

@@ -19,7 +19,8 @@ func TestLegacyHostsFromAHostsFileAndIbnetdiscover(t *testing.T) {
 	dump := f.File("fabric", a.Run("ibnetdiscover"))
 	a.Serve(shortRefresh, "inventory "+hosts+" "+dump)
 
-	want, guid := b.Records("legacy"), b.Ports[0].GUID()
+	want := b.Records("legacy")
+	guid := b.Ports[0].GUID()
 	a.AwaitTXT(b.Target(), want[0].With("guid", guid), want[1].With("guid", guid))
 
 	// No file gives the IP of c's second port, so ARP cannot ask for it.
@@ -43,7 +44,7 @@ func TestNeighbourDumpWithOtherLinkTypes(t *testing.T) {
 	b.IP("link add bond0 type bond", "neigh add 192.0.2.1 lladdr 02:00:00:00:00:01 dev bond0", "neigh add 192.0.2.2 nud failed dev bond0")
 	dump := f.File("neighbours", b.Run("ip", "neigh", "show", "nud", "all"))
 
-	// With no interface of its own, a has only the kernel's text to go by.
+	// Host a's daemon uses no interface, so all that it knows comes from the dump.
 	a.Launch("interfaces none", "inventory "+dump)
 	want := c.IB[0].Record("static").With("lid", rig.Absent)
 	delete(want, "pkey")

@@ -3,7 +3,6 @@
 package fabric
 
 import (
-	"syscall"
 	"testing"
 
 	"github.com/miekg/dns"
@@ -14,12 +13,13 @@ import (
 func TestKilledDaemonsHostIsServedAsLegacy(t *testing.T) {
 	p := awarePair(t, shortRefresh)
 	a, b := p.a, p.b
-	legacy, guid := b.Records("legacy"), b.Ports[0].GUID()
+	legacy := b.Records("legacy")
+	guid := b.Ports[0].GUID()
 
 	p.daemonB.Kill()
 	a.AwaitTXT(b.Target(), legacy[0].With("guid", guid), legacy[1].With("guid", guid))
 
-	// Now it can tell nobody, and only the freshness checks find its ports gone.
+	// Host b cannot announce a failure now. Only a's checks find that b's ports are gone.
 	b.Ports[0].Pull()
 	a.AwaitTXT(b.Target(), legacy[1])
 	b.Ports[1].Pull()
@@ -49,7 +49,9 @@ func TestAddressAndInterfaceChangesAreAnnounced(t *testing.T) {
 	rig.Eventually(t, a.Answers(b.IB[0].Target(), dns.RcodeNameError))
 
 	b.IP("link set ib1 down")
-	a.AwaitTXT(b.Target(), first, rig.Record{"gid": second["gid"], "lid": second["lid"], "qpn": rig.Absent, "ip": rig.Absent}) // its port is still active
+	// The interface's port is still active, so it is served as a bare port.
+	bare := rig.Record{"gid": second["gid"], "lid": second["lid"], "qpn": rig.Absent, "ip": rig.Absent}
+	a.AwaitTXT(b.Target(), first, bare)
 	b.IP("link set ib1 up")
 	a.AwaitTXT(b.Target(), first, second)
 }
@@ -75,9 +77,8 @@ func TestReloadKeepsTheCacheAndTheSockets(t *testing.T) {
 	want := b.IB[0].Record("legacy")
 	a.AwaitTXT(b.IB[0].Target(), want)
 
-	b.Ports[0].Pull() // from here on, only the cache can know it
-	p.daemonA.Signal(syscall.SIGUSR1)
-	p.daemonA.AwaitOutput("Reloading complete")
+	b.Ports[0].Pull() // from here on, only the cache has this port
+	p.daemonA.Reload()
 	a.AwaitTXT(b.IB[0].Target(), want)
 	a.AwaitTXT(b.IB[1].Target(), b.IB[1].Record("legacy"))
 }

@@ -60,17 +60,20 @@ func TestALegacyHostIsNotDeniedWhileItsReplyWaitsForTheSA(t *testing.T) {
 func TestADaemonStoppedByASignalLosesNothing(t *testing.T) {
 	p := awarePair(t, noRefresh)
 	a, b := p.a, p.b
-	b.Start("ibarpctl", "publish", "store", "--port", "7174", "--interface", "ib1").AwaitOutput("published")
+	application := b.Start("ibarpctl", "publish", "store", "--port", "7174", "--interface", "ib1")
+	application.AwaitOutput("published")
 	service := a.Serves("_store._rdma."+b.Target(), rig.Record{"port": "7174"})
 	rig.Eventually(t, service)
-	whole := func() error { return errors.Join(service(), a.Serves(b.Target(), b.Records("aware")...)()) }
+	nothingLost := func() error {
+		return errors.Join(service(), a.Serves(b.Target(), b.Records("aware")...)())
+	}
 
 	p.daemonB.Signal(syscall.SIGSTOP)
 	func() {
 		defer p.daemonB.Signal(syscall.SIGCONT)
-		rig.Throughout(t, window+time.Second, whole)
+		rig.Throughout(t, window+time.Second, nothingLost)
 	}()
-	rig.Throughout(t, window, whole)
+	rig.Throughout(t, window, nothingLost)
 }
 
 func TestAHostThatLosesBothCablesIsLeftOutWithinTheWindow(t *testing.T) {
@@ -81,8 +84,9 @@ func TestAHostThatLosesBothCablesIsLeftOutWithinTheWindow(t *testing.T) {
 			p.a.AwaitValue(target, dns.TypeA, p.b.IB[0].IP)
 			p.b.Ports[0].Pull()
 			p.b.Ports[1].Pull()
-			time.Sleep(window) // the bound itself
-			if records, _ := p.a.TXT(target); len(records) > 0 {
+			time.Sleep(window)            // this wait is the bound that the test checks
+			records, _ := p.a.TXT(target) // a failed query has no records either
+			if len(records) > 0 {
 				t.Errorf("it is still served: %v", records)
 			}
 			p.b.Ports[0].Plug()
@@ -93,9 +97,11 @@ func TestAHostThatLosesBothCablesIsLeftOutWithinTheWindow(t *testing.T) {
 
 func TestALegacyHostInUseIsCheckedByUnicast(t *testing.T) {
 	p := legacyPair(t, noRefresh)
-	link, bystander := p.b.IB[0], p.fabric.Host("c")
+	link := p.b.IB[0]
+	bystander := p.fabric.Host("c")
 	serves := p.a.Serves(link.Target(), link.Record("legacy"))
 	rig.Eventually(t, serves)
+	// asked counts the standard requests for the legacy host's IP.
 	asked := func(tap *rig.Tap) (requests int) {
 		for _, packet := range tap.Packets() {
 			if !packet.Extended() && packet.Asks(link.IP) {
@@ -104,30 +110,34 @@ func TestALegacyHostInUseIsCheckedByUnicast(t *testing.T) {
 		}
 		return requests
 	}
-	holder, others := link.Tap(), bystander.IB[0].Tap()
+	holder := link.Tap()
+	others := bystander.IB[0].Tap()
 	rig.Throughout(t, 2*window, serves)
 	if asked(holder) == 0 || asked(others) > 0 {
 		t.Errorf("its holder heard %d requests for the IP, and another host %d", asked(holder), asked(others))
 	}
 }
 
-func TestACablePullIsToldWhereEachRailHasItsOwnPKey(t *testing.T) {
+func TestACablePullIsAnnouncedWhereEachRailHasItsOwnPKey(t *testing.T) {
 	f := rig.New(t)
 	sm := f.Manager(1)
 	sm.Partitions += "\nFirst=0x0101, ipoib: ALL=full;\nSecond=0x0102, ipoib: ALL=full;"
 	sm.Start()
 	a, b := f.Host("a"), f.Host("b")
-	var rails [2]*rig.Interface
+	var rails [2]*rig.Interface // after the loop, these are b's
 	for n, h := range []*rig.Host{a, b} {
 		for rail := range rails {
-			rails[rail] = h.ChildOf(h.IB[rail], fmt.Sprint("rail", rail), fmt.Sprint("0x810", rail+1), fmt.Sprintf("10.9.%d.%d/24", rail, n+1))
+			pkey := fmt.Sprint("0x810", rail+1)
+			prefix := fmt.Sprintf("10.9.%d.%d/24", rail, n+1)
+			rails[rail] = h.ChildOf(h.IB[rail], fmt.Sprint("rail", rail), pkey, prefix)
 		}
 		h.Serve("interfaces rail*", fmt.Sprintf("guid %016x", n+1), noRefresh)
 	}
-	a.AwaitTXT(b.Target(), rails[0].Record("aware").With("guid", "0000000000000002"), rails[1].Record("aware").With("guid", "0000000000000002"))
+	const guid = "0000000000000002"
+	a.AwaitTXT(b.Target(), rails[0].Record("aware").With("guid", guid), rails[1].Record("aware").With("guid", guid))
 
-	// With no lookup, no check could have found it out.
+	// No lookup runs meanwhile, so a checks nothing. Only b's announcement can mark the port as down.
 	b.Ports[0].Pull()
 	a.AwaitMetric("peer_endpoints", `state="down"`)
-	a.AwaitTXT(b.Target(), rails[1].Record("aware").With("guid", "0000000000000002"))
+	a.AwaitTXT(b.Target(), rails[1].Record("aware").With("guid", guid))
 }

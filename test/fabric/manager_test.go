@@ -14,7 +14,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// swapLIDs restarts the SM so that one port gets a new LID, and another port its old one.
+// swapLIDs restarts the SM so that the port moved gets a new LID, and the port heir gets moved's old one.
 func swapLIDs(t testing.TB, sm *rig.Manager, moved, heir rig.Port) {
 	t.Helper()
 	old := moved.LID()
@@ -42,7 +42,8 @@ func TestLegacyPeersNewLIDIsFoundWithinTwiceRefresh(t *testing.T) {
 	old := link.Port.LID()
 
 	swapLIDs(t, p.sm, link.Port, c.Ports[0])
-	time.Sleep(2 * refresh) // the bound itself: no lookup in it, and none wrong after it
+	// This wait is the bound that the test checks. No lookup runs during it, and none may be wrong after it.
+	time.Sleep(2 * refresh)
 	rig.Eventually(t, func() error {
 		records, err := a.TXT(link.Target())
 		if len(records) > 0 && records[0]["lid"] == old {
@@ -59,10 +60,11 @@ func TestLocalLIDMove(t *testing.T) {
 	a.AwaitTXT(pathTo(b.Target()), b.IB[0].Path(), b.IB[1].Path())
 
 	p.sm.MoveLIDs(map[rig.Port]int{a.Ports[0]: 300, a.Ports[1]: 301})
+	lidOfPort := map[string]string{"1": "300", "2": "301"}
 	rig.Eventually(t, func() error {
 		paths, err := a.TXT(pathTo(b.Target()))
 		for _, path := range paths {
-			if path["slid"] != map[string]string{"1": "300", "2": "301"}[path["port"]] {
+			if path["slid"] != lidOfPort[path["port"]] {
 				return fmt.Errorf("an old source LID: %v", path)
 			}
 		}
@@ -81,7 +83,7 @@ func TestSilentSA(t *testing.T) {
 	p.sm.Pause()
 	stalePaths := a.Serves(pathTo(b.Target()), b.IB[0].Path().With("stale", "1"), b.IB[1].Path().With("stale", "1"))
 	rig.Eventually(t, func() error {
-		rig.Must(t, addresses())
+		rig.Must(t, addresses()) // the addresses must be served all the while
 		return stalePaths()
 	})
 	a.AwaitTXT(c.IB[0].Target(), legacy.With("lid", rig.Absent))
@@ -128,7 +130,8 @@ func TestManyLookupsShareOneSAQueryForEachPath(t *testing.T) {
 	lookups.Wait()
 
 	// The SA's log cannot tell a query from its repeat, which is sent when an answer is 300 ms late.
-	n, repeats := p.sm.PathQueries(p.a)-before, int(p.a.Metric("sa_retries_total"))
+	n := p.sm.PathQueries(p.a) - before
+	repeats := int(p.a.Metric("sa_retries_total"))
 	if n < 1 || n-repeats > len(p.b.Ports) {
 		t.Errorf("%d lookups of 2 paths cost %d SA queries, of which %d were repeats", clients, n, repeats)
 	}

@@ -58,7 +58,7 @@ func TestPortIsNotServedUntilTheSMActivatesIt(t *testing.T) {
 		t.Fatalf("the port's state is %s", state)
 	}
 
-	// The port has to rejoin the extended group, for b to be heard of through it alone.
+	// The port must rejoin the extended group, because b then announces the loss of its first port through it.
 	p.sm.Resume()
 	a.AwaitTXT(b.Target(), b.Records("aware")...)
 	b.Ports[0].Pull()
@@ -93,7 +93,7 @@ func TestTwoRailsWithTheSamePrefixAndLIDsStayApart(t *testing.T) {
 		a.AwaitTXT(pathTo(link.Target()), path(c, rail))
 	}
 
-	// The news of one rail's failure has to cross the other.
+	// Host b must announce one rail's failure on the other rail.
 	b.Ports[0].Pull()
 	a.AwaitTXT(b.Target(), b.IB[1].Record("aware").With("via", "ib1"))
 	a.AwaitTXT(pathTo(b.Target()), path(b, 1))

@@ -33,7 +33,9 @@ func doctor(t *testing.T, h *rig.Host) []diagnosis {
 	t.Helper()
 	report, status := ibarpctl[struct{ Checks []diagnosis }](t, h, "doctor")
 	failed := slices.DeleteFunc(report.Checks, func(d diagnosis) bool { return d.Result != "fail" })
-	if (status == exitFinding) != (len(failed) > 0) {
+	reportsFinding := status == exitFinding
+	hasFailure := len(failed) > 0
+	if reportsFinding != hasFailure {
 		t.Fatalf("doctor's status is %d, with these failures: %+v", status, failed)
 	}
 	return failed
@@ -42,7 +44,8 @@ func doctor(t *testing.T, h *rig.Host) []diagnosis {
 func awaitHealth(t *testing.T, h *rig.Host) {
 	t.Helper()
 	rig.Eventually(t, func() error {
-		if failed := doctor(t, h); len(failed) > 0 {
+		failed := doctor(t, h)
+		if len(failed) > 0 {
 			return fmt.Errorf("doctor finds fault with the healthy host %s: %+v", h.Name, failed)
 		}
 		return nil
@@ -71,7 +74,7 @@ func TestDoctorNamesEachFault(t *testing.T) {
 	awaitFault("arp_ignore", "arp_ignore=0")
 	a.Sysctl("net/ipv4/conf/all/arp_ignore", "1")
 
-	// With a subnet for each port, a host that passes needs no more to outlive its own first port.
+	// Each port has an IP subnet of its own. So a host that passes the checks can connect without its first port.
 	a.Ports[0].Pull()
 	a.AwaitValue(p.b.Target(), dns.TypeA, p.b.IB[1].IP)
 	a.Rping(p.b, p.b.Target())
@@ -89,14 +92,17 @@ func TestDoctorNamesEachFault(t *testing.T) {
 }
 
 func TestDoctorSeesTheHostsLimits(t *testing.T) {
-	const table, limit = "net/ipv4/neigh/default/gc_thresh", "net/core/rmem_max"
+	const (
+		table = "net/ipv4/neigh/default/gc_thresh"
+		limit = "net/core/rmem_max"
+	)
 	f, _ := rig.Start(t)
 	a, b := f.RootHost(), f.Host("b")
 	for _, name := range []string{table + "1", table + "2", table + "3", limit} {
 		before := a.Run("cat", "/proc/sys/"+name)
 		t.Cleanup(func() { a.Sysctl(name, before) })
 	}
-	// Doctor runs on h, and asks a's daemon.
+	// expect runs doctor on h against a's daemon, requires these results, and returns every check by name.
 	expect := func(h *rig.Host, want map[string]string) map[string]diagnosis {
 		t.Helper()
 		report, _ := ibarpctl[struct{ Checks []diagnosis }](t, h, "doctor", "--socket", a.Socket())
@@ -124,9 +130,11 @@ func TestDoctorSeesTheHostsLimits(t *testing.T) {
 	found := expect(a, map[string]string{"gc_thresh": "warn", "rmem_max": "warn"})
 	expect(b, map[string]string{"sysctls": "skip", "rmem_max": ""})
 
+	// The fix for rmem_max has two steps: raise the limit, and restart the daemon.
 	raise, restart, _ := strings.Cut(found["rmem_max"].Fix, " && ")
 	paste(a, found["gc_thresh"], diagnosis{Fix: raise})
-	if d := expect(a, map[string]string{"gc_thresh": "ok", "rmem_max": "warn"})["rmem_max"]; d.Fix != restart || !strings.Contains(d.Detail, "212992") {
+	found = expect(a, map[string]string{"gc_thresh": "ok", "rmem_max": "warn"})
+	if d := found["rmem_max"]; d.Fix != restart || !strings.Contains(d.Detail, "212992") {
 		t.Fatalf("before a restart: %+v", d)
 	}
 	daemon.Stop()
@@ -143,25 +151,27 @@ func TestVerifyFindsAMovedLID(t *testing.T) {
 	p := legacyPair(t, noRefresh)
 	a, link := p.a, p.b.IB[0]
 	a.AwaitTXT(link.Target(), link.Record("legacy"))
-	if r, status := ibarpctl[report](t, a, "verify"); status != 0 || r.Checked == 0 {
+	r, status := ibarpctl[report](t, a, "verify")
+	if status != 0 || r.Checked == 0 {
 		t.Fatalf("before the move: status %d, %+v", status, r)
 	}
 
 	old := link.Port.LID()
 	p.sm.MoveLIDsQuietly(map[rig.Port]int{link.Port: 66})
-	r, status := ibarpctl[report](t, a, "verify")
+	r, status = ibarpctl[report](t, a, "verify")
 	if status != exitFinding || !slices.Contains(r.Differences, difference{link.Port.GID(), "dlid", old, "66"}) {
 		t.Fatalf("after the move from %s to 66: status %d, %+v", old, status, r)
 	}
 
 	a.Run("ibarpctl", "flush")
-	if r, status := ibarpctl[report](t, a, "verify"); status != 0 {
+	r, status = ibarpctl[report](t, a, "verify")
+	if status != 0 {
 		t.Fatalf("after the flush: status %d, %+v", status, r)
 	}
 
-	// No lookup can be required of this fabric. The quiet SM does not know that a is in the
-	// broadcast group, and the next join of any group makes it erase that group from the switch.
-	// Broadcasts then reach nobody, the kernel's included, until the ports register again.
+	// A lookup needs broadcasts, so the ports must first register again. The quiet SM does not know
+	// that a is in the broadcast group, and at the next join of any group it erases the broadcast
+	// group from the switch. No broadcast then arrives, not even the kernel's.
 	p.sm.MoveLIDs(map[rig.Port]int{link.Port: 66})
 	a.AwaitTXT(link.Target(), link.Record("legacy"))
 }

@@ -16,9 +16,13 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// startAsNobody starts a host's daemon as an ordinary user, with a capability, or "" for none, and one to bind port 53.
+// startAsNobody starts a host's daemon as an ordinary user who may bind port 53.
+// The daemon gets one more capability, unless that is "".
 func startAsNobody(h *rig.Host, capability string, options ...string) *rig.Process {
-	granted := strings.TrimPrefix(capability+",+net_bind_service", ",")
+	granted := "+net_bind_service"
+	if capability != "" {
+		granted += "," + capability
+	}
 	return h.Start("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
 		"--inh-caps="+granted, "--ambient-caps="+granted, "coredns", "-conf", h.Corefile(options...))
 }
@@ -26,7 +30,8 @@ func startAsNobody(h *rig.Host, capability string, options ...string) *rig.Proce
 func TestWithoutCapNetRawItSaysHowToGrantIt(t *testing.T) {
 	f, _ := rig.Start(t)
 	daemon := startAsNobody(f.Host("a"), "")
-	status, output := daemon.Wait(), daemon.Output()
+	status := daemon.Wait()
+	output := daemon.Output()
 	if status == 0 || !strings.Contains(output, "CAP_NET_RAW") || !strings.Contains(output, "setcap") {
 		t.Errorf("exit status %d", status)
 	}
@@ -35,7 +40,8 @@ func TestWithoutCapNetRawItSaysHowToGrantIt(t *testing.T) {
 func TestTakeoverWithoutCapNetAdminSaysHowToGrantIt(t *testing.T) {
 	f, _ := rig.Start(t)
 	daemon := startAsNobody(f.Host("a"), "+net_raw", "takeover")
-	status, output := daemon.Wait(), daemon.Output()
+	status := daemon.Wait()
+	output := daemon.Output()
 	if status == 0 || !strings.Contains(output, "takeover") || !strings.Contains(output, "AmbientCapabilities=CAP_NET_ADMIN") {
 		t.Errorf("exit status %d", status)
 	}
@@ -90,12 +96,13 @@ func TestPackagedUnitWithKernelPathsAndTakeover(t *testing.T) {
 		return nil
 	})
 
-	// Only through the rdma_cm device can it notice that the SM has restarted.
-	swapLIDs(t, sm, b.Ports[0], f.Host("c").Ports[0])
+	// The daemon notices the SM's restart only if the unit lets it open the rdma_cm device.
+	c := f.Host("c")
+	swapLIDs(t, sm, b.Ports[0], c.Ports[0])
 	a.Ping(b.IB[0].IP)
 	a.Rping(b, b.IB[0].IP)
 
-	// The unit cannot write /proc/sys, and a dead port's route must still give way.
+	// The unit cannot write /proc/sys. Even so, takeover must make the kernel ignore a dead port's route.
 	t.Cleanup(func() { a.Sysctl("net/ipv4/conf/ib0/ignore_routes_with_linkdown", "0") })
 	a.Ports[0].Pull()
 	a.Ping(b.IB[0].IP)
@@ -108,7 +115,7 @@ func readPackageFile(t *testing.T, name string) string {
 	return string(content)
 }
 
-// startUnit is launchUnit that waits until the daemon serves, and returns its process ID.
+// startUnit calls launchUnit, waits until the daemon serves, and returns the daemon's process ID.
 func startUnit(t *testing.T, h *rig.Host, corefile, dropIn string) (pid int) {
 	t.Helper()
 	service := launchUnit(t, h, corefile, dropIn)

@@ -25,7 +25,8 @@ func TestRpingReachesAPoolBeforeAndAfterItsMemberDies(t *testing.T) {
 	member := func(h *rig.Host, port int) rig.Record {
 		return rig.Record{"node": h.Name, "gid": h.Ports[port].GID(), "port": "7174"}
 	}
-	if a.AwaitTXT(pool, member(chosen, 0), member(chosen, 1), member(other, 0), member(other, 1))[0]["node"] != chosen.Name {
+	members := a.AwaitTXT(pool, member(chosen, 0), member(chosen, 1), member(other, 0), member(other, 1))
+	if members[0]["node"] != chosen.Name {
 		chosen, other = other, chosen
 	}
 	a.Rping(chosen, pool)
@@ -43,7 +44,8 @@ func TestAScopedNamesConnectionLeavesByItsRail(t *testing.T) {
 	b.Launch()
 	a.AwaitTXT(b.Target(), b.Records("aware")...)
 	for rail, own := range a.IB {
-		name, other := "b."+own.Name+".via."+rig.Zone, a.Ports[1-rail]
+		name := "b." + own.Name + ".via." + rig.Zone
+		other := a.Ports[1-rail]
 		a.AwaitValue(name, dns.TypeA, b.IB[rail].IP)
 		before, otherBefore := own.Port.ConnectedBytes(), other.ConnectedBytes()
 		a.Rping(b, name)
@@ -66,14 +68,24 @@ func TestRailsFindsAPulledCableOnAPortWithNoIP(t *testing.T) {
 	paths := []rig.Record{links[0].Path()}
 	for _, link := range links[1:] {
 		wide.IP("link set " + link.Name + " down")
-		want = append(want, link.Record("aware").With("qpn", rig.Absent).With("rdev", link.Port.Device()).With("rport", fmt.Sprint(link.Port.Number)).With("rate", "40"))
+		bare := link.Record("aware")
+		bare["qpn"] = rig.Absent
+		bare["rdev"] = link.Port.Device()
+		bare["rport"] = fmt.Sprint(link.Port.Number)
+		bare["rate"] = "40"
+		want = append(want, bare)
 		paths = append(paths, link.Path())
 	}
 	a.Launch()
 	wide.Launch()
 	a.AwaitTXT(wide.Target(), want...)
 	a.AwaitTXT(pathTo(wide.Target()), paths...)
-	wide.AwaitTXT(pathTo("a."+links[5].Name+".via."+rig.Zone), a.IB[0].Path().With("slid", links[5].Port.LID()), a.IB[1].Path().With("slid", links[5].Port.LID()))
+
+	// The wide host has paths from a port whose interface is down.
+	from := links[5]
+	wide.AwaitTXT(pathTo("a."+from.Name+".via."+rig.Zone),
+		a.IB[0].Path().With("slid", from.Port.LID()),
+		a.IB[1].Path().With("slid", from.Port.LID()))
 	a.Run("ibarpctl", "rails", "b")
 	wide.Run("ibarpctl", "rails", "a", "b")
 
@@ -81,7 +93,8 @@ func TestRailsFindsAPulledCableOnAPortWithNoIP(t *testing.T) {
 	dead := regexp.MustCompile(`(?m)^b: ` + links[4].Port.Device() + `/1 is dead`)
 	rig.Eventually(t, func() error {
 		rails := a.Start("ibarpctl", "rails", "b")
-		if status := rails.Wait(); status != 1 || !dead.MatchString(rails.Output()) {
+		status := rails.Wait()
+		if status != exitFinding || !dead.MatchString(rails.Output()) {
 			return fmt.Errorf("status %d:\n%s", status, rails.Output())
 		}
 		return nil
@@ -101,8 +114,10 @@ func TestExplainNamesALegacyHostFromItsLID(t *testing.T) {
 	a.Serve()
 	a.AwaitValue(port.LID()+".lid."+rig.Zone, dns.TypePTR, "store7."+rig.Zone+".")
 
-	got := a.Run("ibarpctl", "explain", f.File("job.log", "SEND [rqpn 0xa66 rlid "+port.LID()+"], lid 999\n"))
-	if want := fmt.Sprintf("SEND [rqpn 0xa66 rlid %s [store7 %s/2]], lid 999\n", port.LID(), port.Device()); got != want {
+	log := f.File("job.log", "SEND [rqpn 0xa66 rlid "+port.LID()+"], lid 999\n")
+	got := a.Run("ibarpctl", "explain", log)
+	want := fmt.Sprintf("SEND [rqpn 0xa66 rlid %s [store7 %s/2]], lid 999\n", port.LID(), port.Device())
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -116,12 +131,17 @@ func TestAContainerNeedsNoOptions(t *testing.T) {
 	var guids []string
 	for range 2 {
 		daemon := pod.Launch()
-		guids = append(guids, a.AwaitTXT(pod.Target(), pod.IB[0].Record("aware"))[0]["guid"])
+		records := a.AwaitTXT(pod.Target(), pod.IB[0].Record("aware"))
+		guids = append(guids, records[0]["guid"])
 		daemon.Stop()
 		a.AwaitTXT(pod.Target(), pod.IB[0].Record("legacy"))
 	}
-	if host := a.AwaitTXT(b.Target(), b.Records("aware")...)[0]["guid"]; guids[0] != guids[1] || slices.Contains(guids, host) {
-		t.Errorf("its GUIDs were %v, and its host's is %s", guids, host)
+	if guids[0] != guids[1] {
+		t.Errorf("the container's GUID changed with its restart: %v", guids)
+	}
+	hostRecords := a.AwaitTXT(b.Target(), b.Records("aware")...)
+	if slices.Contains(guids, hostRecords[0]["guid"]) {
+		t.Errorf("the container has its host's GUID: %v", guids)
 	}
 }
 

@@ -25,7 +25,7 @@ func uses(h *rig.Host, names ...string) func() error {
 				used = append(used, link.Name)
 			}
 		}
-		if fmt.Sprint(used) != fmt.Sprint(names) {
+		if !slices.Equal(used, names) {
 			return fmt.Errorf("the daemon at %s uses %v, not %v", h.DNS, used, names)
 		}
 		return nil
@@ -48,18 +48,22 @@ func TestSecondServerStandsByUntilTheFirstStops(t *testing.T) {
 	a, b, second := p.a, p.b, p.b.Twin("second")
 	daemon := startAsNobody(second, "+net_raw")
 	requireStandby(t, second, daemon)
-	if !slices.ContainsFunc(doctor(t, second), func(d diagnosis) bool { return strings.Contains(d.Fix, "another server") }) {
+	failed := doctor(t, second)
+	if !slices.ContainsFunc(failed, func(d diagnosis) bool { return strings.Contains(d.Fix, "another server") }) {
 		t.Error("doctor does not suggest another server")
 	}
 
-	// A reload changes nobody's part.
+	// After a reload, the first server still serves and the second still stands by.
 	p.daemonB.Reload()
 	daemon.Reload()
 	rig.Throughout(t, refresh, func() error {
 		return errors.Join(uses(b, "ib0", "ib1")(), uses(second)(), a.Serves(b.Target(), b.Records("aware")...)())
 	})
-	if first, n := p.daemonB.Output(), strings.Count(daemon.Output(), standingBy); strings.Contains(first, standingBy) || n != 1 {
-		t.Errorf("want the first server silent, and one line from the second; got %d", n)
+	if strings.Contains(p.daemonB.Output(), standingBy) {
+		t.Error("the first server says that it stands by")
+	}
+	if n := strings.Count(daemon.Output(), standingBy); n != 1 {
+		t.Errorf("the second server said %d times that it stands by", n)
 	}
 
 	p.daemonB.Stop()
@@ -67,7 +71,7 @@ func TestSecondServerStandsByUntilTheFirstStops(t *testing.T) {
 	a.AwaitTXT(second.Target(), b.Records("aware")...)
 	requireNoConflicts(t, a)
 
-	// A server that is killed leaves nothing behind either.
+	// A server that is killed frees its interfaces too.
 	requireStandby(t, b, b.Launch())
 	daemon.Kill()
 	rig.Eventually(t, uses(b, "ib0", "ib1"))
@@ -79,7 +83,7 @@ func TestServersWithOverlappingInterfaces(t *testing.T) {
 	second := first.Twin("second")
 	first.Serve("interfaces ib1")
 
-	// With ib0 alone it would be another node of the same host.
+	// The second server leaves the free ib0 alone too. With only that, it would be a second node on the host.
 	daemon := second.Launch("interfaces ib*")
 	requireStandby(t, second, daemon)
 
@@ -87,7 +91,7 @@ func TestServersWithOverlappingInterfaces(t *testing.T) {
 	daemon.Reload()
 	rig.Eventually(t, uses(second, "ib0"))
 
-	// Asking for too much does not cost it what it has.
+	// When it asks for ib1 again, it keeps ib0.
 	said := strings.Count(daemon.Output(), standingBy)
 	second.Corefile("interfaces ib*")
 	daemon.Reload()

@@ -17,10 +17,11 @@ import (
 
 const (
 	linkdown = "ignore_routes_with_linkdown"
-	// A connection has less time than a wrong neighbour entry lasts, which is 15 s or more.
+	// connectLimit is shorter than the life of a wrong neighbour entry, which is 15 s or more.
+	// So a connection cannot succeed by waiting for such an entry to expire.
 	connectLimit = 10 * time.Second
-	// One that cannot work is not waited for as long.
-	hopelessLimit = 500 * time.Millisecond
+	// failureLimit is the wait for a connection that must fail.
+	failureLimit = 500 * time.Millisecond
 )
 
 // A sharingPair has both ports of each host in 10.0.0.0/24.
@@ -37,7 +38,8 @@ func newSharingPair(t *testing.T, prepare func(*rig.Host)) sharingPair {
 		h.Sysctl("net/ipv4/conf/all/rp_filter", "1")
 		prepare(h)
 	}
-	p.daemonA, p.daemonB = p.a.Launch(), p.b.Launch()
+	p.daemonA = p.a.Launch()
+	p.daemonB = p.b.Launch()
 	p.a.AwaitServing()
 	p.b.AwaitServing()
 	return p
@@ -70,17 +72,20 @@ func (p sharingPair) connects(name string) {
 
 func (p sharingPair) cannotConnect(name string) {
 	p.t.Helper()
-	if p.a.DialTCP(p.b, name, hopelessLimit) == nil {
+	err := p.a.DialTCP(p.b, name, failureLimit)
+	if err == nil {
 		p.t.Fatalf("TCP to %s works on a host that doctor fails", name)
 	}
 }
 
-// pullFirst waits until the kernel has marked the port's route, which can be a second after the pull.
+// pullFirst pulls a host's first cable, and waits until the kernel has marked the port's route.
+// That can take a second.
 func (p sharingPair) pullFirst(h *rig.Host) {
 	p.t.Helper()
 	h.Ports[0].Pull()
 	rig.Eventually(p.t, func() error {
-		if routes := h.IP("route show dev ib0"); !strings.Contains(routes, "linkdown") {
+		routes := h.IP("route show dev ib0")
+		if !strings.Contains(routes, "linkdown") {
 			return fmt.Errorf("the route has not lost its link: %s", routes)
 		}
 		return nil
@@ -95,22 +100,26 @@ func (p sharingPair) secondIPStaysOnItsPort() bool {
 	p.a.IP("neigh flush dev ib0")
 	p.b.IP("neigh flush dev ib0", "neigh flush dev ib1")
 	rig.Must(p.t, p.a.DialTCP(p.b, second.Target(), connectLimit))
-	return strings.Contains(strings.ReplaceAll(p.a.IP("neigh show "+second.IP), ":", ""), second.Port.GUID())
+	neighbour := strings.ReplaceAll(p.a.IP("neigh show "+second.IP), ":", "")
+	return strings.Contains(neighbour, second.Port.GUID())
 }
 
 func TestSharedSubnetFailsOverOnceDoctorPasses(t *testing.T) {
 	p := newSharingPair(t, func(h *rig.Host) { h.Sysctl("net/ipv4/conf/all/arp_filter", "1") })
 	a, b, second := p.a, p.b, p.b.IB[1]
 	all := []string{"rp_filter", "arp_filter", "arp_announce", linkdown}
-	onA, onB := subnetFailures(t, a, all...), subnetFailures(t, b, all...)
+	onA := subnetFailures(t, a, all...)
+	onB := subnetFailures(t, b, all...)
 	filters, announce, dropRoute := onB[:2], onB[2], onB[3]
 	a.AwaitTXT(b.Target(), b.IB[0].Record("aware"), second.Record("aware").With("ip", rig.Absent))
 	p.connects(b.Target())
 
-	// Each of b's fixes is held back until its lack has been seen.
+	// The test applies each of b's fixes only after it has seen the fault that the fix is for.
 	paste(a, onA...)
 	paste(b, filters...)
-	rig.Eventually(t, func() error { // stray ARP from a can spare b its own request
+
+	// The fault shows when b sends an ARP request. If b happens to hear ARP from a first, it sends none.
+	rig.Eventually(t, func() error {
 		if p.secondIPStaysOnItsPort() {
 			return errors.New("arp_announce=0 did no harm")
 		}
@@ -147,7 +156,8 @@ func TestSharedSubnetFailsOverOnceDoctorPasses(t *testing.T) {
 func TestSharedSubnetWithRulesBySource(t *testing.T) {
 	p := newSharingPair(t, func(h *rig.Host) {
 		for n, link := range h.IB {
-			h.IP(fmt.Sprintf("route add 10.0.0.0/24 dev %s table 10%d", link.Name, n), fmt.Sprintf("rule add from %s table 10%d", link.IP, n))
+			table := fmt.Sprint(100 + n)
+			h.IP("route add 10.0.0.0/24 dev "+link.Name+" table "+table, "rule add from "+link.IP+" table "+table)
 		}
 	})
 	a, b := p.a, p.b
@@ -163,7 +173,7 @@ func TestSharedSubnetWithRulesBySource(t *testing.T) {
 	b.Ports[0].Plug()
 	a.AwaitTXT(b.Target(), b.Records("aware")...)
 
-	// No rule applies to a connection that has yet to get its source.
+	// A new connection has no source address when the kernel routes it, so no rule applies to it.
 	p.pullFirst(a)
 	p.cannotConnect(b.Target())
 	paste(a, onA...)
@@ -187,7 +197,8 @@ func TestSharedSubnetCannotSpanTwoRails(t *testing.T) {
 	a.Serve()
 	subnetFailures(t, a, "rails")
 	a.AwaitValue(b.IB[1].Target(), dns.TypeA, b.IB[1].IP)
-	sharingPair{pair{a: a, b: b}, t}.cannotConnect(b.IB[1].Target())
+	p := sharingPair{pair: pair{a: a, b: b}, t: t}
+	p.cannotConnect(b.IB[1].Target())
 }
 
 func TestSharedSubnetFixesSuitNamesWithDots(t *testing.T) {

@@ -16,7 +16,8 @@ func TestSixPortsWithOneIP(t *testing.T) {
 	wide, links := f.WideHost()
 	var records, paths []rig.Record
 	for _, link := range links {
-		records, paths = append(records, link.Record("aware")), append(paths, link.Path())
+		records = append(records, link.Record("aware"))
+		paths = append(paths, link.Path())
 	}
 	// The wide host has no route to a's other IP.
 	peer := a.IB[0]

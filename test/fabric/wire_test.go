@@ -40,8 +40,8 @@ func TestMarkedHostIsUnidentifiedThenIdentified(t *testing.T) {
 	a.AwaitTXT(b.Target(), want...)
 }
 
-// overhear returns what legacy host c, as a member of the extended group, receives while a and b
-// start and a asks for c.
+// overhear has the legacy host c join the extended group. It returns the packets that c receives
+// while a and b start their daemons and a looks c up.
 func overhear(t *testing.T) (a, b, c *rig.Host, packets []rig.ARP) {
 	f, _ := rig.Start(t)
 	a, b, c = f.Host("a"), f.Host("b"), f.Host("c")
@@ -56,7 +56,8 @@ func overhear(t *testing.T) (a, b, c *rig.Host, packets []rig.ARP) {
 
 	packets = tap.Packets()
 	for _, extended := range []bool{true, false} {
-		if !slices.ContainsFunc(packets, func(p rig.ARP) bool { return p.Extended() == extended && p.Asks(c.IB[0].IP) }) {
+		asksForC := func(p rig.ARP) bool { return p.Extended() == extended && p.Asks(c.IB[0].IP) }
+		if !slices.ContainsFunc(packets, asksForC) {
 			t.Fatalf("none of %d packets asks for c with extended=%v", len(packets), extended)
 		}
 	}
@@ -66,7 +67,8 @@ func overhear(t *testing.T) (a, b, c *rig.Host, packets []rig.ARP) {
 func TestLegacyKernelLearnsNothingFromExtendedMessages(t *testing.T) {
 	a, b, c, packets := overhear(t)
 
-	// The standard request has rightly taught c about a. So it forgets, and hears the others again.
+	// Host c has rightly learned of a from the standard request. So c's table is flushed,
+	// and only the extended packets are sent again.
 	c.Sysctl("net/ipv4/conf/all/arp_accept", "1")
 	c.IP("neigh flush all nud all")
 	sender, receiver := a.IB[0].Tap(), c.IB[0].Tap()
@@ -74,7 +76,7 @@ func TestLegacyKernelLearnsNothingFromExtendedMessages(t *testing.T) {
 	for _, packet := range extended {
 		sender.Broadcast(packet)
 	}
-	b.Ping(c.IB[0].IP) // by its answer, c has dealt with all that came before
+	b.Ping(c.IB[0].IP) // when c answers, it has handled all the earlier packets
 
 	if heard := len(receiver.Packets()); heard <= len(extended) {
 		t.Fatalf("c heard %d packets, of %d extended ones and b's request", heard, len(extended))
@@ -93,7 +95,12 @@ func TestTsharkDecodesOurMessages(t *testing.T) {
 	tshark := c.Start("tshark", "-n", "-r", capture, "-T", "fields", "-E", "separator=;",
 		"-e", "frame.protocols", "-e", "arp.hw.type", "-e", "arp.hw.size", "-e", "_ws.malformed")
 	tshark.WaitFor(5 * time.Minute) // it loads thousands of dissectors
-	decoded := slices.DeleteFunc(strings.Fields(tshark.Succeed()), func(line string) bool { return !strings.Contains(line, ";") })
+	var decoded []string
+	for word := range strings.FieldsSeq(tshark.Succeed()) {
+		if strings.Contains(word, ";") { // the rest is tshark's warnings
+			decoded = append(decoded, word)
+		}
+	}
 
 	var want []string
 	for _, packet := range packets {

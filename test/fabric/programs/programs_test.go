@@ -15,10 +15,10 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// payload is the least that each program is told to move: far more than setting up a connection does.
+// Each program is told to move at least this many bytes. Setting up a connection takes far fewer.
 const payload = 10 * 4096
 
-// A run is one program's turn. The client knows the server only by name.
+// A run is one program's client and server. The client knows the server only by name.
 type run struct {
 	t              *testing.T
 	client, server *rig.Host
@@ -29,17 +29,17 @@ type run struct {
 var programs = []struct {
 	name string
 	run  func(run)
-	// It uses the name only to make contact, and then picks the ports for its data itself.
+	// picksPorts is set if the program uses the name only to make contact, and picks the ports for its data itself.
 	picksPorts bool
 }{
 	{name: "ib_send_bw", run: func(r run) {
 		const command = "ib_send_bw -R -F -n 10 -s 4096"
-		// Though rdma_cm picks the port, the server does not start if that of -i, by default 1, is down.
+		// rdma_cm picks the port. But the server does not start if the port of -i is down, and that is 1 by default.
 		r.pair(command+" -i "+strconv.Itoa(r.named.Port.Number), command, "rdma_cm QPs\t : ON")
 	}},
 	{name: "qperf", run: func(r run) {
 		r.server.Listen("qperf") // it never ends
-		r.require(r.client.Run("qperf", "-t", "1", "-cm1", r.server.Target(), "rc_bw"), "bw  =")
+		requireOutput(r.t, r.client.Run("qperf", "-t", "1", "-cm1", r.server.Target(), "rc_bw"), "bw  =")
 	}},
 	{name: "ucmatose", run: func(r run) {
 		const command = "ucmatose -C 10 -S 4096"
@@ -67,7 +67,8 @@ func TestByNameBeforeAndAfterACablePull(t *testing.T) {
 	a.Launch()
 	b.Launch()
 	chosen, other := b.IB[0], b.IB[1]
-	if a.AwaitTXT(b.Target(), b.Records("aware")...)[0]["ip"] != chosen.IP {
+	records := a.AwaitTXT(b.Target(), b.Records("aware")...)
+	if records[0]["ip"] != chosen.IP {
 		chosen, other = other, chosen
 	}
 
@@ -77,7 +78,7 @@ func TestByNameBeforeAndAfterACablePull(t *testing.T) {
 	a.AwaitValue(b.Target(), dns.TypeA, other.IP)
 	t.Run("chosen port pulled", func(t *testing.T) { runAll(t, a, b, other, chosen) })
 
-	// Programs favour a device's first port, whichever the name leads to, so each has to be lost once.
+	// Programs favour a device's first port, whichever port the name leads to. So the test pulls each port once.
 	chosen.Port.Plug()
 	a.AwaitTXT(b.Target(), b.Records("aware")...)
 	other.Port.Pull()
@@ -100,7 +101,7 @@ func TestUCXUnderTheSettingOfIbarpctl(t *testing.T) {
 		UCX_TLS=rc_v,ud_v ucx_perftest -t tag_lat -n 10 -w 1 -s 4096 `+b.Target())
 	server.Succeed()
 	for _, want := range []string{"left out sim0:1: it is down\n", "\nsim0:2\n", "Final:"} {
-		run{t: t}.require(output, want)
+		requireOutput(t, output, want)
 	}
 	if moved := a.Ports[1].ConnectedBytes() - before; moved < payload {
 		t.Errorf("that port carried %d bytes", moved)
@@ -113,10 +114,13 @@ func runAll(t *testing.T, client, server *rig.Host, named, other *rig.Interface)
 		t.Run(program.name, func(t *testing.T) {
 			namedBefore, otherBefore := named.Port.ConnectedBytes(), other.Port.ConnectedBytes()
 			program.run(run{t, client.Alone(t), server.Alone(t), named})
-			right, wrong := named.Port.ConnectedBytes()-namedBefore, other.Port.ConnectedBytes()-otherBefore
+			right := named.Port.ConnectedBytes() - namedBefore
+			wrong := other.Port.ConnectedBytes() - otherBefore
 			t.Logf("%s carried %d bytes, and %s %d", named.Name, right, other.Name, wrong)
 			if program.picksPorts && other.Port.Sysfs("state") == "4: ACTIVE" {
-				right, wrong = right+wrong, 0
+				// Either port will do.
+				right += wrong
+				wrong = 0
 			}
 			if right < payload || wrong != 0 {
 				t.Errorf("want at least %d bytes, all through %s", payload, named.Name)
@@ -129,18 +133,19 @@ func runAll(t *testing.T, client, server *rig.Host, named, other *rig.Interface)
 func (r run) pair(server, client, want string) {
 	r.t.Helper()
 	listener := r.server.Listen(strings.Fields(server)...)
-	r.require(r.client.Run(append(strings.Fields(client), r.server.Target())...), want)
+	output := r.client.Run(append(strings.Fields(client), r.server.Target())...)
+	requireOutput(r.t, output, want)
 	listener.Succeed()
 }
 
-func (r run) require(output, want string) {
-	r.t.Helper()
+func requireOutput(t *testing.T, output, want string) {
+	t.Helper()
 	if !strings.Contains(output, want) {
-		r.t.Errorf("want %q in:\n%s", want, output)
+		t.Errorf("want %q in:\n%s", want, output)
 	}
 }
 
-// remoteShell stands in for ssh. Like it, it looks the name up through libc and connects by TCP.
+// remoteShell stands in for ssh. Like ssh, it looks the name up through libc and connects by TCP.
 const remoteShell = `#!/bin/bash
 exec 3<>"/dev/tcp/$1/514" && echo "${*:2}; exit" >&3 && exec cat <&3
 `
@@ -159,6 +164,6 @@ func (r run) mpiJob() {
 		NPopenmpi -i -l 4096 -u 4096 -n 10 -p 0 -o ` + filepath.Join(folder, "results"))...)
 	job.WaitFor(3 * time.Minute) // it loads some hundred libraries
 	output := job.Succeed()
-	r.require(output, "1: "+r.server.Name)
-	r.require(output, "Integrity check passed")
+	requireOutput(r.t, output, "1: "+r.server.Name)
+	requireOutput(r.t, output, "Integrity check passed")
 }

@@ -3,7 +3,6 @@
 package fabric
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,18 +14,18 @@ import (
 
 const (
 	trials = 5
-	// settle lets a trial's announcements end, or they would help the next.
+	// settle is the pause after a trial. Its announcements end meanwhile, and so cannot help the next trial.
 	settle = 4 * time.Second
-	// watch is how long an answer is given to become right.
-	watch = 30 * time.Second
+	// timeLimit is how long an answer is given to become right.
+	timeLimit = 30 * time.Second
 	// Asking more often than this would slow the emulated hosts that are being timed.
 	dnsInterval, acmInterval = 5 * time.Millisecond, 500 * time.Millisecond
 )
 
-// A fault befalls the port that the asker was given.
+// A fault hits the port that the asker prefers.
 type fault struct {
 	name string
-	// begin starts it without waiting, and returns the LID that is right from then on.
+	// begin starts the fault without waiting, and returns the LID that is right from then on.
 	begin func(sm *rig.Manager, chosen, other *rig.Interface) (lid string)
 	// repair returns when the fabric is whole again.
 	repair func(sm *rig.Manager, chosen *rig.Interface)
@@ -54,8 +53,8 @@ var faults = []fault{{
 	repair: func(sm *rig.Manager, _ *rig.Interface) { sm.AwaitSubnetUp() },
 }}
 
-// BenchmarkFailover times how long an asker's answer stays wrong, from the peer's
-// own kernel event, which for both faults is the loss of its carrier.
+// BenchmarkFailover times how long an asker's answer stays wrong. The clock starts
+// when the peer's kernel reports the loss of its carrier, which both faults cause.
 func BenchmarkFailover(b *testing.B) {
 	for _, fault := range faults {
 		b.Run(fault.name+"/ibarp", fault.timeIbarp)
@@ -66,7 +65,7 @@ func BenchmarkFailover(b *testing.B) {
 func (f fault) timeIbarp(b *testing.B) {
 	p := awarePair(b)
 	served := func() (lids []string) {
-		records, _ := p.a.TXT(p.b.Target()) // a failure is an answer with no right LID
+		records, _ := p.a.TXT(p.b.Target()) // a failed query counts as an answer with no LID
 		for _, r := range records {
 			lids = append(lids, r["lid"])
 		}
@@ -76,11 +75,13 @@ func (f fault) timeIbarp(b *testing.B) {
 	var right, usable, outages []time.Duration
 	for range trials {
 		chosen, other := ranked(p.a, p.b, "aware")
-		result := f.time(b, p.sm, chosen, other, served, dnsInterval)
+		result := f.runTrial(b, p.sm, chosen, other, served, dnsInterval)
 		if result.right == 0 {
-			b.Fatalf("the answer is still wrong after %v", watch)
+			b.Fatalf("the answer is still wrong after %v", timeLimit)
 		}
-		right, usable, outages = append(right, result.right), append(usable, result.usable), append(outages, result.outage)
+		right = append(right, result.right)
+		usable = append(usable, result.usable)
+		outages = append(outages, result.outage)
 
 		f.repair(p.sm, chosen)
 		p.a.AwaitTXT(p.b.Target(), p.b.Records("aware")...)
@@ -113,18 +114,18 @@ func (f fault) timeIbacm(b *testing.B) {
 		return err
 	})
 
-	result := f.time(b, sm, chosen, other, served, acmInterval)
+	result := f.runTrial(b, sm, chosen, other, served, acmInterval)
 	b.ReportMetric(0, "ns/op")
 	if result.right != 0 {
 		b.ReportMetric(milliseconds(result.right), "ms")
 	} else {
-		b.ReportMetric(milliseconds(watch), "ms-and-still-wrong")
+		b.ReportMetric(milliseconds(timeLimit), "ms-and-still-wrong")
 		b.Logf("ibacm serves LID %q; the peer's ports have %s (%s) and %s", served(),
 			chosen.Port.LID(), chosen.Port.Sysfs("state"), other.Port.LID())
 	}
 }
 
-// A trial holds times since the kernel's event. Zero is for what did not happen.
+// A trial holds times since the kernel's event. A time is zero if its event did not happen.
 type trial struct {
 	// An answer is usable once it has a port but not the old LID, and right once it also has the right LID.
 	usable, right time.Duration
@@ -132,8 +133,8 @@ type trial struct {
 	outage time.Duration
 }
 
-// time brings the fault about, and asks until the answer is right or the watch is over.
-func (f fault) time(b *testing.B, sm *rig.Manager, chosen, other *rig.Interface,
+// runTrial starts the fault, and asks until the answer is right or the time limit has passed.
+func (f fault) runTrial(b *testing.B, sm *rig.Manager, chosen, other *rig.Interface,
 	served func() []string, interval time.Duration,
 ) (result trial) {
 	lost, back := chosen.NextOutage()
@@ -142,17 +143,22 @@ func (f fault) time(b *testing.B, sm *rig.Manager, chosen, other *rig.Interface,
 	var event time.Time
 	select {
 	case event = <-lost:
-	case <-time.After(watch):
+	case <-time.After(timeLimit):
 		b.Fatal("the peer's kernel reported no event")
 	}
-	since := func(t time.Time) time.Duration { return max(t.Sub(event).Round(time.Millisecond), time.Millisecond) }
+	// since never returns zero, which stands for an event that did not happen.
+	since := func(t time.Time) time.Duration {
+		return max(t.Sub(event).Round(time.Millisecond), time.Millisecond)
+	}
 
-	for ; time.Since(event) < watch; time.Sleep(interval) {
+	for ; time.Since(event) < timeLimit; time.Sleep(interval) {
 		lids := served()
 		if len(lids) == 0 || slices.Contains(lids, old) {
 			continue
 		}
-		result.usable = cmp.Or(result.usable, since(time.Now()))
+		if result.usable == 0 {
+			result.usable = since(time.Now())
+		}
 		if slices.Contains(lids, want) {
 			result.right = since(time.Now())
 			break
