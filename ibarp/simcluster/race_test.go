@@ -2,5 +2,8 @@
 
 package simcluster_test
 
-// The race detector makes each schedule some ten times slower.
-func init() { *schedules = 40 }
+// The race detector makes the simulator about ten times slower, so the largest tests shrink under it.
+func init() {
+	raceDetector = true
+	*schedules = 40
+}

@@ -62,6 +62,17 @@ func startJob(t *testing.T, size int, mode ibarp.PathMode, prepare func(*lab)) (
 	return j
 }
 
+// raceDetector is set in a race build.
+var raceDetector bool
+
+// underRace returns the smaller size in a race build, and the usual size in any other.
+func underRace(smaller, usual int) int {
+	if raceDetector {
+		return smaller
+	}
+	return usual
+}
+
 func sized(quick, whole int) int {
 	if *full {
 		return whole
@@ -116,6 +127,9 @@ func TestNothingIsDerivedUnaskedUnderAQoSPolicy(t *testing.T) {
 		"one rack":     func(n int) bool { return n >= size-16 },
 		"one host":     func(n int) bool { return n == 47 },
 	} {
+		if raceDetector && name != "one rack" {
+			continue // with fewer hosts nothing would be derived anyway, so a race build runs fewer policies
+		}
 		j := startJob(t, size, ibarp.PathsAuto, func(l *lab) {
 			for n, h := range l.hosts {
 				if isApart(n) {

@@ -101,9 +101,10 @@ func (l *lab) gpuHost() *host {
 }
 
 func TestTwoLaunchersDoNotSlowEachOther(t *testing.T) {
+	jobSize := underRace(13, 41)
 	resolve := func(launchers int) (took time.Duration) {
 		inLab(t, func(_ *testing.T, l *lab) {
-			hosts := many(41*launchers, l.gpuHost)
+			hosts := many(jobSize*launchers, l.gpuHost)
 			for _, mute := range []bool{true, false} {
 				for _, h := range hosts {
 					for n := range h.ib {
@@ -117,7 +118,7 @@ func TestTwoLaunchersDoNotSlowEachOther(t *testing.T) {
 			}
 			start := time.Now()
 			var group sync.WaitGroup
-			for job := range slices.Chunk(hosts, 41) {
+			for job := range slices.Chunk(hosts, jobSize) {
 				group.Go(func() {
 					for _, peer := range job[1:] {
 						job[0].expect(byName(peer), ibarp.Aware, peer.ib...)
