@@ -18,6 +18,7 @@ static struct sim_port *remote_port(const struct sim_qp *qp)
 	return to;
 }
 
+/* Reports whether a QP's destination is the other QP. */
 static bool points_at(const struct sim_qp *qp, const struct sim_qp *other)
 {
 	return qp->attr.dest_qp_num == other->ibqp.qp_num && remote_port(qp) == sim_qp_port(other);
@@ -36,15 +37,18 @@ static struct sim_qp *remote_qp(const struct sim_qp *qp)
 
 	if (!to)
 		return NULL;
-	list_for_each_entry(other, &to->node->qps, link)
-		if (other->ibqp.qp_type == IB_QPT_RC && sim_qp_can_receive(other) &&
-		    points_at(qp, other) && points_at(other, qp) &&
-		    sim_pkeys_match(pkey_of(qp), pkey_of(other)))
+	list_for_each_entry(other, &to->node->qps, link) {
+		if (other->ibqp.qp_type != IB_QPT_RC || !sim_qp_can_receive(other))
+			continue;
+		if (!points_at(qp, other) || !points_at(other, qp))
+			continue;
+		if (sim_pkeys_match(pkey_of(qp), pkey_of(other)))
 			return other;
+	}
 	return NULL;
 }
 
-/* The backlog stands in for the retries of a sender whose receiver is not ready. */
+/* If the receiver has no buffer, a real sender tries again. Here the packet waits in a backlog. */
 static enum ib_wc_status send_message(struct sim_qp *to, const struct sim_packet *packet)
 {
 	struct sim_packet *copy;

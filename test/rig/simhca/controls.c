@@ -12,7 +12,7 @@ bool sim_drop_node_queries;
 module_param_named(drop_node_queries, sim_drop_node_queries, bool, 0644);
 MODULE_PARM_DESC(drop_node_queries, "Drop queries for NodeRecords, as a hardened SA does");
 
-/* A parameter that is written as "HCA PORT", and then a setting if max is above 0. */
+/* A test writes such a parameter as "HCA PORT SETTING", or as "HCA PORT" if max is 0. */
 struct port_control {
 	void (*apply)(struct sim_port *port, unsigned int setting);
 	unsigned int max;
@@ -23,9 +23,10 @@ static int set_port_control(const char *value, const struct kernel_param *param)
 	const struct port_control *control = param->arg;
 	unsigned int hca, port, setting = 0;
 	struct sim_node *node;
+	int fields = control->max ? 3 : 2;
 	unsigned long flags;
 
-	if (sscanf(value, "%u %u %u", &hca, &port, &setting) != (control->max ? 3 : 2))
+	if (sscanf(value, "%u %u %u", &hca, &port, &setting) != fields)
 		return -EINVAL;
 	if (port < 1 || port > SIM_HCA_PORTS || setting > control->max)
 		return -EINVAL;
@@ -58,7 +59,7 @@ static void set_reregister(struct sim_port *port, unsigned int unused)
 }
 PORT_CONTROL(reregister, 0, "\"HCA PORT\" has a port register again, as a new SM would");
 
-/* A real port has this flag for life. The core reads it afresh for each address handle. */
+/* A real port never changes this flag. It can change here, as the core reads it for each address handle. */
 static void set_require_grh(struct sim_port *port, unsigned int required)
 {
 	u32 *caps = &port->node->ibdev->port_data[port->num].immutable.core_cap_flags;
@@ -76,17 +77,21 @@ static void set_hang_queries(struct sim_port *port, unsigned int hang)
 }
 PORT_CONTROL(hang_queries, 1, "\"HCA PORT 1\" makes queries of a port wait, until \"HCA PORT 0\"");
 
-/* A parameter that is read as a line for each port, HCA by HCA. */
+/* Reading such a parameter gives a line for each port, HCA by HCA. */
 static int get_port_counter(char *buffer, const struct kernel_param *param)
 {
 	size_t offset = (size_t)param->arg;
 	struct sim_node *node;
 	int hca, port, length = 0;
 
-	for (hca = 0; (node = sim_hca(hca)); hca++)
-		for (port = 1; port <= SIM_HCA_PORTS; port++)
-			length += sysfs_emit_at(buffer, length, "%lld\n",
-						atomic64_read((void *)&node->ports[port] + offset));
+	for (hca = 0; sim_hca(hca); hca++) {
+		node = sim_hca(hca);
+		for (port = 1; port <= SIM_HCA_PORTS; port++) {
+			const atomic64_t *counter = (void *)&node->ports[port] + offset;
+
+			length += sysfs_emit_at(buffer, length, "%lld\n", atomic64_read(counter));
+		}
+	}
 	return length;
 }
 
@@ -117,7 +122,7 @@ static int set_present(const char *value, const struct kernel_param *param)
 
 	spin_lock_irqsave(&sim_lock, flags);
 	for (port = 1; port <= SIM_HCA_PORTS; port++) {
-		set_hang_queries(&node->ports[port], false);	/* removal waits for them */
+		set_hang_queries(&node->ports[port], false);	/* or the removal would hang too */
 		sim_port_unplug(&node->ports[port]);
 	}
 	spin_unlock_irqrestore(&sim_lock, flags);

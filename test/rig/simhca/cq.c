@@ -2,7 +2,7 @@
 /* Completion queues. They grow as needed, and so never overrun. */
 #include "simhca.h"
 
-/* What create_cq is given of its caller changed in Linux 6.11. */
+/* The type of create_cq's last argument changed in Linux 6.11. */
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 11, 0)
 #define create_cq_caller uverbs_attr_bundle
 #else
@@ -64,7 +64,7 @@ static int sim_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	return 0;
 }
 
-/* The queue is empty by now: its QPs are gone, and each took its completions along. */
+/* The queue is empty by now, because destroying a QP removes its completions. */
 static int sim_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	tasklet_kill(&to_cq(ibcq)->notify);

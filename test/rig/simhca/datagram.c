@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* Unreliable datagrams: UD queue pairs, and the two for management. */
+/* Unreliable datagrams: UD queue pairs, and the two management queue pairs, SMI and GSI. */
 #include <rdma/ib_sa.h>
 
 #include "simhca.h"
@@ -55,7 +55,7 @@ void sim_datagram_deliver(struct sim_port *port, const struct sim_packet *packet
 	}
 }
 
-/* Subnet management works on a port in any state, and is all that a switch answers. */
+/* An SMP passes through a port in any state. A switch answers no other packet. */
 static void send_management(struct sim_port *from, struct sim_packet *packet)
 {
 	struct ib_smp *smp = (struct ib_smp *)packet->data;
@@ -68,7 +68,7 @@ static void send_management(struct sim_port *from, struct sim_packet *packet)
 	if (directed)
 		packet->slid = SIM_PERMISSIVE_LID;
 
-	if (!sim_answers_on_the_spot(to)) {
+	if (!sim_answers_smps_itself(to)) {
 		sim_datagram_deliver(to, packet);
 	} else if (sim_sma_handles(smp)) {
 		sim_sma_answer(sim_is_switch(to->node) ? from->peer : to, smp);
@@ -78,7 +78,7 @@ static void send_management(struct sim_port *from, struct sim_packet *packet)
 	}
 }
 
-/* A GRH has to name the port, or the SA if that is where the SM runs. */
+/* A GRH must have the port's GID. On the SM's port, the SA's well-known GID will do too. */
 static bool accepts_grh(const struct sim_port *port, const union ib_gid *dgid)
 {
 	bool has_sm = be32_to_cpu(port->info.cap_mask) & IB_PORT_SM;

@@ -4,7 +4,7 @@
 
 #include "simhca.h"
 
-/* Limits that the core wants stated. Nothing here enforces them. */
+/* The core requires these limits. Nothing here enforces them. */
 #define MAX_OBJECTS		SZ_64K
 #define MAX_WORK_REQUESTS	SZ_16K
 #define MAX_COMPLETIONS		SZ_1M

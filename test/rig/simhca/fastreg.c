@@ -2,7 +2,7 @@
 /* Fast registration: lists of pages that the kernel's storage protocols open to a peer for a while. */
 #include "simhca.h"
 
-#define KEY_INDEX	GENMASK(30, 8)	/* the low byte is its user's to change */
+#define KEY_INDEX	GENMASK(30, 8)	/* the region's user may change the key's low byte */
 
 struct sim_fast_region {
 	struct ib_mr ibmr;
@@ -88,14 +88,18 @@ void sim_fast_invalidate(const struct sim_qp *qp, u32 key)
 		list_del_init(&region->link);
 }
 
-/* Returns the start of a range and cuts it short at its page's end, or NULL without that access. */
+/*
+ * Returns the start of a range, and shortens the range to end within that page.
+ * Returns NULL if the range's key does not give the QP that access.
+ */
 void *sim_fast_memory_at(const struct sim_qp *qp, struct ib_sge *range, int access)
 {
 	struct sim_fast_region *region = find(qp, range->lkey);
 	u64 at;
 
-	if (!region || (region->access & access) != access ||
-	    !sim_covers(region->ibmr.iova, region->ibmr.length, range))
+	if (!region || (region->access & access) != access)
+		return NULL;
+	if (!sim_covers(region->ibmr.iova, region->ibmr.length, range))
 		return NULL;
 
 	at = range->addr - round_down(region->ibmr.iova, PAGE_SIZE);

@@ -7,7 +7,7 @@
 /* A port's GUID is its node's plus the port number. */
 #define HCA_GUID(n)	(0x0200000000010000ULL + 0x100 * (n))
 #define SWITCH_GUID(n)	(0x0200000000ff0000ULL + 0x100 * (n))
-/* QPNs differ from HCA to HCA, so that a test notices one host's given for another's. */
+/* QPNs differ from HCA to HCA, so that a test notices if it is given the wrong host's. */
 #define FIRST_QPN(n)	(0x48 + 0x100 * (n))
 #define NO_ROUTE	0xff
 
@@ -20,18 +20,20 @@ static unsigned int hcas = 5;
 module_param(hcas, uint, 0444);
 MODULE_PARM_DESC(hcas, "Number of HCAs");
 
-/* Returns NULL if there is no such HCA. One that has been removed has no ibdev. */
+/* Returns NULL if there is no such HCA. An HCA that a test has removed has no ibdev. */
 struct sim_node *sim_hca(unsigned int n)
 {
-	return n < SIM_MAX_HCAS && hca_nodes[n].guid ? &hca_nodes[n] : NULL;
+	if (n >= SIM_MAX_HCAS || !hca_nodes[n].guid)
+		return NULL;
+	return &hca_nodes[n];
 }
 
-/* Each HCA port has a socket of its own, with the same number on either switch. */
+/* Each HCA port plugs into a switch port of its own, which has the same number on both switches. */
 void sim_plug_into(struct sim_port *port, int switch_index)
 {
-	int socket = (port->node - hca_nodes) * SIM_HCA_PORTS + port->num;
+	int switch_port = (port->node - hca_nodes) * SIM_HCA_PORTS + port->num;
 
-	sim_port_plug(port, &switch_nodes[switch_index].ports[socket]);
+	sim_port_plug(port, &switch_nodes[switch_index].ports[switch_port]);
 }
 
 static void init_node(struct sim_node *node, u64 guid, int port_count)

@@ -37,15 +37,21 @@ static void *memory_at(const struct sim_qp *qp, struct ib_sge *range, int access
 			return NULL;
 		return (void *)(uintptr_t)range->addr;
 	}
-	list_for_each_entry(region, &regions, link)
-		if (region->ibmr.lkey == range->lkey && region->ibmr.pd == qp->ibqp.pd &&
-		    (region->access & access) == access &&
-		    sim_covers(region->iova, region->length, range))
+	list_for_each_entry(region, &regions, link) {
+		if (region->ibmr.lkey != range->lkey || region->ibmr.pd != qp->ibqp.pd)
+			continue;
+		if ((region->access & access) != access)
+			continue;
+		if (sim_covers(region->iova, region->length, range))
 			return region->bytes + (range->addr - region->iova);
+	}
 	return NULL;
 }
 
-/* Copies bytes into a range for write access, and otherwise out of it. An empty one needs no key. */
+/*
+ * With write access, copies bytes into a range. With any other, copies the range to bytes.
+ * An empty range needs no key.
+ */
 bool sim_copy(const struct sim_qp *qp, struct ib_sge range, u8 *bytes, int access)
 {
 	while (range.length) {
@@ -108,7 +114,7 @@ static bool pin(struct sim_region *region, u64 start)
 	return true;
 }
 
-/* Also undoes a pin that failed half way. */
+/* Frees a region, also one whose pages could not all be pinned. */
 static void release(struct sim_region *region)
 {
 	if (region->bytes)
@@ -164,7 +170,7 @@ static struct ib_mr *sim_get_dma_mr(struct ib_pd *ibpd, int access)
 	return ERR_PTR(-EOPNOTSUPP);
 }
 
-/* A protection domain is nothing but its identity. */
+/* A protection domain has no state. The checks only compare pointers to it. */
 static int sim_accept_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
 	return 0;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* NVMe over Fabrics keeps both its ends in the first network namespace. This moves the host's end. */
+/*
+ * Linux keeps both the NVMe host and the NVMe target in the first network namespace.
+ * A kprobe moves the host's connections to another namespace, so that they cross the fabric.
+ */
 #include <linux/kprobes.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
@@ -9,7 +12,7 @@
 
 static struct net *host_net;
 
-/* The namespace is the first argument, and the calling module's name the sixth. */
+/* The probed function's first argument is the namespace, and its sixth the calling module's name. */
 static int swap_namespace(struct kprobe *probe, struct pt_regs *regs)
 {
 	const char *caller = (const char *)regs->r9;
@@ -39,7 +42,10 @@ static int set_nvme_host(const char *value, const struct kernel_param *param)
 	if (err || !moved)
 		return err;
 	host_net = get_net(current->nsproxy->net_ns);
-	creation = (struct kprobe){ .symbol_name = "__rdma_create_kernel_id", .pre_handler = swap_namespace };
+	creation = (struct kprobe) {
+		.symbol_name = "__rdma_create_kernel_id",
+		.pre_handler = swap_namespace,
+	};
 	err = register_kprobe(&creation);
 	if (err) {
 		put_net(host_net);

@@ -40,7 +40,7 @@ static void set_link(struct sim_port *port, bool up)
 		FIELD_PREP(PORT_INFO_PHYS_STATE, phys_state) |
 		FIELD_PREP(PORT_INFO_DOWN_DEFAULT, IB_PORT_PHYS_STATE_POLLING);
 	set_state(port, up ? IB_PORT_INIT : IB_PORT_DOWN);
-	/* There are no traps: this is what the SM's next sweep notices. */
+	/* The switch sends no traps. The SM finds this bit in its next sweep. */
 	port->node->switch_info.lifetime_state |= SWITCH_INFO_STATE_CHANGED;
 }
 
@@ -129,6 +129,9 @@ void sim_port_configure(struct sim_port *port, const struct ib_port_info *wanted
 /* Two P_Keys match if they name one partition and either is a full member. */
 bool sim_pkeys_match(u16 a, u16 b)
 {
-	return (a & PKEY_PARTITION) && (a & PKEY_PARTITION) == (b & PKEY_PARTITION) &&
-	       ((a | b) & PKEY_FULL_MEMBER);
+	u16 partition = a & PKEY_PARTITION;
+
+	if (!partition || partition != (b & PKEY_PARTITION))
+		return false;
+	return (a | b) & PKEY_FULL_MEMBER;
 }

@@ -39,11 +39,13 @@ static int sim_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
 
 static int sim_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
 {
-	struct sim_group *group;
+	struct sim_group *group, *next;
 	unsigned long flags;
 
 	spin_lock_irqsave(&sim_lock, flags);
-	while ((group = find_group(to_qp(ibqp), mgid))) {
+	list_for_each_entry_safe(group, next, &to_qp(ibqp)->groups, link) {
+		if (memcmp(&group->mgid, mgid, sizeof(*mgid)))
+			continue;
 		list_del(&group->link);
 		kfree(group);
 	}
@@ -92,10 +94,10 @@ static int sim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struc
 		list_add_tail(&qp->link, &node->qps);
 	}
 	spin_unlock_irqrestore(&sim_lock, flags);
-	return min(qpn, 0);
+	return qpn < 0 ? qpn : 0;
 }
 
-/* Keeps no reference to the source GID's table entry, which the caller may release. */
+/* The copy keeps no reference to the source GID's table entry, which the caller may release. */
 static void copy_address(struct rdma_ah_attr *to, const struct rdma_ah_attr *from)
 {
 	*to = *from;

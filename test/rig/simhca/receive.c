@@ -36,7 +36,7 @@ static void fill(const struct sim_qp *qp, const struct sim_buffer *buffer,
 {
 	const u8 *bytes = packet->data;
 
-	/* A datagram's buffer starts with room for the GRH, sent or not. */
+	/* A datagram's buffer starts with room for a GRH, even if the packet has none. */
 	if (qp->ibqp.qp_type != IB_QPT_RC) {
 		bytes = (const u8 *)&packet->grh;
 		wc->byte_len += sizeof(packet->grh);
@@ -91,7 +91,12 @@ void sim_receive_backlog(struct sim_qp *qp)
 	struct sim_packet *packet, *next;
 
 	list_for_each_entry_safe(packet, next, &qp->backlog, link) {
-		if (!sim_qp_can_receive(qp) || !sim_receive(qp, packet, qp->attr.pkey_index))
+		bool received;
+
+		if (!sim_qp_can_receive(qp))
+			return;
+		received = sim_receive(qp, packet, qp->attr.pkey_index);
+		if (!received)
 			return;
 		list_del(&packet->link);
 		kfree(packet);

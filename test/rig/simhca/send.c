@@ -38,7 +38,7 @@ static struct sim_packet *new_packet(const struct sim_qp *qp, const struct ib_se
 	if (length > (qp->ibqp.qp_type == IB_QPT_RC ? SIM_MAX_MESSAGE : SIM_MTU))
 		return ERR_PTR(-EINVAL);
 
-	/* There is always room to read the data as a management packet. */
+	/* The data is at least as long as a MAD, so that other code can safely read it as one. */
 	packet = kzalloc(sizeof(*packet) + max_t(u64, length, IB_MGMT_MAD_SIZE), GFP_ATOMIC);
 	if (!packet)
 		return ERR_PTR(-ENOMEM);

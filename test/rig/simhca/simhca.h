@@ -65,7 +65,7 @@ struct sim_port {
 	__be64 guid;
 	struct ib_port_info info;
 	__be16 pkeys[SIM_PKEYS];
-	atomic64_t connected_bytes;	/* in either direction */
+	atomic64_t connected_bytes;	/* carried by reliable connections, in either direction */
 
 	/* Calls of query_port, which on a real adapter are commands to its firmware. */
 	atomic64_t queries;
@@ -80,13 +80,13 @@ struct sim_node {
 	int port_count;
 	struct sim_port ports[1 + SIM_MAX_HCAS * SIM_HCA_PORTS];
 
-	/* An HCA's. */
+	/* Only an HCA uses these. */
 	struct ib_device *ibdev;
 	struct device *parent;		/* stands in for the PCI function in sysfs */
 	struct list_head qps;
 	u32 next_qpn;
 
-	/* A switch's. */
+	/* Only a switch uses these. */
 	struct sim_switch_info switch_info;
 	u8 unicast_table[SIM_UNICAST_LIDS];
 	__be16 multicast_table[SIM_MULTICAST_LIDS];
@@ -128,8 +128,8 @@ struct sim_qp {
 struct sim_packet {
 	struct list_head link;
 	enum ib_wr_opcode opcode;
-	__be32 immediate;		/* if the opcode has it */
-	u32 invalidate;			/* likewise: a key of the receiver's */
+	__be32 immediate;		/* only if the opcode has immediate data */
+	u32 invalidate;			/* the receiver's key that IB_WR_SEND_WITH_INV invalidates */
 	u16 slid, dlid, pkey;
 	u8 sl;
 	u32 sqpn, dqpn, qkey;
@@ -150,8 +150,12 @@ static inline bool sim_is_switch(const struct sim_node *node)
 	return !node->ibdev;
 }
 
-/* The kernel cannot answer SMPs from a port that requires a GRH: there, firmware does. */
-static inline bool sim_answers_on_the_spot(const struct sim_port *port)
+/*
+ * Reports whether this module answers the port's SMPs, and does not hand them to the kernel.
+ * A switch has no kernel. The kernel cannot reply from a port that requires a GRH, and on a
+ * real adapter the firmware replies there.
+ */
+static inline bool sim_answers_smps_itself(const struct sim_port *port)
 {
 	return sim_is_switch(port->node) || rdma_is_grh_required(port->node->ibdev, port->num);
 }
@@ -181,6 +185,7 @@ static inline bool sim_qp_can_receive(const struct sim_qp *qp)
 	return qp->attr.qp_state == IB_QPS_RTR || qp->attr.qp_state == IB_QPS_RTS;
 }
 
+/* Reports whether a range lies within the length bytes from start. */
 static inline bool sim_covers(u64 start, u64 length, const struct ib_sge *range)
 {
 	return range->addr >= start && range->length <= length &&
@@ -205,12 +210,12 @@ void sim_unregister_hca(struct sim_node *node);
 /* srq.c */
 void sim_srq_last_buffer_taken(struct ib_qp *ibqp);
 
-/* Each file's share of the verbs. They take sim_lock themselves. */
+/* The verbs that each file implements. These take sim_lock themselves. */
 extern const struct ib_device_ops sim_sma_ops, sim_qp_ops, sim_cq_ops, sim_memory_ops,
 	sim_fast_ops, sim_send_ops, sim_receive_ops, sim_srq_ops;
 int sim_fast_dereg_mr(struct ib_mr *ibmr);
 
-/* Everything below needs sim_lock. */
+/* The caller of each function below must hold sim_lock. */
 
 /* main.c */
 void sim_plug_into(struct sim_port *port, int switch_index);

@@ -22,7 +22,7 @@ static u32 modifier(const struct ib_smp *smp)
 	return be32_to_cpu(smp->attr_mod);
 }
 
-/* The port that speaks for the node: on a switch, its management port. */
+/* Returns the port that an SMP is about: on an HCA the port that it came in by, on a switch port 0. */
 static struct sim_port *own_port(struct sim_port *in)
 {
 	return sim_is_switch(in->node) ? &in->node->ports[0] : in;
@@ -120,7 +120,7 @@ static u16 switch_info(struct sim_node *node, struct ib_smp *smp)
 		memcpy(info->default_ports, wanted->default_ports, sizeof(info->default_ports));
 		info->lifetime_state = (wanted->lifetime_state & SWITCH_INFO_LIFETIME) | changed;
 	} else if (has_port_in_init(node)) {
-		/* With no trap, a cable plugged in mid-sweep could stay unnoticed for ever. */
+		/* The SM may have cleared the bit just after a cable was plugged in, and no trap tells it. */
 		info->lifetime_state |= SWITCH_INFO_STATE_CHANGED;
 	}
 	memset(smp->data, 0, IB_SMP_DATA_SIZE);
@@ -142,7 +142,7 @@ static u16 attribute(struct sim_port *in, struct ib_smp *smp)
 
 	switch (smp->attr_id) {
 	case IB_SMP_ATTR_NODE_DESC:
-		/* An HCA's can be changed through sysfs. */
+		/* An HCA's description can be changed through sysfs. */
 		memcpy(smp->data, sim_is_switch(node) ? node->description : node->ibdev->node_desc,
 		       IB_DEVICE_NODE_DESC_MAX);
 		return STATUS_OK;

@@ -38,7 +38,10 @@ static int sim_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 	return err;
 }
 
-/* Tells the owner of a QP in error that it takes no more buffers. Handlers post, so no lock. */
+/*
+ * Tells the owner of a QP in the error state that the QP takes no more buffers.
+ * The caller must not hold sim_lock, because the handler may post requests.
+ */
 void sim_srq_last_buffer_taken(struct ib_qp *ibqp)
 {
 	struct ib_event event = {

@@ -21,8 +21,11 @@ struct sim_port *sim_route_by_lid(struct sim_port *from, u16 dlid)
 	out = sw->unicast_table[dlid];
 	if (out > sw->port_count)
 		return NULL;
+	/* Port 0 is the switch itself. */
 	to = out ? sw->ports[out].peer : &sw->ports[0];
-	return to && sim_port_lid(to) == dlid ? to : NULL;
+	if (!to || sim_port_lid(to) != dlid)
+		return NULL;
+	return to;
 }
 
 /* Walks a directed route, out or back, and returns the port by which it arrives, or NULL. */
@@ -50,8 +53,14 @@ struct sim_port *sim_route_directed(struct sim_port *from, struct ib_smp *smp)
 			smp->return_path[hop] = port->num;
 	}
 
-	/* A packet that is answered on the spot is, like an answer, next seen at the origin. */
-	smp->hop_ptr = returning || sim_answers_on_the_spot(port) ? 1 : smp->hop_cnt;
+	/*
+	 * The kernel checks hop_ptr. It sees an answer at the route's origin, and a request at its end.
+	 * A request that this module answers reaches the kernel only as that answer.
+	 */
+	if (returning || sim_answers_smps_itself(port))
+		smp->hop_ptr = 1;
+	else
+		smp->hop_ptr = smp->hop_cnt;
 	return port;
 }
 
