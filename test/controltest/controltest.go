@@ -54,7 +54,7 @@ func NewNode(t testing.TB) *Node {
 	}}
 }
 
-// Learn fills the cache with some hosts and their paths.
+// Learn looks hosts up until the cache has both paths to each.
 func (n *Node) Learn(t testing.TB, names ...string) {
 	t.Helper()
 	for _, name := range names {
@@ -69,16 +69,17 @@ func (n *Node) Learn(t testing.TB, names ...string) {
 func (n *Node) Offered(ctx context.Context) []ibarp.Service {
 	var node ibarp.Node
 	query := ibarp.Query{Target: ibarp.Target{IP: netip.MustParseAddr("10.0.0.1")}}
-	if n.Cluster.Node(2).Engine.Lookup(ctx, &query, &node) != nil || len(node.Endpoints) == 0 {
+	err := n.Cluster.Node(2).Engine.Lookup(ctx, &query, &node)
+	if err != nil || len(node.Endpoints) == 0 {
 		return nil
 	}
 	return node.Endpoints[0].Services
 }
 
-// SocketPath returns a fresh path, which unlike the test's own folder is short enough for a socket.
+// SocketPath returns a path for a socket, in a new folder that lasts as long as the test.
 func SocketPath(t testing.TB) string {
 	t.Helper()
-	folder, err := os.MkdirTemp("", "ibarp") //nolint:usetesting // see above
+	folder, err := os.MkdirTemp("", "ibarp") //nolint:usetesting // t.TempDir can be too long for a socket's address
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -106,9 +107,11 @@ func Serve(t testing.TB, b control.Backend) (server *control.Server, socket stri
 // Eventually waits for a condition, and ends the test if it does not come to hold.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+	deadline := time.Now().Add(20 * time.Second)
+	for !holds() {
 		if time.Now().After(deadline) {
 			t.Fatal("never held: " + what)
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }

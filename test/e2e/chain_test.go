@@ -10,6 +10,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/test/loopback"
 )
 
 var everyType = []string{
@@ -18,7 +19,8 @@ var everyType = []string{
 }
 
 func TestAnswersSurviveOtherPlugins(t *testing.T) {
-	ours, behind := ibarpWith("simulate"), freePort(t)
+	ours := ibarpWith("simulate")
+	behind := loopback.Port(t) // where forward sends its queries
 	s := start(t, block("ib.internal", ours))
 	_, err := cluster().Node(2).Engine.Publish("", ibarp.Service{Name: "nfs", Port: 20049})
 	check(t, err)
@@ -39,7 +41,8 @@ func TestAnswersSurviveOtherPlugins(t *testing.T) {
 		check(t, s.reload(corefile))
 		for _, network := range []string{"udp", "tcp", "udp"} {
 			for _, q := range everyType {
-				if diff := cmp.Diff(direct[q], outcome(s.exchange(network, question(q)))); diff != "" {
+				got := outcome(s.exchange(network, question(q)))
+				if diff := cmp.Diff(direct[q], got); diff != "" {
 					t.Errorf("%s through %s over %s (-direct +got):\n%s", q, name, network, diff)
 				}
 			}
@@ -50,18 +53,17 @@ func TestAnswersSurviveOtherPlugins(t *testing.T) {
 
 func TestACLKeepsQueriesOut(t *testing.T) {
 	s := start(t, block("ib.internal", "acl {\nblock type TXT\n}", ibarpWith("simulate")))
-	if m := s.ask("TXT node02"); m.Rcode != dns.RcodeRefused {
+	m := s.ask("TXT node02")
+	if m.Rcode != dns.RcodeRefused {
 		t.Errorf("a blocked query: %v", m)
 	}
 	s.want("A node02", "10.0.1.2")
 }
 
 func TestExtendedErrorSurvivesForward(t *testing.T) {
-	behind := freePort(t)
+	behind := loopback.Port(t)
 	s := start(t, block("ib.internal", "forward . 127.0.0.1:"+behind)+block("ib.internal:"+behind, ibarpWith("simulate")))
-	for _, i := range cluster().Node(1).Interfaces {
-		i.Port().Unplug()
-	}
+	unplugHost(1)
 	s.await("A node02", linkDown)
 }
 

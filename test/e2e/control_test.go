@@ -9,21 +9,21 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/client"
 )
 
-// A controlled is a server with a control socket in a folder of its own, and a client that holds a service.
-type controlled struct {
+// A controlledServer has a control socket in a folder of its own. A client has published the service "before" there.
+type controlledServer struct {
 	*server
 	socket, corefile string
 }
 
-func startControlled(t *testing.T) controlled {
-	c := controlled{socket: filepath.Join("run", socketPath(t))}
+func startControlled(t *testing.T) controlledServer {
+	c := controlledServer{socket: filepath.Join("run", socketPath(t))}
 	c.corefile = simulation("control " + c.socket)
 	c.server = start(t, c.corefile)
 	c.publish("before")
 	return c
 }
 
-func (c controlled) publish(name string) {
+func (c controlledServer) publish(name string) {
 	c.t.Helper()
 	app := client.Client{Socket: c.socket}
 	publication, err := app.Publish(c.t.Context(), client.Offer{Name: name, Port: 7471})
@@ -31,7 +31,7 @@ func (c controlled) publish(name string) {
 	c.t.Cleanup(func() { _ = publication.Close() })
 }
 
-func (c controlled) wantServices(names ...string) {
+func (c controlledServer) wantServices(names ...string) {
 	c.t.Helper()
 	for _, name := range names {
 		if m := c.ask("SRV _" + name + "._rdma.node01"); len(m.Answer) == 0 {
@@ -84,13 +84,15 @@ func TestReloadSparesWhatHasTakenTheControlSocketsPlace(t *testing.T) {
 			c := startControlled(t)
 			check(t, os.Remove(c.socket))
 			replace(t, c.socket)
-			intruder, err := os.Lstat(c.socket)
+			before, err := os.Lstat(c.socket)
 			check(t, err)
 
 			check(t, c.reload(c.corefile))
 			wantContains(t, logged.Take(), "[WARNING] plugin/ibarp: ", c.socket, warning)
-			if now, err := os.Lstat(c.socket); err != nil || !os.SameFile(now, intruder) || now.Mode() != intruder.Mode() {
-				t.Errorf("the other file was not left alone: %v", err)
+			after, err := os.Lstat(c.socket)
+			check(t, err)
+			if !os.SameFile(after, before) || after.Mode() != before.Mode() {
+				t.Error("the other file was not left alone")
 			}
 
 			check(t, os.Remove(c.socket))

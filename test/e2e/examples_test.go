@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
+	"github.com/ibarp/coredns-ibarp/test/loopback"
 )
 
 func readFile(t *testing.T, path string) string {
@@ -29,19 +30,18 @@ func TestExampleCorefile(t *testing.T) {
 var forwarding = regexp.MustCompile(`forward .*`)
 
 func TestManualsExamplesStart(t *testing.T) {
-	examples := regexp.MustCompile(`(?s)~~~ corefile\n(.*?)~~~`).FindAllStringSubmatch(readFile(t, "../../plugin/README.md"), -1)
-	if len(examples) == 0 {
-		t.Fatal("the manual has no examples")
-	}
+	corefileBlock := regexp.MustCompile(`(?s)~~~ corefile\n(.*?)~~~`)
+	examples := findAll(t, corefileBlock, readFile(t, "../../plugin/README.md"))
 	enterInventoryFolder(t)
 	devices, _ := os.ReadDir("/sys/class/infiniband") // most machines lack the folder
 
 	for i, example := range examples {
 		t.Run(fmt.Sprint(i+1), func(t *testing.T) {
 			// Whatever an example forwards must stay in this test.
-			site := freePort(t)
-			corefile := forwarding.ReplaceAllString(example[1], "forward . 127.0.0.1:"+site) + block(".:"+site)
-			if len(devices) > 0 && !strings.Contains(corefile, "simulate") && !strings.Contains(corefile, "interfaces none") {
+			site := loopback.Port(t)
+			corefile := forwarding.ReplaceAllString(example, "forward . 127.0.0.1:"+site) + block(".:"+site)
+			staysOffTheFabric := strings.Contains(corefile, "simulate") || strings.Contains(corefile, "interfaces none")
+			if len(devices) > 0 && !staysOffTheFabric {
 				t.Skip("it would speak on this machine's real fabric")
 			}
 			s := start(t, corefile)

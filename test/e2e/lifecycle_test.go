@@ -11,6 +11,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
+	"github.com/ibarp/coredns-ibarp/test/loopback"
 )
 
 // badCorefiles returns Corefiles that fail at each stage of a reload.
@@ -25,13 +26,22 @@ func badCorefiles(t *testing.T) []string {
 	}
 }
 
+func (s *server) wantReloadToFail(corefile string) {
+	s.t.Helper()
+	err := s.reload(corefile)
+	if err == nil {
+		s.t.Fatalf("the server loaded:\n%s", corefile)
+	}
+}
+
 func TestHundredReloadsKeepTheCacheAndLeakNothing(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	options := []string{"control " + socketPath(t), "inventory " + writeFile(t, "10.0.0.8 storage")}
 	bad := badCorefiles(t)
 	s := start(t, simulation(options...))
 	s.want("TXT _path.node04", path(4, 0, 0), path(4, 1, 1))
-	engine, saQueries := daemon.Current().Engine(), cluster().Rail(0).Queries()
+	engine := daemon.Current().Engine()
+	queries := cluster().Rail(0).Queries()
 	descriptors := countDescriptors(t)
 
 	name := "node01"
@@ -39,14 +49,14 @@ func TestHundredReloadsKeepTheCacheAndLeakNothing(t *testing.T) {
 		if i%2 == 1 {
 			name = fmt.Sprintf("name%d", i)
 			check(t, s.reload(simulation(append(options, "name "+name)...)))
-		} else if corefile := bad[i/2%len(bad)]; s.reload(corefile) == nil {
-			t.Fatalf("loaded:\n%s", corefile)
+		} else {
+			s.wantReloadToFail(bad[i/2%len(bad)])
 		}
 		s.want("PTR 10-0-0-1.ip", name+".ib.internal.")
 		s.want("TXT _path.node04", path(4, 0, 0), path(4, 1, 1))
 	}
 
-	if daemon.Current().Engine() != engine || cluster().Rail(0).Queries() != saQueries {
+	if daemon.Current().Engine() != engine || cluster().Rail(0).Queries() != queries {
 		t.Error("the cache was lost")
 	}
 	eventually(t, "descriptors are closed", func() bool { return countDescriptors(t) <= descriptors })
@@ -54,8 +64,8 @@ func TestHundredReloadsKeepTheCacheAndLeakNothing(t *testing.T) {
 	goleak.VerifyNone(t, before)
 }
 
-// countDescriptors must follow a good reload. Caddy holds on to the listeners of a
-// failed one until then, and leaves it to the garbage collector to close them.
+// countDescriptors returns the number of open files. Call it only after a reload that succeeded.
+// Caddy keeps the listeners of a failed reload until then, and the garbage collector closes them.
 func countDescriptors(t *testing.T) int {
 	runtime.GC()
 	open, err := os.ReadDir("/proc/self/fd")
@@ -66,8 +76,9 @@ func countDescriptors(t *testing.T) int {
 func TestReloadsThatAddAndRemoveThePlugin(t *testing.T) {
 	without := block("ib.internal", "hosts {\n192.0.2.1 node02.ib.internal\n}")
 	s := start(t, without)
-	if s.reload(simulation()+block("example.org:"+takenPort(t))) == nil || daemon.Current() != nil {
-		t.Fatal("a reload that must fail has left an engine running")
+	s.wantReloadToFail(simulation() + block("example.org:"+takenPort(t)))
+	if daemon.Current() != nil {
+		t.Fatal("a reload that failed has left an engine running")
 	}
 
 	check(t, s.reload(simulation()))
@@ -91,13 +102,13 @@ func TestReloadsThatChangeTheFabric(t *testing.T) {
 }
 
 func TestServerBlocksShareOneEngine(t *testing.T) {
-	second := &server{t: t, port: freePort(t)}
+	second := &server{t: t, port: loopback.Port(t)}
 	s := start(t, block("ib.internal", ibarpWith("simulate"))+block("ib.internal:"+second.port, ibarpWith("answer all")))
 	s.want("TXT _path.node02", path(2, 1, 0), path(2, 0, 1))
-	saQueries := cluster().Rail(0).Queries()
+	queries := cluster().Rail(0).Queries()
 
 	second.want("TXT _path.node02", path(2, 1, 0), path(2, 0, 1))
-	if cluster().Rail(0).Queries() != saQueries {
+	if cluster().Rail(0).Queries() != queries {
 		t.Error("the second block has a cache of its own")
 	}
 	s.want("A node02", "10.0.1.2")
@@ -121,19 +132,21 @@ func TestGoodbyeOnShutdownAndNotOnReload(t *testing.T) {
 }
 
 func TestNoInterface(t *testing.T) {
-	ready := "127.0.0.1:" + freePort(t)
+	ready := "127.0.0.1:" + loopback.Port(t)
 	s := start(t, block("ib.internal", "ready "+ready, ibarpWith("interfaces no-such-*", "fallthrough")))
 	wantContains(t, logged.Take(), "[WARNING] plugin/ibarp: no IPoIB interface matches no-such-*", "`simulate`", "`interfaces none`")
 	for _, q := range []string{"A node02", "TXT 10-0-0-2.ip", "TXT 0002c90300000021.guid", "TXT _path.node02"} {
 		s.want(q, "SERVFAIL 14: no IPoIB interface")
 	}
-	if got := fetch(t, ready+"/ready"); got != "ibarp" {
+	got := fetch(t, ready+"/ready") // the page names the plugins that are not ready
+	if got != "ibarp" {
 		t.Errorf("want ibarp not to be ready, got %q", got)
 	}
 
 	for _, source := range []string{"interfaces none", "simulate"} {
 		check(t, s.reload(block("ib.internal", "ready "+ready, ibarpWith(source))))
-		if got := fetch(t, ready+"/ready"); got != "OK" {
+		got = fetch(t, ready+"/ready")
+		if got != "OK" {
 			t.Errorf("with %s, /ready gives %q", source, got)
 		}
 	}

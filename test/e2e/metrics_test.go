@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/test/loopback"
 )
 
 func fetch(t *testing.T, url string) string {
@@ -46,7 +47,7 @@ func metrics(t *testing.T) map[string]float64 {
 }
 
 func TestMetrics(t *testing.T) {
-	address := "127.0.0.1:" + freePort(t)
+	address := "127.0.0.1:" + loopback.Port(t)
 	s := start(t, block("ib.internal", "prometheus "+address, ibarpWith("simulate", "capacity 100")))
 	before := metrics(t)
 
@@ -56,9 +57,7 @@ func TestMetrics(t *testing.T) {
 	s.ask("A a.b")
 	cluster().Node(1).Interfaces[0].Inject(hw.Broadcast, []byte("not ARP"))
 	eventually(t, "the packet is dropped", func() bool { return metrics(t)[`arp_drops_total{reason="malformed"}`] == 1 })
-	for _, i := range cluster().Node(1).Interfaces {
-		i.Port().Unplug()
-	}
+	unplugHost(1)
 	eventually(t, "the plugin is not ready", func() bool { return metrics(t)["ready"] == 0 })
 	s.ask("A node99")
 
@@ -80,7 +79,11 @@ func TestMetrics(t *testing.T) {
 			t.Errorf("%s changed by %v, not %v", name, got, want)
 		}
 	}
-	for _, name := range []string{`cache_entries{level="1"}`, `cache_entries{level="2"}`, `arp_messages_total{direction="out",group="standard",kind="request"}`} {
+	for _, name := range []string{
+		`cache_entries{level="1"}`,
+		`cache_entries{level="2"}`,
+		`arp_messages_total{direction="out",group="standard",kind="request"}`,
+	} {
 		if after[name] == 0 {
 			t.Errorf("%s is zero", name)
 		}

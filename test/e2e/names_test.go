@@ -10,10 +10,12 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/client"
 )
 
+// simulationWith starts a simulation with an inventory file that has these lines.
 func simulationWith(t *testing.T, lines ...string) *server {
 	return start(t, simulation("inventory "+writeFile(t, lines...)))
 }
 
+// offline starts a server that has no fabric, and only these inventory files.
 func offline(t *testing.T, paths ...string) *server {
 	return start(t, block("ib.internal", ibarpWith("interfaces none", "inventory "+strings.Join(paths, " "))))
 }
@@ -35,22 +37,22 @@ func TestSharedFirstLabelJoinsNoMachines(t *testing.T) {
 func TestRoundRobinNameJoinsNoMachines(t *testing.T) {
 	var own, pool []string
 	for _, n := range []int{2, 3, 5, 6} {
-		own, pool = append(own, fmt.Sprintf("10.0.0.%d node%02d", n, n)), append(pool, fmt.Sprintf("10.0.0.%d pool", n))
+		own = append(own, fmt.Sprintf("10.0.0.%d node%02d", n, n))
+		pool = append(pool, fmt.Sprintf("10.0.0.%d pool", n))
 	}
 	s := simulationWith(t, slices.Concat(own, pool)...)
 	wantContains(t, logged.Take(), "[WARNING]", "file:6: pool is on 4 machines")
 	s.want("TXT node05", s.ownRecords(5)...)
 	for _, n := range []int{2, 3, 6} {
-		for _, iface := range cluster().Node(n).Interfaces {
-			iface.Port().Unplug()
-		}
+		unplugHost(n)
 	}
 	s.await("A pool", "10.0.0.5")
 }
 
 // ownRecords returns the records of aware host n, with whichever port its name puts first.
 func (s *server) ownRecords(n int) []string {
-	if got := s.addresses(fmt.Sprintf("node%02d", n)); len(got) > 0 && got[0].Via == "ib1" {
+	got := s.addresses(fmt.Sprintf("node%02d", n))
+	if len(got) > 0 && got[0].Via == "ib1" {
 		return []string{address(n, 1, 0), address(n, 0, 1)}
 	}
 	return []string{address(n, 0, 0), address(n, 1, 1)}

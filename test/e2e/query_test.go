@@ -42,7 +42,8 @@ func (s *server) ask(q string) *dns.Msg {
 	return s.exchange("udp", question(q).SetEdns0(dns.DefaultMsgSize, false))
 }
 
-// outcome gives the data of each record, or else what kind of answer it was.
+// outcome returns the data of each record. For an answer with no records, it returns NODATA,
+// or the rcode with any Extended DNS Error.
 func outcome(m *dns.Msg) []string {
 	if m.Rcode != dns.RcodeSuccess {
 		return []string{dns.RcodeToString[m.Rcode] + extendedError(m)}
@@ -52,30 +53,35 @@ func outcome(m *dns.Msg) []string {
 	}
 	var data []string
 	for _, rr := range m.Answer {
-		data = append(data, strings.Trim(strings.SplitN(rr.String(), "\t", 5)[4], `"`))
+		columns := strings.SplitN(rr.String(), "\t", 5) // name, TTL, class, type and data
+		data = append(data, strings.Trim(columns[4], `"`))
 	}
 	return data
 }
 
 func extendedError(m *dns.Msg) string {
-	if opt := m.IsEdns0(); opt != nil {
-		for _, option := range opt.Option {
-			if ede, ok := option.(*dns.EDNS0_EDE); ok {
-				return fmt.Sprintf(" %d: %s", ede.InfoCode, ede.ExtraText)
-			}
+	opt := m.IsEdns0()
+	if opt == nil {
+		return ""
+	}
+	for _, option := range opt.Option {
+		if ede, ok := option.(*dns.EDNS0_EDE); ok {
+			return fmt.Sprintf(" %d: %s", ede.InfoCode, ede.ExtraText)
 		}
 	}
 	return ""
 }
 
+// want asks once, and requires this outcome.
 func (s *server) want(q string, want ...string) {
 	s.t.Helper()
-	if diff := cmp.Diff(want, outcome(s.ask(q))); diff != "" {
+	got := outcome(s.ask(q))
+	if diff := cmp.Diff(want, got); diff != "" {
 		s.t.Errorf("%s (-want +got):\n%s", q, diff)
 	}
 }
 
-// await is want for a change that the server has yet to hear of.
+// await asks until it gets this outcome. It is for a change that takes time to reach the server.
 func (s *server) await(q string, want ...string) {
 	s.t.Helper()
 	var got []string
@@ -107,12 +113,17 @@ func address(n, rail, pref int) string {
 	if n%4 == 0 {
 		kind = "legacy"
 	}
-	return fmt.Sprintf("v=ib1 guid=0002c90300000%02x1 gid=fe80::2:c903:0:%x%d lid=%d qpn=0x000048 pkey=0xffff ip=10.0.%d.%d via=ib%d pref=%d kind=%s src=10.0.%d.1",
-		n, n, rail+1, n+100*rail, rail, n, rail, pref, kind, rail)
+	return fmt.Sprintf("v=ib1 guid=0002c90300000%02x1 gid=%s lid=%d qpn=0x000048 pkey=0xffff", n, gid(n, rail), lid(n, rail)) +
+		fmt.Sprintf(" ip=10.0.%d.%d via=ib%d pref=%d kind=%s src=10.0.%d.1", rail, n, rail, pref, kind, rail)
 }
 
 // path returns the record of the path from node01 to host n on a rail.
 func path(n, rail, pref int) string {
-	return fmt.Sprintf("v=ibpath1 sgid=fe80::2:c903:0:1%d dgid=fe80::2:c903:0:%x%d slid=%d dlid=%d pkey=0xffff sl=0 mtu=4096 rate=100 life=18 tclass=0 flow=0 hop=0 dev=mlx5_%d port=1 pref=%d",
-		rail+1, n, rail+1, 1+100*rail, n+100*rail, rail, pref)
+	return fmt.Sprintf("v=ibpath1 sgid=%s dgid=%s slid=%d dlid=%d", gid(1, rail), gid(n, rail), lid(1, rail), lid(n, rail)) +
+		" pkey=0xffff sl=0 mtu=4096 rate=100 life=18 tclass=0 flow=0 hop=0" +
+		fmt.Sprintf(" dev=mlx5_%d port=1 pref=%d", rail, pref)
 }
+
+func gid(n, rail int) string { return fmt.Sprintf("fe80::2:c903:0:%x%d", n, rail+1) }
+
+func lid(n, rail int) int { return n + 100*rail }

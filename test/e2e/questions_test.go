@@ -38,13 +38,17 @@ func TestScopes(t *testing.T) {
 func TestMalformedNamesAreDeniedUnasked(t *testing.T) {
 	s := start(t, simulation())
 	asked := func() float64 {
-		return requestsSent() + float64(cluster().Rail(0).Queries()+cluster().Rail(1).Queries())
+		return requestsSent() + float64(saQueries())
 	}
 	before := asked()
 	for _, name := range []string{
-		"node02.ib9.via", "node04.ib9.via", "ib9.via", "node02.8001.pkey", "node02.0.pkey", "node02.8000.pkey", "node02.10000.pkey", "node02.xyz.pkey",
-		"node02.ib0.via.ib1.via", "node02.ffff.pkey.ffff.pkey", "node02.-x.via", "a.b.ib0.via", "_path.ib0.via", "demo.svc.ib9.via", "2.lid.ib9.via",
+		// Scopes that name nothing on this host, or are malformed.
+		"node02.ib9.via", "node04.ib9.via", "ib9.via", "demo.svc.ib9.via", "2.lid.ib9.via",
+		"node02.8001.pkey", "node02.0.pkey", "node02.8000.pkey", "node02.10000.pkey", "node02.xyz.pkey",
+		"node02.ib0.via.ib1.via", "node02.ffff.pkey.ffff.pkey", "node02.-x.via", "a.b.ib0.via", "_path.ib0.via",
+		// LIDs.
 		"0.lid", "49152.lid", "65536.lid", "0x.lid", "0xc000.lid", "012.lid", "1_0.lid", "-1.lid", "2bf.lid", "x.2.lid",
+		// Pools.
 		"-kv.svc", "_kv.svc", "a.kv.svc", strings.Repeat("a", 63) + ".svc",
 	} {
 		for _, qtype := range []string{"A", "TXT", "PTR"} {
@@ -65,7 +69,7 @@ func requestsSent() (sent float64) {
 	return sent
 }
 
-func TestTheNewLabelsCanStillBeHosts(t *testing.T) {
+func TestHostsMayBeNamedLidSvcViaOrPkey(t *testing.T) {
 	s := start(t, simulation("inventory "+writeFile(t, "10.0.0.2 lid", "10.0.0.3 svc", "10.0.0.5 via", "10.0.0.6 pkey")))
 	for name, ip := range map[string]string{"lid": "10.0.0.2", "svc": "10.0.0.3", "via": "10.0.0.5", "pkey": "10.0.0.6"} {
 		s.want("A "+name, ip)
@@ -74,7 +78,9 @@ func TestTheNewLabelsCanStillBeHosts(t *testing.T) {
 }
 
 func TestAZoneForEachFabric(t *testing.T) {
-	s := start(t, block("ib.internal", ibarpWith("simulate", "via ib0"))+block("storage.internal", ibarpWith("via ib[1-9]"))+block("other.internal", ibarpWith("via eth*")))
+	s := start(t, block("ib.internal", ibarpWith("simulate", "via ib0"))+
+		block("storage.internal", ibarpWith("via ib[1-9]"))+
+		block("other.internal", ibarpWith("via eth*")))
 	s.want("A node02", "10.0.0.2")
 	s.want("A node02.storage.internal.", "10.0.1.2")
 	s.want("TXT _path.node02.storage.internal.", path(2, 1, 0))
@@ -91,16 +97,24 @@ func TestPools(t *testing.T) {
 	for _, m := range members {
 		nodes = append(nodes, m.Node)
 	}
-	if sorted := slices.Sorted(slices.Values(slices.Compact(nodes))); fmt.Sprint(sorted) != "[node05 node06 node07]" || len(members) != 6 {
+	nodes = slices.Compact(nodes) // a node's two ports must be next to each other
+	slices.Sort(nodes)
+	if fmt.Sprint(nodes) != "[node05 node06 node07]" || len(members) != 6 {
 		t.Fatalf("got %v", members)
 	}
 	s.want("A demo.svc", members[0].IPs[0].String())
 	s.wantNegative("AAAA demo.svc", "NODATA")
 	s.wantNegative("PTR demo.svc", "NODATA")
-	if paths, err := c.Paths(t.Context(), "demo.svc"); err != nil || paths[0].DGID != members[0].GID {
-		t.Errorf("the paths are %v, %v", paths, err)
+
+	paths, err := c.Paths(t.Context(), "demo.svc")
+	check(t, err)
+	if paths[0].DGID != members[0].GID {
+		t.Errorf("the paths are %v", paths)
 	}
-	if srv := outcome(s.ask("SRV demo.svc")); len(srv) != 6 || srv[0] != "0 0 7471 "+strings.ReplaceAll(members[0].IPs[0].String(), ".", "-")+".ip.ib.internal." {
+
+	srv := outcome(s.ask("SRV demo.svc"))
+	bestTarget := strings.ReplaceAll(members[0].IPs[0].String(), ".", "-") + ".ip.ib.internal."
+	if len(srv) != 6 || srv[0] != "0 0 7471 "+bestTarget {
 		t.Errorf("got %q", srv)
 	}
 	s.wantNegative("A nobody.svc", "NXDOMAIN")
@@ -116,8 +130,12 @@ func TestAPoolTooLargeForUDP(t *testing.T) {
 			members++
 		}
 	}
-	eventually(t, "TCP gives every member", func() bool { return len(s.exchange("tcp", question("TXT kv.svc")).Answer) == 2*members })
-	whole, cut := s.exchange("tcp", question("TXT kv.svc")), s.exchange("udp", question("TXT kv.svc"))
+	eventually(t, "TCP gives every member", func() bool {
+		m := s.exchange("tcp", question("TXT kv.svc"))
+		return len(m.Answer) == 2*members
+	})
+	whole := s.exchange("tcp", question("TXT kv.svc"))
+	cut := s.exchange("udp", question("TXT kv.svc"))
 	if !cut.Truncated || len(cut.Answer) == 0 || !dns.IsDuplicate(cut.Answer[0], whole.Answer[0]) {
 		t.Errorf("over UDP: %v", cut)
 	}
@@ -131,10 +149,15 @@ func TestPublishFollowsReloads(t *testing.T) {
 	s.wantNegative("SRV _nfs._rdma.node01", "NXDOMAIN")
 
 	for lines, want := range map[string]string{
-		"publish kv 1\npublish kv 2": "already published with port 1", "publish kv 0": "from 1 to 65535", "publish a.b 1": "not one label",
-		"publish kv": "publish NAME PORT", "via ib[": "syntax error", "via ib0\nvia ib1": "already given",
+		"publish kv 1\npublish kv 2": "already published with port 1",
+		"publish kv 0":               "from 1 to 65535",
+		"publish a.b 1":              "not one label",
+		"publish kv":                 "publish NAME PORT",
+		"via ib[":                    "syntax error",
+		"via ib0\nvia ib1":           "already given",
 	} {
-		if err := s.reload(simulation(lines)); err == nil || !strings.Contains(err.Error(), want) {
+		err := s.reload(simulation(lines))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v", lines, err)
 		}
 	}
@@ -146,25 +169,23 @@ func TestLIDs(t *testing.T) {
 	s.want("PTR 0x68.lid", "node04.ib.internal.")
 	s.await("TXT 102.lid", node02...)
 
-	stranger, nameless := cluster().Node(8), cluster().Node(12)
-	stranger.Host.SetName("Store7.example \x1b[2J\"")
-	nameless.Host.SetName("")
+	// The server knows these legacy hosts only from the SA.
+	cluster().Node(8).Host.SetName("Store7.example \x1b[2J\"")
+	cluster().Node(12).Host.SetName("")
 	s.want("PTR 8.lid", "store7.ib.internal.")
 	s.want("TXT _ports.8.lid", "v=ibport1 gid=fe80::2:c903:0:81 lid=8 node=store7 rport=1")
 	s.want("TXT 8.lid", "v=ib1 guid=0002c90300000081 gid=fe80::2:c903:0:81 lid=8 via=ib0 pref=0 kind=static rport=1 src=10.0.0.1")
 	s.wantNegative("PTR 12.lid", "NODATA")
 	s.wantNegative("PTR 999.lid", "NXDOMAIN")
 
-	// Two rails, and two hosts.
+	// Two hosts have the same LID, each on another rail.
 	cluster().Node(2).Interfaces[0].Port().SetLID(703)
 	cluster().Node(3).Interfaces[1].Port().SetLID(703)
 	s.await("PTR 703.lid", "node02.ib.internal.", "node03.ib.internal.")
 	s.wantNegative("A 703.lid", "NODATA")
 	s.want("A 703.lid.ib1.via", "10.0.1.3")
 
-	for _, i := range cluster().Node(3).Interfaces {
-		i.Port().Unplug()
-	}
+	unplugHost(3)
 	s.await("A node03", "NODATA")
 	s.want("PTR 703.lid.ib1.via", "node03.ib.internal.")
 }

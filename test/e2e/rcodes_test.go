@@ -16,15 +16,23 @@ import (
 
 const linkDown = "SERVFAIL 23: the local link is down"
 
-// wantNegative checks the outcome, and that the zone's SOA vouches for it.
+// wantNegative requires an authoritative NXDOMAIN or NODATA, with the zone's SOA and a TTL of one second.
+// Any goroutine may call it.
 func (s *server) wantNegative(q, want string) {
 	s.t.Helper()
 	m, err := s.tryExchange("udp", question(q))
-	if err != nil || outcome(m)[0] != want || !m.Authoritative || len(m.Ns) != 1 {
-		s.t.Errorf("%s: want an authoritative %s, got %v, %v", q, want, m, err)
+	if err != nil {
+		s.t.Errorf("%s: %v", q, err)
 		return
 	}
-	if soa := m.Ns[0].(*dns.SOA); soa.Minttl != 1 || soa.Hdr.Ttl != 1 || !dns.IsSubDomain(soa.Hdr.Name, m.Question[0].Name) {
+	if outcome(m)[0] != want || !m.Authoritative || len(m.Ns) != 1 {
+		s.t.Errorf("%s: want an authoritative %s, got %v", q, want, m)
+		return
+	}
+
+	soa := m.Ns[0].(*dns.SOA)
+	lastsASecond := soa.Minttl == 1 && soa.Hdr.Ttl == 1
+	if !lastsASecond || !dns.IsSubDomain(soa.Hdr.Name, m.Question[0].Name) {
 		s.t.Errorf("%s: wrong SOA %v", q, soa)
 	}
 }
@@ -44,12 +52,13 @@ func TestNobodyAnswers(t *testing.T) {
 func TestOffLinkAndMisshapenNamesNeverReachTheFabric(t *testing.T) {
 	s := start(t, simulation())
 	var requests atomic.Int32
-	defer cluster().Fabric().Tap(func(frame sim.Frame) {
+	removeTap := cluster().Fabric().Tap(func(frame sim.Frame) {
 		const opcodeByte, request = 7, 1
 		if frame.From.Host() == cluster().Node(1).Host && frame.ARP[opcodeByte] == request {
 			requests.Add(1)
 		}
-	})()
+	})
+	defer removeTap()
 	for _, name := range []string{
 		"192-168-0-2.ip", "fd00--2.ip", "_path.192-168-0-2.ip", "2.0.9.10.in-addr.arpa.",
 		"a.node02", "*", "-node", `node\.02`, `node\00002`, "_path", "_path.ip", "_rdma", "_path._path.node02", "_x._tcp.node02",
@@ -82,9 +91,7 @@ func TestKnownHostWithNoLiveEndpoint(t *testing.T) {
 	var asking sync.WaitGroup
 	for _, n := range []int{2, 4} {
 		s.ask(fmt.Sprintf("TXT node%02d", n))
-		for _, i := range cluster().Node(n).Interfaces {
-			i.Port().Unplug()
-		}
+		unplugHost(n)
 	}
 	s.await("A node02", "NODATA")
 	for _, q := range []string{"TXT node02", "TXT _path.node02", "A node04", "TXT node04"} {
@@ -96,14 +103,13 @@ func TestKnownHostWithNoLiveEndpoint(t *testing.T) {
 func TestLocalLinkDown(t *testing.T) {
 	s := start(t, simulation())
 	s.want("TXT node02", node02...)
-	for _, i := range cluster().Node(1).Interfaces {
-		i.Port().Unplug()
-	}
+	unplugHost(1)
 	s.await("A node02", linkDown)
 	for _, q := range []string{"A node04", "A node99", "TXT 10-0-0-99.ip", "TXT _path.node02"} {
 		s.want(q, linkDown)
 	}
-	if m := s.exchange("udp", question("A node02")); m.Rcode != dns.RcodeServerFailure || m.IsEdns0() != nil {
+	m := s.exchange("udp", question("A node02"))
+	if m.Rcode != dns.RcodeServerFailure || m.IsEdns0() != nil {
 		t.Errorf("without EDNS, want a bare SERVFAIL: %v", m)
 	}
 
@@ -122,7 +128,8 @@ func TestSilentSA(t *testing.T) {
 	silence(true)
 	s.want("TXT _path.node03", "SERVFAIL 22: the SA did not answer")
 	s.await("TXT _path.node02", path(2, 1, 0)+" stale=1", path(2, 0, 1)+" stale=1")
-	if got := s.addresses("node04"); len(got) != 2 || got[0].LID != 0 {
+	got := s.addresses("node04")
+	if len(got) != 2 || got[0].LID != 0 {
 		t.Errorf("want a legacy host's records without LIDs, got %v", got)
 	}
 
@@ -136,7 +143,7 @@ func TestFloodOfAbsentNames(t *testing.T) {
 	s.await("A 10-1-0-1.ip", "10.1.0.1")
 	s.want("TXT node02", node02...)
 
-	// Far more than the rate limit lets through before their deadline.
+	// The rate limit cannot let this many lookups through before their deadline.
 	const flood = 3000
 	conn, err := dns.Dial("udp", s.address())
 	check(t, err)
@@ -145,7 +152,8 @@ func TestFloodOfAbsentNames(t *testing.T) {
 	refused := make(chan error, 1)
 	go func() { refused <- readUntil(conn, "SERVFAIL 0: too many lookups are waiting for the fabric") }()
 	for i := range flood {
-		check(t, conn.WriteMsg(question(fmt.Sprintf("A 10-1-%d-%d.ip", 1+i/250, 1+i%250)).SetEdns0(512, false)))
+		absent := question(fmt.Sprintf("A 10-1-%d-%d.ip", 1+i/250, 1+i%250))
+		check(t, conn.WriteMsg(absent.SetEdns0(512, false)))
 		if i%20 == 0 {
 			s.want("TXT node02", node02...)
 		}
@@ -161,18 +169,24 @@ func readUntil(conn *dns.Conn, want string) error {
 		if err != nil {
 			return fmt.Errorf("waiting for %s: %w", want, err)
 		}
-		switch got := outcome(m)[0]; got {
-		case want:
+		got := outcome(m)[0]
+		if got == want {
 			return nil
-		case "NXDOMAIN":
-		default:
+		}
+		if got != "NXDOMAIN" {
 			return fmt.Errorf("an absent name gave %s", got)
 		}
 	}
 }
 
 func TestFallthrough(t *testing.T) {
-	next := "hosts {\n192.0.2.1 a.b.ib.internal node99.ib.internal\n2001:db8::1 node02.ib.internal\n10.9.0.1 router\n192.0.2.2 www.example.org\nno_reverse\n}"
+	const next = `hosts {
+		192.0.2.1 a.b.ib.internal node99.ib.internal
+		2001:db8::1 node02.ib.internal
+		10.9.0.1 router
+		192.0.2.2 www.example.org
+		no_reverse
+	}`
 	s := start(t, block(".", "ibarp ib.internal 10.0.0.0/8 {\nsimulate\nfallthrough ib.internal\n}", next))
 	s.want("A node99", "192.0.2.1")
 	s.want("A a.b", "192.0.2.1")
@@ -180,9 +194,7 @@ func TestFallthrough(t *testing.T) {
 	s.want("AAAA node02", "NODATA")
 	s.want("PTR 1.0.9.10.in-addr.arpa.", "NXDOMAIN")
 
-	for _, i := range cluster().Node(1).Interfaces {
-		i.Port().Unplug()
-	}
+	unplugHost(1)
 	s.await("A node99", linkDown)
 }
 
@@ -193,10 +205,12 @@ func TestAuthority(t *testing.T) {
 		s.want("NS "+zone, "localhost.")
 	}
 	s.want("ANY node02", node02...)
-	if m := s.exchange("tcp", question("AXFR ib.internal.")); m.Rcode != dns.RcodeRefused {
+	m := s.exchange("tcp", question("AXFR ib.internal."))
+	if m.Rcode != dns.RcodeRefused {
 		t.Errorf("a zone transfer: %v", m)
 	}
-	if m := s.exchange("udp", new(dns.Msg).SetNotify("ib.internal.")); m.Rcode != dns.RcodeNotImplemented {
+	m = s.exchange("udp", new(dns.Msg).SetNotify("ib.internal."))
+	if m.Rcode != dns.RcodeNotImplemented {
 		t.Errorf("a notification: %v", m)
 	}
 }
@@ -206,12 +220,15 @@ func TestZones(t *testing.T) {
 	s.want("A node02.ib.internal.", "10.0.1.2")
 	s.want("A node02.", "192.0.2.1")
 
-	check(t, s.reload(block("10.0.0.0/24", "ibarp")+block("10.0.1.2/32", "ibarp")+block("a.example b.example", ibarpWith("simulate", "ttl 9"))))
+	check(t, s.reload(block("10.0.0.0/24", "ibarp")+
+		block("10.0.1.2/32", "ibarp")+
+		block("a.example b.example", ibarpWith("simulate", "ttl 9"))))
 	s.want("PTR 2.0.0.10.in-addr.arpa.", "node02.a.example.")
 	s.want("PTR 2.1.0.10.in-addr.arpa.", "node02.a.example.")
 	s.want("NS 2.1.0.10.in-addr.arpa.", "localhost.")
 	s.want("PTR 10-0-0-2.ip.b.example.", "node02.b.example.")
-	if got := outcome(s.ask("A node02"))[0]; !strings.HasPrefix(got, "REFUSED") {
+	got := outcome(s.ask("A node02"))[0]
+	if !strings.HasPrefix(got, "REFUSED") {
 		t.Errorf("a zone that is gone gives %s", got)
 	}
 }

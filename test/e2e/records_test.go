@@ -26,6 +26,7 @@ func TestEveryTargetHasEveryRecord(t *testing.T) {
 	reverse6, _ := dns.ReverseAddr("fd00::2")
 
 	for name, target := range map[string]struct {
+		// best is the rail that comes first, and ips is the ip field of the port on rail 0.
 		best int
 		ips  string
 	}{
@@ -61,6 +62,7 @@ func addIPv6(hosts ...int) {
 	}
 }
 
+// wantBinaryLikeText requires that a name's binary records say the same as its TXT records.
 func (s *server) wantBinaryLikeText(name string) {
 	s.t.Helper()
 	var decoded []string
@@ -110,7 +112,8 @@ func TestUnidentifiedHostHasNoGUID(t *testing.T) {
 func TestOwnNameAndGUID(t *testing.T) {
 	s := start(t, simulation("name Login-1", "guid 0x1234"))
 	for _, name := range []string{"login-1", "0000000000001234.guid", "10-0-1-1.ip"} {
-		if got := s.addresses(name); len(got) != 2 || got[0].GUID != 0x1234 {
+		got := s.addresses(name)
+		if len(got) != 2 || got[0].GUID != 0x1234 {
 			t.Errorf("%s: %v", name, got)
 		}
 		s.want("PTR "+name, "login-1.ib.internal.")
@@ -151,7 +154,7 @@ func TestPathModes(t *testing.T) {
 	s.want("TXT _path.node02", "NODATA")
 	s.want("TXT 10-0-0-4.ip",
 		strings.Replace(address(4, 0, 0), " lid=4", "", 1), strings.Replace(address(4, 1, 1), " lid=104", "", 1))
-	if n := cluster().Rail(0).Queries() + cluster().Rail(1).Queries(); n != 0 {
+	if n := saQueries(); n != 0 {
 		t.Errorf("%d SA queries with paths off", n)
 	}
 
@@ -178,7 +181,9 @@ func TestHeaders(t *testing.T) {
 			if !m.Authoritative || len(m.Answer) == 0 || m.Question[0] != question(q).Question[0] {
 				t.Fatalf("%s: %v", q, m)
 			}
-			if h := m.Answer[0].Header(); h.Name != m.Question[0].Name || h.Rrtype != m.Question[0].Qtype || h.Ttl != ttl {
+			h := m.Answer[0].Header()
+			echoesTheQuestion := h.Name == m.Question[0].Name && h.Rrtype == m.Question[0].Qtype
+			if !echoesTheQuestion || h.Ttl != ttl {
 				t.Errorf("%s with a TTL of %d: %v", q, ttl, h)
 			}
 		}
@@ -191,7 +196,8 @@ func TestThirtyTwoEndpointsAreTruncated(t *testing.T) {
 	host := cluster().Node(2).Host
 	for i := range 30 {
 		prefix := netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, 0, byte(100 + i)}), 24)
-		host.AddInterface(host.AddPort(cluster().Rail(0), sim.PortConfig{}), sim.InterfaceConfig{Prefixes: []netip.Prefix{prefix}})
+		port := host.AddPort(cluster().Rail(0), sim.PortConfig{})
+		host.AddInterface(port, sim.InterfaceConfig{Prefixes: []netip.Prefix{prefix}})
 	}
 	eventually(t, "32 records over TCP", func() bool {
 		m := s.exchange("tcp", question("TXT node02"))
@@ -199,7 +205,10 @@ func TestThirtyTwoEndpointsAreTruncated(t *testing.T) {
 	})
 	whole := outcome(s.exchange("tcp", question("TXT node02")))
 
-	for size, request := range map[int]*dns.Msg{512: question("TXT node02"), 1232: question("TXT node02").SetEdns0(1232, false)} {
+	for size, request := range map[int]*dns.Msg{
+		512:  question("TXT node02"),
+		1232: question("TXT node02").SetEdns0(1232, false),
+	} {
 		m := s.exchange("udp", request)
 		m.Compress = true
 		if !m.Truncated || m.Len() > size || outcome(m)[0] != whole[0] {

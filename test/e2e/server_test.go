@@ -32,6 +32,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 	_ "github.com/ibarp/coredns-ibarp/plugin"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
+	"github.com/ibarp/coredns-ibarp/test/loopback"
 )
 
 // logged holds what the server of the running test has logged.
@@ -39,7 +40,8 @@ var logged logtest.Buffer
 
 func TestMain(m *testing.M) {
 	dnsserver.Directives = slices.Insert(dnsserver.Directives, slices.Index(dnsserver.Directives, "hosts"), "ibarp")
-	caddy.Quiet, dnsserver.Quiet = true, true
+	caddy.Quiet = true
+	dnsserver.Quiet = true
 	log.SetOutput(&logged)
 	os.Exit(m.Run())
 }
@@ -48,7 +50,7 @@ func TestMain(m *testing.M) {
 type server struct {
 	t        *testing.T
 	instance *caddy.Instance
-	// port is the default one of the Corefile's server blocks.
+	// port is where a server block listens if it names no port.
 	port string
 }
 
@@ -57,6 +59,7 @@ func block(zones string, lines ...string) string {
 	return zones + " {\nbind 127.0.0.1\n" + strings.Join(lines, "\n") + "\n}\n"
 }
 
+// ibarpWith returns an ibarp block with these lines.
 func ibarpWith(options ...string) string { return "ibarp {\n" + strings.Join(options, "\n") + "\n}" }
 
 // simulation returns a Corefile that serves a simulated fabric, reverse zones included.
@@ -74,7 +77,7 @@ func start(t *testing.T, corefile string) *server {
 
 func tryStart(t *testing.T, corefile string) (s *server, err error) {
 	logged.Take()
-	s = &server{t: t, port: freePort(t)}
+	s = &server{t: t, port: loopback.Port(t)}
 	dnsserver.Port = s.port
 	s.instance, err = caddy.Start(input(corefile))
 	t.Cleanup(s.stop)
@@ -89,14 +92,15 @@ func input(corefile string) caddy.Input {
 }
 
 func (s *server) reload(corefile string) (err error) {
-	if s.instance, err = s.instance.Restart(input(corefile)); err == nil {
+	s.instance, err = s.instance.Restart(input(corefile)) // after a failure, this is the old instance
+	if err == nil {
 		s.awaitListeners()
 	}
 	return err
 }
 
-// awaitListeners waits until each listener answers. CoreDNS cannot stop one that
-// has not begun to, and would leave it running.
+// awaitListeners waits until each listener answers. CoreDNS cannot stop a listener
+// that has not yet begun to serve, and would leave it running.
 func (s *server) awaitListeners() {
 	// The server itself refuses this EDNS version, so that no plugin sees or forwards the probe.
 	probe := question("NS .").SetEdns0(dns.MinMsgSize, false)
@@ -127,22 +131,18 @@ func (s *server) stop() {
 
 func (s *server) address() string { return "127.0.0.1:" + s.port }
 
+// cluster returns the simulated cluster of the running server, which is its node01.
 func cluster() *simcluster.Cluster { return daemon.Current().Cluster() }
 
-// freePort returns a port that is free for both TCP and UDP.
-func freePort(t *testing.T) string {
-	t.Helper()
-	for {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		check(t, err)
-		packets, err := net.ListenPacket("udp", listener.Addr().String())
-		listener.Close()
-		if err == nil {
-			packets.Close()
-			return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-		}
+// unplugHost pulls every cable of host n.
+func unplugHost(n int) {
+	for _, iface := range cluster().Node(n).Interfaces {
+		iface.Port().Unplug()
 	}
 }
+
+// saQueries returns how many queries the SAs of both rails have received.
+func saQueries() int { return cluster().Rail(0).Queries() + cluster().Rail(1).Queries() }
 
 // takenPort returns a port on which no server can listen while the test runs.
 func takenPort(t *testing.T) string {
@@ -160,7 +160,8 @@ func writeFile(t *testing.T, lines ...string) string {
 	return path
 }
 
-// socketPath is relative, since a test's folder can be too long for a socket's address.
+// socketPath moves the test to a new folder, and returns a path there. The path is relative,
+// since the folder's name can be too long for a socket's address.
 func socketPath(t *testing.T) string {
 	t.Chdir(t.TempDir())
 	return "ibarp.sock"
@@ -182,14 +183,16 @@ func wantContains(t *testing.T, text string, parts ...string) {
 	}
 }
 
-// patience is how long anything may take on a busy machine before it counts as never.
+// patience is how long a test waits for anything. It is long, because the machine may be busy.
 const patience = 20 * time.Second
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	deadline := time.Now().Add(patience)
+	for !holds() {
 		if time.Now().After(deadline) {
 			t.Fatalf("never happened: %s", what)
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }

@@ -36,15 +36,16 @@ func TestPublishedServiceOutlivesReloads(t *testing.T) {
 	app := client.Client{Socket: socket}
 	publication, err := app.Publish(t.Context(), client.Offer{Name: "job", Interface: "ib0", Port: 7471})
 	check(t, err)
-	const q, published = "SRV _job._rdma.node01", "0 0 7471 10-0-0-1.ip.ib.internal."
+	const (
+		q         = "SRV _job._rdma.node01"
+		published = "0 0 7471 10-0-0-1.ip.ib.internal."
+	)
 	s.want(q, published)
 
 	check(t, s.reload(simulation("control "+socket, "ttl 9")))
 	s.want(q, published)
 
-	if s.reload(simulation("control other.sock")+block("example.org:"+takenPort(t))) == nil {
-		t.Fatal("a reload onto a port in use succeeded")
-	}
+	s.wantReloadToFail(simulation("control other.sock") + block("example.org:"+takenPort(t)))
 	s.want(q, published)
 	wantNoFile(t, "other.sock")
 

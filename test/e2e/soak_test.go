@@ -30,12 +30,12 @@ import (
 var soakTime = flag.Duration("soak", 0, "how long the soak test runs")
 
 const (
-	soakSpells  = 10
+	soakRounds  = 10
 	soakClients = 16
 )
 
-// TestSoak runs spells of queries, reloads and faults. After each, every answer
-// must come right again, and the process must be no larger than it was early on.
+// TestSoak runs rounds of queries, reloads and faults. After each round, every answer must
+// become right again. At the end, the process must be no larger than after the third round.
 func TestSoak(t *testing.T) {
 	if *soakTime == 0 {
 		t.Skip("needs -soak")
@@ -48,18 +48,19 @@ func TestSoak(t *testing.T) {
 	k.cluster = cluster()
 
 	var sizes []size
-	for spell := range soakSpells {
-		k.runSpell(*soakTime / soakSpells)
+	for round := range soakRounds {
+		k.runRound(*soakTime / soakRounds)
 		check(t, k.reload(k.corefile))
-		k.awaitTruth()
+		k.awaitRightAnswers()
 		sizes = append(sizes, measure(t))
-		t.Logf("spell %d: %d queries (%d hung up on), %d reloads, %d faults; %+v",
-			spell+1, k.queries.Load(), k.hangUps.Load(), k.reloads, k.faults, sizes[spell])
+		t.Logf("round %d: %d queries (%d hung up on), %d reloads, %d faults; %+v",
+			round+1, k.queries.Load(), k.hangUps.Load(), k.reloads, k.faults, sizes[round])
 	}
 
-	// Bounded tables are still filling during the first spells.
-	early, last := sizes[2], sizes[soakSpells-1]
-	if last.HeapKiB > early.HeapKiB*5/4 || last.Goroutines > early.Goroutines || last.Descriptors > early.Descriptors {
+	// Bounded tables are still filling during the first rounds.
+	early, last := sizes[2], sizes[soakRounds-1]
+	heapGrew := last.HeapKiB > early.HeapKiB*5/4
+	if heapGrew || last.Goroutines > early.Goroutines || last.Descriptors > early.Descriptors {
 		t.Errorf("grew from %+v to %+v", early, last)
 	}
 	k.stop()
@@ -75,11 +76,11 @@ type soak struct {
 
 	queries, hangUps atomic.Int64
 	reloads, faults  int
-	// handovers grows at the start and the end of each good reload, so is odd during one.
-	handovers atomic.Int64
+	// reloadEdges counts the start and the end of each reload that succeeds, so it is odd during such a reload.
+	reloadEdges atomic.Int64
 }
 
-func (k *soak) runSpell(length time.Duration) {
+func (k *soak) runRound(length time.Duration) {
 	ctx, cancel := context.WithTimeout(k.t.Context(), length)
 	var clients sync.WaitGroup
 	defer clients.Wait()
@@ -101,28 +102,34 @@ func (k *soak) runSpell(length time.Duration) {
 	}
 }
 
-// query accepts any rcode that a fault can explain, but never another host's address.
+// query asks a random question. A fault can explain any rcode, but not another host's address.
 func (k *soak) query() {
 	n := 1 + rand.N(k.cluster.Len())
-	name := []string{fmt.Sprintf("node%02d", n), fmt.Sprintf("10-0-%d-%d.ip", rand.N(2), n)}[rand.N(2)]
-	if rand.N(200) == 0 {
-		name, n = fmt.Sprintf("absent%d", rand.Int()), 0
+	name := pick(fmt.Sprintf("node%02d", n), fmt.Sprintf("10-0-%d-%d.ip", rand.N(2), n))
+	isAbsent := rand.N(200) == 0
+	if isAbsent {
+		name = fmt.Sprintf("absent%d", rand.Int())
 	}
-	kind := []string{"A ", "TXT ", "TYPE65280 ", "PTR ", "TXT _path.", "SRV _job._rdma."}[rand.N(6)]
-	asker := dns.Client{Net: []string{"udp", "udp", "udp", "tcp"}[rand.N(4)], Timeout: 5 * time.Second}
+	kind := pick("A ", "TXT ", "TYPE65280 ", "PTR ", "TXT _path.", "SRV _job._rdma.")
+	asker := dns.Client{Net: pick("udp", "udp", "udp", "tcp"), Timeout: 5 * time.Second}
 	m, err := k.exchange(&asker, question(kind+name))
 	if err != nil {
 		k.t.Errorf("%s%s over %s: %v", kind, name, asker.Net, err)
 		return
 	}
+	if len(m.Answer) == 0 {
+		return
+	}
 	for _, data := range outcome(m) {
 		wrongIP := kind == "A " && !strings.HasSuffix(data, fmt.Sprintf(".%d", n))
 		wrongPort := strings.HasPrefix(data, "v=") && !strings.Contains(data, fmt.Sprintf("gid=fe80::2:c903:0:%x", n))
-		if len(m.Answer) > 0 && (n == 0 || wrongIP || wrongPort) {
+		if isAbsent || wrongIP || wrongPort {
 			k.t.Errorf("%s%s gave %s", kind, name, data)
 		}
 	}
 }
+
+func pick(choices ...string) string { return choices[rand.N(len(choices))] }
 
 // exchange asks again in one case only. A reload hands the listening sockets on, so
 // no datagram is lost, but CoreDNS's old server closes the TCP connections that
@@ -130,20 +137,23 @@ func (k *soak) query() {
 func (k *soak) exchange(asker *dns.Client, query *dns.Msg) (*dns.Msg, error) {
 	k.queries.Add(1)
 	for {
-		before := k.handovers.Load()
+		before := k.reloadEdges.Load()
 		m, _, err := asker.Exchange(query, k.address())
 		hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
-		if duringReload := before%2 == 1 || k.handovers.Load() != before; !hungUp || !duringReload {
+		duringReload := before%2 == 1 || k.reloadEdges.Load() != before
+		if !hungUp || !duringReload {
 			return m, err
 		}
 		k.hangUps.Add(1)
 	}
 }
 
+// breakSomething starts a random fault, or publishes a service, and returns the function that undoes it.
 func (k *soak) breakSomething() (repair func()) {
 	k.faults++
 	rail := k.random.IntN(2)
-	port := k.cluster.Node(1 + k.random.IntN(k.cluster.Len())).Interfaces[rail].Port()
+	node := k.cluster.Node(1 + k.random.IntN(k.cluster.Len()))
+	port := node.Interfaces[rail].Port()
 	switch k.random.IntN(6) {
 	case 0:
 		port.Unplug()
@@ -160,42 +170,50 @@ func (k *soak) breakSomething() (repair func()) {
 	case 4:
 		k.cluster.Fabric().SetConditions(sim.Conditions{Loss: 0.2, Duplication: 0.1, Jitter: 20 * time.Millisecond})
 		return func() { k.cluster.Fabric().SetConditions(sim.Conditions{}) }
+	default:
+		app := client.Client{Socket: k.socket}
+		publication, err := app.Publish(k.t.Context(), client.Offer{Name: "job", Port: 7471})
+		check(k.t, err)
+		return func() { check(k.t, publication.Close()) }
 	}
-	app := client.Client{Socket: k.socket}
-	publication, err := app.Publish(k.t.Context(), client.Offer{Name: "job", Port: 7471})
-	check(k.t, err)
-	return func() { check(k.t, publication.Close()) }
 }
 
+// reloadOnce loads a bad Corefile and the good one by turns.
 func (k *soak) reloadOnce() {
 	k.reloads++
-	if k.reloads%2 == 0 {
-		k.handovers.Add(1)
-		defer k.handovers.Add(1)
-		check(k.t, k.reload(k.corefile))
-	} else if corefile := k.bad[k.random.IntN(len(k.bad))]; k.reload(corefile) == nil {
-		k.t.Fatalf("loaded:\n%s", corefile)
+	if k.reloads%2 == 1 {
+		k.wantReloadToFail(k.bad[k.random.IntN(len(k.bad))])
+		return
 	}
+	k.reloadEdges.Add(1)
+	defer k.reloadEdges.Add(1)
+	check(k.t, k.reload(k.corefile))
 }
 
-func (k *soak) awaitTruth() {
+func (k *soak) awaitRightAnswers() {
 	for n := 1; n <= k.cluster.Len(); n++ {
 		node := k.cluster.Node(n)
 		eventually(k.t, node.Name+" is served as it is", func() bool {
-			served := k.addresses(node.Name)
-			return len(served) == len(node.Interfaces) && !slices.ContainsFunc(node.Interfaces, func(i *sim.Interface) bool {
-				truth := i.State()
-				return !slices.ContainsFunc(served, func(a record.Address) bool {
-					return a.GID == truth.Addr.GID && a.LID == truth.Port.LID
-				})
-			})
+			return describesAll(k.addresses(node.Name), node.Interfaces)
 		})
 	}
 }
 
+// describesAll reports whether there is one record for each interface, with its GID and its present LID.
+func describesAll(records []record.Address, interfaces []*sim.Interface) bool {
+	for _, iface := range interfaces {
+		state := iface.State()
+		describes := func(a record.Address) bool { return a.GID == state.Addr.GID && a.LID == state.Port.LID }
+		if !slices.ContainsFunc(records, describes) {
+			return false
+		}
+	}
+	return len(records) == len(interfaces)
+}
+
 type size struct{ HeapKiB, Goroutines, Descriptors int }
 
-// measure takes the least of several looks, as background checks come and go.
+// measure returns the smallest of several readings, since background checks come and go.
 func measure(t *testing.T) size {
 	least := size{math.MaxInt, math.MaxInt, math.MaxInt}
 	for range 10 {

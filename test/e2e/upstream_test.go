@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
+	"github.com/ibarp/coredns-ibarp/test/loopback"
 )
 
 const upstreamFailed = "SERVFAIL 22: upstream DNS failed"
@@ -24,29 +25,34 @@ func siteZone(t *testing.T) string {
 const siteHosts = "hosts {\n10.0.0.8 storage.site.example archive.site.example\nfd00::6 six.site.example\n" +
 	"10.0.0.5 node03.site.example\n192.168.0.2 node02.site.example\n}"
 
+// wantHost requires that a name leads to both ports of host n.
+func (s *server) wantHost(name string, n int) {
+	s.t.Helper()
+	got := s.addresses(name)
+	if len(got) != 2 || got[0].GUID != cluster().Node(n).GUID {
+		s.t.Errorf("%s is %v, not host %d", name, got, n)
+	}
+}
+
 func TestUpstream(t *testing.T) {
 	ours := ibarpWith("simulate", "upstream site.example")
-	other := freePort(t)
+	other := loopback.Port(t)
 	for name, corefile := range map[string]string{
-		"file":                block("ib.internal", ours) + block("site.example", siteZone(t)),
-		"file in one block":   block(".", ours, siteZone(t)),
-		"hosts":               block("ib.internal", ours) + block("other.example site.example", siteHosts),
-		"hosts in one block":  block(".", ours, siteHosts),
-		"forward, then cache": block("ib.internal", ours) + block(".", "cache", "forward . 127.0.0.1:"+other) + block("site.example:"+other, siteZone(t)),
+		"file":               block("ib.internal", ours) + block("site.example", siteZone(t)),
+		"file in one block":  block(".", ours, siteZone(t)),
+		"hosts":              block("ib.internal", ours) + block("other.example site.example", siteHosts),
+		"hosts in one block": block(".", ours, siteHosts),
+		"forward, then cache": block("ib.internal", ours) +
+			block(".", "cache", "forward . 127.0.0.1:"+other) +
+			block("site.example:"+other, siteZone(t)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, corefile)
 			s.want("TXT storage", address(8, 0, 0), address(8, 1, 1))
 			s.want("A archive", "10.0.0.8")
 			s.want("TXT node02", node02...)
-			for _, n := range []struct {
-				name string
-				host int
-			}{{"node03", 5}, {"node06", 6}} {
-				if got := s.addresses(n.name); len(got) != 2 || got[0].GUID != cluster().Node(n.host).GUID {
-					t.Errorf("%s is %v, not host %d", n.name, got, n.host)
-				}
-			}
+			s.wantHost("node03", 5)
+			s.wantHost("node06", 6)
 
 			addIPv6(1, 6)
 			s.await("AAAA node06", "fd00::6")
@@ -63,7 +69,8 @@ func TestUpstreamWithoutAFabric(t *testing.T) {
 
 func TestInventoryBeatsUpstream(t *testing.T) {
 	s := start(t, block(".", ibarpWith("simulate", "upstream site.example", "inventory "+writeFile(t, "10.0.0.7 storage")), siteZone(t)))
-	if got := s.addresses("storage"); len(got) == 0 || got[0].GUID != cluster().Node(7).GUID {
+	got := s.addresses("storage")
+	if len(got) == 0 || got[0].GUID != cluster().Node(7).GUID {
 		t.Errorf("storage is %v, not node07", got)
 	}
 }
@@ -77,7 +84,7 @@ func TestUpstreamThatNobodyServes(t *testing.T) {
 }
 
 func TestUpstreamThatFailsIsNotAbsence(t *testing.T) {
-	broken := freePort(t)
+	broken := loopback.Port(t)
 	s := start(t, block(".", ibarpWith("simulate", "upstream site.example"), "forward . 127.0.0.1:"+broken)+block(".:"+broken, "errors"))
 	s.want("A node02", upstreamFailed)
 }
@@ -93,7 +100,8 @@ func TestUpstreamThatLeadsBackToUs(t *testing.T) {
 	s.want("A storage", "10.0.0.8")
 	s.want("TXT node02", node02...)
 
-	// Over the network the mark is lost, and the lookup ends by waiting for itself.
+	// A query that comes back over the network cannot be recognised as the plugin's own.
+	// The lookup then waits for itself, until it times out.
 	check(t, s.reload(block("ib.internal", ours)+block("site.example", rewrite, "forward . "+s.address())))
 	s.want("A node03", upstreamFailed)
 }

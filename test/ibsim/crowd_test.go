@@ -8,44 +8,45 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sa"
 )
 
 const (
 	crowdSize    = 250
 	pathsForEach = 500
-	// offMember is the top byte of the TID's lower half, which no client counts up to.
+	// offMember is the byte of a MAD that holds the number of the member that sent it.
+	// It is the top byte of the TID's lower half, and no client's TIDs grow large enough to use it.
 	offMember = 12
 )
 
-// A line holds the SA's queue, in order, in front of ibsim. That and OpenSM block
-// on each other's sockets for good once a few hundred datagrams are between them.
-type line struct {
+// A queue holds queries in order, and lets only a few into ibsim at a time. With a few hundred
+// datagrams between them, ibsim and OpenSM would block on each other's sockets for ever.
+type queue struct {
 	waiting chan []byte
-	inside  chan struct{}
+	// inside has an element for each query that is in ibsim.
+	inside chan struct{}
 }
 
-func (l *line) feed(ctx context.Context, port *transport) {
+func (q *queue) feed(ctx context.Context, port *transport) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case l.inside <- struct{}{}:
+		case q.inside <- struct{}{}:
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case mad := <-l.waiting:
-			_ = port.Send(mad) // a loss shows in the queries for each path
+		case mad := <-q.waiting:
+			_ = port.Send(mad) // the client repeats a lost query, which the figure queries/path counts
 		}
 	}
 }
 
-// A member is one of many clients on a port, since ibsim has only ten slots.
+// A member is one of many SA clients that share a port, since ibsim takes only ten connections.
 type member struct {
 	*sa.Client
-	line           *line
+	queue          *queue
 	number         byte
 	sent, answered atomic.Int64
 }
@@ -53,49 +54,61 @@ type member struct {
 func (m *member) Send(mad []byte) error {
 	m.sent.Add(1)
 	mad[offMember] = m.number
-	m.line.waiting <- mad
+	m.queue.waiting <- mad
 	return nil
 }
 
 func (m *member) deliver(mad []byte) {
-	<-m.line.inside
+	<-m.queue.inside
 	m.answered.Add(1)
 	mad[offMember] = 0
 	m.Deliver(mad)
 }
 
+// totals returns how many queries the members have sent, and how many answers they have received.
+func totals(crowd []*member) (sent, answered float64) {
+	for _, m := range crowd {
+		sent += float64(m.sent.Load())
+		answered += float64(m.answered.Load())
+	}
+	return sent, answered
+}
+
 // BenchmarkCrowd has many clients fetch paths at once, each for 32 callers. It reports how
-// many queries each has in flight once half are done. A lost or wrong path fails it.
+// many queries each client has in flight when half the paths are done. A failed query fails it.
 func BenchmarkCrowd(b *testing.B) {
-	port := attach(b, startFabric(b, pathsForEach), nodeName(asker))
-	crowd, queue := make([]*member, crowdSize), &line{make(chan []byte, crowdSize*pathsForEach), make(chan struct{}, sa.DefaultMaxInFlight)}
+	simulator := startFabric(b, pathsForEach)
+	port := attach(b, simulator, nodeName(asker))
+	shared := &queue{
+		waiting: make(chan []byte, crowdSize*pathsForEach),
+		inside:  make(chan struct{}, sa.DefaultMaxInFlight),
+	}
+	crowd := make([]*member, crowdSize)
 	for n := range crowd {
-		crowd[n] = &member{line: queue, number: byte(n)}
+		crowd[n] = &member{queue: shared, number: byte(n)}
 		crowd[n].Client = sa.NewClient(crowd[n], sa.Config{})
 	}
 	port.crowd.Store(&crowd)
-	total := func(of func(*member) int64) (sum float64) {
-		for _, m := range crowd {
-			sum += float64(of(m))
-		}
-		return sum
-	}
 	ctx, cancel := context.WithTimeout(b.Context(), time.Minute)
 	defer cancel()
-	go queue.feed(ctx, port)
+	go shared.feed(ctx, port)
 
 	var callers errgroup.Group
 	var done atomic.Int64
-	var window float64
+	var inFlight float64
 	start := time.Now()
 	for n := range crowdSize * sa.DefaultMaxInFlight {
+		client := crowd[n%crowdSize]
+		firstPeer := n / crowdSize
 		callers.Go(func() error {
-			for peer := n / crowdSize; peer < pathsForEach; peer += sa.DefaultMaxInFlight {
-				if _, err := crowd[n%crowdSize].QueryPath(ctx, hw.PathQuery{SGID: portGID(asker), DGID: portGID(peer), PKey: hw.DefaultPKey}); err != nil {
+			for peer := firstPeer; peer < pathsForEach; peer += sa.DefaultMaxInFlight {
+				if _, err := client.QueryPath(ctx, queryFor(peer)); err != nil {
 					return err
 				}
-				if done.Add(1) == crowdSize*pathsForEach/2 {
-					window = total(func(m *member) int64 { return m.sent.Load() - m.answered.Load() }) / crowdSize
+				finished := done.Add(1)
+				if finished == crowdSize*pathsForEach/2 {
+					sent, answered := totals(crowd)
+					inFlight = (sent - answered) / crowdSize
 				}
 			}
 			return nil
@@ -104,6 +117,7 @@ func BenchmarkCrowd(b *testing.B) {
 	must(b, callers.Wait())
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(done.Load())/time.Since(start).Seconds(), "paths/s")
-	b.ReportMetric(total(func(m *member) int64 { return m.sent.Load() })/float64(done.Load()), "queries/path")
-	b.ReportMetric(window, "in-flight/client")
+	sent, _ := totals(crowd)
+	b.ReportMetric(sent/float64(done.Load()), "queries/path")
+	b.ReportMetric(inFlight, "in-flight/client")
 }

@@ -59,13 +59,18 @@ func startFabric(b *testing.B, hosts int) string {
 		b.Skip("libumad2sim.so is missing: install ibsim-utils")
 	}
 	ibsim, opensm := program(b, "ibsim"), program(b, "opensm")
-	dir, name := b.TempDir(), fmt.Sprint("ibarp", os.Getpid())
+	dir := b.TempDir()
+	name := fmt.Sprint("ibarp", os.Getpid())
 	must(b, os.WriteFile(filepath.Join(dir, "topology"), []byte(fatTree(hosts)), 0o644))
 
 	start(b, dir, []string{"IBSIM_SOCKNAME=" + name}, ibsim, "-N", "10000", "-S", "512", "-P", "60000", "-s", "topology")
 	awaitText(b, "/proc/net/unix", "@"+name+":out9")
 	start(b, dir, []string{
-		"IBSIM_SOCKNAME=" + name, "SIM_HOST=" + nodeName(0), "OSM_CACHE_DIR=" + dir, "OSM_TMP_DIR=" + dir, "LD_PRELOAD=" + preload[0],
+		"IBSIM_SOCKNAME=" + name,
+		"SIM_HOST=" + nodeName(0),
+		"OSM_CACHE_DIR=" + dir,
+		"OSM_TMP_DIR=" + dir,
+		"LD_PRELOAD=" + preload[0],
 	}, opensm, "-F", os.DevNull, "-f", filepath.Join(dir, "log"), "-d2", "--dump_files_dir", dir)
 	awaitText(b, filepath.Join(dir, "log"), "SUBNET UP")
 	return name
@@ -84,25 +89,31 @@ func program(b *testing.B, name string) string {
 func start(b *testing.B, dir string, env []string, command ...string) {
 	var output strings.Builder
 	cmd := exec.CommandContext(b.Context(), command[0], command[1:]...)
-	// Nothing is inherited: other variables would make these programs use the network.
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, env, &output, &output
+	cmd.Dir = dir
+	cmd.Env = env // nothing is inherited, as some variables would make these programs use the network
+	cmd.Stdout = &output
+	cmd.Stderr = &output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	_, err := cmd.StdinPipe() // ibsim's console, which must stay open
 	must(b, err)
 	must(b, cmd.Start())
 	b.Cleanup(func() {
 		_ = cmd.Wait() // it has been killed
-		if text := output.String(); b.Failed() {
+		if b.Failed() {
+			text := output.String()
 			b.Logf("%s ended with:\n%s", command[0], text[max(0, len(text)-2000):])
 		}
 	})
 }
 
 func awaitText(b *testing.B, file, text string) {
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		if content, _ := os.ReadFile(file); strings.Contains(string(content), text) {
+	deadline := time.Now().Add(2 * time.Minute)
+	for time.Now().Before(deadline) {
+		content, _ := os.ReadFile(file) // it may not exist yet
+		if strings.Contains(string(content), text) {
 			return
 		}
+		time.Sleep(100 * time.Millisecond)
 	}
 	b.Fatalf("%s never came to hold %q", file, text)
 }

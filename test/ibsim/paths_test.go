@@ -16,7 +16,7 @@ import (
 const (
 	hosts   = 2500
 	asker   = 1
-	callers = 256 // lookups at once, the same for both contenders
+	callers = 256 // lookups at once, the same for both settings
 	rounds  = 7
 )
 
@@ -24,7 +24,8 @@ const (
 // cap and with one query in flight, as is ibacm's default. Rounds alternate, and
 // their medians are reported. A lost or wrong path fails the benchmark.
 func BenchmarkColdPaths(b *testing.B) {
-	port := attach(b, startFabric(b, hosts), nodeName(asker))
+	simulator := startFabric(b, hosts)
+	port := attach(b, simulator, nodeName(asker))
 	var ours, serial []float64
 	var retries uint64
 	for b.Loop() {
@@ -42,18 +43,24 @@ func BenchmarkColdPaths(b *testing.B) {
 	b.ReportMetric(float64(retries), "retries")
 }
 
+// queryFor returns the query for the path from the asker to host n.
+func queryFor(n int) hw.PathQuery {
+	return hw.PathQuery{SGID: portGID(asker), DGID: portGID(n), PKey: hw.DefaultPKey}
+}
+
 func pathsPerSecond(b *testing.B, client *sa.Client) float64 {
 	var lookups errgroup.Group
 	lookups.SetLimit(callers)
-	var owners sync.Map // of LIDs
+	var owners sync.Map // the host of each LID
 	start := time.Now()
 	for n := range hosts {
 		lookups.Go(func() error {
-			path, err := client.QueryPath(b.Context(), hw.PathQuery{SGID: portGID(asker), DGID: portGID(n), PKey: hw.DefaultPKey})
+			path, err := client.QueryPath(b.Context(), queryFor(n))
 			if err != nil {
 				return fmt.Errorf("the path to %s: %w", nodeName(n), err)
 			}
-			if _, taken := owners.LoadOrStore(path.DLID, n); taken || path.DGID != portGID(n) {
+			_, taken := owners.LoadOrStore(path.DLID, n)
+			if taken || path.DGID != portGID(n) {
 				return fmt.Errorf("the path to %s is another host's: %+v", nodeName(n), path)
 			}
 			return nil

@@ -50,6 +50,7 @@ type transport struct {
 	crowd atomic.Pointer[[]*member]
 }
 
+// attach connects to ibsim as one of its hosts, until the benchmark ends.
 func attach(b *testing.B, simulator, host string) *transport {
 	id := uint32(os.Getpid())
 	address := func(suffix ...any) *net.UnixAddr {
@@ -61,6 +62,7 @@ func attach(b *testing.B, simulator, host string) *transport {
 	conn, err := net.ListenUnixgram("unixgram", address("in", id))
 	must(b, err)
 
+	// The request holds this client's ID and the host's name. The reply has the client's slot.
 	connect := control{Type: controlConnect, Len: 44}
 	binary.NativeEndian.PutUint32(connect.Data[:], id)
 	copy(connect.Data[12:], host)
@@ -79,12 +81,16 @@ func attach(b *testing.B, simulator, host string) *transport {
 	return t
 }
 
-// connectTo lifts the limit of ten queued datagrams, at which ibsim would stall.
+// connectTo connects a socket to its peer. Linux queues only ten datagrams for a socket that
+// is not connected, and ibsim would stall at that limit.
 func connectTo(b *testing.B, conn *net.UnixConn, peer *net.UnixAddr) {
 	raw, err := conn.SyscallConn()
 	must(b, err)
-	must(b, raw.Control(func(fd uintptr) { err = syscall.Connect(int(fd), &syscall.SockaddrUnix{Name: peer.Name}) }))
-	must(b, err)
+	var connectErr error
+	must(b, raw.Control(func(fd uintptr) {
+		connectErr = syscall.Connect(int(fd), &syscall.SockaddrUnix{Name: peer.Name})
+	}))
+	must(b, connectErr)
 }
 
 func exchange(b *testing.B, ctl *net.UnixConn, request control) []byte {
@@ -99,7 +105,7 @@ func exchange(b *testing.B, ctl *net.UnixConn, request control) []byte {
 	return reply.Data[:]
 }
 
-// newClient returns a client with nothing in flight, which takes over the port.
+// newClient returns a new SA client, which gets all the port's answers from now on.
 func (t *transport) newClient(cfg sa.Config) *sa.Client {
 	client := sa.NewClient(t, cfg)
 	t.client.Store(client)
@@ -107,21 +113,29 @@ func (t *transport) newClient(cfg sa.Config) *sa.Client {
 }
 
 func (t *transport) Send(mad []byte) error {
-	datagram, err := binary.Append(nil, binary.BigEndian, packet{DLID: t.smLID, DestQP: 1, SourceQP: 1, Len: uint64(len(mad)), MAD: [256]byte(mad)})
-	if err == nil {
-		_, err = t.conn.Write(datagram)
+	p := packet{DLID: t.smLID, DestQP: 1, SourceQP: 1, Len: uint64(len(mad)), MAD: [256]byte(mad)}
+	datagram, err := binary.Append(nil, binary.BigEndian, p)
+	if err != nil {
+		return err
 	}
+	_, err = t.conn.Write(datagram)
 	return err
 }
 
 func (t *transport) read() {
 	var p packet
-	for binary.Read(t.conn, binary.BigEndian, &p) == nil {
-		switch mad, crowd := p.MAD[:min(p.Len, uint64(len(p.MAD)))], t.crowd.Load(); {
-		case p.Status != 0:
-		case crowd != nil:
+	for {
+		err := binary.Read(t.conn, binary.BigEndian, &p)
+		if err != nil {
+			return // the benchmark has closed the socket
+		}
+		if p.Status != 0 {
+			continue // ibsim could not deliver a query, and the client will repeat it
+		}
+		mad := p.MAD[:min(p.Len, uint64(len(p.MAD)))]
+		if crowd := t.crowd.Load(); crowd != nil {
 			(*crowd)[mad[offMember]].deliver(mad)
-		default:
+		} else {
 			t.client.Load().Deliver(mad)
 		}
 	}

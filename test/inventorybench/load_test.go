@@ -32,17 +32,20 @@ func dumpLine(n int) string {
 	return fmt.Sprintf("CA %5d  1 0x0002c903%08x 4x NDR - SW     1  1 0x0002c90200000100 ( 'node%06d HCA-1' - 'leaf1' )\n", n%0xbfff+1, n+1, n)
 }
 
-// BenchmarkLoad interleaves the contenders, and reports ratios of their medians.
+// BenchmarkLoad loads files with the inventory and with the hosts plugin by turns, and reports ratios of the medians.
 // The targets are at most 1 against the hosts plugin, and 12 for ten times the hosts.
 func BenchmarkLoad(b *testing.B) {
-	caddy.Quiet, dnsserver.Quiet = true, true
-	peerFile, emptyFile := writeFile(b, hostsLine, hosts), writeFile(b, hostsLine, 0)
+	caddy.Quiet = true
+	dnsserver.Quiet = true
+	peerFile := writeFile(b, hostsLine, hosts)
+	emptyFile := writeFile(b, hostsLine, 0)
 	for _, c := range []struct {
 		name string
 		line format
 	}{{"hosts-file", hostsLine}, {"ibnetdiscover", dumpLine}} {
 		b.Run(c.name, func(b *testing.B) {
-			smallFile, largeFile := writeFile(b, c.line, hosts), writeFile(b, c.line, 10*hosts)
+			smallFile := writeFile(b, c.line, hosts)
+			largeFile := writeFile(b, c.line, 10*hosts)
 			var peer, idlePeer, small, large costs
 			for b.Loop() {
 				peer.measure(func() func() { return startHostsPlugin(b, peerFile) })
@@ -50,6 +53,7 @@ func BenchmarkLoad(b *testing.B) {
 				small.measure(func() func() { return open(b, smallFile, hosts) })
 				large.measure(func() func() { return open(b, largeFile, 10*hosts) })
 			}
+			// The plugin's time leaves out the server's start, which the empty file measures.
 			peerTime := median(peer.ms) - median(idlePeer.ms)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(median(small.ms), "ms")
@@ -64,11 +68,12 @@ func BenchmarkLoad(b *testing.B) {
 
 type costs struct{ ms, bytes []float64 }
 
-// measure times a load into memory that is fresh from the kernel, as at a start,
-// and weighs what it holds until it is released.
+// measure records how long a load takes, and how much heap it keeps. It first returns
+// the free memory to the kernel, so that the load runs as it would at a server's start.
 func (c *costs) measure(load func() (release func())) {
 	debug.FreeOSMemory()
-	before, start := liveHeap(), time.Now()
+	before := liveHeap()
+	start := time.Now()
 	release := load()
 	c.ms = append(c.ms, time.Since(start).Seconds()*1000)
 	c.bytes = append(c.bytes, liveHeap()-before)
