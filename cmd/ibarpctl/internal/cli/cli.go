@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
+	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/devicelist"
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/doctor"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
@@ -25,6 +26,8 @@ type Env struct {
 	UsualSockets []string
 	HostResolver func() (ask.Server, error)
 	Machine      doctor.Machine
+	// Process is where "env" finds what the site has set for NCCL and UCX.
+	Process devicelist.Process
 }
 
 // ThisProcess returns the real Env.
@@ -39,6 +42,7 @@ func ThisProcess(version string) Env {
 		UsualSockets: []string{api.DefaultSocket, "ibarp.sock"},
 		HostResolver: func() (ask.Server, error) { return resolverOf(os.DirFS("/")) },
 		Machine:      doctor.ThisMachine(),
+		Process:      devicelist.ThisProcess(),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing/fstest"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
+	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/devicelist"
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/doctor"
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/linux"
@@ -28,6 +29,7 @@ func newTool(t *testing.T, socket string) *tool {
 	return &tool{t: t, Env: Env{
 		Version: "1.2.3", Stdin: strings.NewReader(""), UsualSockets: []string{socket},
 		HostResolver: func() (ask.Server, error) { return "", errors.New("no resolver") },
+		Process:      devicelist.Process{LookupEnv: variables(nil), Home: func() string { return "/home/ann" }, Root: t.TempDir()},
 		Machine: doctor.Machine{
 			Interfaces:     func() ([]hw.Interface, error) { return nil, nil },
 			Ports:          func() ([]hw.Port, error) { return nil, nil },
@@ -38,6 +40,14 @@ func newTool(t *testing.T, socket string) *tool {
 			Root:           fstest.MapFS{},
 		},
 	}}
+}
+
+// variables returns a function like os.LookupEnv that knows only these variables.
+func variables(values map[string]string) func(string) (string, bool) {
+	return func(name string) (string, bool) {
+		value, isSet := values[name]
+		return value, isSet
+	}
 }
 
 func (c *tool) run(ctx context.Context, line string, stdout, stderr *logtest.Buffer) exitStatus {

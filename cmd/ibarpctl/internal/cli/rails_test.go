@@ -2,7 +2,6 @@ package cli
 
 import (
 	"io"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -32,10 +31,10 @@ func (c *tool) settle(line, text string) {
 }
 
 // addBarePort gives host n one more port on a rail, with its IPoIB interface down.
-func addBarePort(cluster *simcluster.Cluster, n, rail int) *sim.Port {
+func addBarePort(cluster *simcluster.Cluster, n int, rail *sim.Rail) *sim.Port {
 	h := cluster.Node(n).Host
 	lid := hw.LID(1000 + 10*n + len(h.Interfaces()))
-	port := h.AddPort(cluster.Rail(rail), sim.PortConfig{LID: lid})
+	port := h.AddPort(rail, sim.PortConfig{LID: lid})
 	h.AddInterface(port, sim.InterfaceConfig{}).SetUp(false)
 	return port
 }
@@ -72,12 +71,12 @@ func TestRailsNamesALegacyIPThatHasNeverAnswered(t *testing.T) {
 func TestRailsOfPortsWithNoIP(t *testing.T) {
 	c, cluster := onCluster(t)
 	for _, n := range []int{1, 2, 3, 5} {
-		addBarePort(cluster, n, 0)
+		addBarePort(cluster, n, cluster.Rail(0))
 	}
 	// The fourth port is on the wrong rail on node03, and node05 has none.
-	addBarePort(cluster, 1, 1)
-	fourthOfNode02 := addBarePort(cluster, 2, 1)
-	addBarePort(cluster, 3, 0)
+	addBarePort(cluster, 1, cluster.Rail(1))
+	fourthOfNode02 := addBarePort(cluster, 2, cluster.Rail(1))
+	addBarePort(cluster, 3, cluster.Rail(0))
 	c.settle("rails node02", "node02  mlx5_0/1@100  mlx5_1/1@100  mlx5_2/1@100  mlx5_3/1@100")
 	c.settle("rails node03", "MISCABLED")
 	c.settle("rails node05", "it has no mlx5_3/1")
@@ -88,30 +87,6 @@ func TestRailsOfPortsWithNoIP(t *testing.T) {
 
 	fourthOfNode02.Unplug()
 	c.settle("rails node02", "node02: mlx5_3/1 is dead")
-}
-
-func TestEnv(t *testing.T) {
-	c, cluster := onCluster(t)
-	var stdout, stderr logtest.Buffer
-	c.run(t.Context(), "env nccl node[02-04]", &stdout, &stderr)
-	if got, err := exec.Command("sh", "-c", `eval "$1"; printenv NCCL_IB_HCA`, "sh", stdout.String()).Output(); string(got) != "=mlx5_0:1,mlx5_1:1\n" {
-		t.Errorf("%q gives %q, %v", &stdout, got, err)
-	}
-	cluster.Node(3).Interfaces[0].Port().Unplug()
-	c.settle("env ucx node[02-04]", "left out mlx5_0:1: it is not known to reach node03")
-	c.expect("env ucx node[02-04]", exitOK, `^export UCX_NET_DEVICES='mlx5_1:1'$`)
-	if got := decode[envReport](c, "env ucx node03", exitOK); got.Value != "mlx5_1:1" || len(got.LeftOut) != 1 {
-		t.Errorf("got %+v", got)
-	}
-
-	cluster.Node(2).Interfaces[1].Port().Unplug()
-	c.settle("env ucx node[02-04]", "none of this host's ports")
-	for line, want := range map[string]exitStatus{"env ucx node[02-03]": exitFinding, "env ucx node05 node99": exitFinding, "env mpi node05": exitUsage, "env ucx": exitUsage} {
-		var stdout logtest.Buffer
-		if got := c.run(t.Context(), line, &stdout, &stderr); got != want || stdout.String() != "" {
-			t.Errorf("%s: status %d, and %q for the shell", line, got, &stdout)
-		}
-	}
 }
 
 func TestExplain(t *testing.T) {

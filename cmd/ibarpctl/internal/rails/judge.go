@@ -22,217 +22,196 @@ const (
 // A Cell is what one of our ports finds on a host.
 type Cell struct {
 	From string `json:"from"`
-	// To is the host's port: "legacy" if it has no name, and "" if there is none.
+	// To is the host's port. It is "legacy" if the port has no name, and "" if there is no port.
 	To    string  `json:"to,omitempty"`
 	Rate  hw.Rate `json:"rate_mbps,omitzero"`
 	Fault Fault   `json:"fault,omitempty"`
-	// Assumed is set if only the ports' names pair them, as the SA could not be asked.
+	// Assumed is set if the two ports are paired by their names alone, because the SA could not be asked.
 	Assumed bool `json:"assumed,omitempty"`
 }
 
-// A Verdict has a host's cell for each column, and its faults in words.
+// A Verdict has a host's cell for each of our ports, and its faults in words.
 type Verdict struct {
 	Cells    []Cell   `json:"rails"`
 	Problems []string `json:"problems,omitempty"`
 }
 
-// A Job is the hosts that are judged together, each by the others and by ours.
-type Job struct {
-	ours  Ports
-	hosts []Ports
-	// Columns has those of our ports that are, or should be, in use.
-	Columns Ports
-	// live counts the hosts on which each port lives, and known those on which it has had a cable.
-	live, known map[hw.PortID]int
-	rates       map[hw.PortID]votes[hw.Rate]
-	subnets     map[place]votes[Subnet]
-}
-
-// A place is one port of all the hosts of a model.
-type place struct {
-	model string
-	id    hw.PortID
-}
-
-type votes[T hw.Rate | Subnet] map[T]int
-
-func vote[K comparable, T hw.Rate | Subnet](all map[K]votes[T], on K, choice T) {
-	if all[on] == nil {
-		all[on] = votes[T]{}
-	}
-	if choice != 0 {
-		all[on][choice]++
-	}
-}
-
-// winner takes the highest of those that tie.
-func (v votes[T]) winner() (best T) {
-	for choice, n := range v {
-		if cmp.Or(cmp.Compare(n, v[best]), cmp.Compare(choice, best)) > 0 {
-			best = choice
-		}
-	}
-	return best
-}
-
-// NewJob takes the hosts that have answered.
-func NewJob(ours Ports, hosts []Ports) *Job {
-	j := &Job{
-		ours: ours, hosts: hosts, live: map[hw.PortID]int{}, known: map[hw.PortID]int{},
-		rates: map[hw.PortID]votes[hw.Rate]{}, subnets: map[place]votes[Subnet]{},
-	}
-	for _, ports := range hosts {
-		model := ports.model()
-		for _, p := range ports {
-			if p.hasLinked {
-				j.known[p.ID]++
-			}
-			if p.Live {
-				j.live[p.ID]++
-				vote(j.rates, p.ID, p.Rate)
-				vote(j.subnets, place{model, p.ID}, p.Subnet)
-			}
-		}
-	}
-	j.Columns = slices.DeleteFunc(slices.Clone(ours), func(p *Port) bool { return !p.Live && !p.hasLinked && j.known[p.ID] == 0 })
-	return j
-}
-
-// JudgeOurs judges this host's own ports.
-func (j *Job) JudgeOurs() (v Verdict) {
-	for _, p := range j.Columns {
-		cell := Cell{From: p.ID.String(), To: p.ID.String(), Rate: p.Rate}
-		if usual := min(j.ours.fastest(), j.rates[p.ID].winner()); !p.Live {
-			cell.Rate, cell.Fault = 0, v.note(Dead, "%v is down", p.ID)
-		} else if p.Rate < usual {
-			cell.Fault = v.note(Slow, "%v runs at %v Gb/s, not %v", p.ID, p.Rate, usual)
-		}
-		v.Cells = append(v.Cells, cell)
-	}
-	return v
-}
-
-func (v *Verdict) note(f Fault, format string, args ...any) Fault {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(v.Problems, text) {
+// addProblem adds the description of a fault, unless the verdict has it already. It returns the fault.
+func (v *Verdict) addProblem(f Fault, format string, args ...any) Fault {
+	text := fmt.Sprintf(format, args...)
+	if !slices.Contains(v.Problems, text) {
 		v.Problems = append(v.Problems, text)
 	}
 	return f
 }
 
-// Judge judges one of the hosts.
-func (j *Job) Judge(host Ports) (v Verdict) {
-	partners := j.partners(host)
-	for i, own := range j.Columns {
-		cell := Cell{From: own.ID.String()}
-		if p := partners[i]; p != nil {
-			cell.To, cell.Rate, cell.Assumed = p.name(), p.Rate, p.Subnet == 0
-		}
-		if own.Live {
-			cell.Fault = j.faultOf(own, partners[i], host, &v)
-		}
-		if cell.Fault == Dead || cell.Fault == Missing {
-			cell = Cell{From: cell.From, Fault: cell.Fault}
-		}
-		v.Cells = append(v.Cells, cell)
-	}
-	// It may have more ports than we have.
-	for _, p := range host {
-		switch isLegacy := p.ID == (hw.PortID{}); {
-		case slices.Contains(partners, p) || j.ours.named(p.ID) != nil && !p.Live:
-		case p.Live:
-			j.judgeRate(nil, p, host, &v)
-		case p.ip.IsValid():
-			v.note(Dead, "nobody answers for its IP %v", p.ip)
-		case isLegacy && p.dead && len(v.Problems) == 0:
-			v.note(Dead, "its port %v is dead", p.GID.GUID())
-		case !isLegacy && (j.live[p.ID] > 0 || p.dead && p.hasLinked):
-			v.note(Dead, "%v is dead, or out of reach", p.ID)
-		}
-	}
-	return v
+// A hostJudge works out the verdict on one host.
+//
+// Each of our ports has a namesake on the host, which is the port of the same name, and a
+// partner, which is the port that it is paired with. Usually they are the same port.
+type hostJudge struct {
+	job   *Job
+	ports Ports
+	// isLikeUs is set if the host's ports have the same names as ours.
+	isLikeUs bool
+	verdict  Verdict
 }
 
-func (p *Port) name() string {
-	if p.ID == (hw.PortID{}) {
-		return "legacy"
+func (h *hostJudge) judge() {
+	partners := h.findPartners()
+	for i, own := range h.job.columns {
+		h.verdict.Cells = append(h.verdict.Cells, h.cell(own, partners[i]))
 	}
-	return p.ID.String()
+	for _, p := range h.ports {
+		if !slices.Contains(partners, p) {
+			h.judgeUnpaired(p)
+		}
+	}
 }
 
-// partners pairs by name on each subnet, and then in order. Where the host has fewer ports, ours share them.
-func (j *Job) partners(host Ports) Ports {
-	partners := make(Ports, len(j.Columns))
-	for i, own := range j.Columns {
-		if p := host.named(own.ID); p != nil && p.Live && own.Live && (p.Subnet == own.Subnet || p.Subnet == 0) {
-			partners[i] = p
+// findPartners returns the partner of each column, or nil for one that has none.
+func (h *hostJudge) findPartners() Ports {
+	columns := h.job.columns
+	partners := make(Ports, len(columns))
+	uses := map[*Port]int{}
+	// A port takes its namesake, unless that is known to be in another subnet.
+	for i, own := range columns {
+		namesake := h.ports.named(own.ID)
+		if !own.Live || namesake == nil || !namesake.Live {
+			continue
+		}
+		if namesake.Subnet == own.Subnet || namesake.Subnet == 0 {
+			partners[i] = namesake
+			uses[namesake]++
 		}
 	}
-	uses := func(p *Port) int {
-		return len(slices.DeleteFunc(slices.Clone(partners), func(other *Port) bool { return other != p }))
-	}
-	for i, own := range j.Columns {
-		reached := slices.DeleteFunc(slices.Clone(host), func(p *Port) bool { return !own.Live || p.Subnet != own.Subnet })
-		if partners[i] == nil && len(reached) > 0 {
-			partners[i] = slices.MinFunc(reached, func(a, b *Port) int { return cmp.Compare(uses(a), uses(b)) })
+	// Any other takes the least used port in its subnet. So our ports share those of a host that has fewer.
+	for i, own := range columns {
+		reached := h.ports.in(own.Subnet)
+		if !own.Live || partners[i] != nil || len(reached) == 0 {
+			continue
 		}
+		partners[i] = slices.MinFunc(reached, func(a, b *Port) int { return cmp.Compare(uses[a], uses[b]) })
+		uses[partners[i]]++
 	}
 	return partners
 }
 
-func (j *Job) faultOf(own, partner *Port, host Ports, v *Verdict) Fault {
-	namesake, isLikeUs := host.named(own.ID), host.model() == j.ours.model()
+func (h *hostJudge) cell(own, partner *Port) Cell {
+	cell := Cell{From: own.ID.String()}
+	if !own.Live {
+		return cell
+	}
+	cell.Fault = h.faultOf(own, partner)
+	if cell.Fault == Dead || cell.Fault == Missing || partner == nil {
+		return cell
+	}
+	cell.To = partner.name()
+	cell.Rate = partner.Rate
+	cell.Assumed = partner.Subnet == 0
+	return cell
+}
+
+// faultOf returns the worst fault that one of our live ports finds on the host, or "".
+func (h *hostJudge) faultOf(own, partner *Port) Fault {
+	namesake := h.ports.named(own.ID)
 	if namesake != nil && !namesake.Live {
-		return v.note(Dead, "%v is dead, or out of reach", own.ID)
+		return h.verdict.addProblem(Dead, "%v is dead, or out of reach", own.ID)
 	}
-	for _, p := range [...]*Port{namesake, partner} {
-		if p == nil || p.Subnet == 0 || p.ID == (hw.PortID{}) {
-			continue
-		}
-		usual := j.subnets[place{host.model(), p.ID}].winner()
-		if isLikeUs {
-			usual = cmp.Or(j.ours.named(p.ID).Subnet, usual)
-		}
-		if p.Subnet != usual {
-			return v.note(Miscabled, "%v is on the subnet of our %v, not that of our %v", p.ID, j.ours[p.Subnet-1].ID, j.ours[usual-1].ID)
+	for _, p := range []*Port{namesake, partner} {
+		if fault := h.judgeSubnet(p); fault != "" {
+			return fault
 		}
 	}
-	switch {
-	case partner == nil && host.find(func(p *Port) bool { return !p.Live && p.ID == hw.PortID{} }) != nil:
-		return v.note(Dead, "its port on the subnet of our %v is dead", own.ID)
-	case partner == nil:
-		return v.note(Missing, "it shows no port that our %v reaches", own.ID)
-	case namesake == nil && j.lacks(host, own.ID):
-		return v.note(Missing, "it has no %v", own.ID)
+	if partner == nil {
+		isDeadLegacy := func(p *Port) bool { return p.isLegacy() && !p.Live }
+		if slices.ContainsFunc(h.ports, isDeadLegacy) {
+			return h.verdict.addProblem(Dead, "its port on the subnet of our %v is dead", own.ID)
+		}
+		return h.verdict.addProblem(Missing, "it shows no port that our %v reaches", own.ID)
 	}
-	return j.judgeRate(own, partner, host, v)
+	if namesake == nil && h.shouldHave(own.ID) {
+		return h.verdict.addProblem(Missing, "it has no %v", own.ID)
+	}
+	return h.judgeRate(partner, h.expectedRate(own, partner))
 }
 
-// lacks tells a host that has lost an adapter from one of another build, such as a storage server.
-func (j *Job) lacks(host Ports, id hw.PortID) bool {
-	if host.find(func(p *Port) bool { return j.ours.named(p.ID) == nil }) != nil {
-		return false
-	}
-	having, all := j.live[id], len(j.hosts)
-	if 2*len(host) > len(j.ours) {
-		having, all = having+1, all+1 // we are of its kind
-	}
-	return 2*having >= all
-}
-
-// judgeRate goes by the same port of the other hosts, and by the host's other ports as far as ours is as fast.
-func (j *Job) judgeRate(own, p *Port, host Ports, v *Verdict) Fault {
-	usual := j.rates[p.ID].winner()
-	if own != nil {
-		usual = max(usual, min(own.Rate, host.fastest()))
-	}
-	if own != nil && j.live[p.ID] == 1 && host.model() == j.ours.model() {
-		usual = max(usual, own.Rate) // there is only us to go by
-	}
-	if own != nil && p.ID == (hw.PortID{}) {
-		usual = min(usual, own.Rate) // all that shows is the path's
-	}
-	if p.Rate == 0 || p.Rate >= usual {
+// judgeSubnet finds a port that is not in the same subnet as our port of its name. On a host
+// that is not like ours, it compares the port with those of the other hosts of that model.
+func (h *hostJudge) judgeSubnet(p *Port) Fault {
+	if p == nil || p.isLegacy() || p.Subnet == 0 {
 		return ""
 	}
-	return v.note(Slow, "%s runs at %v Gb/s, not %v", p.name(), p.Rate, usual)
+	ours := h.job.ours
+	expected := h.job.subnets.usual(portOfModel{h.ports.model(), p.ID})
+	if h.isLikeUs {
+		expected = cmp.Or(ours.named(p.ID).Subnet, expected)
+	}
+	if p.Subnet == expected {
+		return ""
+	}
+	return h.verdict.addProblem(Miscabled, "%v is on the subnet of our %v, not that of our %v",
+		p.ID, ours[p.Subnet-1].ID, ours[expected-1].ID)
+}
+
+// shouldHave reports whether the host has lost a port. Otherwise it is of another model, such as a storage server.
+func (h *hostJudge) shouldHave(id hw.PortID) bool {
+	ours := h.job.ours
+	hasPortThatWeLack := slices.ContainsFunc(h.ports, func(p *Port) bool { return ours.named(p.ID) == nil })
+	if hasPortThatWeLack {
+		return false
+	}
+	hostsWithPort := h.job.liveOn[id]
+	hosts := h.job.hostCount
+	hasMostOfOurPorts := 2*len(h.ports) > len(ours)
+	if hasMostOfOurPorts {
+		// It is of our model, so this host counts too.
+		hostsWithPort++
+		hosts++
+	}
+	return 2*hostsWithPort >= hosts
+}
+
+// expectedRate returns the rate that the partner of one of our ports should have.
+func (h *hostJudge) expectedRate(own, partner *Port) hw.Rate {
+	// It should be as fast as the same port of most hosts.
+	rate := h.job.rates.usual(partner.ID)
+	// It should be as fast as our port too, if another of the host's ports shows that the host can be.
+	rate = max(rate, min(own.Rate, h.ports.fastest()))
+	if h.isLikeUs && h.job.liveOn[partner.ID] == 1 {
+		rate = max(rate, own.Rate) // There is no other host to compare it with.
+	}
+	if partner.isLegacy() {
+		rate = min(rate, own.Rate) // Only the path's rate is known, and our own port limits that.
+	}
+	return rate
+}
+
+func (h *hostJudge) judgeRate(p *Port, expected hw.Rate) Fault {
+	if p.Rate == 0 || p.Rate >= expected {
+		return ""
+	}
+	return h.verdict.addProblem(Slow, "%s runs at %v Gb/s, not %v", p.name(), p.Rate, expected)
+}
+
+// judgeUnpaired judges a port that is the partner of none of ours, as on a host that has more ports than this one.
+func (h *hostJudge) judgeUnpaired(p *Port) {
+	if p.Live {
+		h.judgeRate(p, h.job.rates.usual(p.ID))
+		return
+	}
+	if h.job.ours.named(p.ID) != nil {
+		return // The column of its namesake has judged it.
+	}
+	switch {
+	case p.unansweredIP.IsValid():
+		h.verdict.addProblem(Dead, "nobody answers for its IP %v", p.unansweredIP)
+	case p.isLegacy():
+		// A problem that has been found already is likely to be about this same port.
+		if p.knownDown && len(h.verdict.Problems) == 0 {
+			h.verdict.addProblem(Dead, "its port %v is dead", p.GID.GUID())
+		}
+	case h.job.liveOn[p.ID] > 0, p.knownDown && p.hadCable:
+		h.verdict.addProblem(Dead, "%v is dead, or out of reach", p.ID)
+	}
 }

@@ -1,5 +1,6 @@
-// Package rails lays hosts' ports beside ours, and finds those that are dead,
-// missing, slow or miscabled. It does no I/O.
+// Package rails compares the ports of a job's hosts with this host's own, which it
+// calls ours. [Job] finds the ports that are dead, missing, slow or miscabled, and
+// [Choose] picks the ports that the job should use. The package does no I/O.
 package rails
 
 import (
@@ -12,73 +13,105 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
-// A Subnet tells apart those of our ports that do not reach each other. Zero is none.
+// A Subnet identifies an InfiniBand subnet by the first of our ports that is in it.
+// It is that port's position among our ports, from 1. Zero is an unknown subnet.
 type Subnet int
 
-// A Port is one port, whatever the number of its interfaces.
+// A Port is one port, however many interfaces it has.
 type Port struct {
-	// ID is zero on a legacy host.
+	// ID is zero on a legacy host, which does not tell the names of its ports.
 	ID   hw.PortID
 	GID  hw.GID
 	Rate hw.Rate
+	// Live is set if the port is up, and is not known to be out of our reach.
 	Live bool
 	// Subnet is zero for a live port if the SA could not be asked.
 	Subnet Subnet
-	// hasLinked is set if it is known to have had a LID, and so a cable.
-	hasLinked, dead bool
-	// ip stands for a legacy port that has never answered for it.
-	ip         netip.Addr
+
+	// knownDown is set if the port is down, and not merely out of reach.
+	knownDown bool
+	// hadCable is set if the port is known to have had a LID.
+	hadCable bool
+	// unansweredIP is set for a legacy port that is known only by an IP for which it has never answered.
+	unansweredIP netip.Addr
+	// interfaces has the local interfaces of the port's records. Those of live records come first.
 	interfaces []string
 }
 
-// Interface returns the name of one of our port's interfaces.
+// Interface returns a local interface. For one of our ports it is on that port, and
+// for a peer's port it is one that reaches the port.
 func (p *Port) Interface() string { return p.interfaces[0] }
 
-// Ports are those of one host, in the order of their names.
+func (p *Port) isLegacy() bool { return p.ID == hw.PortID{} }
+
+func (p *Port) name() string {
+	if p.isLegacy() {
+		return "legacy"
+	}
+	return p.ID.String()
+}
+
+// addRecord takes in the record of one of the port's interfaces.
+func (p *Port) addRecord(r record.Port) {
+	if r.Device != "" {
+		p.ID = hw.PortID{Device: r.Device, Number: r.Number}
+	}
+	p.Rate = max(p.Rate, r.Rate)
+	p.hadCable = p.hadCable || r.LID.IsUnicast()
+	p.knownDown = p.knownDown && r.Dead
+	if r.Lost {
+		p.interfaces = append(p.interfaces, r.Via)
+	} else {
+		p.Live = true
+		p.interfaces = slices.Insert(p.interfaces, 0, r.Via)
+	}
+}
+
+// Ports are the ports of one host, in the order of their names.
 type Ports []*Port
 
-func merge(records []record.Port) (ports Ports) {
+// portsOf makes one Port of all the records about it.
+func portsOf(records []record.Port) Ports {
+	var ports Ports
 	for _, r := range records {
-		i := slices.IndexFunc(ports, func(p *Port) bool { return p.GID.GUID() == r.GID.GUID() && p.ip == r.IP })
-		if i < 0 {
-			i, ports = len(ports), append(ports, &Port{GID: r.GID, ip: r.IP, dead: true})
+		p := ports.find(func(p *Port) bool { return p.GID.GUID() == r.GID.GUID() && p.unansweredIP == r.IP })
+		if p == nil {
+			p = &Port{GID: r.GID, unansweredIP: r.IP, knownDown: true}
+			ports = append(ports, p)
 		}
-		p := ports[i]
-		if r.Device != "" {
-			p.ID = hw.PortID{Device: r.Device, Number: r.Number}
-		}
-		p.Rate, p.Live, p.hasLinked = max(p.Rate, r.Rate), p.Live || !r.Lost, p.hasLinked || r.LID.IsUnicast()
-		if p.dead = p.dead && r.Dead; r.Lost {
-			p.interfaces = append(p.interfaces, r.Via)
-		} else {
-			p.interfaces = slices.Insert(p.interfaces, 0, r.Via)
-		}
+		p.addRecord(r)
 	}
 	slices.SortFunc(ports, func(a, b *Port) int {
-		// mlx5_10 comes after mlx5_9.
-		return cmp.Or(cmp.Compare(len(a.ID.Device), len(b.ID.Device)), strings.Compare(a.ID.Device, b.ID.Device),
-			cmp.Compare(a.ID.Number, b.ID.Number), cmp.Compare(a.GID.GUID(), b.GID.GUID()))
+		return cmp.Or(
+			cmp.Compare(len(a.ID.Device), len(b.ID.Device)), // This puts mlx5_10 after mlx5_9.
+			strings.Compare(a.ID.Device, b.ID.Device),
+			cmp.Compare(a.ID.Number, b.ID.Number),
+			cmp.Compare(a.GID.GUID(), b.GID.GUID()),
+		)
 	})
 	return ports
 }
 
-// Ours reads this host's ports. reachedBy returns those of them that one reaches.
+// Ours reads this host's ports, and finds which of them share a subnet. The function
+// reachedBy returns the records of those of our ports that a given one reaches.
 func Ours(records []record.Port, reachedBy func(*Port) ([]record.Port, error)) (Ports, error) {
-	ours := merge(records)
+	ours := portsOf(records)
+	lacksSubnet := func(p *Port) bool { return p.Live && p.Subnet == 0 }
 	for i, p := range ours {
-		if !p.Live || p.Subnet != 0 {
+		if !lacksSubnet(p) {
 			continue
 		}
 		p.Subnet = Subnet(i + 1)
-		if !slices.ContainsFunc(ours, func(other *Port) bool { return other.Live && other.Subnet == 0 }) {
+		if !slices.ContainsFunc(ours, lacksSubnet) {
 			break
 		}
 		reached, err := reachedBy(p)
 		if err != nil {
 			return nil, err
 		}
-		for _, other := range ours {
-			if other.Live && other.Subnet == 0 && slices.ContainsFunc(reached, func(r record.Port) bool { return r.GID == other.GID && !r.Lost }) {
+		for _, r := range reached {
+			other := ours.find(func(other *Port) bool { return other.GID == r.GID })
+			if other != nil && !r.Lost && lacksSubnet(other) {
 				other.Subnet = p.Subnet
 			}
 		}
@@ -86,24 +119,33 @@ func Ours(records []record.Port, reachedBy func(*Port) ([]record.Port, error)) (
 	return ours, nil
 }
 
-// Theirs reads a peer's ports, and puts each on the subnet of the one of ours that reaches it.
+// Theirs reads a peer's ports. It puts each live one in the subnet of the port of ours that reaches it.
 func Theirs(ours Ports, records []record.Port) Ports {
-	theirs := merge(records)
+	theirs := portsOf(records)
 	for _, p := range theirs {
-		if via := ours.find(func(own *Port) bool { return slices.Contains(own.interfaces, p.Interface()) }); via != nil && p.Live {
+		via := ours.find(func(own *Port) bool { return slices.Contains(own.interfaces, p.Interface()) })
+		if via != nil && p.Live {
 			p.Subnet = via.Subnet
 		}
 	}
 	return theirs
 }
 
-// ReachedBy reports whether one of our ports is known to reach any of these.
-func (ports Ports) ReachedBy(own *Port) bool {
-	return own.Live && ports.find(func(p *Port) bool { return p.Subnet == own.Subnet }) != nil
+// AnyLive reports whether any of the ports is live.
+func (ports Ports) AnyLive() bool {
+	return slices.ContainsFunc(ports, func(p *Port) bool { return p.Live })
 }
 
-// AnyLive reports whether any of the ports lives, and is not known to be out of reach.
-func (ports Ports) AnyLive() bool { return ports.find(func(p *Port) bool { return p.Live }) != nil }
+// IDs returns the names of the ports. It returns none for a legacy host.
+func (ports Ports) IDs() []hw.PortID {
+	var ids []hw.PortID
+	for _, p := range ports {
+		if !p.isLegacy() {
+			ids = append(ids, p.ID)
+		}
+	}
+	return ids
+}
 
 func (ports Ports) find(match func(*Port) bool) *Port {
 	if i := slices.IndexFunc(ports, match); i >= 0 {
@@ -112,11 +154,27 @@ func (ports Ports) find(match func(*Port) bool) *Port {
 	return nil
 }
 
-func (ports Ports) named(id hw.PortID) *Port {
-	return ports.find(func(p *Port) bool { return p.ID == id && id != hw.PortID{} })
+func (ports Ports) filter(keep func(*Port) bool) Ports {
+	var kept Ports
+	for _, p := range ports {
+		if keep(p) {
+			kept = append(kept, p)
+		}
+	}
+	return kept
 }
 
-// model is the same for hosts that are built alike.
+// named returns the port that has a name, or nil.
+func (ports Ports) named(id hw.PortID) *Port {
+	return ports.find(func(p *Port) bool { return !p.isLegacy() && p.ID == id })
+}
+
+// in returns the live ports in a subnet.
+func (ports Ports) in(subnet Subnet) Ports {
+	return ports.filter(func(p *Port) bool { return p.Live && p.Subnet == subnet })
+}
+
+// model returns a text that is the same for hosts whose ports have the same names.
 func (ports Ports) model() string {
 	var names []string
 	for _, p := range ports {
@@ -125,7 +183,9 @@ func (ports Ports) model() string {
 	return strings.Join(names, " ")
 }
 
-func (ports Ports) fastest() (rate hw.Rate) {
+// fastest returns the highest rate of a live port.
+func (ports Ports) fastest() hw.Rate {
+	var rate hw.Rate
 	for _, p := range ports {
 		if p.Live {
 			rate = max(rate, p.Rate)

@@ -1,6 +1,7 @@
 package rails
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,30 +10,72 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
-// records reads ports written as DEVICE:STATE[@RATE]. The state is the subnet a or b, x for
-// dead, o for never cabled, or ? for unknown. "-" is a legacy port's device.
-func records(text string, via func(device, subnet string) string) (all []record.Port) {
+// A testPort is written as DEVICE:STATE[@RATE]. The state is the subnet a or b, x for dead,
+// o for never cabled, or ? for an unknown subnet. A legacy port has the device "-".
+type testPort struct {
+	record.Port
+	state string
+}
+
+func parseHost(text string) []testPort {
+	var ports []testPort
 	for n, field := range strings.Fields(text) {
 		field, gbps, _ := strings.Cut(field, "@")
 		device, state, _ := strings.Cut(field, ":")
-		p := record.Port{GID: hw.NewGID(hw.DefaultPrefix, hw.GUID(n+1)), Device: strings.Trim(device, "-"), Number: 1, Rate: 100 * hw.Gbps, LID: 1}
-		if gbps != "" {
-			p.Rate, _ = hw.ParseRate(gbps)
-		}
-		if p.Lost, p.Via = state == "x" || state == "o", via(device, state); state == "o" {
-			p.LID = 0
-		}
+		p := testPort{state: state}
+		p.GID = hw.NewGID(hw.DefaultPrefix, hw.GUID(n+1))
+		p.Device = strings.Trim(device, "-")
+		p.Number = 1
+		p.Rate, _ = hw.ParseRate(cmp.Or(gbps, "100"))
+		p.Lost = state == "x" || state == "o"
 		p.Dead = p.Lost
-		all = append(all, p)
+		if state != "o" {
+			p.LID = 1
+		}
+		ports = append(ports, p)
 	}
-	return all
+	return ports
+}
+
+// survey returns the ports of this host and of others, as this host's server would show them.
+func survey(t *testing.T, self string, others []string) (ours Ports, hosts []Ports) {
+	t.Helper()
+	var own []record.Port
+	inSubnet := map[string][]record.Port{}
+	subnetOf := map[string]string{}
+	for _, p := range parseHost(self) {
+		p.Via = p.Device
+		own = append(own, p.Port)
+		subnetOf[p.Device] = p.state
+		if !p.Lost {
+			inSubnet[p.state] = append(inSubnet[p.state], p.Port)
+		}
+	}
+	ours, err := Ours(own, func(from *Port) ([]record.Port, error) { return inSubnet[subnetOf[from.ID.Device]], nil })
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	for _, text := range others {
+		var records []record.Port
+		for _, p := range parseHost(text) {
+			if reaching := inSubnet[p.state]; len(reaching) > 0 {
+				p.Via = reaching[0].Via
+			} else if p.state != "?" {
+				p.Lost = true
+			}
+			records = append(records, p.Port)
+		}
+		hosts = append(hosts, Theirs(ours, records))
+	}
+	return ours, hosts
 }
 
 func TestVerdicts(t *testing.T) {
 	for name, test := range map[string]struct {
 		ours  string
 		hosts []string
-		// want has the faults of this host and of each other.
+		// want has the faults of this host, and then those of each other host.
 		want string
 	}{
 		"alike":                        {"p:a q:b", []string{"p:a q:b"}, "[] []"},
@@ -59,25 +102,7 @@ func TestVerdicts(t *testing.T) {
 		"all slow, alone":              {"p:a q:b", []string{"p:a@10 q:b@10"}, "[] [slow slow]"},
 		"no SA":                        {"p:a q:b", []string{"p:a q:?"}, "[] []"},
 	} {
-		subnetOf, portOn := map[string]string{}, map[string]string{}
-		own := records(test.ours, func(device, subnet string) string {
-			if subnetOf[device] = subnet; subnet < "c" {
-				portOn[subnet] = device
-			}
-			return device
-		})
-		ours, _ := Ours(own, func(from *Port) (reached []record.Port, _ error) {
-			for _, p := range own {
-				if subnetOf[p.Device] == subnetOf[from.ID.Device] {
-					reached = append(reached, p)
-				}
-			}
-			return reached, nil
-		})
-		var hosts []Ports
-		for _, text := range test.hosts {
-			hosts = append(hosts, Theirs(ours, records(text, func(_, subnet string) string { return portOn[subnet] })))
-		}
+		ours, hosts := survey(t, test.ours, test.hosts)
 		job := NewJob(ours, hosts)
 		got := faults(job.JudgeOurs())
 		for _, h := range hosts {
@@ -89,7 +114,7 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
-// faults gives "other" for a problem that has no cell.
+// faults lists the faults in a verdict's cells. It gives "other" for a problem that has no cell.
 func faults(v Verdict) string {
 	var all []Fault
 	for _, cell := range v.Cells {
