@@ -27,8 +27,8 @@ type acmParser struct {
 
 var acmSection = regexp.MustCompile(`(?i)^\[\s*pkey\s*=\s*(\S*?)\s*\]\s*(#.*)?$`)
 
-func newACMParser(f *file) parser {
-	f.ports = make([]portLine, 0, f.lines)
+func newACMParser(f *file, text string) parser {
+	f.ports = make([]portLine, 0, roomForLines(text))
 	return &acmParser{file: f}
 }
 

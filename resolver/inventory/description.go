@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 )
@@ -58,6 +57,28 @@ func describedHost(description string) string {
 	return name
 }
 
+// managedSwitch matches the description of an NVIDIA switch, such as MF0;leaf1:MQM8700/U1.
+// Its groups are the switch's name, and the place of this chip in the switch.
+var managedSwitch = regexp.MustCompile(`(?i)^MF\d+;([^:]+):[^/]*(/.*)?$`)
+
+// SwitchName returns the name to show for a switch or a router that has a description. That is
+// its host name if the description clearly has one, and otherwise the description itself.
+// The result is free text of up to 64 bytes.
+func SwitchName(description string) string {
+	const maxDescription = 64 // A node cannot have a longer one.
+	name := strings.Join(strings.Fields(description), " ")
+	name = name[:min(len(name), maxDescription)]
+	match := managedSwitch.FindStringSubmatch(name)
+	if match == nil {
+		return name
+	}
+	host, chip := match[1], match[2]
+	if strings.EqualFold(chip, "/U1") {
+		return host // The switch has only this chip.
+	}
+	return host + chip
+}
+
 func cutFirstWord(text string) (first, rest string) {
 	text = strings.TrimSpace(text)
 	end := strings.IndexFunc(text, unicode.IsSpace)
@@ -93,7 +114,7 @@ type adapterPort struct {
 func namePorts(lines []portLine, ports []adapterPort) (unnamed int) {
 	repeated := repeatedDescriptions(lines, ports)
 	for i, port := range ports {
-		if !repeated[port.description] {
+		if !repeated[i] {
 			lines[i].name = describedHost(port.description)
 		}
 		if lines[i].name == "" {
@@ -103,38 +124,45 @@ func namePorts(lines []portLine, ports []adapterPort) (unnamed int) {
 	return unnamed
 }
 
-// repeatedDescriptions returns the descriptions that two adapters have. It normalises those
-// descriptions in ports that it has to compare.
+// repeatedDescriptions reports, for each port, whether another adapter has its description too.
 //
 // The output of ibnetdiscover -p does not identify adapters. There, two adapters
 // show as two GUIDs with the same description and port number.
-func repeatedDescriptions(lines []portLine, ports []adapterPort) map[string]bool {
-	repeated := map[string]bool{}
-	firstWithDescription := map[string]adapter{}
-	gidOfPort := map[adapterPort]hw.GID{}
+func repeatedDescriptions(lines []portLine, ports []adapterPort) []bool {
+	repeated := make([]bool, len(ports))
+	byDescription := map[string][]int{}
 	for _, i := range mayShareDescription(ports) {
-		port := &ports[i]
-		port.description = string(appendNormalised(nil, port.description))
-
-		first, seen := firstWithDescription[port.description]
-		if !seen {
-			firstWithDescription[port.description] = port.adapter
-		} else if first.guid != port.guid {
-			repeated[port.description] = true
+		key := strings.ToLower(strings.Join(strings.Fields(ports[i].description), " "))
+		byDescription[key] = append(byDescription[key], i)
+	}
+	for _, alike := range byDescription {
+		if areOneAdapter(lines, ports, alike) {
+			continue
 		}
-		gid, seen := gidOfPort[*port]
-		if seen && gid != lines[i].gid {
-			repeated[port.description] = true
+		for _, i := range alike {
+			repeated[i] = true
 		}
-		gidOfPort[*port] = lines[i].gid
 	}
 	return repeated
+}
+
+// areOneAdapter reports whether the ports at some positions can all be on one adapter.
+func areOneAdapter(lines []portLine, ports []adapterPort, positions []int) bool {
+	gidOfNumber := map[uint8]hw.GID{}
+	for _, i := range positions {
+		gid, seen := gidOfNumber[ports[i].number]
+		if ports[i].guid != ports[positions[0]].guid || (seen && gid != lines[i].gid) {
+			return false
+		}
+		gidOfNumber[ports[i].number] = lines[i].gid
+	}
+	return true
 }
 
 // mayShareDescription returns the positions of all ports whose description another port has too, and of
 // a few others. It counts the descriptions' hashes, which is far faster than a map of all descriptions.
 func mayShareDescription(ports []adapterPort) []int {
-	const countersPerPort = 8
+	const countersPerPort = 32
 	counters := make([]uint8, countersPerPort*len(ports))
 	counterOfPort := make([]uint32, len(ports))
 	seed := maphash.MakeSeed()
@@ -155,13 +183,15 @@ func mayShareDescription(ports []adapterPort) []int {
 	return positions
 }
 
-// appendNormalised appends a description in lower case, with one space after each word.
+// appendNormalised appends a description without its spaces, and with its ASCII letters in lower case.
 func appendNormalised(b []byte, description string) []byte {
-	for word := range strings.FieldsSeq(description) {
-		for _, r := range word {
-			b = utf8.AppendRune(b, unicode.ToLower(r))
+	for _, c := range []byte(description) {
+		if 'A' <= c && c <= 'Z' {
+			c += 'a' - 'A'
 		}
-		b = append(b, ' ')
+		if c != ' ' && c != '\t' {
+			b = append(b, c)
+		}
 	}
 	return b
 }

@@ -15,30 +15,14 @@ type parser interface {
 	finish()
 }
 
-// A format makes the parser for one kind of file.
-type format func(*file) parser
+// A format makes the parser for one kind of file. The text only tells it how much room to make.
+type format func(f *file, text string) parser
 
 // formats has the strictest format first, because a line counts for the first format that can read it.
 var formats = [...]format{newDumpParser, newNeighParser, newACMParser, newHostsParser}
 
-// lookalikes are the files that people give by mistake, with what to give instead.
-var lookalikes = []struct {
-	line   *regexp.Regexp
-	reason string
-}{
-	{
-		regexp.MustCompile(`(?i)^(IP\s+address\s+HW\s+type\s+Flags|[0-9.]+\s+0x[0-9a-f]+\s+0x[0-9a-f]+\s+[0-9a-f]{2}:)`),
-		"this is /proc/net/arp, which cuts InfiniBand addresses short: save the output of `ip neigh` instead",
-	},
-	{
-		regexp.MustCompile(`(?i)^(Address\s+HWtype\s+HWaddress|\S+\s+\([0-9.]+\)\s+at\s)`),
-		"this is the output of arp, which cuts InfiniBand addresses short: save the output of `ip neigh` instead",
-	},
-	{
-		regexp.MustCompile(`(?i)^Ca\s+:\s+0x[0-9a-f]+\s+ports\s`),
-		"this list of adapters has no port GUIDs: save the output of plain `ibnetdiscover` instead",
-	},
-}
+// dumpHeading matches the comment that ibnetdiscover prints before it has found anything.
+var dumpHeading = regexp.MustCompile(`(?i)^#\s*Topology\s+file:`)
 
 const (
 	// Detection ends once this many lines are in one format.
@@ -53,17 +37,26 @@ func detect(text string) (format, error) {
 	if err := eachLine(text, d.addLine); err != nil {
 		return nil, err
 	}
-	switch {
-	case d.refusal != nil:
-		return nil, d.refusal
-	case d.lines == 0:
+	if d.lines == 0 {
 		// This is also how a file looks while a slow command is writing it.
 		return nil, errors.New("the file is empty; if it is meant to be, put a # comment in it")
-	case d.counts[d.best] == 0 && d.unknownLines > 0:
+	}
+	best := d.counts[d.best]
+	for i, count := range d.lookalikeCounts {
+		if count > 0 && count >= best {
+			return nil, errors.New(lookalikes[i].refusal)
+		}
+	}
+	switch {
+	case best > 0:
+		return formats[d.best], nil
+	case d.unknownLines > 0:
 		return nil, fmt.Errorf("not in a known format (hosts, ibnetdiscover, ip neigh or ibacm_hosts.data): %s",
 			shorten(d.firstUnknown))
+	case d.hasDumpHeading:
+		return newDumpParser, nil
 	}
-	return formats[d.best], nil
+	return newHostsParser, nil // The file has only comments.
 }
 
 // A detector counts the lines that each format can read.
@@ -71,17 +64,18 @@ type detector struct {
 	parsers [len(formats)]parser
 	counts  [len(formats)]int
 	// best is the format with the highest count.
-	best int
+	best            int
+	lookalikeCounts [len(lookalikes)]int
 
 	lines, unknownLines int
 	firstUnknown        string
-	refusal             error
+	hasDumpHeading      bool
 }
 
 func newDetector() *detector {
 	d := new(detector)
 	for i, form := range formats {
-		d.parsers[i] = form(new(file))
+		d.parsers[i] = form(new(file), "")
 	}
 	return d
 }
@@ -90,12 +84,13 @@ func newDetector() *detector {
 func (d *detector) addLine(number int, line string) bool {
 	d.lines++
 	if isComment(line) {
+		d.hasDumpHeading = d.hasDumpHeading || dumpHeading.MatchString(line)
 		return true
 	}
-	for _, l := range lookalikes {
-		if d.counts[d.best] == 0 && l.line.MatchString(line) {
-			d.refusal = errors.New(l.reason)
-			return false
+	for i, l := range lookalikes {
+		if l.line.MatchString(line) {
+			d.lookalikeCounts[i]++
+			return d.lookalikeCounts[i] < enoughLines
 		}
 	}
 	for i, p := range d.parsers {

@@ -8,6 +8,7 @@
 //
 //  1. Each file is parsed alone. detect.go finds its format, and hosts.go, dump.go,
 //     neigh.go and acm.go are the parsers. They give hostLines and portLines.
+//     A dump also gives the switches and cables of the [Topology].
 //  2. The lines of all files are joined into hosts. join.go lists the steps.
 //
 // The code uses these words:

@@ -96,7 +96,47 @@ func draftHosts(lines *lineIndex) *draftSet {
 			d.giveAddress(m, d.hosts.add(d.names[m.name].text))
 		}
 	}
+	d.nameForMachines()
 	return d.hosts
+}
+
+// nameForMachines renames a host from node02-ib0 to node02, the name that a scheduler knows. Its
+// first line may be that of one port, and that port's name would be wrong for the other ports.
+func (d drafter) nameForMachines() {
+	judged := map[hostID]bool{}
+	for _, line := range d.owners {
+		m := &d.mentions[line]
+		if line == 0 || m.overruled {
+			continue
+		}
+		id := d.addresses[m.address].host
+		host := &d.hosts.drafts[id]
+		machine := &d.names[m.machine]
+		if host.Name == machine.text || judged[id] {
+			continue
+		}
+		if machine.first != 0 {
+			judged[id] = true
+			if d.isOnlyOn(m.machine, id) {
+				host.Name = machine.text
+			}
+		} else if d.names[m.name].text != host.Name {
+			// No line has the machine's name itself, but the host has two interface names.
+			host.Name = machine.text
+		}
+	}
+}
+
+// isOnlyOn reports whether a name is on one host, and on no other.
+func (d drafter) isOnlyOn(name nameID, host hostID) bool {
+	found := false
+	for m := range d.mentionsOfName(name) {
+		if d.addresses[m.address].host != host {
+			return false
+		}
+		found = true
+	}
+	return found
 }
 
 func (d drafter) addLine(line mentionID) {

@@ -50,6 +50,7 @@ func FuzzJoin(f *testing.F) {
 func checkJoin(t *testing.T, files []*file, rep *report) {
 	inv := join(files, rep)
 	checkConsistent(t, inv)
+	inv.Topology() // It is built at the first call, which must not panic.
 	if summary := inv.report.String(); len(summary) > 8192 || strings.ContainsFunc(summary, unicode.IsControl) {
 		t.Errorf("summary is not a short line of text: %q", summary)
 	}
@@ -60,9 +61,13 @@ func checkConsistent(t *testing.T, inv *Inventory) {
 	t.Helper()
 	for name := range inv.byName {
 		for _, b := range inv.Bindings(name) {
+			if !query.ValidName(name) {
+				t.Errorf("%q is not a valid name", name)
+			}
 			own := inv.Bindings(b.Host.Name)
-			if !query.ValidName(name) || len(own) < maxAddresses && !slices.ContainsFunc(own, func(o Binding) bool { return o.Host == b.Host }) {
-				t.Errorf("%q is invalid, or leads to a host that its own name does not", name)
+			leadsBack := slices.ContainsFunc(own, func(o Binding) bool { return o.Host == b.Host })
+			if !leadsBack && len(own) < maxAddresses {
+				t.Errorf("%q leads to a host that the host's own name does not lead to", name)
 			}
 			if slices.ContainsFunc(slices.Concat(b.IPs, b.Implied), func(ip netip.Addr) bool { return inv.ByIP(ip) != b.Host }) {
 				t.Errorf("%q has an IP that is not %q's", name, b.Host.Name)

@@ -52,9 +52,12 @@ func show(inv *Inventory) []string {
 	var lines []string
 	for h, aliases := range inv.Hosts() {
 		slices.Sort(aliases)
-		line := fmt.Sprintf("%s %v", strings.Join(append([]string{h.Name}, aliases...), "/"), h.IPs)
+		names := append([]string{h.Name}, aliases...)
+		line := fmt.Sprintf("%s %v", strings.Join(names, "/"), h.IPs)
 		for _, e := range h.Endpoints {
-			line += " {" + e.GID.String() + known(" lid=", e.LID) + known(" rate=", e.Rate) + known(" qpn=", e.QPN) + known(" pkey=", e.PKey)
+			line += " {" + e.GID.String()
+			line += known(" lid=", e.LID) + known(" rate=", e.Rate)
+			line += known(" qpn=", e.QPN) + known(" pkey=", e.PKey)
 			for _, ip := range e.IPs {
 				line += " " + ip.String()
 			}
@@ -83,7 +86,9 @@ func wantHosts(t *testing.T, inv *Inventory, want ...string) {
 // wantReport checks for a part of the summary, or for no problem if want is empty.
 func wantReport(t *testing.T, rep *report, want string) {
 	t.Helper()
-	if got := rep.String(); !strings.Contains(got, want) || want == "" && rep.problems() > 0 {
+	got := rep.String()
+	hasUnwantedProblem := want == "" && rep.problems() > 0
+	if !strings.Contains(got, want) || hasUnwantedProblem {
 		t.Errorf("summary is %q, want %q", got, want)
 	}
 }

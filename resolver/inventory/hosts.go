@@ -15,8 +15,8 @@ type hostsParser struct {
 	fields []string
 }
 
-func newHostsParser(f *file) parser {
-	f.hosts = make([]hostLine, 0, f.lines)
+func newHostsParser(f *file, text string) parser {
+	f.hosts = make([]hostLine, 0, roomForLines(text))
 	return &hostsParser{file: f}
 }
 

@@ -11,8 +11,9 @@ import (
 
 // A Host is all that the files say of one machine. It must not be changed.
 type Host struct {
-	// Name is the first name that the files give the host, or "". A name that
-	// other machines have too is used only if the host has no other.
+	// Name is the host's own name, such as node02 where the files also have node02-ib0. Of
+	// several, it is the first. A name that other machines have too is used only if the
+	// host has no other. A host can have no name.
 	Name string
 	// IPs holds every address, whether or not its endpoint is known.
 	IPs []netip.Addr
@@ -62,7 +63,8 @@ type Inventory struct {
 	hostCount int
 	report    report
 	// byLID builds its map at the first call, since few servers are ever asked for a LID.
-	byLID func() map[hw.LID][]hw.GUID
+	byLID    func() map[hw.LID][]hw.GUID
+	topology func() *Topology
 }
 
 // ByName finds a host by any of its names, in lower case. If several hosts have the name, it returns the first.

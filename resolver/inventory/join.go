@@ -20,6 +20,17 @@ func join(files []*file, rep *report) *Inventory {
 	inv := &Inventory{index: lines.index, report: *rep}
 	inv.hosts, inv.hostCount = hosts.finish()
 	inv.byLID = sync.OnceValue(inv.indexLIDs)
+	dumps := wiringsOf(files)
+	inv.topology = sync.OnceValue(func() *Topology { return newTopology(inv, dumps) })
 	markSharedNames(inv) // shared.go
 	return inv
+}
+
+// wiringsOf copies what the inventory keeps of the files. The rest of a file would keep its whole text in memory.
+func wiringsOf(files []*file) []wiring {
+	var wirings []wiring
+	for _, f := range files {
+		wirings = append(wirings, f.wiring)
+	}
+	return wirings
 }

@@ -38,7 +38,7 @@ func TestJoining(t *testing.T) {
 		},
 		"an alias ties interfaces together": {
 			files: []string{"10.0.0.1 alder-ib0 alder\n10.0.1.1 alder-ib1 alder\n"},
-			want:  []string{"alder-ib0/alder/alder-ib1 [10.0.0.1 10.0.1.1]"},
+			want:  []string{"alder/alder-ib0/alder-ib1 [10.0.0.1 10.0.1.1]"},
 		},
 		"an alias does not tie machines together": {
 			files:  []string{"10.0.0.1 gpu-1 gpu\n10.0.0.2 gpu-2 gpu\n"},

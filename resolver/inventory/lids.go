@@ -6,6 +6,9 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
+// maxRails limits the ports that are kept for one LID. Each rail can have one.
+const maxRails = 64
+
 // PortsWith returns the ports to which the files give a LID. The caller must not change the result.
 func (inv *Inventory) PortsWith(lid hw.LID) []hw.GUID {
 	if inv.byLID == nil {
@@ -15,8 +18,6 @@ func (inv *Inventory) PortsWith(lid hw.LID) []hw.GUID {
 }
 
 func (inv *Inventory) indexLIDs() map[hw.LID][]hw.GUID {
-	// Each rail can have a port with one LID.
-	const maxRails = 64
 	ports := map[hw.LID][]hw.GUID{}
 	for _, h := range inv.hosts {
 		if h == nil {

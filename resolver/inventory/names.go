@@ -66,6 +66,13 @@ func splitName(full string) (label, domain string, inFabricDomain bool) {
 	return label, domain, rest == "" && stemOf(second) != second
 }
 
+// HostOfInterfaceName returns node02 for a label such as node02-ib0, which sites give to a
+// host's address on the fabric. It reports false for any other label.
+func HostOfInterfaceName(label string) (string, bool) {
+	stem := stemOf(label)
+	return stem, stem != label
+}
+
 // stemOf returns node02 for node02-ib0, node02_ib, node02ib and ib0-node02. It returns any other label unchanged.
 func stemOf(label string) string {
 	stem := withoutInterfaceWord(label)

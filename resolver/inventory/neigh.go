@@ -34,8 +34,8 @@ var (
 	childName = regexp.MustCompile(`\.(?:0x)?([0-9a-f]{4})(?:@.*)?$`)
 )
 
-func newNeighParser(f *file) parser {
-	f.ports = make([]portLine, 0, f.lines)
+func newNeighParser(f *file, text string) parser {
+	f.ports = make([]portLine, 0, roomForLines(text))
 	return &neighParser{file: f, devices: map[string]uint32{}}
 }
 
@@ -110,6 +110,7 @@ func partitionOfDevice(device string) hw.PKey {
 }
 
 func (p *neighParser) finish() {
+	p.file.isCommandOutput = true
 	if len(p.file.ports) == 0 {
 		p.file.noFabric = errors.New("no InfiniBand neighbour, as when the link of the host that ran ip neigh is down")
 	}

@@ -32,14 +32,17 @@ var colours = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
 // A file is what one file says, before it is joined with the others.
 type file struct {
 	path string
-	// lines is the number of lines to make room for.
-	lines int
 	// aliases counts the aliases on the hosts lines, so that the index can make room for them.
 	aliases int
 	hosts   []hostLine
 	ports   []portLine
+	wiring  wiring
 	// unnamedPorts counts the ports of a dump whose description names no host.
 	unnamedPorts int
+	// isCommandOutput is set for the output of ibnetdiscover or ip neigh.
+	isCommandOutput bool
+	// hasOnlyComments is set if every line is a comment or blank.
+	hasOnlyComments bool
 	// noFabric is set if the file is a command's output that describes no fabric. It gives the likely cause.
 	noFabric error
 }
@@ -110,6 +113,7 @@ func decode(r io.Reader, size int) (string, error) {
 
 // read finds the format of a text from its first lines, and then parses all of it.
 func read(path, text string, rep *report) (*file, error) {
+	text = strings.ReplaceAll(text, "\u00a0", " ") // Text from a web page has no-break spaces.
 	form, err := detect(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -119,14 +123,13 @@ func read(path, text string, rep *report) (*file, error) {
 
 // parse reads a text in a known format. It reports each line that it cannot read, and goes on.
 func parse(path, text string, form format, rep *report) (*file, error) {
-	// Every line may be blank, so the room that is made in advance has a limit.
-	const maxRoom = 1 << 20
-	f := &file{path: path, lines: min(strings.Count(text, "\n")+1, maxRoom)}
-	p := form(f)
+	f := &file{path: path, hasOnlyComments: true}
+	p := form(f, text)
 	err := eachLine(text, func(number int, line string) bool {
 		if isComment(line) {
 			return true
 		}
+		f.hasOnlyComments = false
 		if err := p.parseLine(number, line); err != nil {
 			rep.skipped.add(path, number, err)
 		}
@@ -142,6 +145,11 @@ func parse(path, text string, form format, rep *report) (*file, error) {
 	}
 	return f, nil
 }
+
+// maxRoom limits the lines for which a parser makes room in advance, since every line may be blank.
+const maxRoom = 1 << 20
+
+func roomForLines(text string) int { return min(1+strings.Count(text, "\n"), maxRoom) }
 
 // eachLine calls visit with each line that is not blank, until visit returns false.
 // A line ends at LF, at CRLF, or at a lone CR.
@@ -176,18 +184,23 @@ func cleanLine(line string) string {
 
 func isComment(line string) bool { return line[0] == '#' }
 
-// fields splits a line up to its comment, reusing buf.
-func fields(buf []string, line string) []string { return firstFields(buf, line, len(line)) }
-
-// firstFields is like fields, but stops after the given number of fields.
-func firstFields(buf []string, line string, most int) []string {
+// fields splits a line at spaces and tabs, up to its comment. It reuses buf.
+// It looks at bytes, because strings.FieldsSeq would take a tenth of a load's time.
+func fields(buf []string, line string) []string {
 	line, _, _ = strings.Cut(line, "#")
 	buf = buf[:0]
-	for field := range strings.FieldsSeq(line) {
-		buf = append(buf, field)
-		if len(buf) == most {
-			break
+	start := 0
+	for i := range len(line) {
+		if line[i] != ' ' && line[i] != '\t' {
+			continue
 		}
+		if i > start {
+			buf = append(buf, line[start:i])
+		}
+		start = i + 1
+	}
+	if start < len(line) {
+		buf = append(buf, line[start:])
 	}
 	return buf
 }

@@ -55,6 +55,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16BE":        utf16(unicode.BigEndian),
 		"tabs":            strings.NewReplacer(" ", "\t").Replace,
 		"spaces":          strings.NewReplacer("\t", "    ", " ", "  ").Replace,
+		"no-break spaces": strings.NewReplacer(" ", "\u00a0").Replace,
 		"indented":        strings.NewReplacer("\n", " \n  ").Replace,
 		"upper case":      strings.ToUpper,
 		"lower case":      strings.ToLower,
@@ -79,6 +80,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+// lastSection returns a text from its last [pkey] heading on, or all of it if it has none.
 func lastSection(s string) string { return s[max(0, strings.LastIndex(s, "[pkey")):] }
 
 func TestBadLineIsSkippedAndReported(t *testing.T) {
@@ -89,8 +91,10 @@ func TestBadLineIsSkippedAndReported(t *testing.T) {
 		{"hosts", strings.TrimSpace(neighbour("10.0.0.7", 1, 7)), "a line of ip neigh"},
 		{"hosts", "10.0.0.7 guid", `"guid" cannot be a host name`},
 		{"hosts", "10.0.0.7 \x1b[2Jelm", `"\x1b[2Jelm" cannot be a host name`},
-		{"neigh", "10.0.0.7 dev ib0 lladdr 80:00:00:48:fe:80:00:00:00 STALE", `hardware address "80:00:00:48:fe:80:00:00:00" is not 20 hex bytes`},
-		{"neigh", strings.TrimSpace(neighbour("10.0.0.7", 1, 0)), "hardware address 80:00:00:01:fe:80:00:00:00:00:00:00:00:00:00:00:00:00:00:00 has no port GUID"},
+		{"neigh", "10.0.0.7 dev ib0 lladdr 80:00:00:48:fe:80:00:00:00 STALE",
+			`hardware address "80:00:00:48:fe:80:00:00:00" is not 20 hex bytes`},
+		{"neigh", strings.TrimSpace(neighbour("10.0.0.7", 1, 0)),
+			"hardware address 80:00:00:01:fe:80:00:00:00:00:00:00:00:00:00:00:00:00:00:00 has no port GUID"},
 		{"neigh", "10.0.0.7 dev", "no link address and no state"},
 		{"ibacm_hosts.data", "10.0.0.7 elm", `GID "elm" is not in IPv6 notation`},
 		{"ibacm_hosts.data", "elm fe80::7 0x1000000", `QPN "0x1000000" is not 24 bits`},
@@ -192,6 +196,38 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestAFileThatOnlyLooksLikeAnInventoryIsRefusedByName(t *testing.T) {
+	for text, want := range map[string]string{
+		"# of one host\n10.0.0.2 mlx5_0 1 default\n10.0.1.2 mlx5_1 1 0xFFFF":   "give ibacm_hosts.data",
+		"node02 mlx5_0 1 default\nnode02-1 mlx5_0 1 default":                   "ibacm_addr.cfg",
+		"10.0.0.2 infiniband 80:00:00:48:fe:80:00:00:00 C ib0":                 "output of arp",
+		"10.0.0.2 slots=8\n10.0.0.3 slots=8":                                   "ibarpctl warm --file",
+		"10.0.0.2 4\n10.0.0.3 4":                                               "ibarpctl warm --file",
+		"10.0.0.2 4 all.q@node02 UNDEFINED":                                    "ibarpctl warm --file",
+		"default via 10.0.0.1 dev ib0\n10.0.0.5 dev ib0 scope link":            "output of ip route",
+		"10.0.0.5 via 10.0.0.1 dev ib0":                                        "output of ip route",
+		"10.0.0.2 ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIB":                      "known_hosts",
+		"10.0.0.2 STREAM node02\n10.0.0.2 DGRAM\n10.0.0.2 RAW":                 "getent hosts",
+		"10.0.0.2 is alive\n10.0.0.3 is unreachable":                           "output of fping",
+		"Switch : 0x0002c90200000100 ports 36 \"leaf1\" enhanced port 0 lid 1": "plain `ibnetdiscover`",
+		`1 1[  ] ==( 4X 25.78125 Gbps Active/ LinkUp)==> 11 1[  ] "alder" ( )`: "output of iblinkinfo",
+		"0x0002c90300000a01 0x000b 0x000b":                                     "guid2lid",
+	} {
+		_, err := read("a", text, new(report))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestOneOddLineDoesNotMakeAHostsFileALookalike(t *testing.T) {
+	inv, _ := load(t, "10.0.0.1 stream\n10.0.0.2 birch\n10.0.0.3 cedar\n")
+	wantHosts(t, inv, "stream [10.0.0.1]", "birch [10.0.0.2]", "cedar [10.0.0.3]")
+	inv, rep := load(t, "IP address HW type Flags\n10.0.0.2 birch\n10.0.0.3 cedar\n")
+	wantHosts(t, inv, "birch [10.0.0.2]", "cedar [10.0.0.3]")
+	wantReport(t, rep, "skipped 1 line")
+}
+
 func TestLineAtTheLimitAndOnlyComments(t *testing.T) {
 	inv, rep := load(t, "#"+strings.Repeat("x", maxLineLen-1)+"\r\n")
 	wantHosts(t, inv)
@@ -200,12 +236,16 @@ func TestLineAtTheLimitAndOnlyComments(t *testing.T) {
 
 func TestFilesThatAreNotRead(t *testing.T) {
 	dir := t.TempDir()
-	huge, pipe := write(t, filepath.Join(dir, "huge"), "10.0.0.1 alder\n"), filepath.Join(dir, "pipe")
+	huge := write(t, filepath.Join(dir, "huge"), "10.0.0.1 alder\n")
+	pipe := filepath.Join(dir, "pipe")
 	if err := errors.Join(os.Truncate(huge, maxFileSize+1), syscall.Mkfifo(pipe, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{
-		huge: "larger than the limit of 256 MiB", pipe: "not a regular file", dir: "not a regular file", dir + "/missing": "no such file",
+		huge:             "larger than the limit of 256 MiB",
+		pipe:             "not a regular file",
+		dir:              "not a regular file",
+		dir + "/missing": "no such file",
 	} {
 		if _, err := Open(Config{Files: []string{path}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -73,8 +74,28 @@ func (s *Source) Stats() Stats {
 // A reading is the outcome of reading all the files once.
 type reading struct {
 	inventory *Inventory
-	// noFabric has, for each of the files, why it describes no fabric, or nil.
-	noFabric []error
+	// outcomes has an entry for each of the files.
+	outcomes []outcome
+}
+
+// An outcome is what is remembered of one file, to judge its next version by.
+type outcome struct{ isGood, isCommandOutput bool }
+
+var errOnlyComments = errors.New("it has only comments, as when the command that writes it has failed; " +
+	"if it is meant to be empty, reload the server")
+
+// whyNotReplacedBy returns an error if a good file's new version is the output of a command that has failed.
+// Such a command often ends with status 0, so the script that saves its output cannot tell.
+func (last outcome) whyNotReplacedBy(f *file) error {
+	switch {
+	case !last.isGood:
+		return nil
+	case f.noFabric != nil:
+		return f.noFabric
+	case f.hasOnlyComments && last.isCommandOutput:
+		return errOnlyComments
+	}
+	return nil
 }
 
 func (s *Source) read() (*reading, error) {
@@ -86,13 +107,13 @@ func (s *Source) read() (*reading, error) {
 		if err != nil {
 			return nil, err
 		}
-		// A command prints such output with status 0, so the script that saves it cannot tell that it is bad.
-		wasGood := s.served != nil && s.served.noFabric[i] == nil
-		if f.noFabric != nil && wasGood {
-			return nil, fmt.Errorf("%s: %w", path, f.noFabric)
+		if s.served != nil {
+			if err := s.served.outcomes[i].whyNotReplacedBy(f); err != nil {
+				return nil, fmt.Errorf("%s: %w", path, err)
+			}
 		}
 		files = append(files, f)
-		r.noFabric = append(r.noFabric, f.noFabric)
+		r.outcomes = append(r.outcomes, outcome{isGood: f.noFabric == nil, isCommandOutput: f.isCommandOutput})
 	}
 	if s.cfg.Hosts != "" {
 		f, err := read("built-in hosts", s.cfg.Hosts, rep)
