@@ -21,7 +21,7 @@ func readFile(t *testing.T, path string) string {
 func TestExampleCorefile(t *testing.T) {
 	corefile := strings.ReplaceAll(readFile(t, "../../Corefile.example"), ":1053 ", " ")
 	t.Chdir(t.TempDir())
-	s := start(t, corefile)
+	s := startCold(t, corefile)
 	s.want("TXT node02", node02...)
 	s.want("TXT 10-0-0-4.ip", address(4, 0, 0), address(4, 1, 1))
 	s.want("PTR 2.0.0.10.in-addr.arpa.", "node02.ib.internal.")
