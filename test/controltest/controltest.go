@@ -54,6 +54,27 @@ func NewNode(t testing.TB) *Node {
 	}}
 }
 
+// LearnAwarePeers puts every peer that runs an engine in the cache of node01's engine.
+//
+// A lookup of an unknown IP asks the peer's kernel too, if the peer's engine has not answered within a few
+// milliseconds. On a busy machine the kernel then answers first, and node01 rightly serves the peer as legacy
+// until the engine's answer comes. A test in real time calls this to rule that out.
+func LearnAwarePeers(t testing.TB, engine *ibarp.Engine, cluster *simcluster.Cluster) {
+	t.Helper()
+	for n := 2; n <= cluster.Len(); n++ {
+		peer := cluster.Node(n)
+		if peer.Engine == nil {
+			continue
+		}
+		// Only an engine answers a question for a GUID.
+		query := ibarp.Query{Target: ibarp.Target{GUID: peer.GUID}}
+		err := engine.Lookup(t.Context(), &query, new(ibarp.Node))
+		if err != nil {
+			t.Fatalf("looking up %s: %v", peer.Name, err)
+		}
+	}
+}
+
 // Learn looks hosts up until the cache has both paths to each.
 func (n *Node) Learn(t testing.TB, names ...string) {
 	t.Helper()

@@ -28,11 +28,11 @@ import (
 	_ "github.com/coredns/coredns/plugin/root"
 	"github.com/miekg/dns"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 	_ "github.com/ibarp/coredns-ibarp/plugin"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
+	"github.com/ibarp/coredns-ibarp/test/controltest"
 	"github.com/ibarp/coredns-ibarp/test/loopback"
 )
 
@@ -72,7 +72,10 @@ func simulation(options ...string) string {
 func start(t *testing.T, corefile string) *server {
 	t.Helper()
 	s := startCold(t, corefile)
-	s.learnAwarePeers()
+	running := daemon.Current()
+	if running != nil && running.Cluster() != nil {
+		controltest.LearnAwarePeers(t, running.Engine(), running.Cluster())
+	}
 	return s
 }
 
@@ -82,28 +85,6 @@ func startCold(t *testing.T, corefile string) *server {
 	s, err := tryStart(t, corefile)
 	check(t, err)
 	return s
-}
-
-// learnAwarePeers puts the record of every simulated peer that runs an engine in the server's cache.
-//
-// A lookup of an unknown IP asks the peer's kernel too, if the peer's engine has not answered within a few
-// milliseconds. On a busy machine the kernel then answers first, and the server rightly serves the peer as legacy
-// until the engine's answer comes. The tests of ibarp/simcluster cover that race, in virtual time.
-func (s *server) learnAwarePeers() {
-	s.t.Helper()
-	running := daemon.Current()
-	if running == nil || running.Cluster() == nil {
-		return
-	}
-	for n := 2; n <= cluster().Len(); n++ {
-		peer := cluster().Node(n)
-		if peer.Engine == nil {
-			continue
-		}
-		// Only an engine answers a question for a GUID.
-		query := ibarp.Query{Target: ibarp.Target{GUID: peer.GUID}}
-		check(s.t, running.Engine().Lookup(s.t.Context(), &query, new(ibarp.Node)))
-	}
 }
 
 func tryStart(t *testing.T, corefile string) (s *server, err error) {

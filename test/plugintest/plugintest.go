@@ -13,6 +13,7 @@ import (
 	clog "github.com/coredns/coredns/plugin/pkg/log"
 
 	_ "github.com/ibarp/coredns-ibarp/plugin" // registers the plugin
+	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/test/controltest"
 	"github.com/ibarp/coredns-ibarp/test/loopback"
 )
@@ -37,6 +38,7 @@ const corefile = `%s:%s {
 `
 
 // Start serves a zone with the given lines in its ibarp block, until the test ends.
+// If the server simulates a fabric, it knows its aware peers when Start returns.
 func Start(t testing.TB, zone string, options ...string) Server {
 	t.Helper()
 	port := loopback.Port(t) // the control socket reports the Corefile's port, so that cannot be 0
@@ -54,5 +56,10 @@ func Start(t testing.TB, zone string, options ...string) Server {
 			t.Error(err)
 		}
 	})
+
+	running := daemon.Current()
+	if running.Cluster() != nil {
+		controltest.LearnAwarePeers(t, running.Engine(), running.Cluster())
+	}
 	return Server{DNS: "127.0.0.1:" + port, Socket: socket}
 }
