@@ -29,7 +29,7 @@ func FuzzText(f *testing.F) {
 		addressText,
 		pathText + " stale=1",
 		datagramText,
-		"v=ibport1 gid=::1 type=switch lost=1 node=a rdev=%20 rport=1 rate=2.5",
+		"v=ibport1 gid=::1 type=switch lost=1 node=a rdev=%20 rport=1 rate=2.5 peer=a00 peerport=5 peernode=b",
 		"v=ib1 gid=::1 via=%20%00 ip=fd00::2,10.0.0.1",
 	}
 	for _, seed := range seeds {

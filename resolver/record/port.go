@@ -41,6 +41,12 @@ type Port struct {
 	Dead bool `json:"dead"`
 	// Partial is set in the answer for a LID if an SA was silent, so that another port may have the LID too.
 	Partial bool `json:"partial,omitempty"`
+
+	// Peer is the GUID at the other end of the port's cable, if the server's inventory has that cable.
+	// PeerNumber is the number of the port there, and PeerNode names its switch or host.
+	Peer       hw.GUID `json:"peer,omitzero"`
+	PeerNumber uint8   `json:"peer_port,omitzero"`
+	PeerNode   string  `json:"peer_node,omitempty"`
 }
 
 // AppendTXT appends the record's text, which is at most [MaxTXTLen] bytes.
@@ -56,7 +62,21 @@ func (p *Port) AppendTXT(b []byte) []byte {
 	b = appendFlag(b, "partial", p.Partial)
 	b = appendVia(b, p.Via)
 	b = appendName(b, "node", p.Node, limit)
-	return appendRemotePort(b, p.Device, p.Number, p.Rate, limit)
+	b = appendRemotePort(b, p.Device, p.Number, p.Rate, limit)
+	return p.appendPeer(b, limit)
+}
+
+// appendPeer gives the peer's GUID and port together or not at all, and then its name if that fits too.
+func (p *Port) appendPeer(b []byte, limit int) []byte {
+	if p.Peer == 0 {
+		return b
+	}
+	longer := p.Peer.AppendTo(appendKey(b, "peer"))
+	longer = appendKnownNumber(longer, "peerport", p.PeerNumber)
+	if len(longer) > limit {
+		return b
+	}
+	return appendName(longer, "peernode", p.PeerNode, limit)
 }
 
 func (p Port) String() string { return string(p.AppendTXT(nil)) }
@@ -94,6 +114,12 @@ func (p *Port) set(key, value string) (err error) {
 		p.Via, err = parseName(value)
 	case "ip":
 		p.IP, err = parseIP(value)
+	case "peer":
+		p.Peer, err = hw.ParseGUID(value)
+	case "peerport":
+		p.PeerNumber, err = parseNumber[uint8](value)
+	case "peernode":
+		p.PeerNode, err = parseName(value)
 	case "dead":
 		p.Dead = value == "1"
 	case "partial":

@@ -62,6 +62,11 @@ func TestPortRecordsMarkWhatIsNoHost(t *testing.T) {
 	checkText(t, ParsePort, Port{GID: gid, LID: 3, Type: "gateway"}, start+" type=gateway")
 }
 
+func TestPortRecordWithItsCable(t *testing.T) {
+	checkText(t, ParsePort, Port{GID: gid, Peer: 0xa00, PeerNumber: 5, PeerNode: "core1/L07"},
+		"v=ibport1 gid=fe80::2:c903:8:a25b peer=0000000000000a00 peerport=5 peernode=core1%2FL07")
+}
+
 func TestUnknownValuesAreLeftOut(t *testing.T) {
 	checkText(t, ParseAddress, Address{GID: gid, Pref: 2, Kind: Static}, "v=ib1 gid=fe80::2:c903:8:a25b pref=2 kind=static")
 	checkText(t, ParsePath,

@@ -8,122 +8,129 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/explain"
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
+type explainedLine struct {
+	Line  string         `json:"line"`
+	Notes []explain.Note `json:"notes,omitempty"`
+}
+
 func explainCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "explain [FILE]",
-		Short: "Copy a log, and name the host and device after each LID, GID and GUID",
-		Long: `Copy a log, or standard input, and name the host and device after each LID, GID and
-GUID that the server knows. Nothing else is changed.
+		Short: "Copy a log, and name the host or switch after each LID, GID, GUID and IP",
+		Long: `Copy a log, or standard input, and add a note after each LID, GID, GUID and IP that the
+server knows. The note names the host and its port, or the switch. Nothing else is changed.
 
-Separate rails repeat LIDs. Where several ports have one, all are given.`,
-		Example: "  ibarpctl explain slurm-4711.out\n  dmesg --follow | ibarpctl explain",
-		Args:    cobra.MaximumNArgs(1),
+Separate rails can use the same LID. If several ports have a LID, the note names them all.`,
+		Example:           "  ibarpctl explain slurm-4711.out\n  dmesg --follow | ibarpctl explain",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		RunE: func(c *cobra.Command, args []string) error {
-			log := a.Stdin
-			if len(args) > 0 && args[0] != "-" {
-				file, err := os.Open(args[0])
-				if err != nil {
-					return err
-				}
-				defer file.Close()
-				log = file
+			if len(args) == 0 || args[0] == "-" {
+				return runExplain(c.Context(), a, a.Stdin)
 			}
-			return (&explainer{app: a}).run(c.Context(), log)
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			return runExplain(c.Context(), a, file)
 		},
 	}
 	a.addDNSFlags(command)
-	command.ValidArgsFunction = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
 	return command
 }
 
-type explainer struct {
-	app *app
-	dnsClient
-
-	mu sync.Mutex
-	// trouble is the first failure that may have cost a note.
-	trouble error
-}
-
-func (e *explainer) run(ctx context.Context, log io.Reader) (err error) {
-	e.dnsClient, err = newDNSClient(ctx, e.app, host{})
+func runExplain(ctx context.Context, a *app, log io.Reader) error {
+	dns, err := newDNSClient(ctx, a, host{})
 	if err != nil {
 		return err
 	}
-	ours, err := e.server.Ports(ctx, strings.Trim(e.zone, ".")+".")
+	// A server with no interface has no ports of its own, and can still explain a log.
+	ours, err := dns.server.Ports(ctx, dns.zone+".")
 	if api.CodeOf(err) == api.NoServer {
 		return err
 	}
-	copier := explain.Copier{Ask: e.ask}
+
+	finder := &ownerFinder{dns: dns}
+	copier := explain.Copier{Ask: finder.find}
 	for _, port := range ours {
 		copier.Makers = append(copier.Makers, explain.MakerOf(port.GID.GUID()))
 	}
-	err = copier.Copy(ctx, log, e.print)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return cmp.Or(err, e.trouble)
+	err = copier.Copy(ctx, log, func(line explain.Line) error {
+		if a.json {
+			a.out.streamed(explainedLine{Line: strings.TrimRight(string(line.Text), "\r\n"), Notes: line.Notes})
+		} else {
+			a.out.write(withNotes(line))
+		}
+		return a.out.err
+	})
+	if err != nil {
+		return err
+	}
+	return finder.firstFailure()
 }
 
-func (e *explainer) ask(ctx context.Context, id explain.ID) []record.Port {
-	name := query.Reference{Target: query.Target{LID: id.LID, GUID: id.GUID}}.DNSName(e.zone)
-	ports, err := e.server.Ports(ctx, name)
-	if err != nil && api.CodeOf(err) != api.NotFound {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.trouble = cmp.Or(e.trouble, fmt.Errorf("some notes may be missing: %s: %w", name, err))
-	}
-	if id.LID != 0 || len(ports) == 0 {
-		return ports
-	}
-	if i := slices.IndexFunc(ports, func(p record.Port) bool { return p.GID.GUID() == id.GUID }); i >= 0 {
-		return ports[i : i+1]
-	}
-	return []record.Port{{Node: ports[0].Node, GID: hw.NewGID(ports[0].GID.Prefix(), id.GUID)}} // the node's own GUID
-}
-
-func (e *explainer) print(line explain.Line) error {
-	out := e.app.out
-	if e.app.json {
-		out.streamed(struct {
-			Line  string         `json:"line"`
-			Notes []explain.Note `json:"notes,omitempty"`
-		}{strings.TrimRight(string(line.Text), "\r\n"), line.Notes})
-		return out.err
-	}
+// withNotes returns a line with each note in brackets at its place.
+func withNotes(line explain.Line) []byte {
 	var text []byte
 	copied := 0
 	for _, note := range line.Notes {
-		if names := portNames(note.Ports); note.LID != 0 || note.Ports[0].Node != "" {
-			text, copied = fmt.Appendf(append(text, line.Text[copied:note.End]...), " [%s]", printable(names)), note.End
+		words := noteText(note)
+		if words == "" {
+			continue
 		}
+		text = append(text, line.Text[copied:note.End]...)
+		text = fmt.Appendf(text, " [%s]", printable(words))
+		copied = note.End
 	}
-	out.write(append(text, line.Text[copied:]...))
-	return out.err
+	return append(text, line.Text[copied:]...)
 }
 
-// portNames gives a port that has no host name by its GUID.
+// noteText returns "" for a note that would only repeat the GUID or the IP before it.
+func noteText(note explain.Note) string {
+	if note.Port != 0 {
+		return "cable to " + portNames(note.Ports)
+	}
+	port := note.Ports[0]
+	if note.LID == 0 && port.Node == "" && port.Type == "" {
+		return ""
+	}
+	return portNames(note.Ports)
+}
+
+// portNames lists the ports that have one ID, with "or" between them.
 func portNames(ports []record.Port) string {
 	var names []string
 	for _, p := range ports {
-		name := cmp.Or(p.Node, p.GID.GUID().String())
-		if p.Device != "" {
-			name += " " + hw.PortID{Device: p.Device, Number: p.Number}.String()
-		}
-		names = append(names, name)
+		names = append(names, portName(p))
 	}
-	if slices.Sort(names); ports[0].Partial {
+	slices.Sort(names)
+	names = slices.Compact(names)
+	if slices.ContainsFunc(ports, func(p record.Port) bool { return p.Partial }) {
 		names = append(names, "a port on a rail whose SA is silent")
 	}
-	return strings.Join(slices.Compact(names), " or ")
+	return strings.Join(names, " or ")
+}
+
+// portName gives "node02 mlx5_0/1" or "switch leaf1". A node that has no name goes by the port's GUID.
+func portName(p record.Port) string {
+	name := cmp.Or(p.Node, p.GID.GUID().String())
+	switch {
+	case p.Type != "" && p.Number != 0:
+		return fmt.Sprintf("%s %s port %d", p.Type, name, p.Number)
+	case p.Type != "":
+		return fmt.Sprintf("%s %s", p.Type, name)
+	case p.Device != "":
+		return name + " " + hw.PortID{Device: p.Device, Number: p.Number}.String()
+	}
+	return name
 }

@@ -2,11 +2,14 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
+
+var errNotCached = api.Errorf(api.NotFound, "not in the cache")
 
 type flushReport struct {
 	Flushed int `json:"flushed"`
@@ -27,14 +30,17 @@ func runFlush(ctx context.Context, a *app, lists []string) error {
 	// A target that is not cached is no fault here, since the user wants it gone.
 	_, err := forCacheTargets(lists, func(target string) error {
 		request := api.Request{Op: api.OpFlush, Target: target}
-		return api.Call(ctx, a.socket(), request, func(reply api.Reply) error {
-			if reply.Flushed != nil {
-				report.Flushed += *reply.Flushed
-			}
-			return nil
-		})
+		counts, err := collect(ctx, a, request, func(r api.Reply) *int { return r.Flushed })
+		if err != nil {
+			return err
+		}
+		if len(counts) == 0 || counts[0] == 0 {
+			return errNotCached
+		}
+		report.Flushed += counts[0]
+		return nil
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, errNotCached) {
 		return err
 	}
 	if a.json {

@@ -25,6 +25,12 @@ func TestWarmReadsWhatLaunchersWrite(t *testing.T) {
 		"Torque":                "node02:ppn=4+node03:ppn=4\nnode05 np=8\n",
 		"LSF":                   "node02 4 node03 4 node05 16\n",
 		"LSF, bjobs":            "4*node02:2*node03:node05\n",
+		"LSF, bjobs, one slot":  "node02:node03:node05\n",
+		"PBS, exec_vnode":       "(node02:ncpus=4:mem=1048576kb)+(node03[0]:ncpus=4+node03[1])+(node05[gpu0]:ngpus=1)\n",
+		"Open MPI, comments":    "// node06\nnode02 /* node07\nnode08 # */ node03 // /* \nnode05 slots=4 # /*\n",
+		"xCAT":                  "node02-node03\nnode05\n",
+		"xCAT, in a domain":     "node02.cluster.example-node03.cluster.example,node05\n",
+		"names of interfaces":   "node02-ib0 slots=4\nnode03-ib1.cluster.example\nnode05ib\nnode02\n",
 		"LSF, affinity":         "node02 0,1,2 0 2\nnode03 4-7 1 2\nnode05 3\n",
 		"DeepSpeed":             "node02 slots=8\nnode03 slots=8\nnode05 slots=8\n",
 		"several spellings":     "node02\nNODE02\nnode02.ib.internal\nnode02.cluster.example\nnode03\nnode05.\n",
@@ -52,7 +58,8 @@ func TestWarmNamesTheLineThatItCannotRead(t *testing.T) {
 		"node03,+n1":           `"\+n1" is not a host name`,
 		"+n1":                  `"\+n1" is not a host name`,
 		"node3,4":              `"4" is a number with no host before it`,
-		"node03:node04":        `"node03:node04" is not a host name`,
+		"(node03:ncpus=4":      `"\(node03:ncpus=4" is not a host name`,
+		"/* node03":            `this comment has no \*/`,
 		"node03:4:node04":      `"node03:4:node04" is not a host name`,
 		"node03 10.0.0.256":    `"10.0.0.256" is not a host name`,
 		"node[03-04":           `.*brackets do not match`,
@@ -115,4 +122,32 @@ func TestWarmFailsForAnEmptyAnswer(t *testing.T) {
 		c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 4", "paths off").Socket)
 		c.expect("warm node02", exitOK)
 	})
+}
+
+func TestLocalhostIsThisHost(t *testing.T) {
+	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 4").Socket)
+	c.Stdin = strings.NewReader("localhost slots=4\n127.0.0.1\nLOCALHOST.localdomain\n::1\nnode01\nnode02\n")
+	c.expect("warm -f -", exitOK, `\Awarmed 2 of 2 hosts`)
+	c.expect("env nccl localhost node02", exitOK, `\Aexport NCCL_IB_HCA='=mlx5_0:1,mlx5_1:1'$`)
+	c.expect("lookup localhost", exitOK, "^node01 GUID")
+}
+
+func TestEveryCommandReadsXCATsRange(t *testing.T) {
+	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 8").Socket)
+	c.expect("lookup node05-node07", exitOK, "^node05 GUID", "^node06 GUID", "^node07 GUID")
+	c.expect("rails node05-node07", exitOK, `^node\[05-07\] mlx5_0`)
+	c.expect("cache node05-node07", exitOK, "^Level 2: 3 nodes")
+	c.expect("verify node05-node07", exitOK, "checked 6 paths")
+	c.expect("flush node05-node07", exitOK, "forgot 3 nodes")
+	c.expect("warm node07-node09", exitFinding, "^warmed 2 of 3 hosts", "^node09: no such host$")
+}
+
+func TestAHostThatReallyHasSuchANameComesFirst(t *testing.T) {
+	hosts := saved(t, "hosts", "10.0.0.2 node05-node07", "10.0.0.3 node06-ib0", "10.0.0.99 node07-ib0")
+	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 8", "inventory "+hosts).Socket)
+	c.expect("warm node05-node07 node06-ib0", exitOK, "^warmed 2 of 2 hosts")
+	c.expect("cache 10.0.0.2 10.0.0.3", exitOK)
+	c.expect("cache 10.0.0.5 10.0.0.6", exitFinding, `10\.0\.0\.\[5-6\]: not in the cache`)
+	c.expect("warm node07-ib0", exitFinding, "^node07-ib0: the host is known, but has no live endpoint")
+	c.expect("warm node99-ib0", exitFinding, "^node99-ib0: no such host")
 }

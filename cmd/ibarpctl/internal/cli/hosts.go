@@ -95,12 +95,24 @@ func forCacheTargets(lists []string, do func(target string) error) (uncached []s
 		return h.DNSName("")
 	}
 	for _, h := range distinct(hosts, withoutZone) {
-		err := do(h.text)
-		if api.CodeOf(err) == api.NotFound {
-			uncached = append(uncached, h.text)
-		} else if err != nil {
+		missing, err := forCacheTarget(h.text, do)
+		if err != nil {
 			return nil, err
 		}
+		uncached = append(uncached, missing...)
 	}
 	return uncached, nil
+}
+
+// forCacheTarget calls do with one target. If that is not cached, and is one of xCAT's
+// ranges such as node05-node07, it goes on with the hosts in the range.
+func forCacheTarget(target string, do func(target string) error) (uncached []string, err error) {
+	err = do(target)
+	if api.CodeOf(err) != api.NotFound {
+		return nil, err
+	}
+	if pattern, isRange := hostlist.RangeAsPattern(target); isRange {
+		return forCacheTargets([]string{pattern}, do)
+	}
+	return []string{target}, nil
 }

@@ -19,8 +19,8 @@ func addHostFileFlag(command *cobra.Command, file *string) {
 }
 
 // jobHosts reads the hosts of a command line and of a host file, and finds the server
-// to ask about them. It returns each host once.
-func jobHosts(ctx context.Context, a *app, file string, lists []string) (dnsClient, []host, error) {
+// to ask about them. It returns each host once. It asks the server up to limit questions at once.
+func jobHosts(ctx context.Context, a *app, file string, lists []string, limit int) (dnsClient, []host, error) {
 	hosts, err := readHosts(file, a.Stdin, lists)
 	if err != nil {
 		return dnsClient{}, nil, err
@@ -29,10 +29,14 @@ func jobHosts(ctx context.Context, a *app, file string, lists []string) (dnsClie
 	if err != nil {
 		return dnsClient{}, nil, err
 	}
-	for i, h := range hosts {
-		hosts[i] = h.inZone(dns.zone)
+	hosts, err = readListForms(ctx, dns, hosts, limit)
+	if err != nil {
+		return dnsClient{}, nil, err
 	}
 	if err := dropSiteDomains(ctx, a, dns, hosts); err != nil {
+		return dnsClient{}, nil, err
+	}
+	if err := reread(ctx, dns, hosts, limit, readOtherAddress); err != nil {
 		return dnsClient{}, nil, err
 	}
 	return dns, distinct(hosts, func(h host) string { return h.DNSName(dns.zone) }), nil

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
@@ -32,7 +35,16 @@ type answer struct {
 	Endpoints []record.Address `json:"endpoints,omitempty"`
 	Services  []record.Service `json:"services,omitempty"`
 	Paths     []api.Path       `json:"paths,omitempty"`
+	Cables    []cable          `json:"cables,omitempty"`
 	Error     *api.Error       `json:"error,omitempty"`
+}
+
+// A cable joins a host's port to a switch, as the server's inventory has it.
+type cable struct {
+	GID        hw.GID  `json:"gid"`
+	Switch     string  `json:"switch,omitempty"`
+	SwitchGUID hw.GUID `json:"switch_guid"`
+	SwitchPort uint8   `json:"switch_port"`
 }
 
 func lookupCommand(a *app) *cobra.Command {
@@ -66,8 +78,9 @@ func runLookup(ctx context.Context, a *app, o lookupOptions, lists []string) err
 	if err != nil {
 		return err
 	}
-	for i, h := range hosts {
-		hosts[i] = h.inZone(dns.zone)
+	hosts, err = readListForms(ctx, dns, hosts, lookupsInFlight)
+	if err != nil {
+		return err
 	}
 	hosts = distinct(hosts, func(h host) string { return h.DNSName(dns.zone) })
 
@@ -75,6 +88,11 @@ func runLookup(ctx context.Context, a *app, o lookupOptions, lists []string) err
 	err = inParallel(ctx, lookupsInFlight, len(hosts), func(ctx context.Context, i int) error {
 		found, err := dns.lookup(ctx, hosts[i], o)
 		found.Error = errorDocument(err)
+		// A host that is down has no endpoint, and its cable is then of most interest.
+		answered := err == nil || api.CodeOf(err) == api.NotFound
+		if answered && hosts[i].isWholeHost() {
+			found.Cables = dns.cables(ctx, hosts[i])
+		}
 		answers[i] = found
 		return err
 	})
@@ -148,6 +166,21 @@ func (c dnsClient) paths(ctx context.Context, name string) ([]api.Path, error) {
 	return paths, nil
 }
 
+// cables returns the cables of a host's ports. They are an extra, so a failure only leaves them out.
+func (c dnsClient) cables(ctx context.Context, h host) []cable {
+	ports, _ := c.server.Ports(ctx, h.DNSName(c.zone))
+	var cables []cable
+	for _, p := range ports {
+		next := cable{GID: p.GID, Switch: p.PeerNode, SwitchGUID: p.Peer, SwitchPort: p.PeerNumber}
+		// A port has a record for each of its interfaces.
+		if p.Type == "" && p.Peer != 0 && !slices.Contains(cables, next) {
+			cables = append(cables, next)
+		}
+	}
+	slices.SortFunc(cables, func(a, b cable) int { return cmp.Compare(a.GID.GUID(), b.GID.GUID()) })
+	return cables
+}
+
 // whyNotFound returns a fuller error than notFound, for a LID or for a name with a scope.
 func (c dnsClient) whyNotFound(ctx context.Context, h host, notFound error) error {
 	inScope := ""
@@ -159,10 +192,12 @@ func (c dnsClient) whyNotFound(ctx context.Context, h host, notFound error) erro
 	}
 
 	ports, _ := c.server.Ports(ctx, h.DNSName(c.zone)) // After a failure, no port is known.
-	switch len(ports) {
-	case 0:
+	switch {
+	case len(ports) == 0:
 		return api.Errorf(api.NotFound, "no port is known to have that LID%s", inScope)
-	case 1:
+	case !slices.ContainsFunc(ports, func(p record.Port) bool { return p.Type == "" }):
+		return api.Errorf(api.NotFound, "it is the LID of %s, and not of a host", portNames(ports))
+	case len(ports) == 1:
 		return api.Errorf(api.NotFound, "it was the LID of %s, which has no live endpoint", portNames(ports))
 	}
 	return api.Errorf(api.NotFound, "it is the LID of %s: choose a rail, as in %v.lid.ib0.via", portNames(ports), h.LID)

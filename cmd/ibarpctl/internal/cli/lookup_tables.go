@@ -34,6 +34,19 @@ func (a answer) print(p *printer) {
 		p.paragraph()
 		p.table(pathTable(a.Paths))
 	}
+	if len(a.Cables) > 0 {
+		p.paragraph()
+		p.table(cableTable(a.Cables))
+	}
+}
+
+// cableTable has the switch's name last, since that may hold spaces.
+func cableTable(cables []cable) *table {
+	t := newTable("CABLE-FROM TO-GUID PORT SWITCH")
+	for _, c := range cables {
+		t.add(c.GID, c.SwitchGUID, c.SwitchPort, c.Switch)
+	}
+	return t
 }
 
 // endpointTable also shows the devices if a port has no IP, since a reader could not otherwise tell which port it is.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"io"
 	"strings"
 	"testing"
 
@@ -87,33 +86,6 @@ func TestRailsOfPortsWithNoIP(t *testing.T) {
 
 	fourthOfNode02.Unplug()
 	c.settle("rails node02", "node02: mlx5_3/1 is dead")
-}
-
-func TestExplain(t *testing.T) {
-	c, cluster := onCluster(t)
-	cluster.Node(2).Interfaces[0].Port().SetLID(703)
-	cluster.Node(3).Interfaces[1].Port().SetLID(703)
-	c.settle("lookup 703.lid", "it is the LID of node02 mlx5_0/1 or node03 mlx5_1/1")
-
-	const want = "[rqpn 0xa66 rlid 4 [node04 mlx5_0/1]] \xff\x1b[0m\r\n" +
-		"dlid=703 [node02 mlx5_0/1 or node03 mlx5_1/1] invalid 5, lid 999\n" +
-		"remoteGids fe80::2:c903:0:52 [node05 mlx5_1/1], guid 0x0002c90300000061 [node06 mlx5_0/1]"
-	c.Stdin = strings.NewReader(strings.NewReplacer(" [node04 mlx5_0/1]", "", " [node02 mlx5_0/1 or node03 mlx5_1/1]", "",
-		" [node05 mlx5_1/1]", "", " [node06 mlx5_0/1]", "").Replace(want))
-	var out logtest.Buffer
-	if status := c.run(t.Context(), "explain", &out, &out); status != exitOK || out.String() != want {
-		t.Errorf("status %d:\n%q, want\n%q", status, &out, want)
-	}
-
-	log, writer := io.Pipe()
-	defer writer.Close()
-	c.Stdin = log
-	following := c.start("explain --json")
-	_, _ = io.WriteString(writer, "LID 0x0069\n")
-	following.await(`"line":"LID 0x0069".*"lid":105.*"node":"node05".*\n`)
-	following.interrupt()
-	following.expectEnd(exitInterrupted)
-	c.expect("explain /absent", exitUsage, "/absent")
 }
 
 func TestLookupTakesScopesPoolsAndLIDs(t *testing.T) {

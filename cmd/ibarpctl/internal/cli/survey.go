@@ -29,7 +29,7 @@ type surveyed struct {
 }
 
 func takeSurvey(ctx context.Context, a *app, file string, lists []string) (*survey, error) {
-	dns, hosts, err := jobHosts(ctx, a, file, lists)
+	dns, hosts, err := jobHosts(ctx, a, file, lists, readingsInFlight)
 	if err != nil {
 		return nil, err
 	}

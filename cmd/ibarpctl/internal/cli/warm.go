@@ -13,7 +13,10 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
-const maxParallel = 1024
+const (
+	defaultParallel = 32
+	maxParallel     = 1024
+)
 
 // A host can have an endpoint, and still leave a job with no way to connect to it.
 var (
@@ -67,7 +70,7 @@ a path again once it is older than the Corefile's "refresh".`,
 	a.addDNSFlags(command)
 	addHostFileFlag(command, &o.file)
 	flags := command.Flags()
-	flags.IntVar(&o.parallel, "parallel", 32, "the most hosts to ask for at once")
+	flags.IntVar(&o.parallel, "parallel", defaultParallel, "the most hosts to ask for at once")
 	flags.BoolVar(&o.noPaths, "no-paths", false, "do not ask for paths")
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "show no progress")
 	return command
@@ -77,12 +80,16 @@ func runWarm(ctx context.Context, a *app, o warmOptions, lists []string) error {
 	if o.parallel < 1 || o.parallel > maxParallel {
 		return fmt.Errorf("--parallel must be from 1 to %d", maxParallel)
 	}
-	dns, hosts, err := jobHosts(ctx, a, o.file, lists)
+	limit := readingsInFlight
+	if o.parallel != defaultParallel {
+		limit = o.parallel
+	}
+	start := time.Now()
+	dns, hosts, err := jobHosts(ctx, a, o.file, lists, limit)
 	if err != nil {
 		return err
 	}
 
-	start := time.Now()
 	results := make([]warmResult, len(hosts))
 	progress := newProgress(a.Stderr, len(hosts), o.quiet)
 	err = inParallel(ctx, o.parallel, len(hosts), func(ctx context.Context, i int) error {

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,102 +14,112 @@ import (
 )
 
 const (
-	// A line of more than maxLine is taken in pieces.
+	// A line of more than maxLine bytes is copied in pieces.
 	maxLine = 1 << 20
-	// Lines are read ahead, so that their lookups wait together.
-	linesAhead, lookupsInFlight = 256, 64
-	// An answer is not kept for long, since a log that is followed outlasts LIDs.
-	answerLifetime, maxAnswers = 30 * time.Second, 1 << 16
+	// The copier reads this many lines ahead, so that their lookups can wait at the same time.
+	linesAhead      = 256
+	lookupsInFlight = 64
+	// A log that is being followed can outlast a LID, so an answer is not kept for long.
+	answerLifetime = 30 * time.Second
+	maxAnswers     = 1 << 16
 )
 
-// A Line is one of the log's, with its ending.
+// A Line is one line of the log, with its ending.
 type Line struct {
 	Text  []byte
 	Notes []Note
 }
 
-// A Note has the ports that an ID stands for. Several are on separate rails.
+// A Note has the ports that an ID stands for. If there are several, they are on separate rails.
 type Note struct {
 	ID
-	// End is the offset after it in its line.
+	// End is the offset in the line at which the note belongs.
 	End   int           `json:"end"`
 	Ports []record.Port `json:"ports"`
 }
 
-// A Copier reads a log.
+// A Copier reads a log, and looks up the IDs in it.
 type Copier struct {
-	// Ask returns the ports that have an ID, if any is known to.
-	Ask    func(context.Context, ID) []record.Port
+	// Ask returns the ports that an ID stands for, or none. Many goroutines call it at once.
+	Ask func(context.Context, ID) []record.Port
+	// Makers are those of this host's adapters. A number that starts like their GUIDs is taken for a GUID.
 	Makers []Maker
 }
 
+// An answer is the result of a lookup that may still be running.
 type answer struct {
-	ports []record.Port // once done is closed
-	done  chan struct{}
 	asked time.Time
+	// done is closed once ports is set.
+	done  chan struct{}
+	ports []record.Port
 }
 
+// A pendingLine is a line whose lookups have been started.
 type pendingLine struct {
 	text     []byte
 	mentions []mention
-	answers  []*answer
-	err      error
+	// answers has an entry for each mention.
+	answers []*answer
+	// readErr is set for the last line. It is io.EOF at the end of the log.
+	readErr error
 }
 
-// Copy calls emit with each line as soon as its IDs have been looked up, until the log or ctx ends or emit fails.
+// wait returns the line with its notes, once all its lookups have ended.
+func (p pendingLine) wait() Line {
+	line := Line{Text: p.text}
+	for i, m := range p.mentions {
+		a := p.answers[i]
+		<-a.done
+		if len(a.ports) > 0 {
+			line.Notes = append(line.Notes, Note{ID: m.ID, End: m.end, Ports: a.ports})
+		}
+	}
+	return line
+}
+
+// Copy calls emit with each line as soon as its IDs have been looked up. It returns when
+// the log ends, ctx ends or emit fails.
 func (c Copier) Copy(ctx context.Context, log io.Reader, emit func(Line) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	lines := make(chan pendingLine, linesAhead)
-	go c.read(ctx, log, lines) // nothing can interrupt a read, so nobody waits for it
-	for {
+	// Nothing can interrupt a read, so Copy does not wait for this goroutine.
+	go c.read(ctx, log, lines)
+
+	for ctx.Err() == nil {
 		var pending pendingLine
 		select {
+		case pending = <-lines:
 		case <-ctx.Done():
 			return ctx.Err()
-		case pending = <-lines:
 		}
-		line := Line{Text: pending.text}
-		for i, m := range pending.mentions {
-			a := pending.answers[i]
-			if <-a.done; len(a.ports) > 0 {
-				line.Notes = append(line.Notes, Note{m.ID, m.end, a.ports})
+		if len(pending.text) > 0 {
+			if err := emit(pending.wait()); err != nil {
+				return err
 			}
 		}
-		var err error
-		if len(line.Text) > 0 {
-			err = emit(line)
+		if errors.Is(pending.readErr, io.EOF) {
+			return ctx.Err()
 		}
-		if err = cmp.Or(err, ctx.Err(), pending.err); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
+		if pending.readErr != nil {
+			return pending.readErr
 		}
 	}
+	return ctx.Err()
 }
 
+// read starts the lookups of each line, and passes the line on.
 func (c Copier) read(ctx context.Context, log io.Reader, lines chan<- pendingLine) {
-	answers, _ := simplelru.NewLRU[ID, *answer](maxAnswers, nil) // only a size below one fails
-	turns := make(chan struct{}, lookupsInFlight)
-	for reader := bufio.NewReaderSize(log, maxLine); ; {
+	reader := bufio.NewReaderSize(log, maxLine)
+	lookups := newLookups(c.Ask)
+	for {
 		text, err := reader.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) {
 			err = nil
 		}
-		line := pendingLine{text: slices.Clone(text), mentions: find(text, c.Makers), err: err}
+		line := pendingLine{text: slices.Clone(text), mentions: find(text, c.Makers), readErr: err}
 		for _, m := range line.mentions {
-			a, ok := answers.Get(m.ID)
-			if !ok || time.Since(a.asked) > answerLifetime {
-				turns <- struct{}{}
-				a = &answer{done: make(chan struct{}), asked: time.Now()}
-				answers.Add(m.ID, a)
-				go func() {
-					a.ports = c.Ask(ctx, m.ID)
-					close(a.done)
-					<-turns
-				}()
-			}
-			line.answers = append(line.answers, a)
+			line.answers = append(line.answers, lookups.start(ctx, m.ID))
 		}
 		select {
 		case lines <- line:
@@ -121,4 +130,34 @@ func (c Copier) read(ctx context.Context, log io.Reader, lines chan<- pendingLin
 			return
 		}
 	}
+}
+
+// lookups runs lookups in the background, and shares each answer among the mentions of its ID.
+type lookups struct {
+	ask     func(context.Context, ID) []record.Port
+	answers *simplelru.LRU[ID, *answer]
+	// running holds a token for each lookup in flight.
+	running chan struct{}
+}
+
+func newLookups(ask func(context.Context, ID) []record.Port) *lookups {
+	answers, _ := simplelru.NewLRU[ID, *answer](maxAnswers, nil) // Only a size below one fails.
+	return &lookups{ask: ask, answers: answers, running: make(chan struct{}, lookupsInFlight)}
+}
+
+// start returns a recent answer for an ID, or starts a lookup. It waits while too many are in flight.
+func (l *lookups) start(ctx context.Context, id ID) *answer {
+	recent, ok := l.answers.Get(id)
+	if ok && time.Since(recent.asked) <= answerLifetime {
+		return recent
+	}
+	l.running <- struct{}{}
+	a := &answer{asked: time.Now(), done: make(chan struct{})}
+	l.answers.Add(id, a)
+	go func() {
+		a.ports = l.ask(ctx, id)
+		close(a.done)
+		<-l.running
+	}()
+	return a
 }

@@ -1,9 +1,7 @@
-// Package explain finds the LIDs, GIDs and GUIDs in a log, and copies it with notes after them.
+// Package explain finds the LIDs, GIDs, GUIDs and IPs in a log, and copies the log with a note after each.
 package explain
 
 import (
-	"bytes"
-	"encoding/binary"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -13,79 +11,111 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-// An ID is a LID, or else the GUID of a port.
+// An ID is something in a log that can be looked up. One of LID, GUID and IP is set.
 type ID struct {
-	LID  hw.LID  `json:"lid,omitzero"`
-	GUID hw.GUID `json:"guid,omitzero"`
+	LID hw.LID `json:"lid,omitzero"`
+	// GUID is also what a GID is looked up by.
+	GUID hw.GUID    `json:"guid,omitzero"`
+	IP   netip.Addr `json:"ip,omitzero"`
+	// Port is the number in a text such as "LID 240 port 5". The ID then stands for that port's cable.
+	Port uint8 `json:"port,omitzero"`
+	// MayBeIPv6 is set for a GUID from a text that could be either a GID or a link-local IPv6 address.
+	MayBeIPv6 bool `json:"-"`
 }
 
-// A mention is an ID, and where it stands in a line.
+// A mention is an ID in a line. Its note goes at the offset end.
 type mention struct {
 	ID
-	start, end int
+	end int
 }
 
+// A number is a LID only after a word that says so. These are some of the spellings:
+//
+//	rlid 703    dlid=703    remote_lid: 0x02bf    LID1:703    Lid:.....703    LID range [703, 703]
+//
+// The first group is the number. It is in the second group for a range, and in the third if it follows the word directly.
+var lidPattern = regexp.MustCompile(`(?i)(?:^|[^a-z0-9])` +
+	`(?:[sdrl]|sm|src|dst|dest|rem|remote|local|peer|base|port)?lid(?:` +
+	`(?:[12]?["']?\s*[=:]\.*\s*|[12]?\.{2,}\s*|["']?\s+)` + lidNumber +
+	`|\s+range\s*\[\s*` + lidNumber + `\s*[,-]\s*\w+\s*\]` +
+	`|(0x[0-9a-f]+|\d{2,})\b` +
+	`)`)
+
+const lidNumber = `((?:0x)?[0-9a-f]+)\b`
+
 var (
-	// A number is a LID only after a word that says so: UCX's "rlid 703" and "dlid=703",
-	// the kernel's "LID 0x02bf", Open MPI's "remote_lid = 703". "invalid 5" is none.
-	lidPattern = regexp.MustCompile(`(?i)(?:^|[^a-z0-9])(?:[sdrl]|sm|src|dst|dest|rem|remote|local|peer|base|port)?lid["']?\s*[=:]?\s*((?:0x)?[0-9a-f]+)\b(\.[0-9])?`)
-	gidWord    = regexp.MustCompile(`(?i)gids$`)
-	// hexPattern finds candidates for the rest.
-	hexPattern = regexp.MustCompile(`(?i)(?:0x)?[0-9a-f][0-9a-f:]{7,}`)
+	// fraction matches the rest of a number such as 2.5, which is no LID.
+	fraction = regexp.MustCompile(`^\.\d`)
+	// portNumber matches what follows a switch's LID or GUID in "LID:240 Port 5". Its group is the number.
+	// With "port=1" a program means its own port, so that does not match.
+	portNumber = regexp.MustCompile(`(?i)^,?\s+port(?::\s*|\s+)(\d{1,3})\b`)
 )
 
-// find returns the mentions of a line in order. A bare run of 16 hex digits is more often a
-// pointer than a GUID, so that needs the word beside it, or one of the makers.
-func find(line []byte, makers []Maker) (found []mention) {
-	for _, at := range lidPattern.FindAllSubmatchIndex(line, -1) {
-		text := strings.ToLower(string(line[at[2]:at[3]]))
-		n, err := strconv.ParseUint(text, 0, 16)
-		couldBeHex := text[0] == '0' && !strings.HasPrefix(text, "0x")
-		if lid := hw.LID(n); err == nil && lid.IsUnicast() && !couldBeHex && at[4] < 0 {
-			found = append(found, mention{ID{LID: lid}, at[2], at[3]})
-		}
-	}
-	for _, at := range hexPattern.FindAllIndex(line, -1) {
-		start, end := at[0], at[0]+len(bytes.TrimRight(line[at[0]:at[1]], ":"))
-		afterGID := gidWord.Match(line[max(0, start-len("gids")):start]) // NCCL leaves out the space
-		if skipped := bytes.IndexByte(line[start:end], ':'); start > 0 && isWord(line[start-1]) && !afterGID {
-			start += skipped + 1 // the end of a word, as in "dgid:fe80::1"
-		}
-		if start > 0 && isWord(line[start-1]) && !afterGID || end < len(line) && isWord(line[end]) {
-			continue
-		}
-		saysGUID := bytes.Contains(bytes.ToLower(line[max(0, start-16):start]), []byte("guid"))
-		if guid, isBare := guidIn(strings.ToLower(string(line[start:end]))); guid != 0 && (!isBare || saysGUID || slices.Contains(makers, MakerOf(guid))) {
-			found = append(found, mention{ID{GUID: guid}, start, end})
+// find returns the mentions of a line, in order.
+func find(line []byte, makers []Maker) []mention {
+	text := string(line)
+	found := slices.Concat(findLIDs(text), findHex(text, makers), findIPv4(text))
+	for _, m := range found {
+		if port, ok := portAfter(text, m); ok {
+			found = append(found, port)
 		}
 	}
 	slices.SortFunc(found, func(a, b mention) int { return a.end - b.end })
 	return found
 }
 
-func isWord(c byte) bool {
-	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
-}
-
-// guidIn reads a GUID, a GID or IPoIB's hardware address, with or without colons.
-func guidIn(text string) (guid hw.GUID, isBare bool) {
-	const guidDigits, gidDigits, addrDigits = 16, 32, 2 * hw.AddrLen
-	if ip, err := netip.ParseAddr(text); err == nil {
-		if raw := ip.As16(); raw[0] == 0xfe { // any other prefix is far more likely an IP's
-			return hw.GUID(binary.BigEndian.Uint64(raw[8:])), false
+func findLIDs(line string) []mention {
+	var found []mention
+	for _, at := range lidPattern.FindAllStringSubmatchIndex(line, -1) {
+		end := at[1]
+		lid, ok := parseLID(matchedGroup(line, at))
+		if ok && !fraction.MatchString(line[end:]) {
+			found = append(found, mention{ID: ID{LID: lid}, end: end})
 		}
-		return 0, false
 	}
-	digits := strings.TrimPrefix(strings.ReplaceAll(text, ":", ""), "0x")
-	if n := len(digits); n != guidDigits && (n != gidDigits && n != addrDigits || !strings.HasPrefix(digits[n-gidDigits:], "fe")) {
-		return 0, false
-	}
-	n, _ := strconv.ParseUint(digits[len(digits)-guidDigits:], 16, 64)
-	return hw.GUID(n), len(digits) == guidDigits && !strings.Contains(text, ":")
+	return found
 }
 
-// A Maker is the first three bytes of a GUID.
-type Maker uint32
+// matchedGroup returns the text of the one group that took part in a match.
+func matchedGroup(line string, at []int) string {
+	for i := 2; i < len(at); i += 2 {
+		if at[i] >= 0 {
+			return line[at[i]:at[i+1]]
+		}
+	}
+	return ""
+}
 
-// MakerOf returns a GUID's.
-func MakerOf(guid hw.GUID) Maker { return Maker(guid >> 40) }
+// parseLID refuses a number such as 0012, which may be decimal or hex.
+func parseLID(text string) (hw.LID, bool) {
+	text = strings.ToLower(text)
+	if strings.HasPrefix(text, "0") && !strings.HasPrefix(text, "0x") {
+		return 0, false
+	}
+	lid, err := hw.ParseLID(text)
+	return lid, err == nil && lid.IsUnicast()
+}
+
+// portAfter finds the number of a port directly after a LID or a GUID.
+func portAfter(line string, m mention) (mention, bool) {
+	match := portNumber.FindStringSubmatch(line[m.end:])
+	if match == nil || m.IP.IsValid() {
+		return mention{}, false
+	}
+	number, err := strconv.ParseUint(match[1], 10, 8)
+	m.Port = uint8(number)
+	m.end += len(match[0])
+	return m, err == nil && number != 0
+}
+
+// isWordAt reports whether a line has a letter or a digit at an offset, which may be outside it.
+func isWordAt(line string, i int) bool {
+	if i < 0 || i >= len(line) {
+		return false
+	}
+	c := line[i]
+	lower := c | 0x20
+	isLetter := 'a' <= lower && lower <= 'z'
+	isDigit := '0' <= c && c <= '9'
+	return isLetter || isDigit
+}

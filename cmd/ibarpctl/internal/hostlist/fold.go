@@ -10,7 +10,12 @@ import (
 func Fold(hosts []string) string {
 	var parts []part
 	for _, host := range hosts {
-		parts = add(parts, host)
+		next := partOf(host)
+		if len(parts) > 0 && parts[len(parts)-1].canTake(next) {
+			parts[len(parts)-1].take(next.spans[0])
+		} else {
+			parts = append(parts, next)
+		}
 	}
 	patterns := make([]string, len(parts))
 	for i, p := range parts {
@@ -19,24 +24,29 @@ func Fold(hosts []string) string {
 	return strings.Join(patterns, ",")
 }
 
-func add(parts []part, host string) []part {
-	stem := strings.TrimRight(host, "0123456789")
-	digits := host[len(stem):]
+// partOf splits a host into its text and the number at its end, if it has one.
+func partOf(host string) part {
+	text := strings.TrimRight(host, "0123456789")
+	digits := host[len(text):]
 	n, err := strconv.Atoi(digits)
 	if err != nil || len(digits) > maxDigits {
-		return append(parts, part{text: host})
+		return part{text: host}
 	}
-	single := span{first: n, last: n, width: len(digits)}
-	if len(parts) == 0 || parts[len(parts)-1].text != stem || parts[len(parts)-1].spans == nil {
-		return append(parts, part{text: stem, spans: []span{single}})
-	}
-	p := &parts[len(parts)-1]
-	if s := &p.spans[len(p.spans)-1]; s.format(s.last+1) == digits {
-		s.last++
+	return part{text: text, spans: []span{{first: n, last: n, width: len(digits)}}}
+}
+
+func (p part) canTake(next part) bool {
+	return p.text == next.text && len(p.spans) > 0 && len(next.spans) > 0
+}
+
+// take adds one number to a part. It extends the last span if the number continues that.
+func (p *part) take(number span) {
+	last := &p.spans[len(p.spans)-1]
+	if last.format(last.last+1) == number.format(number.first) {
+		last.last++
 	} else {
-		p.spans = append(p.spans, single)
+		p.spans = append(p.spans, number)
 	}
-	return parts
 }
 
 func (p part) String() string {
@@ -47,8 +57,9 @@ func (p part) String() string {
 			ranges[i] += "-" + s.format(s.last)
 		}
 	}
+	numbers := strings.Join(ranges, ",")
 	if p.count() == 1 {
-		return p.text + strings.Join(ranges, "")
+		return p.text + numbers
 	}
-	return p.text + "[" + strings.Join(ranges, ",") + "]"
+	return p.text + "[" + numbers + "]"
 }

@@ -67,7 +67,8 @@ func FuzzExpand(f *testing.F) {
 
 func TestAddressesKeepTheirColons(t *testing.T) {
 	const want = "fd00:0:0:0:0:0:0:2 fd00::3 fd00::4 0002:1903:1000:41 1002:1903:1000:1041 10.0.0.2"
-	if hosts, err := Expand("fd00:0:0:0:0:0:0:2 fd00::[3-4] 0002:1903:1000:41 1002:1903:1000:1041 10.0.0.2:4"); strings.Join(hosts, " ") != want {
+	hosts, err := Expand("fd00:0:0:0:0:0:0:2 fd00::[3-4] 0002:1903:1000:41 1002:1903:1000:1041 10.0.0.2:4")
+	if strings.Join(hosts, " ") != want {
 		t.Errorf("got %q, %v", hosts, err)
 	}
 }
@@ -75,5 +76,40 @@ func TestAddressesKeepTheirColons(t *testing.T) {
 func TestAHostForEachCoreCountsOnceAgainstTheLimit(t *testing.T) {
 	if hosts, err := Read("nodes", strings.NewReader(strings.Repeat("n[1-1000]\nm1\n", 1001))); len(hosts) != 1001 {
 		t.Errorf("got %d hosts, %v", len(hosts), err)
+	}
+}
+
+func TestRangeAsPattern(t *testing.T) {
+	for text, want := range map[string]string{
+		"node05-node07":           "node[05-07]",
+		"n9-N12":                  "n[9-12]",
+		"gpu-r1-n01-gpu-r1-n04":   "gpu-r1-n[01-04]",
+		"node05-ib0-node07-ib0":   "node[05-07]-ib0",
+		"10.0.0.2-10.0.0.5":       "10.0.0.[2-5]",
+		"node07-node05":           "",
+		"node05-node05":           "",
+		"r1n1-r2n4":               "",
+		"node05-gpu07":            "",
+		"node05-07":               "",
+		"1-3":                     "",
+		"rack1-node05-rack1-gpu7": "",
+	} {
+		if got, _ := RangeAsPattern(text); got != want {
+			t.Errorf("%s gave %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestColonsSeparateHostsOnlyInLSFsLists(t *testing.T) {
+	for list, want := range map[string]string{
+		"node02:node03":     "node02 node03",
+		"c1:2*c2:c3":        "c1 c2 c3",
+		"node02:mlx5_0":     "node02",
+		"node02:ppn=4":      "node02",
+		"fd00:a:b:c:d:e::f": "fd00:a:b:c:d:e::f",
+	} {
+		if hosts, err := Expand(list); strings.Join(hosts, " ") != want {
+			t.Errorf("%s gave %q, %v", list, hosts, err)
+		}
 	}
 }
