@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -20,8 +21,10 @@ func onNode(t *testing.T) (*tool, *controltest.Node, *control.Server) {
 func TestStatus(t *testing.T) {
 	c, node, server := onNode(t)
 	self := node.Cluster.Node(1)
+	// Besides the six paths, the engine tests the SA if a peer is slow to answer, as on a busy machine.
+	queries := node.Cluster.Rail(0).Queries() + node.Cluster.Rail(1).Queries()
 	c.expect("status", exitOK, "^Node node01, GUID "+self.GUID.String(), `^Fabric ready \(simulated\)`,
-		`^ib1 mlx5_1/1 active .* 10\.0\.1\.1/24$`, `^ib0 \S+ ff12:401b:ffff::fff:4942 `, "^Level 1 6 IPs", "^SA queries ok 6")
+		`^ib1 mlx5_1/1 active .* 10\.0\.1\.1/24$`, `^ib0 \S+ ff12:401b:ffff::fff:4942 `, "^Level 1 6 IPs", fmt.Sprintf("^SA queries ok %d;", queries))
 	if got := decode[api.Status](c, "status", exitOK).Engine.Interfaces[1]; got.LID != self.Interfaces[1].State().Port.LID {
 		t.Errorf("got %+v", got)
 	}
