@@ -42,10 +42,21 @@ func startCluster(t *testing.T, hosts ...*rig.Host) *cluster {
 		command = append(command, h.Name)
 	}
 	c.link(hosts[0].Socket(), hosts[0].Name, "run", "control.sock")
+	c.givePrologTime(hosts[0])
 	rig.Modprobe(t, "overlay")
 	hosts[0].Start(command...).AwaitOutput("the cluster has started")
 	c.awaitRegistration()
 	return c
+}
+
+// givePrologTime keeps emulation from using up the prolog's time limit before ibarpctl has sent a query.
+func (c *cluster) givePrologTime(h *rig.Host) {
+	c.t.Helper()
+	h.Run("ibarpctl", "status") // the first run is slow, as the guest reads the program from the host
+
+	settings := filepath.Join(c.work, h.Name, "etc", "slurm.env")
+	rig.Must(c.t, os.MkdirAll(filepath.Dir(settings), 0o755))
+	rig.Must(c.t, os.WriteFile(settings, []byte("IBARP_WARM_SECONDS=8\n"), 0o644)) // the most that the prolog allows
 }
 
 // awaitRegistration waits until each slurmd has registered with the controller. A slurmd runs
