@@ -146,8 +146,16 @@ func TestAHostThatReallyHasSuchANameComesFirst(t *testing.T) {
 	hosts := saved(t, "hosts", "10.0.0.2 node05-node07", "10.0.0.3 node06-ib0", "10.0.0.99 node07-ib0")
 	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 8", "inventory "+hosts).Socket)
 	c.expect("warm node05-node07 node06-ib0", exitOK, "^warmed 2 of 2 hosts")
-	c.expect("cache 10.0.0.2 10.0.0.3", exitOK)
-	c.expect("cache 10.0.0.5 10.0.0.6", exitFinding, `10\.0\.0\.\[5-6\]: not in the cache`)
+
+	// Every aware peer is in the cache. Only those that were warmed have a path there.
+	for ip, wantPath := range map[string]bool{"10.0.0.2": true, "10.0.0.3": true, "10.0.0.5": false, "10.0.0.6": false} {
+		node := decode[cacheReport](c, "cache "+ip, exitOK).Level2[0]
+		hasPath := len(node.Endpoints[0].Paths) > 0
+		if hasPath != wantPath {
+			t.Errorf("%s should have a path: %v; got %+v", ip, wantPath, node)
+		}
+	}
+
 	c.expect("warm node07-ib0", exitFinding, "^node07-ib0: the host is known, but has no live endpoint")
 	c.expect("warm node99-ib0", exitFinding, "^node99-ib0: no such host")
 }
