@@ -89,6 +89,9 @@ func ParseLID(s string) (LID, error) {
 // IsUnicast reports whether a port can be reached at this LID.
 func (l LID) IsUnicast() bool { return l >= 1 && l <= MaxLID }
 
+// SamePort reports whether two LIDs are of one port with this LMC. Such a port has 2^LMC LIDs in a row.
+func (l LID) SamePort(other LID, lmc uint8) bool { return l>>lmc == other>>lmc }
+
 func (l LID) String() string { return strconv.Itoa(int(l)) }
 
 // A QPN is a 24-bit queue pair number.
@@ -96,6 +99,10 @@ type QPN uint32
 
 // MulticastQPN stands in the hardware address of every group.
 const MulticastQPN QPN = 0xffffff
+
+// IsUnicast reports whether a program's or an interface's queue pair can have this
+// number. Numbers 0 and 1 are for management.
+func (q QPN) IsUnicast() bool { return q > 1 && q < MulticastQPN }
 
 // ParseQPN reads a QPN in hex, with an optional 0x.
 func ParseQPN(s string) (QPN, error) {

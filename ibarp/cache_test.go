@@ -9,6 +9,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // A draw is one of few values each, so that operations collide often.
@@ -37,7 +38,7 @@ func randomMessage(r *rand.Rand) *wire.Message {
 		return d
 	}
 	d := peer()
-	m := &wire.Message{Kind: wire.Kind(r.IntN(3)), Sender: d.addr, SenderIP: d.ip, Questions: []wire.Question{{IP: peer().ip}}}
+	m := &wire.Message{Kind: wire.Kind(r.IntN(3)), Sender: d.addr, SenderIP: d.ip, Questions: []query.Target{{IP: peer().ip}}}
 	if r.IntN(2) == 0 {
 		m.Sender.Flags = hw.Flags(r.IntN(2)) * hw.FlagAware
 		return m
@@ -54,14 +55,14 @@ func randomMessage(r *rand.Rand) *wire.Message {
 }
 
 // disturb does one of the things that take entries away while lookups hold them.
-func (f *fixture) disturb(r *rand.Rand, target Target) {
+func (f *fixture) disturb(r *rand.Rand, target query.Target) {
 	switch r.IntN(30) {
 	case 0:
 		f.Flush(target)
 	case 1:
 		f.Reconfigure(Config{Name: "self", Capacity: 1 + r.IntN(6)})
 	case 2:
-		_, _ = f.RouteTo(f.tb.Context(), target.GUID, 0)
+		_, _ = f.RoutesTo(f.tb.Context(), query.Query{}, nil, []query.Port{{GUID: target.GUID}})
 	case 3:
 		interfaces := []hw.Interface{localInterface(ib0, "10.0.0.1/24"), localInterface(ib1, "10.0.1.1/24")}
 		interfaces[r.IntN(2)].Carrier = r.IntN(2) == 0
@@ -77,8 +78,8 @@ func TestContradictoryTrafficKeepsTheCacheSoundAndDiesDown(t *testing.T) {
 			for step := range 150 {
 				f.hear(ib0+hw.InterfaceID(r.IntN(2)), hw.Delivery(r.IntN(3)), randomMessage(r))
 				d := newDraw(r)
-				target := []Target{{IP: d.ip}, {Name: d.name}, {GUID: d.guid | 1<<56}}[r.IntN(3)]
-				go func() { _ = f.Lookup(t.Context(), &Query{Target: target, LIDs: true}, new(Node)) }()
+				target := []query.Target{{IP: d.ip}, {Name: d.name}, {GUID: d.guid | 1<<56}}[r.IntN(3)]
+				go func() { _, _ = f.Lookup(t.Context(), query.Query{Target: target, LIDs: true}, nil) }()
 				f.disturb(r, target)
 				time.Sleep(time.Duration(r.IntN(200)) * time.Millisecond)
 				if err := f.checkIndexes(); err != nil {
@@ -98,7 +99,7 @@ func TestContradictoryTrafficKeepsTheCacheSoundAndDiesDown(t *testing.T) {
 func TestEvictionPrefersNodesThatNobodyAskedFor(t *testing.T) {
 	f := newFixture(t, Config{Capacity: 2})
 	f.hear(ib0, hw.Multicast, peerRecord())
-	if err := f.Lookup(t.Context(), &Query{Target: Target{Name: "peer"}}, new(Node)); err != nil {
+	if _, err := f.Lookup(t.Context(), query.Query{Target: query.Target{Name: "peer"}}, nil); err != nil {
 		t.Fatal(err)
 	}
 	for n := range 100 {

@@ -6,11 +6,14 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 )
 
-// What a zero Config field stands for.
+// These are the values of a Config's fields that are left zero.
 const (
-	DefaultRefresh  = 30 * time.Second
+	DefaultRefresh  = timers.DefaultRefresh
 	DefaultCapacity = 65536
 )
 
@@ -29,12 +32,14 @@ const (
 	PathsOff
 )
 
-// A Config sets up an Engine. The zero value works, for a node without a name.
+var derivingModes = map[PathMode]paths.Mode{PathsDerive: paths.Always, PathsAuto: paths.WhenSlow}
+
+// A Config sets up an Engine. The zero Config works, for a node without a name.
 type Config struct {
-	// Name is the name that this node advertises: see ValidName.
+	// Name is the name that this node advertises. See query.ValidName.
 	Name string
-	// GUID is this node's IPoIB GUID. Zero takes its lowest port GUID, a virtual
-	// function's only if it has no other; a node with only child interfaces makes one up.
+	// GUID is this node's IPoIB GUID. Zero takes its lowest port GUID, and a virtual function's only
+	// if it has no physical port. A node with only child interfaces then makes up a GUID.
 	GUID  hw.GUID
 	Paths PathMode
 	// Refresh is the longest that an endpoint or a path is used without a check.
@@ -43,8 +48,10 @@ type Config struct {
 	Capacity int
 	// Mark flags standard requests as coming from an aware node.
 	Mark bool
-	// Log takes rate-limited messages. Nil discards them. If it blocks, lines are dropped.
+	// Log takes messages at a limited rate. Nil discards them. While it blocks, lines are dropped.
 	Log *slog.Logger
+	// Seed fixes the engine's random choices, for tests. Zero draws a seed. Only New reads it.
+	Seed uint64
 }
 
 func (c Config) withDefaults() Config {
@@ -52,4 +59,16 @@ func (c Config) withDefaults() Config {
 	c.Capacity = cmp.Or(c.Capacity, DefaultCapacity)
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	return c
+}
+
+func (c Config) forCore() core.Config {
+	return core.Config{
+		Name:     c.Name,
+		GUID:     c.GUID,
+		Refresh:  c.Refresh,
+		Capacity: c.Capacity,
+		Mark:     c.Mark,
+		Derive:   derivingModes[c.Paths],
+		NoPaths:  c.Paths == PathsOff,
+	}
 }

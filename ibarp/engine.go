@@ -1,41 +1,39 @@
 package ibarp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
-	"net/netip"
+	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
-	"github.com/ibarp/coredns-ibarp/internal/logqueue"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
-	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
-// An Engine is one host's ARP engine and cache. Its methods may be called from
-// many goroutines.
+// An Engine is one host's ARP engine and cache. Its methods may be called from many goroutines.
 type Engine struct {
-	host        hw.Host
-	views       *view.Table[viewKey, *nodeView]
-	lids        lidDirectory
+	host  hw.Host
+	links atomic.Pointer[Links]
+
 	started     chan struct{}
 	markStarted func()
-	awake       chan struct{}
-	// life ends after the goodbye, and with it the host's watch and the SA queries.
+	// wakeUp tells Run's goroutine that it has packets to send, or an earlier timer.
+	wakeUp chan struct{}
+	// life ends after the goodbye. The host's watch and the SA queries end with it.
 	life    context.Context
 	endLife context.CancelFunc
 	workers sync.WaitGroup
 
-	// turnstile is passed on the way to mu by each lookup that has waited.
-	turnstile sync.Mutex
+	// wokenMu is taken before mu by each lookup that has waited. See lockAfterWaiting.
+	wokenMu sync.Mutex
 
 	// mu guards the rest. It is never held while sending, logging or waiting.
 	mu      sync.Mutex
@@ -43,23 +41,27 @@ type Engine struct {
 	cfg     Config
 	stopped bool
 	// Run's goroutine sends the outbox, and sleeps until alarm.
-	outbox   []probe.Packet
-	alarm    mono.Time
-	waiters  map[core.Awaited]chan struct{}
-	fetches  map[*paths.Fetch]context.CancelFunc
-	reporter reporter
+	outbox []probe.Packet
+	alarm  mono.Time
+	// waiters has a channel for each thing that lookups wait for. It is closed when that advances.
+	waiters map[core.Awaited]chan struct{}
+	// cancels has the way to give up each path query.
+	cancels  map[*paths.Fetch]context.CancelFunc
+	reporter *reporter
 }
 
 // New returns an engine that is idle until Run.
 func New(host hw.Host, cfg Config) *Engine {
+	seed := cmp.Or(cfg.Seed, rand.Uint64())
 	e := &Engine{
-		host: host, core: core.New(), views: view.NewTable[viewKey, *nodeView](), lids: newLIDDirectory(),
-		started: make(chan struct{}), awake: make(chan struct{}, 1), alarm: mono.Never,
-		waiters: map[core.Awaited]chan struct{}{}, fetches: map[*paths.Fetch]context.CancelFunc{},
-		reporter: reporter{
-			stats: newStats(), watchers: map[*watcher]struct{}{},
-			logLimit: rate.NewLimiter(rate.Every(logInterval), logBurst), logQueue: new(logqueue.Queue),
-		},
+		host:     host,
+		started:  make(chan struct{}),
+		wakeUp:   make(chan struct{}, 1),
+		core:     core.New(rand.New(rand.NewPCG(seed, 0))),
+		alarm:    mono.Never,
+		waiters:  map[core.Awaited]chan struct{}{},
+		cancels:  map[*paths.Fetch]context.CancelFunc{},
+		reporter: newReporter(),
 	}
 	e.markStarted = sync.OnceFunc(func() { close(e.started) })
 	e.life, e.endLife = context.WithCancel(context.Background())
@@ -73,7 +75,7 @@ func (e *Engine) lock() {
 	e.core.SetTime(mono.Now())
 }
 
-// unlock ends the step, and sets going the work that it has left.
+// unlock ends the step, and starts the work that it has left.
 func (e *Engine) unlock() {
 	e.dispatch()
 	if len(e.outbox) > 0 || e.core.Due() < e.alarm {
@@ -84,35 +86,33 @@ func (e *Engine) unlock() {
 
 func (e *Engine) wake() {
 	select {
-	case e.awake <- struct{}{}:
+	case e.wakeUp <- struct{}{}:
 	default:
 	}
 }
 
+// dispatch does or queues the work that the core has listed.
 func (e *Engine) dispatch() {
 	work := e.core.Work()
-	e.reporter.report(&work, &e.core.Self)
-	if !e.stopped {
-		e.outbox = append(e.outbox, work.Packets...)
+	if work.LinksChanged {
+		e.publishLinks()
 	}
-	for _, q := range work.Advanced {
-		e.release(core.Awaited{Inquiry: q})
+	e.reporter.report(&work, e.core.Self)
+	for _, advanced := range work.Advanced {
+		e.wakeLookups(advanced)
 	}
-	for _, f := range work.SA.Start {
-		e.fetch(f)
+	if e.stopped {
+		return
 	}
-	for _, f := range work.SA.Cancel {
-		if cancel := e.fetches[f]; cancel != nil {
-			cancel()
-		}
-	}
+	e.outbox = append(e.outbox, work.Packets...)
+	e.startSAQueries(&work)
 }
 
-// Run serves until ctx ends, says goodbye, and returns nil once all its
+// Run serves until ctx ends. It then says goodbye, and returns nil once all its
 // goroutines have ended. It fails only if the host does. Call it once.
 func (e *Engine) Run(ctx context.Context) error {
-	failed := make(chan error, 1)
-	e.workers.Go(func() { failed <- e.host.Watch(e.life, observer{e}) })
+	watchEnded := make(chan error, 1)
+	e.workers.Go(func() { watchEnded <- e.host.Watch(e.life, observer{e}) })
 	defer e.stop()
 
 	timer := time.AfterFunc(time.Hour, e.wake)
@@ -121,29 +121,36 @@ func (e *Engine) Run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case err := <-failed:
+		case err := <-watchEnded:
 			return fmt.Errorf("watching the interfaces: %w", err)
-		case <-e.awake:
+		case <-e.wakeUp:
+			e.tick(timer)
 		}
-		e.lock()
-		e.core.Tick()
-		e.dispatch()
-		if e.alarm = e.core.Due(); e.alarm <= e.core.Now {
-			e.wake()
-		} else if e.alarm != mono.Never {
-			timer.Reset(e.alarm.Sub(e.core.Now))
-		}
-		e.unlockAndSend()
 	}
+}
+
+// tick does the work that is due, sets the timer for the next, and sends the outbox.
+func (e *Engine) tick(timer *time.Timer) {
+	e.lock()
+	e.core.Tick()
+	e.dispatch()
+	e.alarm = e.core.Due()
+	switch {
+	case e.alarm <= e.core.Now:
+		e.wake()
+	case e.alarm != mono.Never:
+		timer.Reset(e.alarm.Sub(e.core.Now))
+	}
+	e.unlockAndSend()
 }
 
 func (e *Engine) stop() {
 	e.lock()
-	e.core.Prober.Goodbye()
-	e.core.Board.ChangeAll()
+	e.core.Stop()
 	e.dispatch()
 	e.stopped = true
 	e.unlockAndSend()
+
 	e.markStarted()
 	e.endLife()
 	e.workers.Wait()
@@ -155,13 +162,8 @@ func (e *Engine) unlockAndSend() {
 	e.outbox = nil
 	e.mu.Unlock()
 	for i := range packets {
-		var err error
-		if p := &packets[i]; p.Solicit.IsValid() {
-			err = e.host.Solicit(p.From, p.Solicit)
-		} else {
-			err = e.host.Send(p.From, p.To, p.Message.Append(nil))
-		}
-		if err != nil { // a lost packet is no news: whoever needs an answer asks again
+		// A failure is only counted, since whoever needs an answer asks again.
+		if err := e.send(&packets[i]); err != nil {
 			e.mu.Lock()
 			e.reporter.sendFailed(err)
 			e.mu.Unlock()
@@ -169,70 +171,25 @@ func (e *Engine) unlockAndSend() {
 	}
 }
 
-// fetch puts a query to the SA, on a goroutine of its own. It outlasts the lookups that want it.
-func (e *Engine) fetch(f *paths.Fetch) {
-	const withItsWaitForATurn = 30 * time.Second
-	ctx, cancel := context.WithTimeout(e.life, withItsWaitForATurn)
-	e.fetches[f] = cancel
-	e.workers.Go(func() {
-		defer cancel()
-		answer, err := e.QueryPath(ctx, f.Query)
-		e.lock()
-		defer e.unlock()
-		delete(e.fetches, f)
-		e.release(core.Awaited{Fetch: f})
-		if ctx.Err() != nil {
-			f.Table.Drop(f, false)
-			return
-		}
-		from, news := e.core.PathAnswered(f, answer, err)
-		e.reporter.reportSA(from, news, slog.String("dgid", f.Dest.GID.String()))
-	})
-}
-
-// QueryPath asks the SA, and leaves the cache alone.
-func (e *Engine) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
-	start := time.Now()
-	answer, err := e.host.QueryPath(ctx, q)
-	if ctx.Err() == nil {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.reporter.stats.countPathQuery(err, time.Since(start))
+func (e *Engine) send(p *probe.Packet) error {
+	if p.Solicit.IsValid() {
+		return e.host.Solicit(p.From, p.Solicit)
 	}
-	return answer, err
+	return e.host.Send(p.From, p.To, p.Message.Append(nil))
 }
 
 // Started is closed once the host has first reported its interfaces, or Run has ended.
 func (e *Engine) Started() <-chan struct{} { return e.started }
 
-// Ready returns nil if the engine can ask the fabric, and otherwise why not:
-// ErrNoInterface, ErrLinkDown or ErrStopped.
+// Ready returns nil if the engine can ask the fabric. Otherwise it returns
+// query.ErrNoInterface, query.ErrLinkDown or query.ErrStopped.
 func (e *Engine) Ready() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	switch err := e.core.Self.Usable(); {
-	case e.stopped:
-		return ErrStopped
-	case err == nil && !e.core.Self.Links.CanSend(self.AnyPartition):
-		return ErrLinkDown
-	default:
-		return err
+	if e.stopped {
+		return query.ErrStopped
 	}
-}
-
-// OnLink reports whether the prefix of a local interface, up or down, covers ip.
-func (e *Engine) OnLink(ip netip.Addr) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.core.Self.Links.For(ip) != nil
-}
-
-// CheckScope returns nil if a scope has an interface, up or down. Otherwise the error
-// is ErrOffLink, or ErrNoInterface if there is none among its patterns.
-func (e *Engine) CheckScope(s Scope) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.core.CheckScope(s.toCore(), e.core.Self.Links.Within(s.toCore()))
+	return e.core.Ready()
 }
 
 // Reconfigure applies a new Config, and keeps the cache.
@@ -240,31 +197,28 @@ func (e *Engine) Reconfigure(cfg Config) {
 	cfg = cfg.withDefaults()
 	e.lock()
 	defer e.unlock()
-	e.cfg, e.reporter.logger = cfg, e.reporter.logQueue.Logger(cfg.Log.Handler())
-	e.core.Configure(core.Config{
-		Name: cfg.Name, GUID: cfg.GUID, Refresh: cfg.Refresh, Capacity: cfg.Capacity,
-		Mark: cfg.Mark, Derive: derivingModes[cfg.Paths], NoPaths: cfg.Paths == PathsOff,
-	})
+	e.cfg = cfg
+	e.reporter.logTo(cfg.Log)
+	e.core.Configure(cfg.forCore())
 }
 
-// Publish advertises a service until withdraw is called: on one interface, or on
+// Publish advertises a service until withdraw is called. It does so on one interface, or on
 // all if iface is empty. A QPN belongs to one port, so it needs an interface
-// unless the host has only one. After Run has ended, the error is ErrStopped.
-func (e *Engine) Publish(iface string, s Service) (withdraw func(), err error) {
+// unless the host has only one. After Run has ended, the error is query.ErrStopped.
+func (e *Engine) Publish(iface string, service query.Service) (withdraw func(), err error) {
 	e.lock()
 	defer e.unlock()
 	if e.stopped {
-		return nil, ErrStopped
+		return nil, query.ErrStopped
 	}
-	p := &self.Publication{Service: s, Interface: iface}
-	changes, err := e.core.Self.Publish(p)
-	if err != nil {
-		return nil, fmt.Errorf("service %q: %w", s.Name, err)
+	publication := &self.Publication{Service: service, Interface: iface}
+	if err := e.core.Publish(publication); err != nil {
+		return nil, fmt.Errorf("service %q: %w", service.Name, err)
 	}
-	e.core.Apply(changes)
-	return func() {
+	withdraw = func() {
 		e.lock()
 		defer e.unlock()
-		e.core.Apply(e.core.Self.Withdraw(p))
-	}, nil
+		e.core.Withdraw(publication)
+	}
+	return withdraw, nil
 }

@@ -17,10 +17,11 @@ type Event struct {
 	Name string
 	// Detail is for people to read.
 	Detail string
-	// Missed is the number of events dropped just before this one, because the watcher was slow.
+	// Missed is the number of events that were dropped just before this one, because the watcher was slow.
 	Missed int
 }
 
+// watcherBacklog is how many events a watcher may fall behind.
 const watcherBacklog = 1024
 
 type watcher struct {
@@ -34,21 +35,26 @@ func (e *Engine) Watch(ctx context.Context) <-chan Event {
 	w := &watcher{events: make(chan Event, watcherBacklog)}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.reporter.watchers[w], e.core.Cache.Narrate = struct{}{}, true
-	context.AfterFunc(ctx, func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		delete(e.reporter.watchers, w)
-		e.core.Cache.Narrate = len(e.reporter.watchers) > 0
-		close(w.events)
-	})
+	e.reporter.watchers[w] = struct{}{}
+	e.core.Cache.EmitEvents = true
+	context.AfterFunc(ctx, func() { e.endWatch(w) })
 	return w.events
 }
 
-func (r *reporter) emit(event neigh.Event) {
+func (e *Engine) endWatch(w *watcher) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.reporter.watchers, w)
+	e.core.Cache.EmitEvents = len(e.reporter.watchers) > 0
+	close(w.events)
+}
+
+func (r *reporter) emit(change neigh.Event) {
+	event := Event{Time: time.Now(), Kind: string(change.Kind), Node: change.Node, Name: change.Name, Detail: change.Detail}
 	for w := range r.watchers {
+		event.Missed = w.missed
 		select {
-		case w.events <- Event{time.Now(), string(event.Kind), event.Node, event.Name, event.Detail, w.missed}:
+		case w.events <- event:
 			w.missed = 0
 		default:
 			w.missed++

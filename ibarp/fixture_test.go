@@ -14,6 +14,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // These tests feed one engine by hand. Those of whole clusters are in simcluster.
@@ -128,7 +129,7 @@ func (f *fixture) hear(on hw.InterfaceID, by hw.Delivery, m *wire.Message) {
 
 // kernelARP is a request for an IP that is none of ours.
 func kernelARP(sender hw.Addr, senderIP string) *wire.Message {
-	m := &wire.Message{Sender: sender, Questions: []wire.Question{{IP: ip("10.0.0.254")}}}
+	m := &wire.Message{Sender: sender, Questions: []query.Target{{IP: ip("10.0.0.254")}}}
 	if senderIP != "" {
 		m.SenderIP = ip(senderIP)
 	}
@@ -150,7 +151,7 @@ func peerRecord() *wire.Message {
 func (f *fixture) wantCache(want ...string) {
 	f.tb.Helper()
 	var got []string
-	for _, entry := range f.Entries(Target{}) {
+	for _, entry := range f.Entries(query.Target{}) {
 		for _, ep := range entry.Endpoints {
 			got = append(got, fmt.Sprintf("%x/%s %s port=%x lid=%d %v %v",
 				uint64(entry.GUID), entry.Name, ep.Kind, uint64(ep.GID.GUID()), ep.LID, ep.IPs, ep.Reached))

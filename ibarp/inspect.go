@@ -1,14 +1,13 @@
 package ibarp
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // Status describes this node.
@@ -23,13 +22,13 @@ type Status struct {
 // InterfaceStatus describes one of this node's interfaces.
 type InterfaceStatus struct {
 	hw.Interface
-	// HeardExtended counts packets on the extended group, those of this host's other ports included.
+	// HeardExtended counts the packets on the extended group, with those of this host's other ports.
 	HeardExtended uint64
 	// Deriving is set while paths from this interface are derived.
 	Deriving bool
 	// Rejoining is set while ports may be out of their groups after an SM restart.
 	Rejoining bool
-	// SARoundTrip is the time that its port's path queries have lately taken, or zero before the first.
+	// SARoundTrip is the time that its port's queries have lately taken, or zero before the first.
 	SARoundTrip time.Duration
 }
 
@@ -37,104 +36,74 @@ type InterfaceStatus struct {
 func (e *Engine) Status() Status {
 	e.lock()
 	defer e.unlock()
-	now, cache := e.core.Now, e.core.Cache
-	status := Status{GUID: e.core.Self.GUID, Config: e.cfg, AwareWindow: cache.Window(now, neigh.Aware), LegacyWindow: cache.Window(now, neigh.Legacy)}
-	for _, l := range e.core.Self.Links {
-		table := e.core.Table(l)
+	c := e.core
+	status := Status{
+		GUID:         c.Self.GUID,
+		Config:       e.cfg,
+		AwareWindow:  c.Cache.Windows.For(query.Aware),
+		LegacyWindow: c.Cache.Windows.For(query.Legacy),
+	}
+	for _, l := range c.Self.Links {
 		status.Interfaces = append(status.Interfaces, InterfaceStatus{
-			Interface: l.Interface, HeardExtended: l.HeardExtended, Rejoining: l.Rejoining(now),
-			Deriving: table.Deriving(now), SARoundTrip: table.RoundTrip,
+			Interface:     l.Interface,
+			HeardExtended: l.HeardExtended,
+			Deriving:      c.SA.Table(l).Deriving(c.Now),
+			Rejoining:     l.Rejoining(c.Now),
+			SARoundTrip:   l.SA.RoundTrip,
 		})
 	}
 	return status
 }
 
-// An Entry is a node in level 2. Level 1 is the (PKey, IP) pairs of its endpoints.
-type Entry struct {
-	GUID hw.GUID
-	Name string
-	// UnicastOnly is set for an aware node that has not been heard on the extended group.
-	UnicastOnly bool
-	Endpoints   []EndpointEntry
-}
-
-// An EndpointEntry is a cached endpoint, live or not.
-type EndpointEntry struct {
-	Endpoint
-	Live bool
-	// Age is the time since it was last heard or checked.
-	Age time.Duration
-	// Reached names the local interfaces that reach it.
-	Reached []string
-	Routes  []RouteEntry
-}
-
-// A RouteEntry is a cached answer of the SA.
-type RouteEntry struct {
-	Route
-	Age time.Duration
-}
-
-// Entries copies a target's nodes from the cache, or all for the zero Target, in
-// GUID order. It does not ask the fabric.
-func (e *Engine) Entries(t Target) []Entry {
-	var entries []Entry
-	e.eachNode(t, func(n *neigh.Node) {
-		entry := Entry{GUID: n.GUID, Name: n.Name, UnicastOnly: n.UnicastOnly()}
-		for _, ep := range n.Endpoints {
-			entry.Endpoints = append(entry.Endpoints, entryOf(e.core, ep))
-		}
-		entries = append(entries, entry)
-	})
+// Entries copies a target's nodes from the cache, or all nodes for the zero Target, in
+// the order of their GUIDs. It does not ask the fabric.
+func (e *Engine) Entries(target query.Target) []query.Entry {
+	guids := e.nodesOf(target)
+	slices.Sort(guids)
+	var entries []query.Entry
+	e.visit(slices.Compact(guids), func(n *neigh.Node) { entries = append(entries, e.core.Entry(n)) })
 	return entries
 }
 
-func entryOf(c *core.Core, ep *neigh.Endpoint) EndpointEntry {
-	c.Cache.Age(c.Now, ep)
-	scope := c.Scope(0, wire.Question{})
-	via, ips := choose.Via(ep, scope), choose.IPs(ep, scope)
-	ips = append(slices.Clip(ips), ep.IPs[len(ips):]...) // those that its record lacks
-	entry := EndpointEntry{Endpoint: endpointOf(ep, via, ips), Live: ep.Live(), Age: c.Now.Sub(ep.Heard)}
-	for _, l := range c.Self.Links {
-		if ep.Contact(l).Reaches() {
-			entry.Reached = append(entry.Reached, l.Name)
-		}
-		if cached, ok := c.Table(l).Cached(c.Now, c.Peer(ep, l), 2*c.Cache.Refresh); ok && l.Partition == ep.Partition {
-			entry.Routes = append(entry.Routes, RouteEntry{routeOf(core.Route{Route: cached, From: l}), c.Now.Sub(cached.Confirmed)})
-			if ep.Kind != neigh.Aware && !cached.Stale {
-				entry.LID = cached.DLID
-			}
-		}
-	}
-	return entry
-}
-
-// Flush forgets a target's node, or everything for the zero Target. It returns
-// the number of nodes that it forgot.
-func (e *Engine) Flush(t Target) int {
-	e.lock()
-	e.core.Flush(t == Target{})
-	e.unlock()
-	return e.eachNode(t, func(n *neigh.Node) { e.core.Cache.Forget(n, "flushed") })
-}
-
-// eachNode visits a target's nodes, or all for the zero Target, and counts them.
-// It takes the lock for a batch at a time, so that lookups go on.
-func (e *Engine) eachNode(t Target, visit func(*neigh.Node)) (visited int) {
-	const batch = 256
+// IPHolders says who has each of some IPs, as far as the cache knows. It does not ask the fabric.
+func (e *Engine) IPHolders(ips []netip.Addr) []query.IPHolder {
 	e.mu.Lock()
-	guids := e.core.NodesOf(t.toCore())
-	e.mu.Unlock()
-	slices.Sort(guids)
-	for some := range slices.Chunk(slices.Compact(guids), batch) {
+	defer e.mu.Unlock()
+	return e.core.Holders(ips)
+}
+
+// Flush forgets a target's nodes, or everything for the zero Target. It returns the number of nodes that it forgot.
+func (e *Engine) Flush(target query.Target) int {
+	e.lock()
+	e.core.Flush(target.IsZero())
+	e.unlock()
+	flushed := 0
+	e.visit(e.nodesOf(target), func(n *neigh.Node) {
+		e.core.Cache.Forget(n, "flushed")
+		flushed++
+	})
+	return flushed
+}
+
+func (e *Engine) nodesOf(target query.Target) []hw.GUID {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.core.NodesOf(target)
+}
+
+func (e *Engine) allNodes() []hw.GUID { return e.nodesOf(query.Target{}) }
+
+// visit calls do for each of some nodes that is still in the cache. It takes the
+// lock for a batch at a time, so that lookups go on meanwhile.
+func (e *Engine) visit(guids []hw.GUID, do func(*neigh.Node)) {
+	const batchSize = 256
+	for batch := range slices.Chunk(guids, batchSize) {
 		e.lock()
-		for _, guid := range some {
+		for _, guid := range batch {
 			if n := e.core.Cache.Index.Node(guid); n != nil {
-				visit(n)
-				visited++
+				do(n)
 			}
 		}
 		e.unlock()
 	}
-	return visited
 }

@@ -2,165 +2,107 @@ package ibarp
 
 import (
 	"context"
-	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
-	"github.com/ibarp/coredns-ibarp/internal/mono"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
-// A viewKey finds a query's answer. It has no room for a whole Group, which is compared afterwards.
-type viewKey struct {
-	target            Target
-	firstIP           netip.Addr
-	firstPort         hw.GUID
-	lids, primaryOnly bool
-}
+// Each of these lookups takes two seconds at most, and does not wait if the cache can answer.
+// Each narrows its lease to the time for which it would give the same answer. The lease may be nil.
 
-// A nodeView is a finished answer.
-type nodeView struct {
-	group     *Group // nil if it is empty, as most are
-	guid      hw.GUID
-	name      string
-	endpoints []Endpoint
-}
-
-func (g *Group) same(other *Group) bool {
-	if g == nil {
-		g = &Group{}
-	}
-	return g.GUID == other.GUID && g.Name == other.Name && slices.Equal(g.IPs, other.IPs) && slices.Equal(g.Ports, other.Ports)
-}
-
-// Lookup finds a node and fills into, reusing its Endpoints. It takes two seconds
-// at most. A cached answer does not wait. When it is asked for again it takes no
-// lock and allocates nothing, unless the query has GroupOf, files' Endpoints, a Scope,
-// a Pool, AllPorts or Survey.
+// Lookup finds a node. For a pool it finds the best member, with the endpoints that have the service and are reached.
 //
-// A known node with no live endpoint is no error. Asked by IP or port GUID, the
-// holder comes first. An IP that only a kernel answers for, as a proxy, brings no siblings.
-func (e *Engine) Lookup(ctx context.Context, q *Query, into *Node) error {
-	if q.Recheck || q.GroupOf != nil || len(q.Group.Endpoints) > 0 || q.Scope != (Scope{}) || q.Pool != "" || q.AllPorts || q.Survey {
-		_, err := e.find(ctx, q, false, into)
+// A known node with no live endpoint is no error. If the query is for routes and the SA has
+// given none, the error is the SA's. Beside an error, the answer has what is known of the node.
+func (e *Engine) Lookup(ctx context.Context, q query.Query, lease *view.Lease) (query.Answer, error) {
+	var answer query.Answer
+	err := e.repeat(ctx, q, lease, func(l *core.Lookup) (err error) {
+		answer, err = l.Node()
 		return err
-	}
-	key := viewKey{target: q.Target, lids: q.LIDs, primaryOnly: q.PrimaryOnly}
-	if len(q.Group.IPs) > 0 {
-		key.firstIP = q.Group.IPs[0]
-	} else if len(q.Group.Ports) > 0 {
-		key.firstPort = q.Group.Ports[0]
-	}
-	if v, ok := e.views.Load(ctx, key); ok && v.group.same(&q.Group) {
-		*into = Node{GUID: v.guid, Name: v.name, Endpoints: append(into.Endpoints[:0], v.endpoints...)}
-		return nil
-	}
-	ctx, lease := view.Begin(ctx)
-	_, err := e.find(ctx, q, false, into)
-	if lease.Holds() {
-		v := &nodeView{guid: into.GUID, name: into.Name, endpoints: slices.Clone(into.Endpoints)}
-		if !v.group.same(&q.Group) {
-			v.group = &Group{Name: q.Group.Name, GUID: q.Group.GUID, IPs: slices.Clone(q.Group.IPs), Ports: slices.Clone(q.Group.Ports)}
-		}
-		e.views.Store(key, v, lease)
-	}
-	return err
+	})
+	return answer, err
 }
 
-// Routes is Lookup, and then the route to each endpoint that this host
-// reaches, best first. If the SA has given nothing for any of them, the error
-// wraps hw.ErrSASilent or hw.ErrNoSAAccess.
-func (e *Engine) Routes(ctx context.Context, q *Query, into *Node) ([]Route, error) {
-	return e.find(ctx, q, true, into)
-}
-
-// Members is Lookup for every node of the query's Pool, best first. One question to the fabric
-// finds them all. It fails with ErrNotFound if none lives, and gives none if none is reached.
-func (e *Engine) Members(ctx context.Context, q *Query) (members []Node, err error) {
-	l := &core.Lookup{Query: q.toCore(false)}
-	err = e.repeat(ctx, l, q.Deadline, func() error {
-		answers, err := l.Members(true)
-		if !l.Waiting() {
-			members = make([]Node, len(answers))
-			for i := range answers {
-				members[i].fill(&answers[i])
-			}
-		}
+// Members is Lookup for every live member of a pool, best first. One question to the fabric finds
+// them all. It fails with query.ErrNotFound if none lives, and gives none if none is reached.
+func (e *Engine) Members(ctx context.Context, q query.Query, lease *view.Lease) ([]query.Answer, error) {
+	var members []query.Answer
+	err := e.repeat(ctx, q, lease, func(l *core.Lookup) (err error) {
+		members, err = l.Members()
 		return err
 	})
 	return members, err
 }
 
-func (e *Engine) find(ctx context.Context, q *Query, withRoutes bool, into *Node) (routes []Route, err error) {
-	l := &core.Lookup{Query: q.toCore(withRoutes)}
-	err = e.repeat(ctx, l, q.Deadline, func() error {
-		answer, err := l.Find()
-		if !l.Waiting() {
-			into.fill(&answer)
-			for i := 0; withRoutes && i < len(answer.Routes); i++ {
-				routes = append(routes, routeOf(answer.Routes[i]))
-			}
-		}
+// LIDHolders finds the ports that have the query's LID on the subnets of its scope. Only virtual
+// functions share a LID on one subnet. It asks the SA of each subnet for which the cache does not know.
+// If it finds no holder, the error is query.ErrNotFound or this host's trouble.
+func (e *Engine) LIDHolders(ctx context.Context, q query.Query, lease *view.Lease) (query.LIDAnswer, error) {
+	var answer query.LIDAnswer
+	err := e.repeat(ctx, q, lease, func(l *core.Lookup) (err error) {
+		answer, err = l.LIDHolders()
 		return err
+	})
+	return answer, err
+}
+
+// FormerHolders describes some ports that are said to have had the query's LID.
+// It leaves out those that the SA shows to be alive with another LID.
+func (e *Engine) FormerHolders(ctx context.Context, q query.Query, lease *view.Lease, ports []hw.GUID) ([]query.LIDHolder, error) {
+	var holders []query.LIDHolder
+	err := e.repeat(ctx, q, lease, func(l *core.Lookup) error {
+		holders = l.FormerHolders(ports)
+		return nil
+	})
+	return holders, err
+}
+
+// RoutesTo finds the route to each of some ports that ARP cannot ask for, from whichever interface of
+// the query's scope has one. It waits 500 ms at most. A port's error is query.ErrNoPath if the SA says
+// so to every interface, and query.ErrOffLink if no interface is in its partition.
+func (e *Engine) RoutesTo(ctx context.Context, q query.Query, lease *view.Lease, ports []query.Port) ([]query.PortRoute, error) {
+	var routes []query.PortRoute
+	err := e.repeat(ctx, q, lease, func(l *core.Lookup) error {
+		routes = l.RoutesTo(ports)
+		return nil
 	})
 	return routes, err
 }
 
-// RouteTo finds the route to a port that ARP cannot ask for, from whichever local
-// port has one. A zero pkey allows any partition. It waits 500 ms at most.
-//
-// It fails with hw.ErrNoPath if the SA says so to every local port, and with
-// ErrOffLink if no interface is in that partition.
-func (e *Engine) RouteTo(ctx context.Context, port hw.GUID, pkey hw.PKey) (Route, error) {
-	return e.findRoute(ctx, func(l *core.Lookup) (core.Route, error) { return l.RouteTo(port, pkey) })
-}
-
-// ConfirmedPath answers a path query of the kernel, for which a stale answer is
-// worse than none. If the cache has no fresh path it asks the SA, until ctx ends.
+// ConfirmedPath answers a path query of the kernel, for which a stale path is
+// worse than none. If the cache has no fresh path, it asks the SA.
 func (e *Engine) ConfirmedPath(ctx context.Context, q hw.PathQuery) (hw.Path, bool) {
-	route, err := e.findRoute(ctx, func(l *core.Lookup) (core.Route, error) { return l.KernelRoute(q) })
+	var route query.Route
+	err := e.repeat(ctx, query.Query{}, nil, func(l *core.Lookup) (err error) {
+		route, err = l.KernelRoute(q)
+		return err
+	})
 	return route.Path, err == nil && !route.Stale
 }
 
-func (e *Engine) findRoute(ctx context.Context, pass func(*core.Lookup) (core.Route, error)) (route Route, err error) {
-	l := new(core.Lookup)
-	err = e.repeat(ctx, l, time.Time{}, func() error {
-		found, err := pass(l)
-		if err == nil {
-			route = routeOf(found)
-		}
-		return err
-	})
-	return route, err
-}
-
 // repeat makes a lookup's passes under the lock, and waits between them without it.
-func (e *Engine) repeat(ctx context.Context, l *core.Lookup, deadline time.Time, pass func() error) error {
-	l.Core, l.Lease, l.Deadline = e.core, view.LeaseIn(ctx), mono.Never
-	if !deadline.IsZero() {
-		l.Deadline = mono.Now().Add(min(time.Until(deadline), time.Hour))
+func (e *Engine) repeat(ctx context.Context, q query.Query, lease *view.Lease, pass func(*core.Lookup) error) error {
+	if lease == nil {
+		lease = view.NewLease()
 	}
-	for e.lock(); ; e.lockAfterWaiting() {
-		err := l.Begin()
-		if e.stopped {
-			err = ErrStopped
-		} else if err == nil {
-			err = pass()
-		}
-		if !l.Waiting() {
+	e.lock()
+	lookup := e.core.NewLookup(q, lease)
+	for {
+		err := e.makePass(lookup, pass)
+		if !lookup.Waiting() {
 			e.unlock()
-			if err != nil {
-				l.Lease.Void()
+			if err != nil && !query.IsAbsent(err) {
+				lease.NoStore()
 			}
 			return err
 		}
-		if e.waiters[l.Wait.On] == nil {
-			e.waiters[l.Wait.On] = make(chan struct{})
-		}
-		advanced, timeout := e.waiters[l.Wait.On], l.Wait.Until.Sub(e.core.Now)
+		advanced := e.waiterFor(lookup.Wait.On)
+		timeout := lookup.Wait.Until.Sub(e.core.Now)
 		e.unlock()
+
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -168,19 +110,38 @@ func (e *Engine) repeat(ctx context.Context, l *core.Lookup, deadline time.Time,
 		case <-time.After(timeout):
 		case <-advanced:
 		}
+		e.lockAfterWaiting()
 	}
+}
+
+func (e *Engine) makePass(lookup *core.Lookup, pass func(*core.Lookup) error) error {
+	err := lookup.Begin()
+	if e.stopped {
+		return query.ErrStopped
+	}
+	if err != nil {
+		return err
+	}
+	return pass(lookup)
 }
 
 // lockAfterWaiting lets one woken lookup at a time compete for the lock. Hundreds
 // can wake together, and a new lookup would otherwise queue behind them all.
 func (e *Engine) lockAfterWaiting() {
-	e.turnstile.Lock()
-	defer e.turnstile.Unlock()
+	e.wokenMu.Lock()
+	defer e.wokenMu.Unlock()
 	e.lock()
 }
 
-// release lets the lookups that wait for something look again.
-func (e *Engine) release(on core.Awaited) {
+func (e *Engine) waiterFor(on core.Awaited) <-chan struct{} {
+	if e.waiters[on] == nil {
+		e.waiters[on] = make(chan struct{})
+	}
+	return e.waiters[on]
+}
+
+// wakeLookups lets the lookups that wait for something look again.
+func (e *Engine) wakeLookups(on core.Awaited) {
 	if advanced := e.waiters[on]; advanced != nil {
 		close(advanced)
 		delete(e.waiters, on)

@@ -10,8 +10,8 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 )
 
-// An observer keeps the host's callbacks out of the Engine's own methods.
-type observer struct{ e *Engine }
+// An observer takes the host's reports. It is a type of its own so that they are not methods of the Engine.
+type observer struct{ engine *Engine }
 
 var messagePool = sync.Pool{New: func() any { return new(wire.Message) }}
 
@@ -21,46 +21,54 @@ func (o observer) Received(p hw.Packet) {
 	defer messagePool.Put(m)
 	err := m.Decode(p.ARP)
 
-	o.e.lock()
-	defer o.e.unlock()
+	e := o.engine
+	e.lock()
+	defer e.unlock()
 	switch {
 	case errors.Is(err, wire.ErrVersion):
-		o.e.reporter.dropped(dropVersion)
+		e.reporter.dropped(dropVersion)
 	case err != nil:
-		o.e.reporter.dropped(neigh.DropMalformed)
+		e.reporter.dropped(neigh.DropMalformed)
 	default:
-		o.e.reporter.stats.Messages[classOf(m, "in")]++
+		e.reporter.stats.Messages[classOf(m, "in")]++
 		o.receive(m, p.Interface, p.Delivery)
 	}
 }
 
 // NeighbourAnswered implements hw.Observer. The answer counts as an ARP reply.
 func (o observer) NeighbourAnswered(n hw.Neighbour) {
-	o.e.lock()
-	defer o.e.unlock()
-	if wire.UsableIP(n.IP) && wire.UsableAddr(n.Addr) {
-		o.receive(&wire.Message{Kind: wire.Reply, Sender: n.Addr, SenderIP: n.IP}, n.Interface, hw.Unicast)
-	} else {
-		o.e.reporter.dropped(neigh.DropMalformed)
+	e := o.engine
+	e.lock()
+	defer e.unlock()
+	if !wire.UsableIP(n.IP) || !wire.UsableAddr(n.Addr) {
+		e.reporter.dropped(neigh.DropMalformed)
+		return
 	}
+	o.receive(&wire.Message{Kind: wire.Reply, Sender: n.Addr, SenderIP: n.IP}, n.Interface, hw.Unicast)
 }
 
 func (o observer) receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) {
-	if o.e.stopped {
-		o.e.reporter.dropped(core.DropNotReady)
-	} else if drop := o.e.core.Receive(m, on, by); drop != "" {
-		o.e.reporter.dropped(drop)
+	e := o.engine
+	drop := core.DropNotReady
+	if !e.stopped {
+		drop = e.core.Receive(m, on, by)
+	}
+	if drop != neigh.NotDropped {
+		e.reporter.dropped(drop)
 	}
 }
 
 // InterfacesChanged implements hw.Observer.
 func (o observer) InterfacesChanged(interfaces []hw.Interface) {
-	c := o.e.core
-	o.e.lock()
-	leftPartition := !o.e.stopped && c.Apply(c.Self.SetInterfaces(c.Now, interfaces))
-	o.e.unlock()
-	o.e.markStarted()
+	e := o.engine
+	leftPartition := false
+	e.lock()
+	if !e.stopped {
+		leftPartition = e.core.SetInterfaces(interfaces)
+	}
+	e.unlock()
+	e.markStarted()
 	if leftPartition {
-		o.e.eachNode(Target{}, c.Cache.Prune)
+		e.visit(e.allNodes(), e.core.Cache.Prune)
 	}
 }

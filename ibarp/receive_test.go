@@ -11,6 +11,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // The cache after peerRecord.
@@ -37,8 +38,7 @@ func TestFlaggedSenderIsUnidentifiedUntilItAnswers(t *testing.T) {
 	running(t, func(t *testing.T, f *fixture) {
 		f.hear(ib0, hw.Broadcast, kernelARP(flagged(portAddr(0x21)), "10.0.0.2"))
 		f.wantCache("21/ unidentified port=21 lid=0 [10.0.0.2] [ib0]")
-		var n Node
-		if err := f.Lookup(t.Context(), &Query{Target: Target{IP: ip("10.0.0.2")}}, &n); err != nil || n.GUID != 0 || len(n.Endpoints) != 1 {
+		if n, err := f.Lookup(t.Context(), query.Query{Target: query.Target{IP: ip("10.0.0.2")}}, nil); err != nil || n.GUID != 0 || len(n.Endpoints) != 1 {
 			t.Errorf("Lookup = %+v, %v; want one endpoint and no GUID", n, err)
 		}
 		if all := f.takeSent(); len(all) != 1 || all[0].to != portAddr(0x21) || !all[0].Extended || all[0].Kind != wire.Request {
@@ -102,7 +102,7 @@ func TestSecondClaimantOfAnIP(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			running(t, func(t *testing.T, f *fixture) {
 				holder, rival := kernelARP(portAddr(0x21), "10.0.0.2"), kernelARP(portAddr(0x31), "10.0.0.2")
-				go func() { _ = f.Lookup(t.Context(), &Query{Target: Target{IP: holder.SenderIP}}, new(Node)) }()
+				go func() { _, _ = f.Lookup(t.Context(), query.Query{Target: query.Target{IP: holder.SenderIP}}, nil) }()
 				synctest.Wait()
 				f.hear(ib0, hw.Broadcast, holder)
 				time.Sleep(time.Second)
@@ -211,11 +211,11 @@ func TestOnlyExtendedRequestsForThisNodeAreAnswered(t *testing.T) {
 		f.hear(ib0, hw.Broadcast, standard)
 		request := peerRecord()
 		request.Kind = wire.Request
-		for question, want := range map[wire.Question]int{
+		for question, want := range map[query.Target]int{
 			{IP: ip("10.0.0.1")}: 1, {IP: ip("10.0.1.1")}: 1, {Name: "self"}: 1, {GUID: 1}: 1, {GUID: 2}: 1,
 			{IP: ip("10.0.0.3")}: 0, {Name: "other"}: 0, {GUID: 3}: 0,
 		} {
-			request.Serial, request.Questions = request.Serial+1, []wire.Question{question}
+			request.Serial, request.Questions = request.Serial+1, []query.Target{question}
 			f.hear(ib0, hw.Multicast, request)
 			f.hear(ib0, hw.Multicast, request) // the copy from its other port
 			time.Sleep(time.Second)
@@ -242,7 +242,7 @@ func FuzzReceive(f *testing.F) {
 		for len(series) > 2 {
 			how, end := series[0], min(2+int(series[1]), len(series))
 			observer{engine.Engine}.Received(hw.Packet{Interface: ib0 + hw.InterfaceID(how/3%2), Delivery: hw.Delivery(how % 3), ARP: series[2:end]})
-			_ = engine.Lookup(impatient, &Query{Target: Target{IP: ip("10.0.0.2")}}, new(Node))
+			_, _ = engine.Lookup(impatient, query.Query{Target: query.Target{IP: ip("10.0.0.2")}}, nil)
 			if err := engine.checkIndexes(); err != nil {
 				t.Fatal(err)
 			}

@@ -6,23 +6,20 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 	"github.com/ibarp/coredns-ibarp/internal/logqueue"
 )
 
-const (
-	logInterval = 5 * time.Second
-	logBurst    = 20
-)
+// logBurst is how many lines the log takes at once.
+const logBurst = 20
 
 // A reporter tells the counters, the log and the watchers what the core has done. It never blocks.
 type reporter struct {
@@ -33,8 +30,19 @@ type reporter struct {
 	logQueue *logqueue.Queue
 }
 
+func newReporter() *reporter {
+	return &reporter{
+		stats:    newStats(),
+		watchers: map[*watcher]struct{}{},
+		logLimit: rate.NewLimiter(rate.Every(timers.LogLine), logBurst),
+		logQueue: new(logqueue.Queue),
+	}
+}
+
+func (r *reporter) logTo(log *slog.Logger) { r.logger = r.logQueue.Logger(log.Handler()) }
+
 func (r *reporter) log(level slog.Level, text string, attrs ...slog.Attr) {
-	if r.logLimit.Allow() {
+	if allowed := r.logLimit.Allow(); allowed {
 		r.logger.LogAttrs(context.Background(), level, text, attrs...)
 	} else {
 		r.logQueue.Drop()
@@ -44,8 +52,10 @@ func (r *reporter) log(level slog.Level, text string, attrs ...slog.Attr) {
 func (r *reporter) dropped(why neigh.Drop) { r.stats.Drops[string(why)]++ }
 
 func (r *reporter) sendFailed(err error) {
-	if r.dropped(dropSendFailed); errors.Is(err, hw.ErrMTU) {
-		r.log(slog.LevelError, "an interface's MTU is too small for ibarp's messages", slog.Int("min_mtu", wire.MaxSent), slog.String("error", err.Error()))
+	r.dropped(dropSendFailed)
+	if errors.Is(err, hw.ErrMTU) {
+		r.log(slog.LevelError, "an interface's MTU is too small for ibarp's messages",
+			slog.Int("min_mtu", wire.MaxSent), slog.String("error", err.Error()))
 	}
 }
 
@@ -59,6 +69,9 @@ func (r *reporter) report(work *core.Work, local *self.Node) {
 	for _, change := range work.Local {
 		r.reportLocal(change, local)
 	}
+	for _, news := range work.SANews {
+		r.reportSA(news)
+	}
 	for _, conflict := range work.Conflicts {
 		r.reportConflict(conflict)
 	}
@@ -68,7 +81,8 @@ func (r *reporter) report(work *core.Work, local *self.Node) {
 }
 
 func (r *reporter) reportLocal(change self.Change, local *self.Node) {
-	switch l := change.Link; change.Kind {
+	l := change.Link
+	switch change.Kind {
 	case self.LinkUp, self.LinkDown, self.NewLID:
 		level, state := slog.LevelWarn, "down"
 		if l.Up() {
@@ -76,7 +90,8 @@ func (r *reporter) reportLocal(change self.Change, local *self.Node) {
 		}
 		r.log(level, "interface is "+state, slog.String("interface", l.Name),
 			slog.String("port", l.Port.ID.String()), slog.String("lid", l.Port.LID.String()))
-		r.emit(neigh.Event{Kind: "local", Node: local.GUID, Name: local.Name, Detail: l.Name + " is " + state + " with LID " + l.Port.LID.String()})
+		detail := fmt.Sprintf("%s is %s with LID %v", l.Name, state, l.Port.LID)
+		r.emit(neigh.Event{Kind: "local", Node: local.GUID, Name: local.Name, Detail: detail})
 	case self.NewCopies:
 		detail := l.Name + " holds no moved IP"
 		if len(l.Copies) > 0 {
@@ -98,10 +113,12 @@ func (r *reporter) reportLocal(change self.Change, local *self.Node) {
 
 func (r *reporter) reportConflict(c neigh.Conflict) {
 	r.stats.Conflicts[string(c.What)]++
-	key, text := c.What, "conflict: two nodes claim one "+string(c.What)+"; the first keeps it"
+	key := c.What
+	text := "conflict: two nodes claim one " + string(c.What) + "; the first keeps it"
 	switch c.What {
 	case neigh.Flux:
-		key, text = neigh.IP, "ARP flux: two ports of one host answer for one IP; on that host, set net.ipv4.conf.all.arp_ignore=1"
+		key = neigh.IP
+		text = "ARP flux: two ports of one host answer for one IP; on that host, set net.ipv4.conf.all.arp_ignore=1"
 	case neigh.IP:
 		text += " (if both are ports of one host, set net.ipv4.conf.all.arp_ignore=1 there)"
 	}
@@ -109,17 +126,19 @@ func (r *reporter) reportConflict(c neigh.Conflict) {
 		slog.String("holder", c.Holder.String()), slog.String("rival", c.Rival.String()))
 }
 
-func (r *reporter) reportSA(from *self.Link, news paths.News, dgid slog.Attr) {
+func (r *reporter) reportSA(news core.SANews) {
+	from := slog.String("interface", news.From.Name)
+	dgid := slog.String("dgid", news.DGID.String())
 	switch {
 	case news.FellSilent:
-		r.log(slog.LevelWarn, "the SA does not answer; is a subnet manager running?", slog.String("interface", from.Name))
+		r.log(slog.LevelWarn, "the SA does not answer; is a subnet manager running?", from)
 	case news.Declined != nil:
-		r.log(slog.LevelWarn, news.Declined.Error(), slog.String("interface", from.Name), dgid)
+		r.log(slog.LevelWarn, news.Declined.Error(), from, dgid)
 	case news.SpokeAgain:
-		r.log(slog.LevelInfo, "the SA answers again", slog.String("interface", from.Name))
+		r.log(slog.LevelInfo, "the SA answers again", from)
 	}
 	if news.Mismatch {
-		r.log(slog.LevelWarn, "paths on this fabric differ by more than their LID, so this interface asks the SA for each until they agree again",
-			slog.String("interface", from.Name), dgid)
+		r.log(slog.LevelWarn, "paths on this fabric differ by more than their LID, "+
+			"so this interface asks the SA for each until they agree again", from, dgid)
 	}
 }

@@ -2,12 +2,11 @@ package ibarp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"runtime"
 	"slices"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,75 +16,24 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
-var cachedQueries = map[string]*Query{
-	"name":  {Target: Target{Name: "peer"}, LIDs: true},
-	"IP":    {Target: Target{IP: ip("10.0.1.2")}},
-	"GUID":  {Target: Target{GUID: 0x20}},
-	"group": {Group: Group{IPs: []netip.Addr{ip("10.0.0.2"), ip("10.0.1.2")}}},
-}
-
-// cachedLookup returns a lookup of peerRecord's node.
-func cachedLookup(tb testing.TB, q *Query) func() {
-	f, ctx := newFixture(tb, Config{Refresh: time.Hour}), tb.Context()
-	f.hear(ib0, hw.Multicast, peerRecord())
-	var n Node
-	return func() {
-		onStack := *q
-		if err := f.Lookup(ctx, &onStack, &n); err != nil || len(n.Endpoints) != 2 {
-			tb.Fatalf("Lookup found %d endpoints: %v", len(n.Endpoints), err)
-		}
-	}
-}
-
-func TestCachedLookupAllocatesNothing(t *testing.T) {
-	for by, q := range cachedQueries {
-		if allocs := testing.AllocsPerRun(100, cachedLookup(t, q)); allocs != 0 {
-			t.Errorf("by %s: %v allocations", by, allocs)
-		}
-	}
-}
-
-func BenchmarkCachedLookup(b *testing.B) {
-	for by, q := range cachedQueries {
-		b.Run(by, func(b *testing.B) {
-			lookup := cachedLookup(b, q)
-			b.ReportAllocs()
-			for b.Loop() {
-				lookup()
-			}
-		})
-	}
-}
-
-func TestCachedLookupTakesNoLock(t *testing.T) {
-	for _, q := range cachedQueries {
-		f := newFixture(t, Config{})
-		f.hear(ib0, hw.Multicast, peerRecord())
-		for range 2 {
-			if err := f.Lookup(t.Context(), q, new(Node)); err != nil {
-				t.Fatal(err)
-			}
-			f.mu.TryLock() // for good: a second lookup that wanted it would never return
-		}
-	}
-}
-
 // A keptAnswer is what a layer above would keep.
 type keptAnswer struct {
-	query Query
-	node  Node
+	query query.Query
+	node  query.Answer
+	err   error
 	lease *view.Lease
 }
 
-func randomQuery(r *rand.Rand) Query {
+func randomQuery(r *rand.Rand) query.Query {
 	d, other := newDraw(r), newDraw(r)
-	q := Query{Target: []Target{{IP: d.ip}, {Name: d.name}, {GUID: d.guid | 1<<56}}[r.IntN(3)], LIDs: r.IntN(2) == 0}
+	q := query.Query{Target: []query.Target{{IP: d.ip}, {Name: d.name}, {GUID: d.guid | 1<<56}}[r.IntN(3)], LIDs: r.IntN(2) == 0}
 	if port := other.guid | 1<<56; r.IntN(3) == 0 {
-		q.Target.Name, q.Group = "", Group{GUID: port, IPs: []netip.Addr{d.ip, other.ip}[:r.IntN(3)], Ports: []hw.GUID{port}}
-		q.Group.Endpoints = []Endpoint{{GID: hw.NewGID(hw.DefaultPrefix, port), LID: 9}}[:r.IntN(2)]
+		q.Target.Name = ""
+		q.Host = query.Host{GUID: port, IPs: []netip.Addr{d.ip, other.ip}[:r.IntN(3)], Ports: []hw.GUID{port}[:r.IntN(2)]}
 	}
 	return q
 }
@@ -113,22 +61,20 @@ func TestAnswerIsWhatALookupWouldGiveWhileItsLeaseHolds(t *testing.T) {
 				synctest.Wait()
 				kept = slices.DeleteFunc(kept, func(k keptAnswer) bool { return !k.lease.Holds() })
 				for _, k := range kept {
-					var fresh Node
-					ctx, _ := view.Begin(impatient) // under which no kept answer is used
 					asked := f.questions()
-					err := f.Lookup(ctx, &k.query, &fresh)
-					if diff := cmp.Diff(k.node, fresh, cmpopts.EquateComparable(netip.Addr{}), cmpopts.EquateEmpty()); diff != "" || err != nil {
+					fresh, err := f.Lookup(impatient, k.query, nil)
+					fresh.Began = k.node.Began
+					if diff := cmp.Diff(k.node, fresh, cmpopts.EquateComparable(netip.Addr{}), cmpopts.EquateEmpty()); diff != "" || !errors.Is(err, k.err) {
 						t.Fatalf("seed %d, step %d: %+v gives %v (-kept +fresh):\n%s", seed, step, k.query, err, diff)
 					}
-					if compared++; f.questions() != asked {
+					compared++
+					if f.questions() != asked {
 						t.Fatalf("seed %d, step %d: %+v is kept, but is due to be checked", seed, step, k.query)
 					}
 				}
 				for range 4 {
-					k := keptAnswer{query: randomQuery(r)}
-					var ctx context.Context
-					ctx, k.lease = view.Begin(impatient)
-					_ = f.Lookup(ctx, &k.query, &k.node)
+					k := keptAnswer{query: randomQuery(r), lease: view.NewLease()}
+					k.node, k.err = f.Lookup(impatient, k.query, k.lease)
 					synctest.Wait()
 					kept = append(kept, k)
 				}
@@ -140,9 +86,9 @@ func TestAnswerIsWhatALookupWouldGiveWhileItsLeaseHolds(t *testing.T) {
 	}
 }
 
-// crowdedFixture has so many dual-port peers, and returns a query for each.
-func crowdedFixture(tb testing.TB, peers int) (*fixture, []Query) {
-	f, queries := newFixture(tb, Config{Refresh: time.Hour}), make([]Query, peers)
+// crowdedFixture has so many dual-port peers.
+func crowdedFixture(tb testing.TB, peers int) *fixture {
+	f := newFixture(tb, Config{Refresh: time.Hour})
 	for n := range peers {
 		m := peerRecord()
 		m.GUID, m.Record.Name = hw.GUID(0x100+2*n), fmt.Sprint("peer", n)
@@ -155,10 +101,8 @@ func crowdedFixture(tb testing.TB, peers int) (*fixture, []Query) {
 			m.Sender = ep.Addr
 			f.hear(ib0+hw.InterfaceID(rail), hw.Multicast, m)
 		}
-		queries[n].Target.Name = m.Record.Name
 	}
-	rand.New(rand.NewPCG(1, 1)).Shuffle(peers, func(i, j int) { queries[i], queries[j] = queries[j], queries[i] })
-	return f, queries
+	return f
 }
 
 // medianRatio runs two pieces of work in turn, and compares the times that they take.
@@ -176,39 +120,11 @@ func medianRatio(b *testing.B, numerator, denominator func()) float64 {
 	return slices.Sorted(slices.Values(ratios))[len(ratios)/2]
 }
 
-// BenchmarkTwoCores holds warm lookups a second on two cores against one. The target is 1.8.
-func BenchmarkTwoCores(b *testing.B) {
-	if runtime.GOMAXPROCS(0) < 2 {
-		b.Skip("needs two cores")
-	}
-	f, queries := crowdedFixture(b, 50_000)
-	ctx := b.Context()
-	lookUp := func(some []Query) {
-		var n Node
-		for range 4 {
-			for i := range some {
-				if err := f.Lookup(ctx, &some[i], &n); err != nil || len(n.Endpoints) != 2 {
-					b.Errorf("Lookup found %d endpoints: %v", len(n.Endpoints), err)
-					return
-				}
-			}
-		}
-	}
-	lookUp(queries)
-	runtime.GC()
-	b.ReportMetric(medianRatio(b, func() { lookUp(queries) }, func() {
-		var both sync.WaitGroup
-		both.Go(func() { lookUp(queries[:len(queries)/2]) })
-		lookUp(queries[len(queries)/2:])
-		both.Wait()
-	}), "ratio")
-}
-
 // BenchmarkLocalAddress holds the time for which a new local address takes the
 // lock with 50,000 peers in the cache against that with 50.
 func BenchmarkLocalAddress(b *testing.B) {
 	readdress := func(peers int) func() {
-		f, _ := crowdedFixture(b, peers)
+		f := crowdedFixture(b, peers)
 		return func() {
 			for _, prefix := range []string{"10.1.0.1/16", "10.0.0.1/24"} {
 				observer{f.Engine}.InterfacesChanged([]hw.Interface{localInterface(ib0, prefix), localInterface(ib1, "10.0.1.1/24")})

@@ -2,8 +2,6 @@ package plugin
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -11,13 +9,11 @@ import (
 	"github.com/coredns/coredns/plugin/pkg/fall"
 	"github.com/miekg/dns"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/view"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
 	"github.com/ibarp/coredns-ibarp/resolver"
-	"github.com/ibarp/coredns-ibarp/resolver/inventory"
-	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
 // A handler answers the queries of one server block.
@@ -29,24 +25,24 @@ type handler struct {
 	ttl       uint32
 	answerAll bool
 	// via has the patterns of the interfaces to answer through, with spaces between them.
-	via      string
-	fall     fall.F
-	upstream *upstream // may be nil
+	via  string
+	fall fall.F
+	// upstream may be nil.
+	upstream *upstream
 
-	resolver  *resolver.Resolver
-	inventory *inventory.Source // may be nil
-	views     [len(readyTypes)]view.Edition[*inventory.Inventory, string, records]
+	resolver *resolver.Resolver
+	ready    readyAnswers
 	// daemon is atomic because Ready can be called before attach.
 	daemon atomic.Pointer[daemon.Daemon]
 }
 
 // attach must come before the first query.
 func (h *handler) attach(d *daemon.Daemon) {
-	var ask resolver.Upstream
+	var upstream resolver.Upstream
 	if h.upstream != nil {
-		ask = h.upstream.throughChain
+		upstream = resolver.Upstream{Suffix: h.upstream.suffix, Ask: h.upstream.throughChain}
 	}
-	h.resolver, h.inventory = d.NewResolver(ask), d.Inventory()
+	h.resolver = d.NewResolver(upstream)
 	h.daemon.Store(d)
 }
 
@@ -59,56 +55,56 @@ func (h *handler) Ready() bool {
 	return d != nil && d.Ready()
 }
 
-// ServeDNS implements plugin.Handler. Every request has a new goroutine, and to
-// grow its stack costs more than a ready answer does, so this frame is kept small.
+// ServeDNS implements plugin.Handler.
+//
+// Every request has a new goroutine, and growing its stack costs more than
+// a ready answer does. So this function has a small frame, and leaves the rest to serveCold.
 func (h *handler) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
-	question := &r.Question[0]
-	name := strings.ToLower(question.Name)
-	if ready := h.ready(question.Qtype); ready != nil && question.Qclass == dns.ClassINET && r.Opcode == dns.OpcodeQuery {
-		if found, ok := ready.Load(ctx, name); ok && !isUpstreamQuery(ctx) {
-			m := newReply(r)
-			m.add(found, question.Qtype, h.ttl)
-			h.countSuccess(m, name)
-			return dns.RcodeSuccess, w.WriteMsg(&m.Msg)
-		}
+	name := strings.ToLower(r.Question[0].Name)
+	found, ok := h.findReady(ctx, r, name)
+	if !ok {
+		return h.serveCold(ctx, w, r, name)
 	}
-	return h.serveCold(ctx, w, r, name)
+	m := newReply(r)
+	m.add(found, r.Question[0].Qtype, h.ttl)
+	h.finishSuccess(m, name)
+	return dns.RcodeSuccess, w.WriteMsg(&m.Msg)
 }
 
-// readyTypes are those whose answers are kept.
-var readyTypes = [...]uint16{dns.TypeA, dns.TypeTXT, dns.TypeAAAA, dns.TypePTR, dns.TypeSRV, record.TypeAddress}
-
-// ready returns the finished answers of a type by name, or nil if none are kept.
-func (h *handler) ready(qtype uint16) *view.Table[string, records] {
-	i := slices.Index(readyTypes[:], qtype)
-	switch {
-	case i < 0:
-		return nil
-	case h.inventory == nil:
-		return h.views[i].For(nil)
+// findReady returns the ready answer to a request, if there is one.
+func (h *handler) findReady(ctx context.Context, r *dns.Msg, name string) (records, bool) {
+	question := &r.Question[0]
+	table := h.ready.table(h.resolver.Files(), question.Qtype)
+	if table == nil || question.Qclass != dns.ClassINET || r.Opcode != dns.OpcodeQuery {
+		return "", false
 	}
-	return h.views[i].For(h.inventory.Current())
+	found, ok := table.Load(name)
+	if !ok || isUpstreamQuery(ctx) {
+		return "", false
+	}
+	return records(found), true
 }
 
 func (h *handler) serveCold(ctx context.Context, w dns.ResponseWriter, r *dns.Msg, name string) (int, error) {
 	question := &r.Question[0]
-	zone, ours := qname.Match(h.zones, name)
+	zone, isOurs := qname.Match(h.zones, name)
 	switch {
-	case !ours || question.Qclass != dns.ClassINET:
+	case !isOurs || question.Qclass != dns.ClassINET:
 		return plugin.NextOrFailure(pluginName, h.next, ctx, w, r)
 	case isUpstreamQuery(ctx):
 		return h.passOn(ctx, w, r)
 	case r.Opcode != dns.OpcodeQuery:
 		return dns.RcodeNotImplemented, nil
 	case question.Qtype == dns.TypeAXFR || question.Qtype == dns.TypeIXFR:
-		return dns.RcodeRefused, nil // a cache of whoever was heard is no zone to copy
+		return dns.RcodeRefused, nil // The cache has only the hosts that were heard, so there is no whole zone to copy.
 	}
 
 	m := newReply(r)
-	switch err := h.resolve(h.upstream.onBehalfOf(ctx, w), zone, name, m); {
+	err := h.resolve(h.upstream.onBehalfOf(ctx, w), zone, name, m)
+	switch {
 	case err == nil:
-		h.countSuccess(m, name)
-	case !isAbsent(err):
+		h.finishSuccess(m, name)
+	case !query.IsAbsent(err):
 		answeredServFail.Inc()
 		fail(&m.Msg, r, err)
 	case h.fall.Through(name):
@@ -119,11 +115,11 @@ func (h *handler) serveCold(ctx context.Context, w dns.ResponseWriter, r *dns.Ms
 		m.Rcode = dns.RcodeNameError
 		m.Ns = append(m.Ns, h.negativeSOA(zone))
 	}
-	return dns.RcodeSuccess, w.WriteMsg(&m.Msg) // to CoreDNS, success means "written"
+	return dns.RcodeSuccess, w.WriteMsg(&m.Msg) // To CoreDNS, success means that a reply has been written.
 }
 
-// countSuccess also gives an answer with no records its SOA.
-func (h *handler) countSuccess(m *reply, name string) {
+// finishSuccess counts a reply, and gives one with no records its SOA.
+func (h *handler) finishSuccess(m *reply, name string) {
 	if len(m.Answer) > 0 {
 		answered.Inc()
 		return
@@ -133,46 +129,33 @@ func (h *handler) countSuccess(m *reply, name string) {
 	m.Ns = append(m.Ns, h.negativeSOA(zone))
 }
 
-// resolve works an answer out, and keeps it ready for as long as it holds.
+// resolve works an answer out, and keeps it ready for as long as its lease holds.
 func (h *handler) resolve(ctx context.Context, zone qname.Zone, name string, m *reply) error {
-	q := &answering{Name: zone.Parse(name), zone: zone, qtype: m.Question[0].Qtype}
-	ready := h.ready(q.qtype)
-	if q.qtype == dns.TypeANY {
-		q.qtype = typeForANY(q.Kind)
+	qtype := m.Question[0].Qtype
+	table := h.ready.table(h.resolver.Files(), qtype)
+	r := &resolution{handler: h, Name: zone.Parse(name), zone: zone, qtype: qtype, lease: view.NewLease()}
+	r.Scope.Among = h.via
+	if qtype == dns.TypeANY {
+		r.qtype = typeForANY(r.Kind)
 	}
-	if name == string(zone) && h.addAuthority(m, q.qtype) || q.Kind == qname.Apex {
+	if name == string(zone) && (r.qtype == dns.TypeSOA || r.qtype == dns.TypeNS) {
+		h.addAuthority(m, r.qtype)
 		return nil
 	}
-	if q.Kind == qname.Branch {
-		return h.checkScope(q)
-	}
-	var lease *view.Lease
-	if ready != nil {
-		ctx, lease = view.Begin(ctx)
-	}
-	if err := h.answer(ctx, q); err != nil {
+	if err := r.run(ctx); err != nil {
 		return err
 	}
-	both := name + string(q.records) // side by side, which spares each later query a cache miss
-	m.add(records(both[len(name):]), q.qtype, h.ttl)
-	if ready != nil {
-		ready.Store(both[:len(name)], records(both[len(name):]), lease)
+	m.add(records(r.records), r.qtype, h.ttl)
+	if table != nil {
+		table.Store(name, string(r.records), r.lease)
 	}
 	return nil
 }
 
-// checkScope finds out whether a name that has only a scope names anything local.
-func (h *handler) checkScope(q *answering) error {
-	switch engine := h.daemon.Load().Engine(); {
-	case q.Scope == ibarp.Scope{}:
-		return nil
-	case engine == nil:
-		return ibarp.ErrOffLink
-	default:
-		return engine.CheckScope(h.scope(q))
+// typeForANY picks the one type that stands for all (RFC 8482, section 4.1).
+func typeForANY(kind qname.Kind) uint16 {
+	if kind == qname.Apex {
+		return dns.TypeSOA
 	}
-}
-
-func isAbsent(err error) bool {
-	return errors.Is(err, ibarp.ErrNotFound) || errors.Is(err, ibarp.ErrOffLink)
+	return dns.TypeTXT
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
@@ -31,7 +31,7 @@ func inSettledCluster(t *testing.T, test func(*testing.T, *handler)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		h := simulatedHandler(t)
-		if _, err := h.daemon.Load().Cluster().Node(2).Engine.Publish("", ibarp.Service{Name: "nfs", Port: 20049}); err != nil {
+		if _, err := h.daemon.Load().Cluster().Node(2).Engine.Publish("", query.Service{Name: "nfs", Port: 20049}); err != nil {
 			t.Fatal(err)
 		}
 		time.Sleep(10 * time.Second)
@@ -79,7 +79,7 @@ func TestNoPluginCanChangeAReadyAnswer(t *testing.T) {
 				})
 			}
 			askers.Wait()
-			if _, ok := h.ready(r.Question[0].Qtype).Load(t.Context(), r.Question[0].Name); !ok {
+			if _, ok := h.ready.table(h.resolver.Files(), r.Question[0].Qtype).Load(r.Question[0].Name); !ok {
 				t.Errorf("%v is not kept ready", r.Question[0])
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // TestManualIsComplete checks that README.md describes each option, each cause of SERVFAIL, and each metric.
@@ -19,8 +21,8 @@ func TestManualIsComplete(t *testing.T) {
 		bullet := "* `" + name + "` "
 		wanted = append(wanted, syntaxLine, bullet)
 	}
-	for _, c := range append(causes, otherCause) {
-		wanted = append(wanted, "| `"+c.label+"` |\n")
+	for _, c := range query.Troubles {
+		wanted = append(wanted, "| `"+c.Label+"` |\n")
 	}
 	metricName := regexp.MustCompile(`"coredns_ibarp_(\w+)"`)
 	for _, desc := range described {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
@@ -73,8 +74,8 @@ var (
 
 func init() {
 	// Each cause starts at zero, so that its first failure shows as an increase.
-	for _, c := range append(causes, otherCause) {
-		failures.WithLabelValues(c.label)
+	for _, c := range query.Troubles {
+		failures.WithLabelValues(c.Label)
 	}
 	prometheus.MustRegister(collector{})
 }

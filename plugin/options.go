@@ -19,6 +19,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 )
@@ -133,21 +134,21 @@ func (s settings) addPublish(args []string) error {
 			return fmt.Errorf("%s is already published with port %d", service.Name, published.Port)
 		}
 	}
-	if len(s.shared.Publish) == ibarp.MaxServices {
-		return fmt.Errorf("a node publishes %d services at most", ibarp.MaxServices)
+	if len(s.shared.Publish) == query.MaxServices {
+		return fmt.Errorf("a node publishes %d services at most", query.MaxServices)
 	}
 	s.shared.Publish = append(s.shared.Publish, service)
 	return nil
 }
 
-func parseService(name, port string) (ibarp.Service, error) {
+func parseService(name, port string) (query.Service, error) {
 	number, err := parseNumber(port, 1, math.MaxUint16)
 	if err != nil {
-		return ibarp.Service{}, fmt.Errorf("the port %w", err)
+		return query.Service{}, fmt.Errorf("the port %w", err)
 	}
-	service := ibarp.Service{Name: strings.ToLower(name), Port: uint16(number)}
+	service := query.Service{Name: strings.ToLower(name), Port: uint16(number)}
 	if !service.Valid() {
-		return ibarp.Service{}, fmt.Errorf("%q is not one label of up to 62 letters, digits, hyphens and underscores", name)
+		return query.Service{}, fmt.Errorf("%q is not one label of up to 62 letters, digits, hyphens and underscores", name)
 	}
 	return service, nil
 }
@@ -167,7 +168,7 @@ func (s settings) setSimulate(args []string) error {
 
 func (s settings) setName(args []string) error {
 	name := strings.ToLower(args[0])
-	if !ibarp.ValidName(name) {
+	if !query.ValidName(name) {
 		return fmt.Errorf("%q is not one label of up to 63 letters, digits, hyphens and underscores, other than ip and guid", args[0])
 	}
 	s.shared.Engine.Name = name

@@ -2,74 +2,86 @@ package plugin
 
 import (
 	"context"
-	"slices"
 
 	"github.com/miekg/dns"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
-	"github.com/ibarp/coredns-ibarp/resolver"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 const (
 	// maxListLen leaves room for the question and EDNS in DNS's largest message.
 	maxListLen = dns.MaxMsgSize - 1024
-	// recordOverhead is what a message adds to a record's data, less the two bytes that records does.
-	recordOverhead = 2 + 10 + 3 - 2
+	// recordOverhead is the most that a message adds to a record's data: a compressed
+	// name, the fixed header, and the rest of an SRV record.
+	recordOverhead = 2 + 10 + 3
 )
 
 // answerPool lists the members, or gives the best one's IP.
-func (h *handler) answerPool(ctx context.Context, q *answering) error {
-	if q.qtype == dns.TypeA || q.qtype == dns.TypeAAAA {
-		return h.answerPoolsIP(ctx, q)
+func (r *resolution) answerPool(ctx context.Context) error {
+	q := r.query()
+	switch r.qtype {
+	case dns.TypeA, dns.TypeAAAA:
+		return r.answerPoolsIP(ctx)
+	case dns.TypeTXT:
+		q = r.wholeQuery()
+		q.Named = true
+	case dns.TypeSRV:
+		// The plain query will do.
+	default:
+		return r.checkExists(ctx)
 	}
-	if q.qtype != dns.TypeTXT && q.qtype != dns.TypeSRV {
-		return h.lookup(ctx, q, resolver.Options{})
-	}
-	members, err := h.resolver.Members(ctx, h.options(q, resolver.Options{Full: q.qtype == dns.TypeTXT, Name: q.qtype == dns.TypeTXT}))
-	q.listMembers(members, h.zoneForNames(q))
+	members, err := r.resolver.Members(ctx, q, r.lease)
+	r.listMembers(members)
 	return err
 }
 
-// answerPoolsIP turns to the other members only for an IPv4 address. libc asks for AAAA
-// beside each A, and in most pools that would have every member checked in vain.
-func (h *handler) answerPoolsIP(ctx context.Context, q *answering) error {
-	if err := h.lookup(ctx, q, resolver.Options{}); err != nil {
+// answerPoolsIP gives the IP of the best member that has one. It looks beyond the best member only
+// for IPv4, because libc asks for AAAA beside each A, which in most pools would check every member in vain.
+func (r *resolution) answerPoolsIP(ctx context.Context) error {
+	best, err := r.lookup(ctx, r.query())
+	if err != nil {
 		return err
 	}
-	if q.addIPs(h.answerAll); len(q.records) > 0 || q.qtype == dns.TypeAAAA {
+	r.addIPs(best)
+	if len(r.records) > 0 || r.qtype == dns.TypeAAAA {
 		return nil
 	}
-	members, err := h.resolver.Members(ctx, h.options(q, resolver.Options{}))
-	for i := 0; i < len(members) && len(q.records) == 0; i++ {
-		q.node = members[i]
-		q.addIPs(h.answerAll)
+	members, err := r.resolver.Members(ctx, r.query(), r.lease)
+	for _, member := range members {
+		r.addIPs(member)
+		if len(r.records) > 0 {
+			break
+		}
 	}
 	return err
 }
 
-// listMembers would rather have every member than every port of some.
-func (q *answering) listMembers(members []ibarp.Node, zone qname.Zone) {
-	if q.addMembers(members, zone) {
+// listMembers lists every port of every member. If those do not fit a message, it lists only each member's best port.
+func (r *resolution) listMembers(members []query.Answer) {
+	if allFit := r.addMembers(members); allFit {
 		return
 	}
 	for i := range members {
 		members[i].Endpoints = members[i].Endpoints[:1]
 	}
-	q.records = nil
-	q.addMembers(members, zone)
+	r.records = nil
+	r.addMembers(members)
 }
 
-// addMembers reports whether all their records fit a message.
-func (q *answering) addMembers(members []ibarp.Node, zone qname.Zone) bool {
-	var pref uint16
+// addMembers adds as many of the members' records as fit a message, and reports whether all did.
+func (r *resolution) addMembers(members []query.Answer) bool {
+	count := 0
 	for _, member := range members {
 		for i := range member.Endpoints {
-			e, before := &member.Endpoints[i], len(q.records)
-			s := e.Services[slices.IndexFunc(e.Services, func(s ibarp.Service) bool { return s.Name == q.Pool })]
-			q.addService(e, s, member.Name, pref, zone)
-			if pref++; len(q.records)+int(pref)*recordOverhead > maxListLen {
-				q.records = q.records[:before]
+			e := &member.Endpoints[i]
+			service, _ := e.Service(r.Target.Pool)
+			before := len(r.records)
+			r.addService(e, service, member.Name, uint16(count))
+			count++
+
+			size := len(r.records) + count*(recordOverhead-lengthLen)
+			if size > maxListLen {
+				r.records = r.records[:before]
 				return false
 			}
 		}

@@ -2,67 +2,81 @@ package plugin
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 
 	"github.com/miekg/dns"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/resolver"
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
+// nodeTypes lacks adapters, whose records have no type.
+var nodeTypes = map[hw.NodeType]record.NodeType{hw.NodeSwitch: record.Switch, hw.NodeRouter: record.Router}
+
 // answerPorts lists all of a node's ports, or those that have a LID.
-func (h *handler) answerPorts(ctx context.Context, q *answering) error {
-	if q.LID != 0 {
-		holders, err := h.resolver.Holders(ctx, q.LID, h.scope(q))
-		for _, holder := range holders {
-			q.addPorts(record.Port{Node: holder.Name, Lost: !holder.Active, Partial: holder.Partial}, holder.Endpoints)
-		}
-		return err
+func (r *resolution) answerPorts(ctx context.Context) error {
+	if r.Target.LID != 0 {
+		return r.answerLIDsPorts(ctx)
 	}
-	if err := h.lookup(ctx, q, resolver.Options{Full: true, Name: true, Survey: true}); err != nil {
-		return err
+	q := r.wholeQuery()
+	q.Named = true
+	q.Survey = true
+	node, err := r.lookup(ctx, q)
+	for _, e := range node.Endpoints {
+		r.addPort(record.Port{Node: node.Name}, e)
 	}
-	q.addPorts(record.Port{Node: q.node.Name}, q.node.Endpoints)
-	q.addPorts(record.Port{Node: q.node.Name, Lost: true}, q.node.Unreached)
-	q.addPorts(record.Port{Node: q.node.Name, Lost: true, Dead: true}, q.node.Dead)
-	return nil
-}
-
-// addPorts completes a record for each endpoint.
-func (q *answering) addPorts(port record.Port, endpoints []ibarp.Endpoint) {
-	for _, e := range endpoints {
-		port.GID, port.IP, port.LID, port.Via = e.GID, netip.Addr{}, e.LID, e.Via
-		if port.Device, port.Number, port.Rate = e.Device.Device, e.Device.Number, e.Rate; e.GID.IsZero() && len(e.IPs) > 0 {
-			port.IP = e.IPs[0]
-		}
-		if q.qtype == dns.TypeTXT && (!e.GID.IsZero() || port.IP.IsValid()) {
-			q.addOnce(port.AppendTXT(nil))
-		}
+	for _, e := range node.Unreached {
+		r.addPort(record.Port{Node: node.Name, Lost: true}, e)
 	}
-}
-
-// answerHolders names each node that has a LID. Among several, one with no name goes by its GUID.
-func (h *handler) answerHolders(ctx context.Context, q *answering) error {
-	holders, err := h.resolver.Holders(ctx, q.LID, h.scope(q))
-	several := slices.ContainsFunc(holders, func(other ibarp.Holder) bool { return other.GUID != holders[0].GUID })
-	for _, holder := range holders {
-		if zone := h.zoneForNames(q); holder.Name != "" {
-			q.addOnce([]byte(zone.Host(holder.Name)))
-		} else if several {
-			q.addOnce([]byte(zone.GUID(holder.Endpoints[0].GID.GUID())))
-		}
+	for _, e := range node.Dead {
+		r.addPort(record.Port{Node: node.Name, Lost: true, Dead: true}, e)
 	}
 	return err
 }
 
-// addOnce keeps to DNS's rule that no two records of an answer are the same.
-func (q *answering) addOnce(data []byte) {
-	for rs := records(q.records); rs != ""; rs = rs[2+uint16At(rs):] {
-		if rs[2:2+uint16At(rs)] == records(data) {
-			return
+func (r *resolution) answerLIDsPorts(ctx context.Context) error {
+	answer, err := r.resolver.LIDHolders(ctx, r.query(), r.lease)
+	for _, holder := range answer.Holders {
+		port := record.Port{Type: nodeTypes[holder.Type], Node: holder.Name, Lost: !holder.Active, Partial: answer.Partial}
+		r.addPort(port, holder.Endpoint)
+	}
+	return err
+}
+
+// addPort completes a port record from an endpoint, and adds it.
+func (r *resolution) addPort(port record.Port, e query.Endpoint) {
+	port.GID = e.GID
+	port.LID = e.LID
+	port.Via = e.Via
+	port.Device = e.Device.Device
+	port.Number = e.Device.Number
+	port.Rate = e.Rate
+	if e.GID.IsZero() && len(e.IPs) > 0 {
+		port.IP = e.IPs[0] // A port that has never answered is known only by its IP.
+	}
+	isIdentified := !port.GID.IsZero() || port.IP.IsValid()
+	if r.qtype == dns.TypeTXT && isIdentified {
+		r.addOnce(port.AppendTXT(nil))
+	}
+}
+
+// answerLIDsNames names each host that has a LID. If several nodes have it, a host with no name goes by its GUID.
+func (r *resolution) answerLIDsNames(ctx context.Context) error {
+	answer, err := r.resolver.LIDHolders(ctx, r.query(), r.lease)
+	holders := answer.Holders
+	areSeveral := slices.ContainsFunc(holders, func(h query.LIDHolder) bool { return h.GUID != holders[0].GUID })
+	zone := r.zoneForNames()
+	for _, holder := range holders {
+		if !holder.IsHost() {
+			continue
+		}
+		switch {
+		case holder.Name != "":
+			r.addOnce([]byte(zone.Host(holder.Name)))
+		case areSeveral:
+			r.addOnce([]byte(zone.GUID(holder.Endpoint.Port())))
 		}
 	}
-	q.add(data)
+	return err
 }

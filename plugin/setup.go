@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/coredns/caddy"
@@ -147,11 +148,26 @@ func (in *instance) hostZone() qname.Zone {
 	return cmp.Or(firstForward(in.mainBlock().handler.zones), defaultZone)
 }
 
+// otherZones returns the zones besides hostZone that can hold host names.
+func (in *instance) otherZones() []string {
+	var names []string
+	for _, b := range in.blocks {
+		for _, zone := range b.handler.zones {
+			name := strings.TrimSuffix(string(zone), ".")
+			if !zone.IsReverse() && zone != in.hostZone() && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
 // describeServer tells the clients of the control socket where to ask for names.
 func (in *instance) describeServer() daemon.Server {
 	server := daemon.Server{
-		Version: caddy.AppVersion,
-		Zone:    strings.TrimSuffix(string(in.hostZone()), "."),
+		Version:    caddy.AppVersion,
+		Zone:       strings.TrimSuffix(string(in.hostZone()), "."),
+		OtherZones: in.otherZones(),
 	}
 	b := in.mainBlock()
 	if b.server.Transport != transport.DNS {

@@ -67,7 +67,7 @@ func (u *upstream) onBehalfOf(ctx context.Context, asker dns.ResponseWriter) con
 	return context.WithValue(ctx, askerKey{}, asker)
 }
 
-// throughChain is the resolver.Upstream for a lookup that began as a DNS query. It stays within the process.
+// throughChain asks upstream for a lookup that began as a DNS query. It stays within the process.
 func (u *upstream) throughChain(ctx context.Context, name string) ([]netip.Addr, time.Duration, error) {
 	return u.lookup(ctx, name, askOwnServer)
 }
@@ -75,11 +75,11 @@ func (u *upstream) throughChain(ctx context.Context, name string) ([]netip.Addr,
 // through returns the resolver.Upstream for lookups that came by the control socket. They
 // have no DNS query to follow, so they ask the server at its address, as any client does.
 func (u *upstream) through(address string) resolver.Upstream {
-	return func(ctx context.Context, name string) ([]netip.Addr, time.Duration, error) {
-		return u.lookup(ctx, name, func(ctx context.Context, m *dns.Msg) (*dns.Msg, error) {
-			return dns.ExchangeContext(ctx, m, address)
-		})
+	send := func(ctx context.Context, m *dns.Msg) (*dns.Msg, error) { return dns.ExchangeContext(ctx, m, address) }
+	ask := func(ctx context.Context, name string) ([]netip.Addr, time.Duration, error) {
+		return u.lookup(ctx, name, send)
 	}
+	return resolver.Upstream{Suffix: u.suffix, Ask: ask}
 }
 
 // askOwnServer passes a request to the server that is answering the client's query.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // withAllSilent has upstream hang and both SAs keep silent, once birch has been found through upstream.
@@ -19,18 +20,15 @@ func withAllSilent(t *testing.T, test func(w *world, ask func(context.Context) e
 				w.legacy(3)
 				var s flakySite
 				r := w.resolver(s.ask, dump("cedar", 3))
-				lookup(w.T, r, "birch", Options{})
+				lookup(w.T, r, "birch", query.Query{})
 				s.hung.Store(true)
 				w.rails[0].SilenceSA(true)
 				w.rails[1].SilenceSA(true)
 				time.Sleep(2 * time.Minute)
 				test(w, func(ctx context.Context) (err error) {
 					w.Logf("%s, with routes: %v", name, routes)
-					if routes {
-						_, err = r.Routes(ctx, target(name), Options{}, new(ibarp.Node))
-						return err
-					}
-					return r.Lookup(ctx, target(name), Options{Full: true}, new(ibarp.Node))
+					_, err = ask(ctx, r, name, query.Query{LIDs: true, Routes: routes})
+					return err
 				})
 				time.Sleep(time.Minute) // for what is still being asked
 			})
@@ -41,7 +39,7 @@ func withAllSilent(t *testing.T, test func(w *world, ask func(context.Context) e
 func TestOneDeadlineCoversAllSources(t *testing.T) {
 	withAllSilent(t, func(w *world, ask func(context.Context) error) {
 		start := time.Now()
-		if err := ask(w.Context()); time.Since(start) > 2*time.Second || errors.Is(err, ibarp.ErrNotFound) {
+		if err := ask(w.Context()); time.Since(start) > 2*time.Second || errors.Is(err, query.ErrNotFound) {
 			w.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})
@@ -64,10 +62,10 @@ func TestStaleUpstreamAnswerLeavesTimeForTheFabric(t *testing.T) {
 		w.legacy(2)
 		var s flakySite
 		r := w.resolver(s.ask)
-		lookup(w.T, r, "birch", Options{})
+		lookup(w.T, r, "birch", query.Query{})
 		s.hung.Store(true)
 		time.Sleep(10 * time.Minute)
-		wantEndpoints(w.T, r, "birch", both(ibarp.Legacy, 2)[0])
+		wantEndpoints(w.T, r, "birch", both(query.Legacy, 2)[0])
 		time.Sleep(upstreamTimeout)
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
@@ -54,7 +54,7 @@ func TestRealDumps(t *testing.T) {
 			}
 			for host, want := range checkPorts(t, r, string(rows)) {
 				var got []string
-				for _, e := range lookup(t, r, host, Options{Full: true}).Endpoints {
+				for _, e := range lookup(t, r, host, query.Query{LIDs: true}).Endpoints {
 					got = append(got, e.GID.GUID().String())
 				}
 				if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
@@ -73,12 +73,12 @@ func checkPorts(t *testing.T, r *Resolver, rows string) map[string][]string {
 		description, port, lid := f[0], f[4], f[5]
 		host := strings.ToLower(strings.Fields(description)[0])
 		if notAHost.MatchString(description) {
-			wantError(t, r, host, ibarp.ErrNotFound)
+			wantError(t, r, host, query.ErrNotFound)
 			host = ""
 		} else {
 			hosts[host] = append(hosts[host], port)
 		}
-		node := lookup(t, r, "0x"+port, Options{Full: true, Name: true})
+		node := lookup(t, r, "0x"+port, query.Query{LIDs: true, Named: true})
 		if e := node.Endpoints[0]; e.GID.GUID().String() != port || e.LID.String() != lid || node.Name != host {
 			t.Errorf("port %s is %q %q, want %q at LID %s", port, node.Name, show(node), host, lid)
 		}
@@ -93,5 +93,5 @@ func TestRealHostOnTwoSubnets(t *testing.T) {
 
 func TestRealAdapterWithNoPort(t *testing.T) {
 	r, _ := openDumps(t, 1, "topograph-no-ports")
-	wantError(t, r, "dgx-gb200-n01-c1", ibarp.ErrNotFound)
+	wantError(t, r, "dgx-gb200-n01-c1", query.ErrNotFound)
 }

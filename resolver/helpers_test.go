@@ -19,6 +19,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
@@ -71,8 +72,8 @@ func (w *world) start(h *sim.Host, cfg ibarp.Config) *ibarp.Engine {
 	return engine
 }
 
-func (w *world) resolver(upstream Upstream, files ...string) *Resolver {
-	return New(Config{Engine: w.engine, Upstream: upstream, Inventory: source(w.T, files...)})
+func (w *world) resolver(upstream askFunc, files ...string) *Resolver {
+	return New(Config{Engine: w.engine, Upstream: Upstream{Ask: upstream}, Inventory: source(w.T, files...)})
 }
 
 func source(t *testing.T, texts ...string) *inventory.Source {
@@ -102,8 +103,10 @@ func dump(name string, n int) string {
 	return fmt.Sprintf(line, name, n, 1) + fmt.Sprintf(line, name, n, 2)
 }
 
+type askFunc = func(ctx context.Context, name string) ([]netip.Addr, time.Duration, error)
+
 // site is an upstream that has the given addresses for each name.
-func site(zone map[string]string) Upstream {
+func site(zone map[string]string) askFunc {
 	return func(_ context.Context, name string) (ips []netip.Addr, _ time.Duration, _ error) {
 		for ip := range strings.FieldsSeq(zone[name]) {
 			ips = append(ips, netip.MustParseAddr(ip))
@@ -113,26 +116,38 @@ func site(zone map[string]string) Upstream {
 }
 
 // target reads an IP, a GUID after 0x, or a name.
-func target(s string) ibarp.Target {
+func target(s string) query.Target {
 	if ip, err := netip.ParseAddr(s); err == nil {
-		return ibarp.Target{IP: ip}
+		return query.Target{IP: ip}
 	}
 	if guid, err := hw.ParseGUID(s); err == nil && strings.HasPrefix(s, "0x") {
-		return ibarp.Target{GUID: guid}
+		return query.Target{GUID: guid}
 	}
-	return ibarp.Target{Name: s}
+	return query.Target{Name: s}
 }
 
-func lookup(t *testing.T, r *Resolver, what string, o Options) *ibarp.Node {
+// ask looks a target up. The query says how much is wanted.
+func ask(ctx context.Context, r *Resolver, what string, q query.Query) (*query.Answer, error) {
+	q.Target = target(what)
+	node, err := r.Lookup(ctx, q, nil)
+	return &node, err
+}
+
+func askRoutes(ctx context.Context, r *Resolver, what string) ([]query.Route, error) {
+	node, err := ask(ctx, r, what, query.Query{Routes: true})
+	return node.Routes(), err
+}
+
+func lookup(t *testing.T, r *Resolver, what string, q query.Query) *query.Answer {
 	t.Helper()
-	node := new(ibarp.Node)
-	if err := r.Lookup(t.Context(), target(what), o, node); err != nil {
+	node, err := ask(t.Context(), r, what, q)
+	if err != nil {
 		t.Fatalf("%s: %v", what, err)
 	}
 	return node
 }
 
-func show(node *ibarp.Node) []string {
+func show(node *query.Answer) []string {
 	var lines []string
 	for _, e := range node.Endpoints {
 		lines = append(lines, fmt.Sprintf("%s %s lid=%d %v", e.Kind, e.GID, e.LID, e.IPs))
@@ -141,16 +156,16 @@ func show(node *ibarp.Node) []string {
 }
 
 // wantEndpoints checks a target's whole records, in any order.
-func wantEndpoints(t *testing.T, r *Resolver, what string, want ...string) *ibarp.Node {
+func wantEndpoints(t *testing.T, r *Resolver, what string, want ...string) *query.Answer {
 	t.Helper()
-	node := lookup(t, r, what, Options{Full: true})
+	node := lookup(t, r, what, query.Query{LIDs: true})
 	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(show(node)))); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 	return node
 }
 
-func wantFirst(t *testing.T, node *ibarp.Node, port hw.GUID) {
+func wantFirst(t *testing.T, node *query.Answer, port hw.GUID) {
 	t.Helper()
 	if len(node.Endpoints) == 0 || node.Endpoints[0].GID.GUID() != port {
 		t.Errorf("got %q, want port %s first", show(node), port)
@@ -159,20 +174,20 @@ func wantFirst(t *testing.T, node *ibarp.Node, port hw.GUID) {
 
 func wantName(t *testing.T, r *Resolver, what, want string) {
 	t.Helper()
-	if got := lookup(t, r, what, Options{Name: true}).Name; got != want {
+	if got := lookup(t, r, what, query.Query{Named: true}).Name; got != want {
 		t.Errorf("%s is named %q, want %q", what, got, want)
 	}
 }
 
 func wantError(t *testing.T, r *Resolver, what string, want error) {
 	t.Helper()
-	if err := r.Lookup(t.Context(), target(what), Options{Full: true}, new(ibarp.Node)); !errors.Is(err, want) {
+	if _, err := ask(t.Context(), r, what, query.Query{LIDs: true}); !errors.Is(err, want) {
 		t.Errorf("%s: got error %v, want %v", what, err, want)
 	}
 }
 
 // both returns the records of host n's two endpoints, as the fabric has them.
-func both(kind ibarp.Kind, n int) []string {
+func both(kind query.Kind, n int) []string {
 	return []string{
 		fmt.Sprintf("%s fe80::%[2]d1 lid=%[2]d1 [10.0.0.%[2]d]", kind, n),
 		fmt.Sprintf("%s fe80::%[2]d2 lid=%[2]d2 [10.0.1.%[2]d]", kind, n),

@@ -1,101 +1,153 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/internal/view"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
-// Holders returns the ports that have a LID, or had it last, each with the name that has most
-// authority for its node, if any. Separate rails repeat LIDs, so there can be several.
-func (r *Resolver) Holders(ctx context.Context, lid hw.LID, scope ibarp.Scope) ([]ibarp.Holder, error) {
-	s := r.newSearch(ibarp.Target{}, Options{LID: lid, Scope: scope}, nil)
-	holders, err := s.holders(ctx)
-	for i := range holders {
-		h := &holders[i]
-		if h.Name != "" || r.engine == nil || h.Endpoints[0].Kind != ibarp.Static || !h.Active {
-			continue
-		}
-		var node ibarp.Node // its engine may know a name, if it has one
-		if r.engine.Lookup(ctx, &ibarp.Query{Group: groupOfHolder(h)}, &node) == nil && len(node.Endpoints) > 0 {
-			h.GUID, h.Name = node.GUID, r.NameOf(&node)
-			if at := slices.IndexFunc(node.Endpoints, func(e ibarp.Endpoint) bool { return e.GID == h.Endpoints[0].GID }); at >= 0 {
-				h.Endpoints[0] = node.Endpoints[at]
-			}
+// LIDHolders returns the ports that have the query's LID, or had it last. Separate rails repeat LIDs, so
+// there can be several. Each has the name with the most authority for its node, if there is one.
+func (r *Resolver) LIDHolders(ctx context.Context, q query.Query, lease *view.Lease) (query.LIDAnswer, error) {
+	s := r.newSearch(q, lease)
+	if err := r.CheckScope(q.Scope); err != nil {
+		return query.LIDAnswer{}, err
+	}
+	answer, err := s.lidHolders(ctx)
+	for i := range answer.Holders {
+		h := &answer.Holders[i]
+		isNamelessHost := h.Name == "" && h.IsHost() && h.Endpoint.Kind == query.Static
+		if isNamelessHost && h.Active && r.engine != nil {
+			s.askHolderItself(ctx, h)
 		}
 	}
-	return holders, err
+	return answer, err
 }
 
-func (s *search) holders(ctx context.Context) (holders []ibarp.Holder, err error) {
-	if err := s.checkScope(); err != nil {
-		return nil, err
+// askHolderItself asks a port that only the SA has told of. If it has an engine, that knows its name.
+func (s *search) askHolderItself(ctx context.Context, h *query.LIDHolder) {
+	q := query.Query{Host: machineOfHolder(h).Host, Deadline: s.query.Deadline}
+	node, err := s.engine.Lookup(ctx, q, s.lease)
+	if err != nil || len(node.Endpoints) == 0 {
+		return
 	}
-	lid, filed := s.options.LID, s.files.PortsWith(s.options.LID)
-	if s.engine != nil {
-		holders, err = s.engine.Holders(ctx, lid, s.options.Scope, filed)
-	} else if len(filed) == 0 {
-		err = ibarp.ErrNotFound
-	}
-	for i := 0; s.engine == nil && i < len(filed); i++ {
-		port := ibarp.Endpoint{GID: hw.NewGID(hw.DefaultPrefix, filed[i]), LID: lid, Kind: ibarp.Static}
-		holders = append(holders, ibarp.Holder{Node: ibarp.Node{GUID: filed[i], Endpoints: []ibarp.Endpoint{port}}, Active: true})
-	}
-	for i := range holders {
-		h := &holders[i]
-		name, device := inventory.ParseDescription(h.Description)
-		if h.Name = s.NameOf(&h.Node); h.Name == "" && h.Endpoints[0].Kind != ibarp.Aware {
-			h.Name = name
-		}
-		if port := &h.Endpoints[0].Device; port.Device == "" {
-			port.Device = device
+	h.GUID = node.GUID
+	h.Name = s.NameOf(node)
+	for _, e := range node.Endpoints {
+		if e.GID == h.Endpoint.GID {
+			h.Endpoint = e
+			return
 		}
 	}
-	return holders, err
 }
 
-// runForLID gives nothing for a LID that is several nodes', since any one could be the wrong one.
-func (s *search) runForLID(ctx context.Context) error {
-	holders, err := s.holders(ctx)
+func (s *search) lidHolders(ctx context.Context) (query.LIDAnswer, error) {
+	answer, err := s.unnamedLIDHolders(ctx)
+	for i := range answer.Holders {
+		s.nameHolder(&answer.Holders[i])
+	}
+	return answer, err
+}
+
+// unnamedLIDHolders adds the ports to which the files give the LID, if some subnet has no port that has it now.
+func (s *search) unnamedLIDHolders(ctx context.Context) (query.LIDAnswer, error) {
+	lid := s.query.Target.LID
+	filed := s.files.PortsWith(lid)
+	if s.engine == nil {
+		return holdersInFiles(lid, filed)
+	}
+	answer, err := s.engine.LIDHolders(ctx, s.query, s.lease)
+	filed = filter(filed, func(port hw.GUID) bool { return !answer.Has(port) })
+	if !answer.Vacant || len(filed) == 0 {
+		return answer, err
+	}
+	former, formerErr := s.engine.FormerHolders(ctx, s.query, s.lease, filed)
+	answer.Holders = append(answer.Holders, former...)
+	if len(answer.Holders) == 0 {
+		return answer, cmp.Or(formerErr, err)
+	}
+	return answer, formerErr
+}
+
+func holdersInFiles(lid hw.LID, ports []hw.GUID) (query.LIDAnswer, error) {
+	var answer query.LIDAnswer
+	if len(ports) == 0 {
+		return answer, query.ErrNotFound
+	}
+	for _, port := range ports {
+		endpoint := query.Endpoint{GID: hw.NewGID(hw.DefaultPrefix, port), LID: lid, Kind: query.Static}
+		answer.Holders = append(answer.Holders, query.LIDHolder{GUID: port, Endpoint: endpoint, Active: true})
+	}
+	return answer, nil
+}
+
+// nameHolder falls back on the adapter's description for a host that has no engine. A switch has only its description.
+func (s *search) nameHolder(h *query.LIDHolder) {
+	describedName, describedDevice := inventory.ParseDescription(h.Description)
+	if !h.IsHost() {
+		h.Name = describedName
+		return
+	}
+	h.Name = s.NameOf(query.Answer{GUID: h.GUID, Name: h.Name, Endpoints: []query.Endpoint{h.Endpoint}})
+	if h.Name == "" && h.Endpoint.Kind != query.Aware {
+		h.Name = describedName
+	}
+	h.Endpoint.Device.Device = cmp.Or(h.Endpoint.Device.Device, describedDevice)
+}
+
+// lookupLID gives no endpoint for a LID that is several nodes', since any one could be the wrong one.
+func (s *search) lookupLID(ctx context.Context) (query.Answer, error) {
+	answer, err := s.lidHolders(ctx)
 	if err != nil {
-		return err
+		return query.Answer{}, err
 	}
-	h, ok := soleHolder(holders)
-	if !ok {
-		return nil
+	h := soleHolder(answer.Holders)
+	if h == nil || !h.IsHost() {
+		return query.Answer{}, nil
 	}
-	s.target = ibarp.Target{GUID: h.Endpoints[0].GID.GUID()}
-	if h.Endpoints[0].Kind == ibarp.Static && s.files.ByPort(s.target.GUID) == nil && !s.answersByName(ctx, h) {
-		return s.askForMachine(ctx, machine{Group: groupOfHolder(h)})
+	port := h.Endpoint.Port()
+	s.query.Target = query.Target{GUID: port}
+	isUnknown := h.Endpoint.Kind == query.Static && s.files.ByPort(port) == nil
+	if isUnknown && !s.answersByName(ctx, h) {
+		return s.lookupMachine(ctx, machineOfHolder(h))
 	}
-	return s.runForTarget(ctx)
+	return s.lookupHost(ctx)
 }
 
 // answersByName asks for the IPs that are configured for the name in a port's description.
 // A description can be anything, so they count only if that port answers for one.
-func (s *search) answersByName(ctx context.Context, h *ibarp.Holder) bool {
+func (s *search) answersByName(ctx context.Context, h *query.LIDHolder) bool {
 	machines, _ := s.machinesNamed(ctx, h.Name)
 	if s.engine == nil || len(machines) != 1 {
 		return false
 	}
-	var node ibarp.Node
-	q := ibarp.Query{Group: ibarp.Group{IPs: machines[0].IPs}, Deadline: s.deadline.Add(-searchTime / 2)}
-	return s.engine.Lookup(ctx, &q, &node) == nil && slices.ContainsFunc(node.Endpoints, func(e ibarp.Endpoint) bool { return e.GID.GUID() == s.target.GUID })
+	endpoints := s.peek(ctx, machines[0].IPs, query.Scope{}, s.query.Deadline.Add(-searchTime/2))
+	return slices.Contains(portsOf(endpoints), h.Endpoint.Port())
 }
 
-// soleHolder lets a port that has the LID now outweigh those that had it.
-func soleHolder(holders []ibarp.Holder) (*ibarp.Holder, bool) {
-	sole := &holders[max(0, slices.IndexFunc(holders, func(h ibarp.Holder) bool { return h.Active }))]
-	return sole, !slices.ContainsFunc(holders, func(h ibarp.Holder) bool {
-		return h.Active == sole.Active && h.GUID != sole.GUID && (h.Name == "" || h.Name != sole.Name)
-	})
+// soleHolder returns a holder of the one node that has a LID, or nil if several have it.
+// A port that has the LID now outweighs those that had it.
+func soleHolder(holders []query.LIDHolder) *query.LIDHolder {
+	sole := &holders[0]
+	if i := slices.IndexFunc(holders, func(h query.LIDHolder) bool { return h.Active }); i >= 0 {
+		sole = &holders[i]
+	}
+	for _, h := range holders {
+		isSameNode := h.GUID == sole.GUID || h.Name != "" && h.Name == sole.Name
+		if h.Active == sole.Active && !isSameNode {
+			return nil
+		}
+	}
+	return sole
 }
 
-// groupOfHolder stands for a host of which only the SA has told.
-func groupOfHolder(h *ibarp.Holder) ibarp.Group {
-	port := h.Endpoints[0].GID.GUID()
-	return ibarp.Group{GUID: port, Ports: []hw.GUID{port}, Endpoints: h.Endpoints[:1]}
+// machineOfHolder stands for a host of which only the SA has told.
+func machineOfHolder(h *query.LIDHolder) machine {
+	port := h.Endpoint.Port()
+	return machine{Host: query.Host{GUID: port, Ports: []hw.GUID{port}}, filed: []query.Endpoint{h.Endpoint}}
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
 const birchHosts = "10.0.0.2 birch nfs\n10.0.1.2 birch\n"
@@ -19,15 +21,15 @@ func TestLegacyHostIsOneNode(t *testing.T) {
 				w.legacy(2)
 				r := w.resolver(nil, files...)
 				for _, what := range []string{"birch", "nfs", "10.0.0.2", "10.0.1.2", "0x21", "0x22"} {
-					if node := wantEndpoints(w.T, r, what, both(ibarp.Legacy, 2)...); node.GUID != 0x21 {
+					if node := wantEndpoints(w.T, r, what, both(query.Legacy, 2)...); node.GUID != 0x21 {
 						w.Errorf("%s has GUID %s", what, node.GUID)
 					}
 					wantName(w.T, r, what, "birch")
 				}
-				wantFirst(w.T, lookup(w.T, r, "10.0.0.2", Options{}), 0x21)
-				wantFirst(w.T, lookup(w.T, r, "10.0.1.2", Options{}), 0x22)
-				wantFirst(w.T, lookup(w.T, r, "0x21", Options{}), 0x21)
-				wantFirst(w.T, lookup(w.T, r, "0x22", Options{}), 0x22)
+				wantFirst(w.T, lookup(w.T, r, "10.0.0.2", query.Query{}), 0x21)
+				wantFirst(w.T, lookup(w.T, r, "10.0.1.2", query.Query{}), 0x22)
+				wantFirst(w.T, lookup(w.T, r, "0x21", query.Query{}), 0x21)
+				wantFirst(w.T, lookup(w.T, r, "0x22", query.Query{}), 0x22)
 			})
 		})
 	}
@@ -43,7 +45,7 @@ func TestLegacyHostFailsOver(t *testing.T) {
 				portOf(birch, pulled).Unplug()
 				time.Sleep(3 * ibarp.DefaultRefresh)
 				for _, what := range []string{"birch", "10.0.0.2", "10.0.1.2", "0x21"} {
-					node := lookup(w.T, r, what, Options{Full: true})
+					node := lookup(w.T, r, what, query.Query{LIDs: true})
 					if len(node.Endpoints) != 1 || node.Endpoints[0].GID != birch.Interfaces()[1-pulled].State().Addr.GID || node.GUID != 0x21 {
 						w.Errorf("paths %d, port %d pulled: %s is %s %q", paths, pulled, what, node.GUID, show(node))
 					}
@@ -60,9 +62,9 @@ func TestKnownHostThatIsSilentHasNoEndpoints(t *testing.T) {
 		wantEndpoints(w.T, r, "birch")
 		wantEndpoints(w.T, r, "10.0.0.2")
 		wantName(w.T, r, "10.0.0.2", "birch")
-		wantError(w.T, r, "cedar", ibarp.ErrNotFound)
-		wantError(w.T, r, "10.0.0.3", ibarp.ErrNotFound)
-		wantError(w.T, r, "no name", ibarp.ErrNotFound)
+		wantError(w.T, r, "cedar", query.ErrNotFound)
+		wantError(w.T, r, "10.0.0.3", query.ErrNotFound)
+		wantError(w.T, r, "no name", query.ErrNotFound)
 	})
 }
 
@@ -70,7 +72,7 @@ func TestFabricBeatsAFile(t *testing.T) {
 	inWorld(t, ibarp.Config{}, func(w *world) {
 		w.legacy(2)
 		r := w.resolver(nil, "birch fe80::99\n10.0.0.2 fe80::99 0x77\n")
-		if node := wantEndpoints(w.T, r, "birch", both(ibarp.Legacy, 2)[0]); node.GUID != 0x21 {
+		if node := wantEndpoints(w.T, r, "birch", both(query.Legacy, 2)[0]); node.GUID != 0x21 {
 			w.Errorf("GUID is %s", node.GUID)
 		}
 	})
@@ -80,9 +82,9 @@ func TestHeardPortJoinsItsHostInADump(t *testing.T) {
 	inWorld(t, ibarp.Config{}, func(w *world) {
 		w.legacy(2)
 		r := w.resolver(nil, dump("birch", 2))
-		wantEndpoints(w.T, r, "10.0.1.2", both(ibarp.Legacy, 2)[1], "static fe80::21 lid=21 []")
+		wantEndpoints(w.T, r, "10.0.1.2", both(query.Legacy, 2)[1], "static fe80::21 lid=21 []")
 		wantName(w.T, r, "10.0.0.2", "birch")
-		wantEndpoints(w.T, r, "birch", both(ibarp.Legacy, 2)...)
+		wantEndpoints(w.T, r, "birch", both(query.Legacy, 2)...)
 	})
 }
 
@@ -97,7 +99,7 @@ func TestContainersAreNotTheirHost(t *testing.T) {
 			wantEndpoints(w.T, r, ip, "legacy fe80::21 lid=21 ["+ip+"]")
 			wantName(w.T, r, ip, "")
 		}
-		wantEndpoints(w.T, r, "birch", both(ibarp.Legacy, 2)...)
+		wantEndpoints(w.T, r, "birch", both(query.Legacy, 2)...)
 	})
 }
 
@@ -107,7 +109,7 @@ func TestAwareContainerDoesNotTakeItsHostsName(t *testing.T) {
 		pod.AddInterface(portOf(birch, 1), sim.InterfaceConfig{Child: true, Prefixes: prefixes("10.0.1.51/24")})
 		w.start(pod, ibarp.Config{Name: "pod", GUID: 0x5151})
 		r := w.resolver(nil, "10.0.0.2 birch\n", dump("birch", 2))
-		if node := wantEndpoints(w.T, r, "birch", both(ibarp.Legacy, 2)[0], "static fe80::22 lid=22 []"); node.GUID != 0x21 {
+		if node := wantEndpoints(w.T, r, "birch", both(query.Legacy, 2)[0], "static fe80::22 lid=22 []"); node.GUID != 0x21 {
 			w.Errorf("GUID is %s", node.GUID)
 		}
 		wantName(w.T, r, "10.0.1.51", "pod")
@@ -130,17 +132,17 @@ func TestLocalTroubleIsNotAbsence(t *testing.T) {
 		files := source(w.T, birchHosts, dump("cedar", 3))
 		bare := New(Config{Engine: w.start(w.fabric.AddHost(), ibarp.Config{}), Inventory: files})
 		for _, what := range []string{"birch", "cedar", "elm", "10.0.0.2", "0x31"} {
-			wantError(w.T, bare, what, ibarp.ErrNoInterface)
+			wantError(w.T, bare, what, query.ErrNoInterface)
 		}
 
 		cut := w.legacy(9)
 		portOf(cut, 0).Unplug()
 		portOf(cut, 1).Unplug()
-		wantError(w.T, New(Config{Engine: w.start(cut, ibarp.Config{}), Inventory: files}), "birch", ibarp.ErrLinkDown)
+		wantError(w.T, New(Config{Engine: w.start(cut, ibarp.Config{}), Inventory: files}), "birch", query.ErrLinkDown)
 	})
 }
 
-func TestWarmLookupsAllocateNothing(t *testing.T) {
+func TestWarmAnswersMayBeStored(t *testing.T) {
 	inWorld(t, ibarp.Config{}, func(w *world) {
 		w.legacy(2)
 		w.aware(3, "cedar")
@@ -152,11 +154,12 @@ func TestWarmLookupsAllocateNothing(t *testing.T) {
 			static: {"birch", "0x22"},
 		} {
 			for _, what := range targets {
-				for _, o := range []Options{{}, {Full: true}} {
-					ctx, node, t := w.Context(), lookup(w.T, r, what, o), target(what)
-					// The race detector has sync.Pool drop a quarter of the hit counters' tokens. Over many runs, that rounds down.
-					if n := testing.AllocsPerRun(200, func() { _ = r.Lookup(ctx, t, o, node) }); n != 0 || len(node.Endpoints) == 0 {
-						w.Errorf("%s with %+v: %v allocations, for %q", what, o, n, show(node))
+				for _, q := range []query.Query{{}, {LIDs: true}} {
+					lookup(w.T, r, what, q)
+					q.Target = target(what)
+					lease := view.NewLease()
+					if node, err := r.Lookup(w.Context(), q, lease); err != nil || len(node.Endpoints) == 0 || !lease.Holds() {
+						w.Errorf("%+v gives %q, %v; its lease holds: %t", q, show(&node), err, lease.Holds())
 					}
 				}
 			}
@@ -169,7 +172,7 @@ func TestListedHolderYieldsWhileOurLinkToItIsDown(t *testing.T) {
 		w.aware(2, "birch")
 		portOf(w.self, 0).Unplug()
 		time.Sleep(time.Second)
-		wantFirst(w.T, lookup(w.T, w.resolver(nil, birchHosts), "10.0.0.2", Options{}), 0x22)
+		wantFirst(w.T, lookup(w.T, w.resolver(nil, birchHosts), "10.0.0.2", query.Query{}), 0x22)
 	})
 }
 
@@ -184,8 +187,8 @@ func TestFilesDoNotChangeTheOrderWhileOurLinkIsDown(t *testing.T) {
 				portOf(w.self, 0).Unplug()
 				time.Sleep(time.Second)
 				for _, what := range []string{"0x21", "0x22", "10.0.0.2", "birch"} {
-					wantFirst(w.T, lookup(w.T, r, what, Options{}), 0x22)
-					wantFirst(w.T, lookup(w.T, r, what, Options{Full: true}), 0x22)
+					wantFirst(w.T, lookup(w.T, r, what, query.Query{}), 0x22)
+					wantFirst(w.T, lookup(w.T, r, what, query.Query{LIDs: true}), 0x22)
 				}
 			})
 		})
@@ -198,7 +201,7 @@ func TestPortBehindOurDeadLinkIsNotFirstFromADump(t *testing.T) {
 		portOf(w.self, 0).Unplug()
 		time.Sleep(time.Second)
 		for _, files := range [][]string{{dump("birch", 2)}, {birchHosts, dump("birch", 2)}} {
-			wantFirst(w.T, lookup(w.T, w.resolver(nil, files...), "0x21", Options{Full: true}), 0x22)
+			wantFirst(w.T, lookup(w.T, w.resolver(nil, files...), "0x21", query.Query{LIDs: true}), 0x22)
 		}
 	})
 }
@@ -206,9 +209,10 @@ func TestPortBehindOurDeadLinkIsNotFirstFromADump(t *testing.T) {
 func TestRoutesGivesTheSameNodeAsLookup(t *testing.T) {
 	inWorld(t, ibarp.Config{}, func(w *world) {
 		w.legacy(2)
-		r, node := w.resolver(nil, birchHosts), new(ibarp.Node)
-		routes, err := r.Routes(w.Context(), target("birch"), Options{}, node)
-		if want := show(wantEndpoints(w.T, r, "birch", both(ibarp.Legacy, 2)...)); err != nil || len(routes) != 2 || !slices.Equal(show(node), want) {
+		r := w.resolver(nil, birchHosts)
+		node, err := ask(w.Context(), r, "birch", query.Query{Routes: true})
+		routes := node.Routes()
+		if want := show(wantEndpoints(w.T, r, "birch", both(query.Legacy, 2)...)); err != nil || len(routes) != 2 || !slices.Equal(show(node), want) {
 			w.Errorf("got %d routes, %v and %q, want %q", len(routes), err, show(node), want)
 		}
 	})

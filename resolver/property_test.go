@@ -13,6 +13,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 var seeds = flag.Uint64("seeds", 40, "the number of made-up clusters")
@@ -80,8 +81,7 @@ func (c *cluster) disturb(hosts map[int]*sim.Host) {
 func (c *cluster) askAll(t *testing.T, r *Resolver, allWell bool) {
 	targets := slices.Concat(slices.Sorted(maps.Keys(c.means)), slices.Sorted(maps.Keys(c.floats)), slices.Sorted(maps.Keys(c.owner)))
 	for _, what := range c.shuffled(targets) {
-		node, o := new(ibarp.Node), Options{Full: c.oneIn(2)}
-		err := r.Lookup(t.Context(), target(what), o, node)
+		node, err := ask(t.Context(), r, what, query.Query{LIDs: c.oneIn(2)})
 		if fault := c.faultIn(what, node, r.engine != nil); err == nil && fault != "" {
 			t.Errorf("%s %s: %q", what, fault, show(node))
 		}
@@ -92,7 +92,7 @@ func (c *cluster) askAll(t *testing.T, r *Resolver, allWell bool) {
 }
 
 // faultIn says what is wrong with an answer, if anything.
-func (c *cluster) faultIn(what string, node *ibarp.Node, live bool) string {
+func (c *cluster) faultIn(what string, node *query.Answer, live bool) string {
 	allowed, floating := c.means[what], c.floats[what]
 	if n, isIP := c.owner[what]; isIP || floating != "" {
 		allowed = []int{cmp.Or(n, c.owner[floating])}

@@ -9,284 +9,222 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+	"github.com/ibarp/coredns-ibarp/internal/view"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
 // searchTime bounds a whole lookup: upstream, the fabric and the SA together.
 const searchTime = 2 * time.Second
 
-var noFiles inventory.Inventory
-
-func (r *Resolver) currentFiles() *inventory.Inventory {
-	if r.inventory == nil {
-		return &noFiles
-	}
-	return r.inventory.Current()
-}
-
-// A search says which addresses a target has, and puts them to the engine, one machine at a time.
+// A search finds out which addresses a target has, and puts them to the engine, one machine at a time.
+// All its questions to the engine share one start time, one deadline and one lease.
 type search struct {
 	*Resolver
-	target  ibarp.Target
-	options Options
-	// files stays the same throughout, even if they are reread meanwhile.
-	files    *inventory.Inventory
-	deadline time.Time
-	// fromMemory makes do with upstream's last answers.
-	fromMemory, wantsRoutes bool
-
-	node   *ibarp.Node
-	routes []ibarp.Route
-	// configured is set if an operator has given the node its name.
-	configured bool
+	query query.Query
+	lease *view.Lease
+	// files and links stay the same throughout, even if they change meanwhile. Without an engine, links is nil.
+	files *inventory.Inventory
+	links *ibarp.Links
+	// fromMemory is set if upstream's last answers have to do.
+	fromMemory bool
+	// isConfigured is set once an operator's name has been given to the answer.
+	isConfigured bool
 }
 
-// A machine is what an operator has configured for a target.
-type machine struct {
-	ibarp.Group
-	// own has those of the group's on-link IPs that are the name's own.
-	own []netip.Addr
-	// alias is set if the name is no more than an alias on it.
-	alias bool
-	// inferred is set if nobody has configured the name, but only one such as NAME-ib0.
-	inferred bool
-}
-
-func (r *Resolver) newSearch(t ibarp.Target, o Options, into *ibarp.Node) search {
-	return search{Resolver: r, target: t, options: o, node: into, files: r.currentFiles(), deadline: time.Now().Add(searchTime)}
-}
-
-func (s *search) run(ctx context.Context) error {
-	*s.node = ibarp.Node{Endpoints: s.node.Endpoints[:0]}
-	switch err := s.checkScope(); {
-	case err != nil:
-		return err
-	case s.options.LID != 0:
-		return s.runForLID(ctx)
-	case s.options.Pool == "" && (!s.options.Survey || s.target != ibarp.Target{}):
-		return s.runForTarget(ctx)
-	case s.engine == nil:
-		return ibarp.ErrNotFound
+func (r *Resolver) newSearch(q query.Query, lease *view.Lease) *search {
+	s := &search{Resolver: r, query: q, lease: lease, files: r.Files()}
+	s.query.Deadline = min(cmp.Or(q.Deadline, mono.Never), mono.Now().Add(searchTime))
+	if lease == nil {
+		s.lease = view.NewLease()
 	}
-	return s.put(ctx, &ibarp.Query{Pool: s.options.Pool})
+	if r.engine != nil {
+		s.links = r.engine.Links()
+	}
+	return s
 }
 
-// checkScope comes first, as a name in the files exists whatever the engine says.
-func (s *search) checkScope() error {
+func (s *search) timeLeft() time.Duration { return s.query.Deadline.Sub(mono.Now()) }
+
+func (s *search) run(ctx context.Context) (query.Answer, error) {
+	// The scope comes first, as a name in the files exists whatever the engine says.
+	if err := s.CheckScope(s.query.Scope); err != nil {
+		return query.Answer{}, err
+	}
+	target := s.query.Target
+	isOwnSurvey := s.query.Survey && target.IsZero()
 	switch {
-	case s.options.Scope == ibarp.Scope{}:
-		return nil
+	case target.LID != 0:
+		return s.lookupLID(ctx)
+	case target.Pool == "" && !isOwnSurvey:
+		return s.lookupHost(ctx)
 	case s.engine == nil:
-		return ibarp.ErrOffLink
+		return query.Answer{}, query.ErrNotFound
 	}
-	return s.engine.CheckScope(s.options.Scope)
+	return s.askEngine(ctx, target, query.Host{})
 }
 
-func (s *search) runForTarget(ctx context.Context) error {
+// lookupHost finds the host that has a name, an IP or a GUID.
+func (s *search) lookupHost(ctx context.Context) (query.Answer, error) {
 	machines, err := s.machines(ctx)
-	switch {
-	case err != nil:
-		return err
-	case s.engine == nil && len(machines) == 0:
-		return ibarp.ErrNotFound
-	case s.engine == nil:
-		s.serveOffline(s.inTurn(machines)[0])
-	case len(machines) == 0:
-		err = s.askForStranger(ctx)
-	default:
-		err = s.askForAny(ctx, machines, s.askForMachine)
-		if err == nil && machines[0].inferred {
-			s.preferAdvertiser(ctx)
-		}
+	if err != nil {
+		return query.Answer{}, err
 	}
-	if err == nil && s.options.Name && !s.configured {
-		return s.checkName(ctx)
+	answer, err := s.lookupMachines(ctx, machines)
+	if err == nil && s.query.Named && !s.isConfigured {
+		answer.Name, err = s.vetName(ctx, answer)
 	}
-	return err
+	return answer, err
 }
 
-// machines returns none for a target that nobody has configured.
-func (s *search) machines(ctx context.Context) ([]machine, error) {
-	t := s.target
-	if !t.IP.IsValid() && t.GUID == 0 {
-		return s.machinesNamed(ctx, t.Name)
-	}
-	switch host := listedIn(s.files, t); {
-	case host == nil:
-	case t.GUID != 0 || hasEndpoint(host, t.IP) || len(s.onLink(host, []netip.Addr{t.IP})) > 0:
-		group := s.groupOf(host)
-		group.Name = cmp.Or(s.files.NameOf(t.IP), group.Name)
-		return []machine{{Group: group}}, nil
+func (s *search) lookupMachines(ctx context.Context, machines []machine) (query.Answer, error) {
+	switch {
+	case s.engine == nil && len(machines) == 0:
+		return query.Answer{}, query.ErrNotFound
 	case s.engine == nil:
-		return []machine{{Group: ibarp.Group{Name: host.Name, IPs: []netip.Addr{t.IP}}}}, nil
+		return s.answerFromFiles(s.rankMachines(machines)[0]), nil
+	case len(machines) == 0:
+		return s.lookupUnconfigured(ctx)
+	}
+	answer, err := s.lookupAny(ctx, machines, s.lookupMachine)
+	if err == nil && machines[0].isInferred {
+		answer = s.preferAdvertiser(ctx, answer)
+	}
+	return answer, err
+}
+
+// machines returns those that are configured for the target, if any are.
+func (s *search) machines(ctx context.Context) ([]machine, error) {
+	target := s.query.Target
+	if !target.IP.IsValid() && target.GUID == 0 {
+		return s.machinesNamed(ctx, target.Name)
+	}
+	host := s.listedHost(target)
+	if host == nil {
+		return nil, nil
+	}
+	ips := []netip.Addr{target.IP}
+	isOnFabric := target.GUID != 0 || hasPortFor(host, target.IP) || len(s.onFabric(host, ips)) > 0
+	if isOnFabric {
+		m := s.machineOf(host)
+		m.Name = cmp.Or(s.files.NameOf(target.IP), m.Name)
+		return []machine{m}, nil
+	}
+	// A management IP does not lead to its host's ports. With no engine, it is served as it stands.
+	if s.engine == nil {
+		return []machine{{Host: query.Host{Name: host.Name, IPs: ips}}}, nil
 	}
 	return nil, nil
 }
 
-// listedIn returns the host that has an IP or a port, or nil.
-func listedIn(files *inventory.Inventory, t ibarp.Target) *inventory.Host {
-	if t.IP.IsValid() {
-		return files.ByIP(t.IP)
-	}
-	return files.ByPort(t.GUID)
-}
-
-// onLink returns those of a host's IPs that can be the fabric's, and are not just
-// a management network's. The host is nil if the files do not have it.
-func (s *search) onLink(host *inventory.Host, ips []netip.Addr) []netip.Addr {
+// onFabric returns those of a host's IPs that can be the fabric's, and are not just a management
+// network's. With no engine it goes by the files. The host is nil if the files do not have it.
+func (s *search) onFabric(host *inventory.Host, ips []netip.Addr) []netip.Addr {
 	switch {
-	case s.engine != nil:
-		return keep(ips, s.engine.OnLink)
+	case s.links != nil:
+		return filter(ips, s.links.OnLink)
 	case host == nil:
 		return ips
 	}
 	return common(ips, s.files.LikelyOnFabric(host))
 }
 
-func hasEndpoint(host *inventory.Host, ip netip.Addr) bool {
-	return slices.ContainsFunc(host.Endpoints, func(e inventory.Endpoint) bool { return slices.Contains(e.IPs, ip) })
-}
-
-// groupOf must not call the engine, which calls it.
-func (s *search) groupOf(host *inventory.Host) ibarp.Group {
-	group := ibarp.Group{Name: host.Name, GUID: host.GUID(), IPs: host.IPs, Ports: s.files.OwnPorts(host)}
-	if s.engine == nil {
-		group.IPs = s.files.LikelyOnFabric(host)
+// lookupMachine serves a machine. If the fabric shows it to be several, it serves only the target's own part.
+func (s *search) lookupMachine(ctx context.Context, m machine) (query.Answer, error) {
+	answer, err := s.lookupPart(ctx, m)
+	if err != nil {
+		return answer, err
 	}
-	for _, e := range host.Endpoints {
-		group.Endpoints = append(group.Endpoints, ibarp.Endpoint{GID: e.GID, QPN: e.QPN, LID: e.LID, PKey: e.PKey, Rate: e.Rate, IPs: e.IPs})
-	}
-	return group
-}
-
-// askForStranger is for a target that nobody has configured. The answer may
-// still lead to a host in the files, by another of its addresses.
-func (s *search) askForStranger(ctx context.Context) error {
-	joined, err := s.askEngine(ctx, s.target, ibarp.Group{})
-	if err == nil && joined != nil && len(s.keepApart(machine{Group: s.groupOf(joined)})) > 1 {
-		return s.put(ctx, &ibarp.Query{Target: s.target})
-	}
-	return err
-}
-
-// askForMachine serves only the target's own part of a machine that the fabric shows to be several.
-func (s *search) askForMachine(ctx context.Context, m machine) error {
-	if err := s.askForPart(ctx, m); err != nil {
-		return err
-	}
-	parts := s.keepApart(m)
+	parts := s.splitMachine(m, answer.Holders)
 	if len(parts) == 1 {
-		return nil
+		return answer, nil
 	}
-	return s.askForAny(ctx, keep(parts, func(p machine) bool {
-		return len(p.own) > 0 || slices.Contains(p.IPs, s.target.IP) || slices.Contains(p.Ports, s.target.GUID) ||
-			s.target.Name != "" && len(m.own) == 0
-	}), s.askForPart)
+	target := s.query.Target
+	nameHasNoIP := target.Name != "" && len(m.own) == 0
+	parts = filter(parts, func(part machine) bool {
+		hasTarget := len(part.own) > 0 || slices.Contains(part.IPs, target.IP) || slices.Contains(part.Ports, target.GUID)
+		return hasTarget || nameHasNoIP
+	})
+	if len(parts) == 0 {
+		return withoutEndpoints(answer), nil
+	}
+	return s.lookupAny(ctx, parts, s.lookupPart)
 }
 
-// askForPart gives a host's name the best port, and any other name its own IP.
-func (s *search) askForPart(ctx context.Context, m machine) (err error) {
-	t, group := s.target, m.Group
-	name := t.Name
-	t.Name, group.IPs = "", union(m.own, m.IPs)
-	ip, isHostsName := m.soleIP()
-	if name != "" && !isHostsName {
-		group.Name = "" // so as to hear what the node calls itself
-		_, err = s.askEngine(ctx, ibarp.Target{IP: ip}, group)
-		if isHostsName = s.node.Name == name; !isHostsName && s.isAnotherNode(ip, m) {
-			s.node.Endpoints, s.routes = s.node.Endpoints[:0], nil
+// lookupPart serves what is taken for one machine.
+func (s *search) lookupPart(ctx context.Context, m machine) (query.Answer, error) {
+	m.IPs = union(m.own, m.IPs)
+	var answer query.Answer
+	var err error
+	if s.query.Target.Name == "" {
+		answer, err = s.askForMachine(ctx, s.query.Target, m)
+	} else {
+		answer, err = s.askByName(ctx, m)
+	}
+	s.label(&answer, m)
+	if errors.Is(err, query.ErrNotFound) || errors.Is(err, query.ErrOffLink) {
+		return answer, nil // It is configured, so it exists, with no live endpoint.
+	}
+	return answer, err
+}
+
+// askByName gives a host's name the host's best port. It gives any other name that name's own IP.
+// A name with one IP is the host's only if the node that has the IP advertises it.
+func (s *search) askByName(ctx context.Context, m machine) (query.Answer, error) {
+	name := s.query.Target.Name
+	if ip, ok := soleIP(m.own); ok {
+		m.Name = ""
+		answer, err := s.askForMachine(ctx, query.Target{IP: ip}, m)
+		if answer.Name != name {
+			if s.isAnotherNode(answer, ip, m) {
+				answer = withoutEndpoints(answer)
+			}
+			return answer, err
 		}
 	}
-	if name == "" || isHostsName {
-		if name != "" {
-			group.Name = name
-		}
-		_, err = s.askEngine(ctx, t, group)
-	}
-	s.label(m)
-	if errors.Is(err, ibarp.ErrNotFound) || errors.Is(err, ibarp.ErrOffLink) {
-		return nil // it exists, with no live endpoint
-	}
-	return err
+	m.Name = name
+	answer, err := s.askForMachine(ctx, query.Target{}, m)
+	answer.Name = name
+	return answer, err
 }
 
-// soleIP returns the one IP that a name has, or reports that it has none or
-// several, and so names a host. One of each family counts as one.
-func (m *machine) soleIP() (ip netip.Addr, isHostsName bool) {
-	v4 := keep(m.own, netip.Addr.Is4)
-	if len(m.own) == 0 || len(v4) > 1 || len(m.own)-len(v4) > 1 {
-		return ip, true
-	}
-	return union(v4, m.own)[0], false
+func withoutEndpoints(answer query.Answer) query.Answer {
+	answer.Endpoints = nil
+	return answer
 }
 
-// label gives the answer the machine's name, and puts the name's own IPs before the machine's others.
-func (s *search) label(m machine) {
-	if s.configured = m.Name != ""; s.configured {
-		s.node.Name = m.Name
+// label gives an answer the machine's name, and puts the name's own IPs before the machine's others.
+func (s *search) label(answer *query.Answer, m machine) {
+	s.isConfigured = m.Name != ""
+	if s.isConfigured {
+		answer.Name = m.Name
 	}
-	for i := range s.node.Endpoints {
-		e := &s.node.Endpoints[i]
+	for i := range answer.Endpoints {
+		e := &answer.Endpoints[i]
 		if own := common(m.own, e.IPs); len(own) > 0 {
 			e.IPs = union(own, e.IPs)
 		}
 	}
 }
 
-// askEngine also returns the host in the files to which the engine has joined a target that came without a group.
-func (s *search) askEngine(ctx context.Context, t ibarp.Target, group ibarp.Group) (joined *inventory.Host, err error) {
-	q := ibarp.Query{Target: t, Group: group}
-	if s.inventory != nil {
-		reader := search{Resolver: s.Resolver, files: s.files} // a copy, so that s stays off the heap
-		q.GroupOf = func(t ibarp.Target) (ibarp.Group, bool) {
-			other := listedIn(reader.files, t)
-			if other == nil || t.GUID != 0 && !slices.Contains(reader.files.OwnPorts(other), t.GUID) {
-				return ibarp.Group{}, false
-			}
-			if joined == nil {
-				joined = other
-			}
-			return reader.groupOf(other), true
-		}
-	}
-	err = s.put(ctx, &q)
-	return joined, err
+// askEngine puts the search's query to the engine, for another target and host.
+func (s *search) askEngine(ctx context.Context, target query.Target, host query.Host) (query.Answer, error) {
+	q := s.query
+	q.PrimaryOnly = q.Target.Name != ""
+	q.Target = target
+	q.Host = host
+	answer, err := s.engine.Lookup(ctx, q, s.lease)
+	s.query.Began = cmp.Or(s.query.Began, answer.Began)
+	return answer, err
 }
 
-func (s *search) put(ctx context.Context, q *ibarp.Query) (err error) {
-	q.LIDs, q.PrimaryOnly, q.Deadline = s.options.Full, s.target.Name != "", s.deadline
-	q.Scope, q.AllPorts, q.Survey = s.options.Scope, s.options.AllPorts, s.options.Survey
-	*s.node = ibarp.Node{Endpoints: s.node.Endpoints[:0]}
-	if s.wantsRoutes {
-		s.routes, err = s.engine.Routes(ctx, q, s.node)
-		return err
+// peek asks the engine which endpoints answer for some IPs by a deadline. It returns none on any error.
+func (s *search) peek(ctx context.Context, ips []netip.Addr, scope query.Scope, deadline mono.Time) []query.Endpoint {
+	q := query.Query{Host: query.Host{IPs: ips}, Scope: scope, Deadline: deadline}
+	answer, err := s.engine.Lookup(ctx, q, s.lease)
+	if err != nil {
+		return nil
 	}
-	return s.engine.Lookup(ctx, q, s.node)
-}
-
-// serveOffline has no engine to find the ports of the IPs for which no file names one.
-// Each stands for an endpoint of its own, unless it can only be on one that is in the answer.
-func (s *search) serveOffline(m machine) {
-	group, lacksIP := m.Group, func(e ibarp.Endpoint) bool { return len(e.IPs) == 0 }
-	if !s.options.Full {
-		group.Endpoints = slices.DeleteFunc(group.Endpoints, lacksIP)
-	}
-	loose := keep(group.IPs, func(ip netip.Addr) bool {
-		return !slices.ContainsFunc(group.Endpoints, func(e ibarp.Endpoint) bool { return slices.Contains(e.IPs, ip) })
-	})
-	_, several := (&machine{own: loose}).soleIP()
-	switch {
-	case !slices.ContainsFunc(group.Endpoints, lacksIP):
-		for _, ip := range loose {
-			group.Endpoints = append(group.Endpoints, ibarp.Endpoint{IPs: []netip.Addr{ip}})
-		}
-	case len(group.Endpoints) == 1 && !several:
-		group.Endpoints[0].IPs = loose
-	}
-	t := s.target
-	if ip, isHostsName := m.soleIP(); !isHostsName {
-		t = ibarp.Target{IP: ip}
-	}
-	ibarp.Offline(s.standIn, &ibarp.Query{Target: t, Group: group}, s.node)
-	s.label(m)
+	return answer.Endpoints
 }

@@ -7,56 +7,72 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
 	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
+// These rules pick one machine for a name that is on several.
+
 // headStart is how long one of a name's machines has to answer before the next is
-// asked too, so that the silence of several is waited out together.
+// asked too. The silence of several is so waited out together.
 const headStart = 20 * time.Millisecond
 
-// inTurn orders the machines of one name: first those whose own name it is, and
-// otherwise so that askers spread, and only those of a failed machine move.
-func (s *search) inTurn(machines []machine) []machine {
-	score := func(m machine) float64 {
+// rankMachines puts first the machines whose own name it is. Otherwise it ranks by
+// affinity, so that askers spread, and only those of a failed machine move.
+func (s *search) rankMachines(machines []machine) []machine {
+	owners, aliases := s.rankByKind(machines)
+	return slices.Concat(owners, aliases)
+}
+
+func (s *search) rankByKind(machines []machine) (owners, aliases []machine) {
+	affinity := func(m machine) float64 {
 		id := m.GUID
 		if len(m.IPs) > 0 {
-			id = hw.GUID(view.IPSubject(m.IPs[0]))
+			id = hw.GUID(view.IPKey(m.IPs[0]))
 		}
-		return ibarp.Affinity(s.standIn, 0, id, 0)
+		return query.Affinity(s.askerID, 0, id, 0)
 	}
-	slices.SortStableFunc(machines, func(a, b machine) int { return cmp.Compare(score(b), score(a)) })
-	return slices.Concat(keep(machines, func(m machine) bool { return !m.alias }), keep(machines, func(m machine) bool { return m.alias }))
+	ranked := slices.Clone(machines)
+	slices.SortStableFunc(ranked, func(a, b machine) int { return cmp.Compare(affinity(b), affinity(a)) })
+	owners = filter(ranked, func(m machine) bool { return !m.isAlias })
+	aliases = filter(ranked, func(m machine) bool { return m.isAlias })
+	return owners, aliases
 }
 
-// askForAny answers with the first machine that has an endpoint. If none has, trouble with any is the result.
-func (s *search) askForAny(ctx context.Context, machines []machine, ask func(context.Context, machine) error) (trouble error) {
+type machineLookup func(context.Context, machine) (query.Answer, error)
+
+// lookupAny answers with the first machine that has an endpoint. If none has, the first error is the result.
+func (s *search) lookupAny(ctx context.Context, machines []machine, lookup machineLookup) (query.Answer, error) {
 	if len(machines) == 1 {
-		return ask(ctx, machines[0])
+		return lookup(ctx, machines[0])
 	}
-	s.node.Endpoints, s.routes = s.node.Endpoints[:0], nil
-	serves := func(m machine) bool {
-		err := ask(ctx, m)
-		trouble = cmp.Or(trouble, err)
-		return err == nil && len(s.node.Endpoints) > 0
-	}
-	servesAtOnce := func(m machine) bool { return s.answersAtOnce(ctx, m) && serves(m) }
-	machines = s.inTurn(machines)
-	for _, alias := range [...]bool{false, true} {
-		peers := keep(machines, func(m machine) bool { return m.alias == alias })
-		if slices.ContainsFunc(peers, servesAtOnce) || slices.ContainsFunc(peers, serves) {
-			return nil
+	var answer query.Answer
+	var firstErr error
+	owners, aliases := s.rankByKind(machines)
+	for _, equals := range [][]machine{owners, aliases} {
+		// The first round takes only a machine that answers at once. The second waits for each.
+		for _, waits := range []bool{false, true} {
+			for _, m := range equals {
+				if !waits && !s.answersAtOnce(ctx, m) {
+					continue
+				}
+				var err error
+				answer, err = lookup(ctx, m)
+				if err == nil && len(answer.Endpoints) > 0 {
+					return answer, nil
+				}
+				firstErr = cmp.Or(firstErr, err)
+			}
 		}
 	}
-	return trouble
+	return answer, firstErr
 }
 
-// answersAtOnce leaves its question open if not. Half the search's time is kept for that.
+// answersAtOnce leaves its question open if there is no answer yet. Half the search's time is kept for the second round.
 func (s *search) answersAtOnce(ctx context.Context, m machine) bool {
-	if time.Until(s.deadline) < searchTime/2 {
+	if s.timeLeft() < searchTime/2 {
 		return false
 	}
-	var node ibarp.Node
-	q := ibarp.Query{Group: ibarp.Group{IPs: m.own}, Scope: s.options.Scope, Deadline: time.Now().Add(headStart)}
-	return s.engine.Lookup(ctx, &q, &node) == nil && len(node.Endpoints) > 0
+	return len(s.peek(ctx, m.own, s.query.Scope, mono.Now().Add(headStart))) > 0
 }

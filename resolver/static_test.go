@@ -8,6 +8,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 func TestStaticEndpointsFollowTheSA(t *testing.T) {
@@ -17,7 +18,7 @@ func TestStaticEndpointsFollowTheSA(t *testing.T) {
 		wantFirst(w.T, wantEndpoints(w.T, r, "0x22", "static fe80::21 lid=21 []", "static fe80::22 lid=22 []"), 0x22)
 
 		sent, start := w.fabric.Counts().Sent(), time.Now()
-		if node := lookup(w.T, r, "birch", Options{}); len(node.Endpoints) > 0 {
+		if node := lookup(w.T, r, "birch", query.Query{}); len(node.Endpoints) > 0 {
 			w.Errorf("got %q, which cannot give an IP", show(node))
 		}
 		if w.fabric.Counts().Sent() != sent || time.Since(start) > 0 {
@@ -42,7 +43,7 @@ func TestStaticEndpointsOutliveTheSA(t *testing.T) {
 		if took := time.Since(start); took > time.Second {
 			w.Errorf("took %v", took)
 		}
-		if _, err := r.Routes(w.Context(), target("birch"), Options{}, new(ibarp.Node)); !errors.Is(err, hw.ErrSASilent) {
+		if _, err := askRoutes(w.Context(), r, "birch"); !errors.Is(err, hw.ErrSASilent) {
 			w.Errorf("routes: got %v", err)
 		}
 	})
@@ -54,7 +55,7 @@ func TestPortThatIsKnownDeadIsNotServedFromAFile(t *testing.T) {
 		r := w.resolver(nil, dump("birch", 2))
 		portOf(birch, 0).Unplug()
 		time.Sleep(time.Second)
-		wantEndpoints(w.T, r, "birch", both(ibarp.Aware, 2)[1])
+		wantEndpoints(w.T, r, "birch", both(query.Aware, 2)[1])
 	})
 }
 
@@ -63,7 +64,7 @@ func TestRoutesCoverLiveAndStaticEndpoints(t *testing.T) {
 		w.legacy(2)
 		r := w.resolver(nil, "10.0.1.2 birch\n", dump("birch", 2))
 		for what, want := range map[string]string{"birch": "ib1:22 ib0:21 ", "0x21": "ib0:21 ib1:22 "} {
-			routes, err := r.Routes(w.Context(), target(what), Options{}, new(ibarp.Node))
+			routes, err := askRoutes(w.Context(), r, what)
 			got := ""
 			for _, route := range routes {
 				got += fmt.Sprintf("%s:%d ", route.Via, route.Path.DLID)
@@ -77,7 +78,7 @@ func TestRoutesCoverLiveAndStaticEndpoints(t *testing.T) {
 
 func TestWithoutAnEngine(t *testing.T) {
 	r := New(Config{
-		Upstream: site(map[string]string{"fir": "10.0.0.6"}),
+		Upstream: Upstream{Ask: site(map[string]string{"fir": "10.0.0.6"})},
 		Inventory: source(t,
 			birchHosts+"10.0.0.3 cedar\n10.0.0.4 dogwood\n10.0.0.5 elm\n10.0.1.5 elm\n",
 			dump("cedar", 3)+"CA 41 1 0x41 4x EDR - SW 1 1 0xfff ( 'dogwood HCA-1' - 'leaf' )\n",
@@ -91,15 +92,15 @@ func TestWithoutAnEngine(t *testing.T) {
 	wantEndpoints(t, r, "fir", "static :: lid=0 [10.0.0.6]")
 	wantName(t, r, "0x32", "cedar")
 	for what, want := range map[string]string{"cedar": "[10.0.0.3]", "10.0.1.2": "[10.0.1.2]", "10.0.0.5": "[10.0.0.5]"} {
-		if got := fmt.Sprint(lookup(t, r, what, Options{}).Endpoints[0].IPs); got != want {
+		if got := fmt.Sprint(lookup(t, r, what, query.Query{}).Endpoints[0].IPs); got != want {
 			t.Errorf("%s gives %s first, want %s", what, got, want)
 		}
 	}
 	for _, what := range []string{"gum", "10.0.0.9", "0x99"} {
-		wantError(t, r, what, ibarp.ErrNotFound)
-		wantError(t, New(Config{}), what, ibarp.ErrNotFound)
+		wantError(t, r, what, query.ErrNotFound)
+		wantError(t, New(Config{}), what, query.ErrNotFound)
 	}
-	if _, err := r.Routes(t.Context(), target("cedar"), Options{}, new(ibarp.Node)); !errors.Is(err, ibarp.ErrPathsOff) {
+	if _, err := askRoutes(t.Context(), r, "cedar"); !errors.Is(err, query.ErrPathsOff) {
 		t.Errorf("routes: got %v", err)
 	}
 }
@@ -108,8 +109,8 @@ func TestAskersSpreadOverStaticPorts(t *testing.T) {
 	files, first := source(t, dump("birch", 2)), 0
 	for asker := range 1000 {
 		r := New(Config{Inventory: files})
-		r.standIn = hw.GUID(asker + 1)
-		if lookup(t, r, "birch", Options{Full: true}).Endpoints[0].GID.GUID() == 0x21 {
+		r.askerID = hw.GUID(asker + 1)
+		if lookup(t, r, "birch", query.Query{LIDs: true}).Endpoints[0].GID.GUID() == 0x21 {
 			first++
 		}
 	}

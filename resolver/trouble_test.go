@@ -11,6 +11,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // These hold trouble in one place to that place.
@@ -32,12 +33,12 @@ func TestContainersDeathLeavesItsHostsPath(t *testing.T) {
 	inWorld(t, ibarp.Config{}, func(w *world) {
 		_, child := w.container(w.legacy(2), "10.0.0.77/24")
 		r := w.resolver(nil)
-		lookup(w.T, r, "10.0.0.2", Options{Full: true})
-		lookup(w.T, r, "10.0.0.77", Options{})
+		lookup(w.T, r, "10.0.0.2", query.Query{LIDs: true})
+		lookup(w.T, r, "10.0.0.77", query.Query{})
 		child.Remove()
 		w.rails[0].SilenceSA(true)
-		_ = w.engine.Lookup(w.Context(), &ibarp.Query{Target: target("10.0.0.77"), Recheck: true}, new(ibarp.Node))
-		wantEndpoints(w.T, r, "10.0.0.2", both(ibarp.Legacy, 2)[0])
+		_, _ = w.engine.Lookup(w.Context(), query.Query{Target: target("10.0.0.77"), Recheck: true}, nil)
+		wantEndpoints(w.T, r, "10.0.0.2", both(query.Legacy, 2)[0])
 	})
 }
 
@@ -45,13 +46,13 @@ func TestPathsEndWithOurPartition(t *testing.T) {
 	inWorld(t, ibarp.Config{}, func(w *world) {
 		w.legacy(2)
 		r := w.resolver(nil)
-		lookup(w.T, r, "10.0.0.2", Options{Full: true})
+		lookup(w.T, r, "10.0.0.2", query.Query{LIDs: true})
 		w.rails[0].SilenceSA(true)
 		w.self.Interfaces()[0].SetPKey(0x8001)
 		time.Sleep(time.Second)
 		w.self.Interfaces()[0].SetPKey(0xffff)
 		time.Sleep(time.Second)
-		if routes, err := r.Routes(w.Context(), target("10.0.0.2"), Options{}, new(ibarp.Node)); err == nil {
+		if routes, err := askRoutes(w.Context(), r, "10.0.0.2"); err == nil {
 			w.Errorf("got %+v", routes)
 		}
 	})
@@ -78,7 +79,7 @@ func TestUnusedLocalPortChangesNoOrder(t *testing.T) {
 		w.self.AddInterface(spare, sim.InterfaceConfig{})
 		spare.Unplug()
 		time.Sleep(time.Second)
-		wantFirst(w.T, lookup(w.T, w.resolver(nil, dump("birch", 2), "10.0.0.2 birch\n"), "0x22", Options{Full: true}), 0x22)
+		wantFirst(w.T, lookup(w.T, w.resolver(nil, dump("birch", 2), "10.0.0.2 birch\n"), "0x22", query.Query{LIDs: true}), 0x22)
 	})
 }
 
@@ -86,11 +87,11 @@ func TestSMRestartMakesNobodyWaitForADeadPort(t *testing.T) {
 	inWorld(t, ibarp.Config{}, func(w *world) {
 		portOf(w.legacy(2), 1).Unplug()
 		r := w.resolver(nil, birchHosts)
-		lookup(w.T, r, "birch", Options{})
+		lookup(w.T, r, "birch", query.Query{})
 		w.rails[0].RestartSM()
 		time.Sleep(time.Second)
 		start := time.Now()
-		if lookup(w.T, r, "birch", Options{}); time.Since(start) > 100*time.Millisecond {
+		if lookup(w.T, r, "birch", query.Query{}); time.Since(start) > 100*time.Millisecond {
 			w.Errorf("took %v", time.Since(start))
 		}
 	})
@@ -102,10 +103,10 @@ func TestSlowUpstreamIsNotABusyEngine(t *testing.T) {
 			time.Sleep(1500 * time.Millisecond)
 			return nil, time.Minute, nil
 		})
-		if err := r.Lookup(w.Context(), target("birch"), Options{}, new(ibarp.Node)); err == nil || errors.Is(err, ibarp.ErrBusy) || errors.Is(err, ibarp.ErrNotFound) {
+		if _, err := ask(w.Context(), r, "birch", query.Query{}); err == nil || errors.Is(err, query.ErrBusy) || errors.Is(err, query.ErrNotFound) {
 			w.Errorf("got %v", err)
 		}
-		wantError(w.T, r, "birch", ibarp.ErrNotFound)
+		wantError(w.T, r, "birch", query.ErrNotFound)
 	})
 }
 

@@ -2,129 +2,152 @@ package resolver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
-	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
-// An Upstream looks a host name, one label, up in the site's own DNS. A name with
-// no address is not an error, and ttl then says for how long that holds. It has
-// the values of the asker's context, and may go on after the asker has given up.
-type Upstream func(ctx context.Context, name string) (ips []netip.Addr, ttl time.Duration, err error)
-
-// ErrUpstream means that upstream failed, so that it is unknown whose a name is.
-var ErrUpstream = errors.New("upstream DNS failed")
+// An Upstream is the site's own DNS. The zero Upstream is none.
+type Upstream struct {
+	// Suffix is the domain under which it has the hosts' names.
+	Suffix string
+	// Ask looks up a host name, which is one label. A name with no address is not an error, and ttl then says
+	// for how long that holds. The context has the values of the asker's, but may go on after the asker has given up.
+	Ask func(ctx context.Context, name string) (ips []netip.Addr, ttl time.Duration, err error)
+}
 
 const (
 	upstreamTimeout = 2 * time.Second
-	minTTL, maxTTL  = time.Second, time.Hour
+	minTTL          = time.Second
+	maxTTL          = time.Hour
 	// While upstream fails, its last answer is used for up to maxStale past its
-	// TTL (RFC 8767), and it is asked again every staleRetry.
+	// TTL (RFC 8767), and upstream is asked again every staleRetry.
 	maxStale   = time.Hour
 	staleRetry = 5 * time.Second
 	// maxUpstreamIPs bounds what one answer can make the engine ask for.
 	maxUpstreamIPs = 256
-	maxRemembered  = 65536
 )
 
-// An upstreamCache keeps upstream's answers for their TTL, and merges concurrent questions.
+// An upstreamCache uses upstream's answers for their TTL, and merges concurrent questions.
 type upstreamCache struct {
-	ask     Upstream
+	Upstream
+	memory  *Memory
 	flights singleflight.Group
-	// Names with no address are kept apart, so that a flood of them evicts no host.
-	hosts, others *lru.Cache[string, upstreamAnswer]
+	// since is when the cache was made. A reload may have changed what upstream says,
+	// so an older answer is used only if upstream fails.
+	since mono.Time
 }
 
-func newUpstreamCache(ask Upstream) *upstreamCache {
-	c := &upstreamCache{ask: ask}
-	c.hosts, _ = lru.New[string, upstreamAnswer](maxRemembered) // only a size below one fails
-	c.others, _ = lru.New[string, upstreamAnswer](maxRemembered)
-	return c
+func newUpstreamCache(upstream Upstream, memory *Memory) *upstreamCache {
+	return &upstreamCache{Upstream: upstream, memory: memory, since: mono.Now()}
 }
+
+type upstreamName struct{ host, suffix string }
 
 type upstreamAnswer struct {
-	ips                     []netip.Addr
-	err                     error
+	ips     []netip.Addr
+	err     error
+	askedAt mono.Time
+	// Upstream is not asked again until freshUntil. If it fails, the answer is used until usableUntil.
 	freshUntil, usableUntil mono.Time
 }
 
 func (a upstreamAnswer) isFresh() bool  { return mono.Now() < a.freshUntil }
 func (a upstreamAnswer) isUsable() bool { return mono.Now() < a.usableUntil }
 
-// cached returns the last answer, fresh or not, or else the zero one.
-func (c *upstreamCache) cached(name string) upstreamAnswer {
-	answer, ok := c.hosts.Get(name)
+// cached returns the last answer, fresh or not, or else the zero answer.
+func (c *upstreamCache) cached(host string) upstreamAnswer {
+	name := upstreamName{host, c.Suffix}
+	answer, ok := c.memory.upstreamHosts.Get(name)
 	if !ok {
-		answer, _ = c.others.Get(name)
+		answer, _ = c.memory.upstreamOthers.Get(name)
+	}
+	if answer.askedAt < c.since {
+		answer.freshUntil = 0
 	}
 	return answer
 }
 
-// await has upstream asked, unless it is being asked. Others wait for that answer
-// too, so the question outlasts an asker who gives up.
-func (c *upstreamCache) await(ctx context.Context, name string, patience time.Duration) upstreamAnswer {
-	name = strings.Clone(name)
+func (c *upstreamCache) store(host string, answer upstreamAnswer) {
+	name := upstreamName{host, c.Suffix}
+	if answer.ips != nil {
+		c.memory.upstreamHosts.Add(name, answer)
+		return
+	}
+	c.memory.upstreamOthers.Add(name, answer)
+	c.memory.upstreamHosts.Remove(name)
+}
+
+// await has upstream asked, unless it is being asked already. Other lookups may wait
+// for the same answer, so the question goes on after this one has given up.
+func (c *upstreamCache) await(ctx context.Context, host string, patience time.Duration) upstreamAnswer {
+	host = strings.Clone(host) // The cache must not keep the whole DNS name alive.
+	result := c.flights.DoChan(host, func() (any, error) {
+		return c.refresh(context.WithoutCancel(ctx), host), nil
+	})
 	select {
-	case landed := <-c.flights.DoChan(name, func() (any, error) { return c.refresh(view.Detach(ctx), name), nil }):
-		answer, _ := landed.Val.(upstreamAnswer)
+	case got := <-result:
+		answer, _ := got.Val.(upstreamAnswer)
 		return answer
 	case <-ctx.Done():
 		return upstreamAnswer{err: ctx.Err()}
 	case <-time.After(patience):
-		return c.fallback(name, context.DeadlineExceeded)
+		return c.fallback(host, context.DeadlineExceeded)
 	}
 }
 
-func (c *upstreamCache) fallback(name string, cause error) upstreamAnswer {
-	if last := c.cached(name); last.isUsable() {
+// fallback returns the last answer if it may still be used, and otherwise an error.
+func (c *upstreamCache) fallback(host string, cause error) upstreamAnswer {
+	if last := c.cached(host); last.isUsable() {
 		return last
 	}
-	return upstreamAnswer{err: fmt.Errorf("%w for %s: %v", ErrUpstream, name, cause)} //nolint:errorlint // Its cause must not pass for one of ours.
+	// The cause is not wrapped, or its deadline could pass for the asker's own.
+	return upstreamAnswer{err: fmt.Errorf("%w for %s: %s", query.ErrUpstream, host, cause.Error())}
 }
 
-func (c *upstreamCache) refresh(ctx context.Context, name string) upstreamAnswer {
-	answer := c.cached(name)
-	if answer.isFresh() { // another flight has just landed
-		return answer
+func (c *upstreamCache) refresh(ctx context.Context, host string) upstreamAnswer {
+	if last := c.cached(host); last.isFresh() {
+		return last // Another lookup's question has just been answered.
 	}
 	ctx, cancel := context.WithTimeout(ctx, upstreamTimeout)
 	defer cancel()
-	ips, ttl, err := c.ask(ctx, name)
+	ips, ttl, err := c.Ask(ctx, host)
+
+	now := mono.Now()
+	var answer upstreamAnswer
 	if err == nil {
 		ttl = min(max(ttl, minTTL), maxTTL)
-		answer = upstreamAnswer{ips: normalized(ips), usableUntil: mono.Now().Add(ttl + maxStale)}
-	} else if answer, ttl = c.fallback(name, err), staleRetry; answer.err != nil {
+		answer = upstreamAnswer{ips: normalized(ips), usableUntil: now.Add(ttl + maxStale)}
+	} else {
+		answer = c.fallback(host, err)
+		ttl = staleRetry
+	}
+	if answer.err != nil {
 		ttl = minTTL
 	}
-	answer.freshUntil = mono.Now().Add(ttl)
-	if answer.ips != nil {
-		c.hosts.Add(name, answer)
-	} else {
-		c.others.Add(name, answer)
-		c.hosts.Remove(name)
-	}
+	answer.askedAt = now
+	answer.freshUntil = now.Add(ttl)
+	c.store(host, answer)
 	return answer
 }
 
-// normalized returns the addresses that a peer can have, in an order that does
-// not follow upstream's rotation, or nil.
+// normalized returns the addresses that a peer can have, or nil. It sorts them, because upstream may rotate them.
 func normalized(ips []netip.Addr) []netip.Addr {
-	var peers []netip.Addr
+	var usable []netip.Addr
 	for _, ip := range ips {
-		if ip = ip.Unmap(); ip.IsGlobalUnicast() || ip.Is4() && ip.IsLinkLocalUnicast() {
-			peers = append(peers, ip)
+		ip = ip.Unmap()
+		if ip.IsGlobalUnicast() || ip.Is4() && ip.IsLinkLocalUnicast() {
+			usable = append(usable, ip)
 		}
 	}
-	slices.SortFunc(peers, netip.Addr.Compare)
-	peers = slices.Compact(peers)
-	return peers[:min(len(peers), maxUpstreamIPs)]
+	slices.SortFunc(usable, netip.Addr.Compare)
+	usable = slices.Compact(usable)
+	return usable[:min(len(usable), maxUpstreamIPs)]
 }

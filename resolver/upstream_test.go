@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // A flakySite has birch alone, for a minute at a time, and takes 10 ms to say so.
@@ -38,7 +39,7 @@ const upstreamBirch = "static :: lid=0 [10.0.0.2]"
 func TestUpstreamIsAskedOncePerTTL(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s flakySite
-		r := New(Config{Upstream: s.ask})
+		r := New(Config{Upstream: Upstream{Ask: s.ask}})
 		for _, step := range []struct {
 			wait  time.Duration
 			calls int32
@@ -47,7 +48,7 @@ func TestUpstreamIsAskedOncePerTTL(t *testing.T) {
 			var asking sync.WaitGroup
 			for range 20 {
 				asking.Go(func() { wantError(t, r, "birch", nil) })
-				asking.Go(func() { wantError(t, r, "cedar", ibarp.ErrNotFound) })
+				asking.Go(func() { wantError(t, r, "cedar", query.ErrNotFound) })
 			}
 			asking.Wait()
 			if got := s.calls.Load(); got != step.calls {
@@ -60,18 +61,18 @@ func TestUpstreamIsAskedOncePerTTL(t *testing.T) {
 func TestUpstreamFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s flakySite
-		r := New(Config{Upstream: s.ask, Inventory: source(t, dump("dogwood", 4))})
+		r := New(Config{Upstream: Upstream{Ask: s.ask}, Inventory: source(t, dump("dogwood", 4))})
 		wantEndpoints(t, r, "birch", upstreamBirch)
 
 		s.broken.Store(true)
 		time.Sleep(maxStale)
 		wantEndpoints(t, r, "birch", upstreamBirch)
-		wantError(t, r, "cedar", ErrUpstream)
+		wantError(t, r, "cedar", query.ErrUpstream)
 		wantEndpoints(t, r, "dogwood", "static fe80::41 lid=941 []", "static fe80::42 lid=942 []")
 
 		s.hung.Store(true)
 		time.Sleep(2 * time.Minute)
-		wantError(t, r, "birch", ErrUpstream)
+		wantError(t, r, "birch", query.ErrUpstream)
 
 		s.broken.Store(false)
 		s.hung.Store(false)
@@ -86,19 +87,19 @@ func TestUpstreamFailureFreesNoNameForAPacket(t *testing.T) {
 		var s flakySite
 		s.broken.Store(true)
 		r := w.resolver(s.ask)
-		wantError(w.T, r, "birch", ErrUpstream)
-		wantEndpoints(w.T, r, "10.0.0.4", both(ibarp.Aware, 4)...)
+		wantError(w.T, r, "birch", query.ErrUpstream)
+		wantEndpoints(w.T, r, "10.0.0.4", both(query.Aware, 4)...)
 	})
 }
 
 func TestFloodOfNamesEvictsNoHost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := New(Config{Upstream: site(map[string]string{"birch": "10.0.0.2"})})
+		r := New(Config{Upstream: Upstream{Ask: site(map[string]string{"birch": "10.0.0.2"})}})
 		wantEndpoints(t, r, "birch", upstreamBirch)
 		for i := range maxRemembered + 100 {
-			wantError(t, r, "n"+strconv.Itoa(i), ibarp.ErrNotFound)
+			wantError(t, r, "n"+strconv.Itoa(i), query.ErrNotFound)
 		}
-		if hosts, others := r.upstream.hosts.Len(), r.upstream.others.Len(); hosts != 1 || others != maxRemembered {
+		if hosts, others := r.upstream.memory.upstreamHosts.Len(), r.upstream.memory.upstreamOthers.Len(); hosts != 1 || others != maxRemembered {
 			t.Errorf("remembers %d hosts and %d other names", hosts, others)
 		}
 	})

@@ -18,7 +18,7 @@ const (
 	Patience = 1700 * time.Millisecond
 	// Lifetime is how long a query stays open once it is sent. OpenSM drops a query
 	// only when its queue is this far behind.
-	Lifetime = 10 * time.Second
+	Lifetime = hw.SAQueryLifetime
 )
 
 // A Transport carries management datagrams (MADs) from one port to its SA. Its

@@ -26,6 +26,24 @@ func Parse(text string) (Reference, error) {
 	return reference, nil
 }
 
+// ParseWithin is Parse for a server that has some zones. It first cuts off the longest of them that the text
+// ends in, so that the name of a LID, a pool or a scope is read as such. A Reference that has a Zone is in none of them.
+func ParseWithin(text string, zones ...string) (Reference, error) {
+	lower := strings.ToLower(strings.TrimSuffix(text, "."))
+	shortest := text
+	for _, zone := range zones {
+		suffix := "." + strings.ToLower(strings.Trim(zone, "."))
+		if labels, ok := strings.CutSuffix(lower, suffix); ok && len(labels) < len(shortest) {
+			shortest = labels
+		}
+	}
+	// Before a zone, a single label is a host name even if it looks like a GUID.
+	if shortest != text && ValidName(shortest) {
+		return Reference{Target: Target{Name: shortest}}, nil
+	}
+	return Parse(shortest)
+}
+
 func parseScoped(text string) (Reference, bool) {
 	rest, scope, ok := CutScope(text)
 	if !ok {

@@ -11,19 +11,20 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // service is a floating IP as cluster managers add one.
 var service = netip.MustParsePrefix("10.0.7.7/32")
 
-func withPeerOfEachKind(t *testing.T, test func(l *lab, kind ibarp.Kind)) {
-	for _, kind := range []ibarp.Kind{ibarp.Aware, ibarp.Legacy} {
+func withPeerOfEachKind(t *testing.T, test func(l *lab, kind query.Kind)) {
+	for _, kind := range []query.Kind{query.Aware, query.Legacy} {
 		t.Run(kind.String(), func(t *testing.T) { inLab(t, func(_ *testing.T, l *lab) { test(l, kind) }) })
 	}
 }
 
-func (h *host) become(kind ibarp.Kind) *host {
-	if kind == ibarp.Aware {
+func (h *host) become(kind query.Kind) *host {
+	if kind == query.Aware {
 		h.start(ibarp.Config{})
 	}
 	pass(announcing)
@@ -31,25 +32,21 @@ func (h *host) become(kind ibarp.Kind) *host {
 }
 
 // files stands for an inventory, and asks as a resolver does.
-type files []ibarp.Group
+type files []query.Host
 
-func line(name string, ips ...netip.Addr) ibarp.Group { return ibarp.Group{Name: name, IPs: ips} }
+func line(name string, ips ...netip.Addr) query.Host { return query.Host{Name: name, IPs: ips} }
 
-func (f files) groupOf(t ibarp.Target) (ibarp.Group, bool) {
-	for _, g := range f {
-		if slices.Contains(g.IPs, t.IP) || slices.Contains(g.Ports, t.GUID) {
-			return g, true
+func (f files) target(t query.Target) query.Query {
+	q := query.Query{Target: t, PrimaryOnly: true}
+	for _, host := range f {
+		if slices.Contains(host.IPs, t.IP) || slices.Contains(host.Ports, t.GUID) {
+			q.Host = host
 		}
 	}
-	return ibarp.Group{}, false
+	return q
 }
 
-func (f files) target(t ibarp.Target) ibarp.Query {
-	group, _ := f.groupOf(t)
-	return ibarp.Query{Target: t, Group: group, GroupOf: f.groupOf, PrimaryOnly: true}
-}
-
-func (f files) ip(ip netip.Addr) ibarp.Query { return f.target(byIP(ip)) }
+func (f files) ip(ip netip.Addr) query.Query { return f.target(byIP(ip)) }
 
 // An offer is an endpoint, and the IP that an A record would give for it.
 type offer struct {
@@ -58,7 +55,7 @@ type offer struct {
 }
 
 // offers fails unless the answer has these endpoints in this order, each with its IP first.
-func (h *host) offers(q ibarp.Query, want ...offer) ibarp.Node {
+func (h *host) offers(q query.Query, want ...offer) query.Answer {
 	h.lab.t.Helper()
 	node, err := h.query(q)
 	var got, wanted []string
@@ -69,8 +66,8 @@ func (h *host) offers(q ibarp.Query, want ...offer) ibarp.Node {
 		ips := slices.DeleteFunc([]netip.Addr{o.ip}, func(ip netip.Addr) bool { return !ip.IsValid() })
 		wanted = append(wanted, fmt.Sprint(gidOf(o.on), ips))
 	}
-	if !slices.Equal(got, wanted) || err != nil && !errors.Is(err, ibarp.ErrNotFound) {
-		h.lab.t.Fatalf("%s asked for %v of %v and got %v, %v; want %v\n%s", h.name, q.Target, q.Group.IPs, got, err, wanted, h.cache())
+	if !slices.Equal(got, wanted) || err != nil && !errors.Is(err, query.ErrNotFound) {
+		h.lab.t.Fatalf("%s asked for %v of %v and got %v, %v; want %v\n%s", h.name, q.Target, q.Host.IPs, got, err, wanted, h.cache())
 	}
 	return node
 }
@@ -83,37 +80,24 @@ func (l *lab) single() *host {
 }
 
 func TestAFloatingIPAndItsHoldersAreEachTheirOwn(t *testing.T) {
-	withPeerOfEachKind(t, func(l *lab, kind ibarp.Kind) {
+	withPeerOfEachKind(t, func(l *lab, kind query.Kind) {
 		a, b := l.aware(), l.single().become(kind)
 		f := files{line("scratchfs", service.Addr()), line("heron", b.ip(0))}
 		for range 2 {
 			for _, group := range f {
 				own := offer{b.ib[0], group.IPs[0]}
 				a.offers(f.ip(own.ip), own)
-				a.offers(ibarp.Query{Group: group}, own)
-				a.offers(ibarp.Query{Target: byIP(own.ip)}, own)
+				a.offers(query.Query{Host: group}, own)
+				a.offers(query.Query{Target: byIP(own.ip)}, own)
 			}
 		}
 		primary := offer{b.ib[0], b.ip(0)}
-		a.offers(ibarp.Query{Target: byGUID(b.guid())}, primary)
-		if node := a.offers(f.target(byGUID(b.guid())), primary); node.Name != "heron" {
-			l.t.Errorf("its holder is called %q", node.Name)
-		}
-	})
-}
-
-func TestAFloatingIPDoesNotRenameItsHolder(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		a, b := l.aware(), l.single().become(ibarp.Aware)
-		f := files{line("scratchfs", service.Addr())}
-		if node := a.offers(f.target(byName(b)), offer{b.ib[0], b.ip(0)}); node.Name != b.name {
-			t.Errorf("its holder is called %q", node.Name)
-		}
+		a.offers(query.Query{Target: byGUID(b.guid())}, primary)
 	})
 }
 
 func TestOnlyAPrimaryIPFailsOverToASibling(t *testing.T) {
-	withPeerOfEachKind(t, func(l *lab, kind ibarp.Kind) {
+	withPeerOfEachKind(t, func(l *lab, kind query.Kind) {
 		a, b := l.aware(), l.legacy()
 		b.ib[0].AddIP(service)
 		b.ib[1].AddIP(netip.MustParsePrefix("10.1.7.7/16"))
@@ -130,7 +114,7 @@ func TestOnlyAPrimaryIPFailsOverToASibling(t *testing.T) {
 		pass(window)
 		a.offers(f.ip(b.ip(0)), second)
 		a.offers(f.ip(service.Addr()))
-		a.offers(ibarp.Query{Group: line("scratchfs", service.Addr()), PrimaryOnly: true})
+		a.offers(query.Query{Host: line("scratchfs", service.Addr()), PrimaryOnly: true})
 
 		b.port(0).Plug()
 		pass(expiry)
@@ -153,14 +137,14 @@ var departures = map[string]func(*host){
 	"off":       (*host).powerOff,
 }
 
-func offersService(e ibarp.Endpoint) bool { return e.IPs[0] == service.Addr() }
+func offersService(e query.Endpoint) bool { return e.IPs[0] == service.Addr() }
 
 func TestAFloatingIPIsFollowedWithoutAWord(t *testing.T) {
 	for first, give := range ways {
 		for how, depart := range departures {
 			for second, take := range ways {
 				t.Run(first+", "+how+", "+second, func(t *testing.T) {
-					forEachPairOfKinds(t, func(l *lab, oldKind, newKind ibarp.Kind) {
+					forEachPairOfKinds(t, func(l *lab, oldKind, newKind query.Kind) {
 						a, old, next := l.aware(), l.legacy().become(oldKind), l.legacy().become(newKind)
 						f := files{line("scratchfs", service.Addr()), line("heron", old.ip(0)), line("egret", next.ip(0))}
 						give(old)
@@ -179,7 +163,7 @@ func TestAFloatingIPIsFollowedWithoutAWord(t *testing.T) {
 							pass(checkTime)
 						}
 						a.offers(f.ip(service.Addr()), offer{next.ib[0], service.Addr()})
-						if node, err := a.query(ibarp.Query{Group: f[2]}); err != nil || slices.ContainsFunc(node.Endpoints, offersService) {
+						if node, err := a.query(query.Query{Host: f[2]}); err != nil || slices.ContainsFunc(node.Endpoints, offersService) {
 							l.t.Errorf("the new holder's name gives %v, %v", node, err)
 						}
 						a.expectNoConflict()
@@ -191,7 +175,7 @@ func TestAFloatingIPIsFollowedWithoutAWord(t *testing.T) {
 }
 
 func TestIPsBehindAProxyAreEachTheirOwn(t *testing.T) {
-	withPeerOfEachKind(t, func(l *lab, kind ibarp.Kind) {
+	withPeerOfEachKind(t, func(l *lab, kind query.Kind) {
 		a, gateway := l.aware(), l.legacy().become(kind)
 		var f files
 		for n := range 20 {
@@ -203,10 +187,10 @@ func TestIPsBehindAProxyAreEachTheirOwn(t *testing.T) {
 			for _, group := range f {
 				own := offer{gateway.ib[0], group.IPs[0]}
 				a.offers(f.ip(own.ip), own)
-				a.offers(ibarp.Query{Group: group}, own)
+				a.offers(query.Query{Host: group}, own)
 			}
 		}
-		if kind == ibarp.Aware {
+		if kind == query.Aware {
 			a.expect(byName(gateway), kind, gateway.ib...)
 			expectNothingOfTheProxy(a, gateway, f[0].IPs[0])
 		}
@@ -219,7 +203,7 @@ func TestIPsBehindAProxyAreEachTheirOwn(t *testing.T) {
 }
 
 func expectNothingOfTheProxy(a, gateway *host, far netip.Addr) {
-	if _, err := gateway.engine.Publish("", ibarp.Service{Name: "kv", Port: 7471}); err != nil {
+	if _, err := gateway.engine.Publish("", query.Service{Name: "kv", Port: 7471}); err != nil {
 		a.lab.t.Fatal(err)
 	}
 	pass(promptly)
@@ -232,14 +216,14 @@ func expectNothingOfTheProxy(a, gateway *host, far netip.Addr) {
 
 func TestAProxyForAnIPThatAHostHoldsIsReported(t *testing.T) {
 	inLab(t, func(_ *testing.T, l *lab) {
-		a, gateway, b := l.aware(), l.legacy().become(ibarp.Aware), l.legacy()
+		a, gateway, b := l.aware(), l.legacy().become(query.Aware), l.legacy()
 		gateway.ib[0].Proxy(service.Addr())
 		a.find(byIP(service.Addr()))
 		b.ib[0].AddIP(service)
 		b.ib[0].KernelAnnounce()
 		pass(2 * checkTime)
 		a.expectConflict("ip")
-		a.offers(ibarp.Query{Target: byIP(service.Addr())}, offer{gateway.ib[0], service.Addr()})
+		a.offers(query.Query{Target: byIP(service.Addr())}, offer{gateway.ib[0], service.Addr()})
 	})
 }
 
@@ -257,13 +241,13 @@ func TestAnIPIsAdvertisedOnlyWhereTheKernelAnswersForIt(t *testing.T) {
 			}
 			pass(announcing)
 			for _, a := range askers {
-				a.offers(ibarp.Query{Target: byName(b)}, offer{b.ib[0], b.ip(0)}, offer{on: b.ib[1]})
+				a.offers(query.Query{Target: byName(b)}, offer{b.ib[0], b.ip(0)}, offer{on: b.ib[1]})
 			}
 			if b.log.count("ip="+second.Addr().String()) != 1 || b.log.count("rp_filter") == 0 {
 				t.Errorf("its log does not say why:\n%s", &b.log)
 			}
 
-			a, bySecond := askers[1], ibarp.Query{Target: byIP(second.Addr())}
+			a, bySecond := askers[1], query.Query{Target: byIP(second.Addr())}
 			b.offers(bySecond, offer{b.ib[1], second.Addr()})
 			if flux {
 				a.offers(bySecond, offer{b.ib[0], second.Addr()})
@@ -273,28 +257,28 @@ func TestAnIPIsAdvertisedOnlyWhereTheKernelAnswersForIt(t *testing.T) {
 
 			b.ib[0].SetUp(false) // which takes its route away
 			pass(promptly)
-			a.offers(ibarp.Query{Target: byName(b)}, offer{b.ib[1], second.Addr()})
+			a.offers(query.Query{Target: byName(b)}, offer{b.ib[1], second.Addr()})
 			a.offers(bySecond, offer{b.ib[1], second.Addr()})
 		})
 	}
 }
 
 func TestAPrimaryIPIsFollowedFromAPortThatIsDown(t *testing.T) {
-	withPeerOfEachKind(t, func(l *lab, kind ibarp.Kind) {
+	withPeerOfEachKind(t, func(l *lab, kind query.Kind) {
 		a, b := l.pair()
-		c, query := l.legacy(), ibarp.Query{Target: byIP(b.ip(0)), PrimaryOnly: true}
-		if kind == ibarp.Aware {
+		c, q := l.legacy(), query.Query{Target: byIP(b.ip(0)), PrimaryOnly: true}
+		if kind == query.Aware {
 			c.start(ibarp.Config{})
 		}
 		b.port(0).Unplug()
 		pass(announcing)
-		a.offers(query, offer{b.ib[1], b.ip(1)})
+		a.offers(q, offer{b.ib[1], b.ip(1)})
 		pass(checkTime)
 
 		c.ib[0].AddIP(b.prefix(0))
 		pass(refresh)
-		a.find(query.Target) // starts a check, and does not wait for it
+		a.find(q.Target) // starts a check, and does not wait for it
 		pass(promptly)
-		a.offers(query, offer{c.ib[0], b.ip(0)})
+		a.offers(q, offer{c.ib[0], b.ip(0)})
 	})
 }

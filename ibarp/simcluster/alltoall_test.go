@@ -1,7 +1,6 @@
 package simcluster_test
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // The figures here are counts and virtual times, which do not depend on the
@@ -163,7 +163,7 @@ func TestSAQueriesOfAColdAllToAll(t *testing.T) {
 			l.strangers(size, ibarp.Config{Paths: mode})
 			l.SetConditions(busyFabric(0))
 			failed, _ := everyPair(l.hosts, usualSpread, func(from, to *host) bool {
-				routes, err := from.engine.Routes(context.Background(), &ibarp.Query{Target: byIP(to.ip(0))}, new(ibarp.Node))
+				routes, err := routesOf(from.engine, query.Query{Target: byIP(to.ip(0))})
 				return err == nil && len(routes) == len(to.ib)
 			})
 			if pass(deadline); failed > 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 var (
@@ -33,12 +34,12 @@ func TestAnAwarePeerIsFoundByEveryKindOfTarget(t *testing.T) {
 		b.start(ibarp.Config{GUID: 0xabc})
 		a := l.lateAsker()
 		a.ib[1].AddIP(prefix("fd01::2/64"))
-		for _, target := range []ibarp.Target{
+		for _, target := range []query.Target{
 			byName(b), byIP(b.ip(0)), byIP(b.ip(1)), byIP(addr("fd01::1")), byGUID(0xabc), byGUID(gidOf(b.ib[1]).GUID()),
 		} {
 			pass(announcing)
-			a.engine.Flush(ibarp.Target{})
-			if node := a.expect(target, ibarp.Aware, b.ib...); node.GUID != 0xabc || node.Name != b.name {
+			a.engine.Flush(query.Target{})
+			if node := a.expect(target, query.Aware, b.ib...); node.GUID != 0xabc || node.Name != b.name {
 				t.Errorf("%v is node %v, %q", target, node.GUID, node.Name)
 			}
 		}
@@ -53,7 +54,7 @@ func TestALegacyPeerIsFoundByIPAndItsLIDByTheSA(t *testing.T) {
 		b, a := l.legacy(), l.lateAsker()
 		pass(refresh)
 		start := time.Now()
-		node := a.expect(byIP(b.ip(1)), ibarp.Legacy, b.ib[1])
+		node := a.expect(byIP(b.ip(1)), query.Legacy, b.ib[1])
 		if took := time.Since(start); took > 20*time.Millisecond {
 			t.Errorf("a quiet group held the standard request up for %v", took)
 		}
@@ -69,10 +70,10 @@ func TestLocalTargetsNeedNoAsking(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a := l.lateAsker()
 		before := l.Counts().Sent()
-		for _, target := range []ibarp.Target{byName(a), byIP(a.ip(1)), byGUID(a.guid())} {
-			a.expect(target, ibarp.Aware, a.ib...)
+		for _, target := range []query.Target{byName(a), byIP(a.ip(1)), byGUID(a.guid())} {
+			a.expect(target, query.Aware, a.ib...)
 		}
-		a.expectError(byIP(addr("192.0.2.1")), ibarp.ErrOffLink)
+		a.expectError(byIP(addr("192.0.2.1")), query.ErrOffLink)
 		if sent := l.Counts().Sent() - before; sent > 0 {
 			t.Errorf("%d packets were sent", sent)
 		}
@@ -88,7 +89,7 @@ func TestAMissIsQuickSharedAndBrieflyRemembered(t *testing.T) {
 			var group sync.WaitGroup
 			for range lookups {
 				group.Go(func() {
-					if _, err := a.lookup(absent); !errors.Is(err, ibarp.ErrNotFound) {
+					if _, err := a.lookup(absent); !errors.Is(err, query.ErrNotFound) {
 						t.Errorf("got %v", err)
 					}
 				})
@@ -107,7 +108,7 @@ func TestAMissIsQuickSharedAndBrieflyRemembered(t *testing.T) {
 		holder := l.bare().plug(0, prefix("10.0.9.9/16"))
 		holder.KernelAnnounce()
 		pass(time.Millisecond)
-		a.expect(absent, ibarp.Legacy, holder)
+		a.expect(absent, query.Legacy, holder)
 	})
 }
 
@@ -116,14 +117,14 @@ func TestLostFirstPacketsAreSentAgain(t *testing.T) {
 		aware, legacy := l.aware(), l.legacy()
 		a := l.lateAsker()
 		loseFirst := func() {
-			a.engine.Flush(ibarp.Target{})
+			a.engine.Flush(query.Target{})
 			l.SetConditions(sim.Conditions{Loss: 1})
 			time.AfterFunc(50*time.Millisecond, func() { l.SetConditions(sim.Conditions{}) })
 		}
 		loseFirst()
-		a.expect(byName(aware), ibarp.Aware, aware.ib...)
+		a.expect(byName(aware), query.Aware, aware.ib...)
 		loseFirst()
-		a.expect(byIP(legacy.ip(0)), ibarp.Legacy, legacy.ib[0])
+		a.expect(byIP(legacy.ip(0)), query.Legacy, legacy.ib[0])
 	})
 }
 
@@ -134,11 +135,11 @@ func TestIPv6OfALegacyPeerComesFromNeighbourDiscovery(t *testing.T) {
 		b.ib[0].AddIP(prefix("fd00::2/64"))
 		pass(announcing)
 		target := byIP(addr("fd00::2"))
-		a.expect(target, ibarp.Legacy, b.ib[0])
-		a.expectError(byIP(addr("fd00::3")), ibarp.ErrNotFound)
-		a.expectError(byIP(addr("fd99::2")), ibarp.ErrOffLink)
+		a.expect(target, query.Legacy, b.ib[0])
+		a.expectError(byIP(addr("fd00::3")), query.ErrNotFound)
+		a.expectError(byIP(addr("fd99::2")), query.ErrOffLink)
 		pass(expiry)
-		a.expect(target, ibarp.Legacy, b.ib[0])
+		a.expect(target, query.Legacy, b.ib[0])
 		b.port(0).Unplug()
 		pass(expiry)
 		a.expectNothing(target)
@@ -150,7 +151,7 @@ func TestALinkLocalAddressIsNeverServed(t *testing.T) {
 		a, b := l.pair()
 		b.ib[0].AddIP(prefix("fe80::2/64"))
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 	})
 }
 
@@ -161,8 +162,8 @@ func TestMarkFindsAPeerWhoseExtendedGroupIsBlocked(t *testing.T) {
 		b.port(1).BlockExtendedGroup(true)
 		b.start(ibarp.Config{Mark: true})
 		pass(announcing)
-		a.engine.Flush(ibarp.Target{})
-		b.engine.Flush(ibarp.Target{})
+		a.engine.Flush(query.Target{})
+		b.engine.Flush(query.Target{})
 		l.SetConditions(sim.Conditions{Delay: 20 * time.Millisecond})
 		go func() {
 			if _, err := b.lookup(byIP(a.ip(0))); err != nil {
@@ -170,18 +171,18 @@ func TestMarkFindsAPeerWhoseExtendedGroupIsBlocked(t *testing.T) {
 			}
 		}()
 		pass(50 * time.Millisecond) // for the marked request, but not yet the unicast exchange
-		if entries := a.engine.Entries(ibarp.Target{}); len(entries) != 1 || entries[0].Endpoints[0].Kind != ibarp.Unidentified {
+		if entries := a.engine.Entries(query.Target{}); len(entries) != 1 || entries[0].Endpoints[0].Kind != query.Unidentified {
 			t.Fatalf("the entries are %+v, want an unidentified one", entries)
 		}
 		pass(promptly)
-		a.expect(byIP(b.ip(0)), ibarp.Aware, b.ib...)
+		a.expect(byIP(b.ip(0)), query.Aware, b.ib...)
 		if entries := a.engine.Entries(byName(b)); len(entries) != 1 || !entries[0].UnicastOnly {
 			t.Fatalf("the entries are %+v, want one that is asked by unicast", entries)
 		}
 
 		b.port(0).SetLID(77)
 		pass(expiry)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 	})
 }
 
@@ -191,8 +192,8 @@ func TestWithoutMarkABlockedPeerIsLegacy(t *testing.T) {
 		b.port(0).BlockExtendedGroup(true)
 		b.port(1).BlockExtendedGroup(true)
 		b.start(ibarp.Config{})
-		a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[0])
-		b.expect(byIP(a.ip(0)), ibarp.Legacy, a.ib[0])
+		a.expect(byIP(b.ip(0)), query.Legacy, b.ib[0])
+		b.expect(byIP(a.ip(0)), query.Legacy, a.ib[0])
 	})
 }
 
@@ -208,18 +209,18 @@ func TestARecordInSeveralPartsArrivesWholeDespiteDisorder(t *testing.T) {
 		l.SetConditions(sim.Conditions{Jitter: 5 * time.Millisecond, Duplication: 0.2})
 		b.start(ibarp.Config{})
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 
 		b.ib[3].Remove()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, slices.Delete(slices.Clone(b.ib), 3, 4)...)
+		a.expect(byName(b), query.Aware, slices.Delete(slices.Clone(b.ib), 3, 4)...)
 	})
 }
 
 func TestServicesComeAndGoWithTheirPublisher(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a, b := l.pair()
-		offers := func(service ibarp.Service) (gids []hw.GID) {
+		offers := func(service query.Service) (gids []hw.GID) {
 			pass(promptly)
 			for _, e := range a.find(byIP(b.ip(0))).Endpoints {
 				if slices.Contains(e.Services, service) {
@@ -228,7 +229,7 @@ func TestServicesComeAndGoWithTheirPublisher(t *testing.T) {
 			}
 			return gids
 		}
-		everywhere, datagram := ibarp.Service{Name: "store", Port: 7471}, ibarp.Service{Name: "ud", QPN: 0x99, QKey: 0x11}
+		everywhere, datagram := query.Service{Name: "store", Port: 7471}, query.Service{Name: "ud", QPN: 0x99, QKey: 0x11}
 		_, err1 := b.engine.Publish("", everywhere)
 		withdraw, err2 := b.engine.Publish("ib1", datagram)
 		if err := errors.Join(err1, err2); err != nil {
@@ -253,7 +254,7 @@ func TestAPortOutsideTheExtendedGroupIsCheckedByItsKernel(t *testing.T) {
 		a, b := l.pair()
 		b.port(1).BlockExtendedGroup(true)
 		pass(expiry)
-		a.expect(byIP(b.ip(1)), ibarp.Aware, b.ib...)
+		a.expect(byIP(b.ip(1)), query.Aware, b.ib...)
 	})
 }
 
@@ -264,7 +265,7 @@ func TestALinkThatFailsDuringALookupLeavesTheRestOfTheAnswer(t *testing.T) {
 		a.start(ibarp.Config{})
 		a.find(byIP(b.ip(0)))
 		time.AfterFunc(50*time.Millisecond, func() { child.SetUp(false) })
-		node, err := a.query(ibarp.Query{Group: ibarp.Group{IPs: []netip.Addr{b.ip(0), b.ip(5)}}})
+		node, err := a.query(query.Query{Host: query.Host{IPs: []netip.Addr{b.ip(0), b.ip(5)}}})
 		if err != nil || len(node.Endpoints) != 1 {
 			t.Errorf("got %v and\n%s", err, served(node))
 		}

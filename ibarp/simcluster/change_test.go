@@ -8,6 +8,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // visible returns the interfaces that a peer in the default partition should serve.
@@ -37,10 +38,10 @@ func TestEveryLocalChangeIsAnnounced(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inLab(t, func(t *testing.T, l *lab) {
 				a, b := l.pair()
-				guid := a.expect(byName(b), ibarp.Aware, b.ib...).GUID
+				guid := a.expect(byName(b), query.Aware, b.ib...).GUID
 				change(b)
 				pass(promptly)
-				if node := a.expect(byName(b), ibarp.Aware, b.visible()...); node.GUID != guid {
+				if node := a.expect(byName(b), query.Aware, b.visible()...); node.GUID != guid {
 					t.Errorf("the node's GUID went from %v to %v", guid, node.GUID)
 				}
 				a.expectRoutes(byName(b), b.visible()...)
@@ -60,7 +61,7 @@ func TestAnAnnouncementIsRepeated(t *testing.T) {
 		pass(time.Second)
 		l.SetConditions(sim.Conditions{})
 		pass(announcing)
-		a.expect(byName(b), ibarp.Aware, b.ib[1])
+		a.expect(byName(b), query.Aware, b.ib[1])
 	})
 }
 
@@ -72,21 +73,21 @@ func TestANodeTurnsFromLegacyToAwareAndBack(t *testing.T) {
 			a.find(byIP(b.ip(1)))
 			b.start(ibarp.Config{})
 			pass(promptly)
-			a.expect(byIP(b.ip(1)), ibarp.Aware, b.ib...)
-			if entries := a.engine.Entries(ibarp.Target{}); len(entries) != 1 {
+			a.expect(byIP(b.ip(1)), query.Aware, b.ib...)
+			if entries := a.engine.Entries(query.Target{}); len(entries) != 1 {
 				t.Errorf("the legacy entries were not absorbed: %+v", entries)
 			}
 
 			b.ib[1].KernelRequest(a.ip(1))
 			pass(promptly)
-			a.expect(byIP(b.ip(1)), ibarp.Aware, b.ib...)
+			a.expect(byIP(b.ip(1)), query.Aware, b.ib...)
 
 			pass(expiry) // and with it, what the SA said
 			a.find(byName(b))
 			b.stop()
 			b.port(0).SetLID(b.ib[0].State().Port.LID + 100) // the advertised LID must not be kept
 			pass(checkTime)
-			if node := a.expect(byName(b), ibarp.Legacy, b.ib...); node.GUID != b.guid() {
+			if node := a.expect(byName(b), query.Legacy, b.ib...); node.GUID != b.guid() {
 				t.Errorf("after its goodbye the node's GUID is %v", node.GUID)
 			}
 		}
@@ -101,22 +102,22 @@ func TestALegacyHostThatRebootsAsAwareHasItsIPsAtOnce(t *testing.T) {
 		pass(expiry)
 		b.ib[0].SetQPN(0x208, hw.FlagConnected)
 		b.start(ibarp.Config{})
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 	})
 }
 
 func TestADeadPortsIPIsFollowedToAnotherHost(t *testing.T) {
 	inLab(t, func(_ *testing.T, l *lab) {
 		a, c := l.aware(), l.legacy()
-		b, _ := l.withIP(ibarp.Aware, floating)
+		b, _ := l.withIP(query.Aware, floating)
 		pass(announcing)
 		b.kill()
 		b.port(0).Unplug()
 		pass(expiry)
-		a.expect(byIP(floating.Addr()), ibarp.Legacy, b.ib[1])
+		a.expect(byIP(floating.Addr()), query.Legacy, b.ib[1])
 		c.ib[0].AddIP(floating)
 		pass(expiry)
-		a.expect(byIP(floating.Addr()), ibarp.Legacy, c.ib[0])
+		a.expect(byIP(floating.Addr()), query.Legacy, c.ib[0])
 	})
 }
 
@@ -125,7 +126,7 @@ func TestAGoodbyeCostsNothingUntilTheNodeIsUsed(t *testing.T) {
 		a, b := l.pair()
 		b.stop()
 		l.expectSilence()
-		a.expect(byName(b), ibarp.Legacy, b.ib...)
+		a.expect(byName(b), query.Legacy, b.ib...)
 	})
 }
 
@@ -135,7 +136,7 @@ func TestAHostThatShutsDownIsWithdrawnAtOnce(t *testing.T) {
 		b.stop()
 		b.powerOff()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware)
+		a.expect(byName(b), query.Aware)
 	})
 }
 
@@ -149,7 +150,7 @@ func TestARestartedEngineIsBelievedAtOnce(t *testing.T) {
 					b.port(0).SetLID(200 + lid)
 					b.start(ibarp.Config{})
 					pass(promptly)
-					a.expect(byName(b), ibarp.Aware, b.ib...)
+					a.expect(byName(b), query.Aware, b.ib...)
 				}
 				a.expectNoConflict()
 			})
@@ -160,14 +161,14 @@ func TestARestartedEngineIsBelievedAtOnce(t *testing.T) {
 // silentFaults are those of which no peer is told, with what is left of an aware host.
 var silentFaults = map[string]struct {
 	fault func(*host)
-	kind  ibarp.Kind
+	kind  query.Kind
 	left  int
 }{
-	"daemon killed": {(*host).kill, ibarp.Legacy, 2},
-	"power lost":    {(*host).powerOff, ibarp.Aware, 0},
-	"black hole":    {func(h *host) { h.port(1).SetBlackHole(true) }, ibarp.Aware, 1},
+	"daemon killed": {(*host).kill, query.Legacy, 2},
+	"power lost":    {(*host).powerOff, query.Aware, 0},
+	"black hole":    {func(h *host) { h.port(1).SetBlackHole(true) }, query.Aware, 1},
 	"daemon killed, then a cable pulled": {
-		func(h *host) { h.kill(); h.port(1).Unplug() }, ibarp.Legacy, 1,
+		func(h *host) { h.kill(); h.port(1).Unplug() }, query.Legacy, 1,
 	},
 }
 
@@ -180,11 +181,11 @@ func TestAnOldEntryIsServedWhileItIsChecked(t *testing.T) {
 				c.fault(b)
 				pass(window - promptly)
 				start := time.Now()
-				a.expect(byName(b), ibarp.Aware, b.ib...)
+				a.expect(byName(b), query.Aware, b.ib...)
 				if waited := time.Since(start); waited > 0 {
 					t.Errorf("the lookup waited %v", waited)
 				}
-				if pass(checkTime); c.kind == ibarp.Legacy {
+				if pass(checkTime); c.kind == query.Legacy {
 					pass(lingering)
 				}
 				a.expect(byName(b), c.kind, b.ib[:c.left]...)
@@ -216,8 +217,8 @@ func TestAFreshEntryCostsNothing(t *testing.T) {
 		before, queries := l.Counts().Sent(), l.queries()
 		for range 5 {
 			pass(promptly)
-			a.expect(byName(b), ibarp.Aware, b.ib...)
-			a.expect(byIP(c.ip(0)), ibarp.Legacy, c.ib[0])
+			a.expect(byName(b), query.Aware, b.ib...)
+			a.expect(byIP(c.ip(0)), query.Legacy, c.ib[0])
 		}
 		if sent := l.Counts().Sent() - before; sent > 0 || l.queries() > queries {
 			t.Errorf("%d packets and %d SA queries were sent", sent, l.queries()-queries)
@@ -226,12 +227,12 @@ func TestAFreshEntryCostsNothing(t *testing.T) {
 }
 
 func TestASilentPortIsWithdrawnAndRestoredUnderSteadyUse(t *testing.T) {
-	for _, kind := range []ibarp.Kind{ibarp.Aware, ibarp.Legacy} {
+	for _, kind := range []query.Kind{query.Aware, query.Legacy} {
 		t.Run(kind.String(), func(t *testing.T) {
 			inLab(t, func(_ *testing.T, l *lab) {
 				a, b := l.aware(), l.legacy()
 				endpoints := b.ib[:1]
-				if kind == ibarp.Aware {
+				if kind == query.Aware {
 					endpoints = b.start(ibarp.Config{}).ib
 				}
 				pass(announcing)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 )
 
@@ -80,31 +81,31 @@ func TestEnginesAndStandInsAnswerAlike(t *testing.T) {
 	for _, hosts := range []int{simcluster.DefaultHosts, 1000} {
 		inCluster(t, hosts, func(t *testing.T, c *simcluster.Cluster, local *host) {
 			peer, legacy := c.Node(hosts-1), c.Node(hosts)
-			for _, target := range []ibarp.Target{
+			for _, target := range []query.Target{
 				{Name: peer.Name}, byIP(peer.IPs[0]), byIP(peer.IPs[1]), byGUID(peer.GUID), byGUID(gidOf(peer.Interfaces[1]).GUID()),
 			} {
 				pass(announcing)
-				local.engine.Flush(ibarp.Target{})
-				if node := local.expect(target, ibarp.Aware, peer.Interfaces...); node.GUID != peer.GUID || node.Name != peer.Name {
+				local.engine.Flush(query.Target{})
+				if node := local.expect(target, query.Aware, peer.Interfaces...); node.GUID != peer.GUID || node.Name != peer.Name {
 					t.Errorf("%v is node %v, %q", target, node.GUID, node.Name)
 				}
 			}
-			local.expect(byIP(legacy.IPs[1]), ibarp.Legacy, legacy.Interfaces[1])
-			for _, absent := range []ibarp.Target{
+			local.expect(byIP(legacy.IPs[1]), query.Legacy, legacy.Interfaces[1])
+			for _, absent := range []query.Target{
 				{Name: legacy.Name}, {Name: "node2"}, {Name: fmt.Sprint("node", hosts+1)}, byIP(legacy.IPs[0].Next()), byGUID(peer.GUID + 2),
 			} {
-				local.expectError(absent, ibarp.ErrNotFound)
+				local.expectError(absent, query.ErrNotFound)
 			}
 
 			pass(expiry)
-			local.expect(byGUID(peer.GUID), ibarp.Aware, peer.Interfaces...)
+			local.expect(byGUID(peer.GUID), query.Aware, peer.Interfaces...)
 			peer.Interfaces[0].Port().Unplug()
 			added := peer.Host.AddInterface(peer.Host.AddPort(c.Rail(1), sim.PortConfig{}), sim.InterfaceConfig{
 				Prefixes: []netip.Prefix{prefix("fd00::7/64")},
 			})
 			c.Announce(hosts - 1)
 			pass(promptly)
-			local.expect(byGUID(peer.GUID), ibarp.Aware, peer.Interfaces[1], added)
+			local.expect(byGUID(peer.GUID), query.Aware, peer.Interfaces[1], added)
 		})
 	}
 }
@@ -162,7 +163,7 @@ func heapPerNode(b *testing.B, c *simcluster.Cluster) (cached, ready float64) {
 			for c.Announce(n); c.Node(1).Host.Backlog() > 0; {
 				runtime.Gosched()
 			}
-			if routes, err := engine.Routes(ctx, &ibarp.Query{Target: byGUID(peer.GUID)}, new(ibarp.Node)); err != nil || len(routes) != 2 {
+			if routes, err := routesOf(engine, query.Query{Target: byGUID(peer.GUID)}); err != nil || len(routes) != 2 {
 				b.Fatalf("the routes to %s are %+v, %v", peer.Name, routes, err)
 			}
 		}
@@ -171,7 +172,7 @@ func heapPerNode(b *testing.B, c *simcluster.Cluster) (cached, ready float64) {
 	cached = perNode()
 	for n := 2; n <= c.Len(); n++ {
 		if peer := c.Node(n); !peer.Legacy {
-			if err := engine.Lookup(ctx, &ibarp.Query{Target: byGUID(peer.GUID), LIDs: true}, new(ibarp.Node)); err != nil {
+			if _, err := engine.Lookup(ctx, query.Query{Target: byGUID(peer.GUID), LIDs: true}, nil); err != nil {
 				b.Fatal(err)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 func (h *host) expectConflict(kind string) {
@@ -17,7 +18,7 @@ func (h *host) expectConflict(kind string) {
 }
 
 // keeps fails unless the target's answer stays the same through several checks.
-func (h *host) keeps(target ibarp.Target, kind ibarp.Kind, want ...*sim.Interface) {
+func (h *host) keeps(target query.Target, kind query.Kind, want ...*sim.Interface) {
 	h.lab.t.Helper()
 	for start := time.Now(); time.Since(start) < 5*refresh; pass(700 * time.Millisecond) {
 		h.expect(target, kind, want...)
@@ -25,18 +26,18 @@ func (h *host) keeps(target ibarp.Target, kind ibarp.Kind, want ...*sim.Interfac
 }
 
 // withIP adds a host of either kind that holds a second IP, and makes that heard.
-func (l *lab) withIP(kind ibarp.Kind, ip netip.Prefix) (h *host, endpoints []*sim.Interface) {
+func (l *lab) withIP(kind query.Kind, ip netip.Prefix) (h *host, endpoints []*sim.Interface) {
 	h = l.legacy()
 	h.ib[0].AddIP(ip)
-	if kind == ibarp.Aware {
+	if kind == query.Aware {
 		return h, h.start(ibarp.Config{}).ib
 	}
 	h.ib[0].KernelAnnounce()
 	return h, h.ib[:1]
 }
 
-func forEachPairOfKinds(t *testing.T, test func(l *lab, first, second ibarp.Kind)) {
-	kinds := []ibarp.Kind{ibarp.Aware, ibarp.Legacy}
+func forEachPairOfKinds(t *testing.T, test func(l *lab, first, second query.Kind)) {
+	kinds := []query.Kind{query.Aware, query.Legacy}
 	for _, first := range kinds {
 		for _, second := range kinds {
 			t.Run(first.String()+" then "+second.String(), func(t *testing.T) {
@@ -47,7 +48,7 @@ func forEachPairOfKinds(t *testing.T, test func(l *lab, first, second ibarp.Kind
 }
 
 func TestAnIPMovesToAnotherHost(t *testing.T) {
-	forEachPairOfKinds(t, func(l *lab, first, second ibarp.Kind) {
+	forEachPairOfKinds(t, func(l *lab, first, second query.Kind) {
 		a := l.aware()
 		old, endpoints := l.withIP(first, floating)
 		pass(announcing)
@@ -66,14 +67,14 @@ func TestAnIPThatMovesInSilenceIsFoundAgain(t *testing.T) {
 	inLab(t, func(_ *testing.T, l *lab) {
 		a, b, c := l.aware(), l.legacy(), l.legacy()
 		b.ib[0].AddIP(floating)
-		a.expect(byIP(floating.Addr()), ibarp.Legacy, b.ib[0])
+		a.expect(byIP(floating.Addr()), query.Legacy, b.ib[0])
 		b.ib[0].RemoveIP(floating.Addr())
 		c.ib[0].AddIP(floating)
 		for range 4 { // b stays fresh through its other IP
 			a.find(byIP(b.ip(0)))
 			pass(expiry / 4)
 		}
-		a.expect(byIP(floating.Addr()), ibarp.Legacy, c.ib[0])
+		a.expect(byIP(floating.Addr()), query.Legacy, c.ib[0])
 	})
 }
 
@@ -82,15 +83,15 @@ func TestASecondClaimantOfANameIsReportedNotBelieved(t *testing.T) {
 		a, b := l.pair()
 		a.find(byName(b))
 		twin := l.legacy().start(ibarp.Config{Name: b.name})
-		a.keeps(byName(b), ibarp.Aware, b.ib...)
-		a.expect(byIP(twin.ip(0)), ibarp.Aware, twin.ib...)
+		a.keeps(byName(b), query.Aware, b.ib...)
+		a.expect(byIP(twin.ip(0)), query.Aware, twin.ib...)
 		a.expectConflict("name")
-		b.expect(byName(b), ibarp.Aware, b.ib...)
+		b.expect(byName(b), query.Aware, b.ib...)
 		b.expectConflict("name")
 
 		b.powerOff()
 		pass(expiry)
-		a.expect(byName(b), ibarp.Aware, twin.ib...)
+		a.expect(byName(b), query.Aware, twin.ib...)
 	})
 }
 
@@ -100,7 +101,7 @@ func TestANameMovesToTheHostThatReplacesADeadOne(t *testing.T) {
 		b.powerOff()
 		successor := l.legacy().start(ibarp.Config{Name: b.name})
 		pass(checkTime + promptly)
-		a.expect(byName(b), ibarp.Aware, successor.ib...)
+		a.expect(byName(b), query.Aware, successor.ib...)
 		a.expectNoConflict()
 	})
 }
@@ -110,23 +111,23 @@ func TestASecondClaimantOfAGUIDIsReportedNotBelieved(t *testing.T) {
 		a, b := l.pair()
 		a.find(byName(b))
 		twin := l.legacy().start(ibarp.Config{GUID: b.guid()})
-		a.keeps(byGUID(b.guid()), ibarp.Aware, b.ib...)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.keeps(byGUID(b.guid()), query.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 		a.expectConflict("guid")
 		b.expectConflict("guid")
 
 		b.powerOff()
 		pass(expiry)
-		a.expect(byGUID(b.guid()), ibarp.Aware, twin.ib...)
+		a.expect(byGUID(b.guid()), query.Aware, twin.ib...)
 	})
 }
 
 func TestAPeerCannotTakeALocalAddress(t *testing.T) {
-	for _, kind := range []ibarp.Kind{ibarp.Aware, ibarp.Legacy} {
+	for _, kind := range []query.Kind{query.Aware, query.Legacy} {
 		inLab(t, func(_ *testing.T, l *lab) {
 			a := l.aware()
 			l.withIP(kind, a.prefix(0))
-			a.keeps(byIP(a.ip(0)), ibarp.Aware, a.ib...)
+			a.keeps(byIP(a.ip(0)), query.Aware, a.ib...)
 			a.expectConflict("ip")
 		})
 	}
@@ -153,7 +154,7 @@ func TestAnAwareHostsRecordOverrulesItsKernelsFlux(t *testing.T) {
 				ip := holder.State().Prefixes[0].Addr()
 				a.ib[0].KernelRequest(ip)
 				pass(promptly)
-				if a.expect(byIP(ip), ibarp.Aware, b.ib...).Endpoints[0].GID != gidOf(holder) {
+				if a.expect(byIP(ip), query.Aware, b.ib...).Endpoints[0].GID != gidOf(holder) {
 					t.Errorf("%v does not lead to its holder", ip)
 				}
 			}

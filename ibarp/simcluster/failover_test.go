@@ -9,6 +9,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // ranked returns a dual-port peer's interfaces in the order that h prefers them.
@@ -25,13 +26,13 @@ func TestFailoverIsPromptAndFailbackWaitsForTheHoldDown(t *testing.T) {
 		chosen, other := a.ranked(b)
 		chosen.Port().Unplug()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, other)
-		a.expect(byIP(chosen.State().Prefixes[0].Addr()), ibarp.Aware, other)
+		a.expect(byName(b), query.Aware, other)
+		a.expect(byIP(chosen.State().Prefixes[0].Addr()), query.Aware, other)
 		a.expectRoutes(byName(b), other)
 
 		chosen.Port().Plug()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 		pass(holdDown - 2*promptly)
 		if a.best(byName(b)) != gidOf(other) {
 			t.Error("the port was chosen again within its hold-down")
@@ -65,7 +66,7 @@ func TestTheHolderOfAnAddressComesFirst(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a, b := l.pair()
 		for n, i := range b.ib {
-			for _, target := range []ibarp.Target{byIP(b.ip(n)), byGUID(gidOf(i).GUID())} {
+			for _, target := range []query.Target{byIP(b.ip(n)), byGUID(gidOf(i).GUID())} {
 				if got := a.best(target); got != gidOf(i) {
 					t.Errorf("%v leads with %v", target, got)
 				}
@@ -86,7 +87,7 @@ func TestALocalPortFailureMovesTheChoiceToTheOtherRail(t *testing.T) {
 			a.expectRoutes(byName(b), b.ib[1-r])
 			a.port(r).Plug()
 			pass(expiry)
-			a.expect(byName(b), ibarp.Aware, b.ib...)
+			a.expect(byName(b), query.Aware, b.ib...)
 		}
 	})
 }
@@ -96,13 +97,13 @@ func TestADeadLocalLinkIsOurTroubleNotAnAbsence(t *testing.T) {
 		a, b := l.aware(), l.legacy()
 		a.port(0).Unplug()
 		pass(promptly)
-		a.expectError(byIP(b.ip(0)), ibarp.ErrLinkDown)
+		a.expectError(byIP(b.ip(0)), query.ErrLinkDown)
 		a.port(1).Unplug()
 		pass(promptly)
-		a.expectError(byName(b), ibarp.ErrLinkDown)
+		a.expectError(byName(b), query.ErrLinkDown)
 		a.port(0).Plug()
 		pass(promptly)
-		a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[0])
+		a.expect(byIP(b.ip(0)), query.Legacy, b.ib[0])
 	})
 }
 
@@ -111,9 +112,9 @@ func TestALegacyHostFailsOverWhenAnInventoryGroupsItsPorts(t *testing.T) {
 		a, b := l.aware(), l.legacy()
 		expect := func(want ...*sim.Interface) {
 			t.Helper()
-			node, err := a.query(ibarp.Query{Group: ibarp.Group{IPs: []netip.Addr{b.ip(0), b.ip(1)}}, LIDs: true})
-			if err != nil || node.GUID != b.guid() || served(node) != truth(ibarp.Legacy, want) {
-				t.Fatalf("got %v, %v\n%s\nwant\n%s", node.GUID, err, served(node), truth(ibarp.Legacy, want))
+			node, err := a.query(query.Query{Host: query.Host{IPs: []netip.Addr{b.ip(0), b.ip(1)}}, LIDs: true})
+			if err != nil || node.GUID != b.guid() || served(node) != truth(query.Legacy, want) {
+				t.Fatalf("got %v, %v\n%s\nwant\n%s", node.GUID, err, served(node), truth(query.Legacy, want))
 			}
 		}
 		expect(b.ib...)
@@ -202,13 +203,13 @@ func TestOneUpdateRedirectsAllOfANodesIPs(t *testing.T) {
 }
 
 func TestABondFailsOver(t *testing.T) {
-	for _, kind := range []ibarp.Kind{ibarp.Aware, ibarp.Legacy} {
+	for _, kind := range []query.Kind{query.Aware, query.Legacy} {
 		t.Run(kind.String(), func(t *testing.T) {
 			inLab(t, func(_ *testing.T, l *lab) {
 				a, b := l.aware(), l.bare()
 				bond := b.plug(0, b.prefix(0))
 				active, standby := bond.Port(), b.AddPort(l.rails[0], sim.PortConfig{})
-				if kind == ibarp.Aware {
+				if kind == query.Aware {
 					b.start(ibarp.Config{})
 				}
 				pass(announcing)

@@ -12,6 +12,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // A world is a small cluster under a random schedule of faults.
@@ -237,7 +238,7 @@ func (w *world) noteTruth() {
 }
 
 // wasTrueLately reports whether an endpoint was live as served within the bound on age.
-func (w *world) wasTrueLately(e ibarp.Endpoint) bool {
+func (w *world) wasTrueLately(e query.Endpoint) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	lately := func(f fact) bool {

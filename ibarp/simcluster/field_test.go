@@ -12,6 +12,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 func TestFluxDoesNotFlipTheAnswer(t *testing.T) {
@@ -23,9 +24,9 @@ func TestFluxDoesNotFlipTheAnswer(t *testing.T) {
 		if a.best(target) != gidOf(first) {
 			first = b.ib[1]
 		}
-		a.keeps(target, ibarp.Legacy, first)
+		a.keeps(target, query.Legacy, first)
 		pass(expiry)
-		a.expect(target, ibarp.Legacy, first)
+		a.expect(target, query.Legacy, first)
 		a.expectConflict("flux")
 		if a.log.count("arp_ignore") == 0 {
 			t.Errorf("the log does not name arp_ignore:\n%s", &a.log)
@@ -34,7 +35,7 @@ func TestFluxDoesNotFlipTheAnswer(t *testing.T) {
 }
 
 func TestAnSMRestartGivesAPeersLIDToAnotherHost(t *testing.T) {
-	for kind, bound := range map[ibarp.Kind]time.Duration{ibarp.Aware: 2 * time.Second, ibarp.Legacy: expiry} {
+	for kind, bound := range map[query.Kind]time.Duration{query.Aware: 2 * time.Second, query.Legacy: expiry} {
 		t.Run(kind.String(), func(t *testing.T) {
 			inLab(t, func(_ *testing.T, l *lab) {
 				a, other := l.aware(), l.legacy()
@@ -48,7 +49,7 @@ func TestAnSMRestartGivesAPeersLIDToAnotherHost(t *testing.T) {
 				pass(bound)
 				a.expect(byIP(b.ip(0)), kind, endpoints...)
 				a.expectRoutes(byIP(b.ip(0)), endpoints...)
-				a.expect(byIP(other.ip(0)), ibarp.Legacy, other.ib[0])
+				a.expect(byIP(other.ip(0)), query.Legacy, other.ib[0])
 			})
 		})
 	}
@@ -68,7 +69,7 @@ func TestTheSAIsSilentForFortySeconds(t *testing.T) {
 
 		silence(true)
 		for start := time.Now(); time.Since(start) < 40*time.Second; pass(time.Second) {
-			a.expect(byName(aware), ibarp.Aware, aware.ib...)
+			a.expect(byName(aware), query.Aware, aware.ib...)
 			for _, peer := range []*host{aware, known, unknown} {
 				if got := a.best(byIP(peer.ip(0))); got != gidOf(peer.ib[0]) {
 					t.Fatalf("%s is served as %v", peer.name, got)
@@ -88,7 +89,7 @@ func TestTheSAIsSilentForFortySeconds(t *testing.T) {
 		pass(promptly)
 		a.expectRoutes(byName(aware), aware.ib...)
 		for _, peer := range []*host{known, unknown} {
-			a.expect(byIP(peer.ip(0)), ibarp.Legacy, peer.ib[0])
+			a.expect(byIP(peer.ip(0)), query.Legacy, peer.ib[0])
 			a.expectRoutes(byIP(peer.ip(0)), peer.ib[0])
 		}
 	})
@@ -133,7 +134,7 @@ func TestAPKeyMatchesItsLimitedFormInThePortsTable(t *testing.T) {
 		a.child(a.port(0), 0x8123, storageNet)
 		theirs := b.child(b.port(0), 0x8123, storageNet)
 		pass(promptly)
-		if got := a.expect(byIP(b.ip(storageNet)), ibarp.Legacy, theirs).Endpoints[0].PKey; got != 0x8123 {
+		if got := a.expect(byIP(b.ip(storageNet)), query.Legacy, theirs).Endpoints[0].PKey; got != 0x8123 {
 			t.Errorf("the P_Key is %v", got)
 		}
 		a.expectRoutes(byIP(b.ip(storageNet)), theirs)
@@ -148,15 +149,15 @@ func TestPortErrorThenReregistrationThenActive(t *testing.T) {
 		b.port(0).SetState(hw.PortInit)
 		l.rails[0].RestartSM()
 		pass(announcing)
-		a.expect(byName(b), ibarp.Aware, b.ib[1])
+		a.expect(byName(b), query.Aware, b.ib[1])
 		b.port(0).Plug()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 
 		late := l.bare() // can only ask on the port that came back
 		late.plug(0, late.prefix(0))
 		pass(announcing)
-		late.start(ibarp.Config{}).expect(byName(b), ibarp.Aware, b.ib...)
+		late.start(ibarp.Config{}).expect(byName(b), query.Aware, b.ib...)
 	})
 }
 
@@ -168,14 +169,14 @@ func TestARebootChangesTheQPNAndFlags(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inLab(t, func(t *testing.T, l *lab) {
 				a, b := l.aware(), l.legacy()
-				a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[0])
+				a.expect(byIP(b.ip(0)), query.Legacy, b.ib[0])
 				pass(announcing)
 				b.ib[0].SetQPN(0x208, 0x20)
 				wait(b)
-				a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[0])
-				a.expect(byGUID(b.guid()), ibarp.Legacy, b.ib[0])
+				a.expect(byIP(b.ip(0)), query.Legacy, b.ib[0])
+				a.expect(byGUID(b.guid()), query.Legacy, b.ib[0])
 				a.expectNoConflict()
-				if entries := a.engine.Entries(ibarp.Target{}); len(entries) != 1 || entries[0].GUID != b.guid() {
+				if entries := a.engine.Entries(query.Target{}); len(entries) != 1 || entries[0].GUID != b.guid() {
 					t.Errorf("the cache holds %+v", entries)
 				}
 			})
@@ -196,7 +197,7 @@ func TestABondMovesThereAndBackWhileAPathQueryIsInFlight(t *testing.T) {
 		pass(promptly)
 		gidB := gidOf(bond)
 		l.rails[0].DelaySA(200 * time.Millisecond)
-		answer := make(chan []ibarp.Route, 1)
+		answer := make(chan []query.Route, 1)
 		go func() {
 			routes, _ := a.routes(target)
 			answer <- routes
@@ -211,7 +212,7 @@ func TestABondMovesThereAndBackWhileAPathQueryIsInFlight(t *testing.T) {
 			t.Errorf("the waiting lookup got %+v, want the path to %v and none to %v", routes, gidOf(bond), gidB)
 		}
 		pass(deadline)
-		a.expect(target, ibarp.Aware, bond)
+		a.expect(target, query.Aware, bond)
 		a.expectRoutes(target, bond)
 	})
 }
@@ -223,9 +224,9 @@ func TestVirtualFunctionsGetTheirGUIDsLater(t *testing.T) {
 		for _, vf := range functions {
 			vf.plug(0, vf.prefix(0)).Port().SetGUID(0)
 			vf.start(ibarp.Config{})
-			a.expectError(byName(vf), ibarp.ErrNotFound)
+			a.expectError(byName(vf), query.ErrNotFound)
 		}
-		if entries := a.engine.Entries(ibarp.Target{}); len(entries) > 0 {
+		if entries := a.engine.Entries(query.Target{}); len(entries) > 0 {
 			t.Errorf("the cache holds %+v", entries)
 		}
 		for n, vf := range functions {
@@ -233,7 +234,7 @@ func TestVirtualFunctionsGetTheirGUIDsLater(t *testing.T) {
 		}
 		pass(promptly)
 		for _, vf := range functions {
-			if node := a.expect(byName(vf), ibarp.Aware, vf.ib...); node.GUID != vf.guid() {
+			if node := a.expect(byName(vf), query.Aware, vf.ib...); node.GUID != vf.guid() {
 				t.Errorf("%s has GUID %v", vf.name, node.GUID)
 			}
 		}
@@ -254,15 +255,15 @@ func TestOnlyActivePortsWithAUnicastLIDAreServed(t *testing.T) {
 				spoil(b.port(0))
 				b.port(1).SetLID(hw.MaxLID)
 				pass(promptly)
-				a.expect(byName(b), ibarp.Aware, b.ib[1])
-				b.expect(byName(b), ibarp.Aware, b.ib[1])
+				a.expect(byName(b), query.Aware, b.ib[1])
+				b.expect(byName(b), query.Aware, b.ib[1])
 			})
 		})
 	}
 }
 
 func TestTwoHostsKeepAnsweringForOneIP(t *testing.T) {
-	forEachPairOfKinds(t, func(l *lab, first, second ibarp.Kind) {
+	forEachPairOfKinds(t, func(l *lab, first, second query.Kind) {
 		shared := prefix("10.0.0.9/16")
 		target := byIP(shared.Addr())
 		a := l.aware()
@@ -315,7 +316,7 @@ func TestRailsThatShareAnIPSubnetStayApart(t *testing.T) {
 		for range 2 {
 			a.expectRoutes(byName(b), b.ib...)
 			for r := range l.rails {
-				a.expect(byIP(c.ip(r)), ibarp.Legacy, c.ib[r])
+				a.expect(byIP(c.ip(r)), query.Legacy, c.ib[r])
 				a.expectRoutes(byIP(c.ip(r)), c.ib[r])
 			}
 			pass(expiry)
@@ -324,7 +325,7 @@ func TestRailsThatShareAnIPSubnetStayApart(t *testing.T) {
 }
 
 func TestSilentContainersOnOnePortKeepTheirOwnQPNs(t *testing.T) {
-	for _, kind := range []ibarp.Kind{ibarp.Aware, ibarp.Legacy} {
+	for _, kind := range []query.Kind{query.Aware, query.Legacy} {
 		t.Run(kind.String()+" host", func(t *testing.T) {
 			inLab(t, func(_ *testing.T, l *lab) {
 				a := l.aware()
@@ -335,7 +336,7 @@ func TestSilentContainersOnOnePortKeepTheirOwnQPNs(t *testing.T) {
 				}
 				for range 2 {
 					for _, c := range containers {
-						a.expect(byIP(c.ip(0)), ibarp.Legacy, c.ib...)
+						a.expect(byIP(c.ip(0)), query.Legacy, c.ib...)
 					}
 					a.expect(byIP(b.ip(0)), kind, endpoints...)
 					pass(expiry)

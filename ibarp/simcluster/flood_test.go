@@ -14,6 +14,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 const (
@@ -60,8 +61,8 @@ func inFlood(t *testing.T, test func(*testing.T, *flood)) {
 func (f *flood) expectService() {
 	f.t.Helper()
 	start := time.Now()
-	f.victim.expect(byName(f.aware), ibarp.Aware, f.aware.ib...)
-	f.victim.expect(byIP(f.legacy.ip(0)), ibarp.Legacy, f.legacy.ib[0])
+	f.victim.expect(byName(f.aware), query.Aware, f.aware.ib...)
+	f.victim.expect(byIP(f.legacy.ip(0)), query.Legacy, f.legacy.ib[0])
 	if waited := time.Since(start); waited > 0 && f.heapBefore != 0 {
 		f.t.Errorf("cached peers took %v", waited)
 	}
@@ -129,15 +130,15 @@ func TestAFloodOfAbsentNames(t *testing.T) {
 		var lookups sync.WaitGroup
 		var absent, refused atomic.Int64
 		sent := f.run(func(n int) {
-			target := ibarp.Target{Name: fmt.Sprint("absent", n)}
+			target := query.Target{Name: fmt.Sprint("absent", n)}
 			if n%2 == 0 {
 				target = byIP(netip.AddrFrom4([4]byte{10, byte(n >> 1 & 1), byte(1 + n>>10%250), byte(n >> 2)}))
 			}
 			lookups.Go(func() {
 				switch _, err := f.victim.lookup(target); {
-				case errors.Is(err, ibarp.ErrNotFound):
+				case errors.Is(err, query.ErrNotFound):
 					absent.Add(1)
-				case errors.Is(err, ibarp.ErrBusy):
+				case errors.Is(err, query.ErrBusy):
 					refused.Add(1)
 				default:
 					t.Errorf("%v: %v", target, err)
@@ -152,9 +153,9 @@ func TestAFloodOfAbsentNames(t *testing.T) {
 		}
 
 		pass(2 * deadline)
-		f.victim.expectError(ibarp.Target{Name: "absent"}, ibarp.ErrNotFound)
+		f.victim.expectError(query.Target{Name: "absent"}, query.ErrNotFound)
 		newcomer := f.lab.legacy()
-		f.victim.expect(byIP(newcomer.ip(0)), ibarp.Legacy, newcomer.ib[0])
+		f.victim.expect(byIP(newcomer.ip(0)), query.Legacy, newcomer.ib[0])
 		if pending := f.victim.engine.Stats().Pending; pending > 0 {
 			t.Errorf("%d questions are still pending", pending)
 		}

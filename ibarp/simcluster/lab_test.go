@@ -15,6 +15,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
 
@@ -220,25 +221,24 @@ type logBuffer struct{ logtest.Buffer }
 
 func (b *logBuffer) count(text string) int { return b.Count(text) }
 
-func byName(h *host) ibarp.Target      { return ibarp.Target{Name: h.name} }
-func byIP(ip netip.Addr) ibarp.Target  { return ibarp.Target{IP: ip} }
-func byGUID(guid hw.GUID) ibarp.Target { return ibarp.Target{GUID: guid} }
+func byName(h *host) query.Target      { return query.Target{Name: h.name} }
+func byIP(ip netip.Addr) query.Target  { return query.Target{IP: ip} }
+func byGUID(guid hw.GUID) query.Target { return query.Target{GUID: guid} }
 
-func (h *host) query(q ibarp.Query) (ibarp.Node, error) {
-	var node ibarp.Node
+func (h *host) query(q query.Query) (query.Answer, error) {
 	start := time.Now()
-	err := h.engine.Lookup(context.Background(), &q, &node)
+	node, err := h.engine.Lookup(context.Background(), q, nil)
 	if took := time.Since(start); took > deadline {
 		h.lab.t.Errorf("%s took %v to look %v up", h.name, took, q.Target)
 	}
 	return node, err
 }
 
-func (h *host) lookup(target ibarp.Target) (ibarp.Node, error) {
-	return h.query(ibarp.Query{Target: target, LIDs: true})
+func (h *host) lookup(target query.Target) (query.Answer, error) {
+	return h.query(query.Query{Target: target, LIDs: true})
 }
 
-func (h *host) find(target ibarp.Target) ibarp.Node {
+func (h *host) find(target query.Target) query.Answer {
 	h.lab.t.Helper()
 	node, err := h.lookup(target)
 	if err != nil {
@@ -248,7 +248,7 @@ func (h *host) find(target ibarp.Target) ibarp.Node {
 }
 
 // best returns the GID of the target's first endpoint.
-func (h *host) best(target ibarp.Target) hw.GID {
+func (h *host) best(target query.Target) hw.GID {
 	h.lab.t.Helper()
 	node := h.find(target)
 	if len(node.Endpoints) == 0 {
@@ -261,7 +261,7 @@ func gidOf(i *sim.Interface) hw.GID { return i.State().Addr.GID }
 
 // expect fails unless the target has exactly these endpoints, in any order, with
 // every field as the fabric has it.
-func (h *host) expect(target ibarp.Target, kind ibarp.Kind, want ...*sim.Interface) ibarp.Node {
+func (h *host) expect(target query.Target, kind query.Kind, want ...*sim.Interface) query.Answer {
 	h.lab.t.Helper()
 	node := h.find(target)
 	if got, want := served(node), truth(kind, want); got != want {
@@ -271,14 +271,14 @@ func (h *host) expect(target ibarp.Target, kind ibarp.Kind, want ...*sim.Interfa
 }
 
 // expectNothing fails if an endpoint is served for the target, or the lookup has trouble.
-func (h *host) expectNothing(target ibarp.Target) {
+func (h *host) expectNothing(target query.Target) {
 	h.lab.t.Helper()
-	if node, err := h.lookup(target); err == nil && len(node.Endpoints) > 0 || err != nil && !errors.Is(err, ibarp.ErrNotFound) {
+	if node, err := h.lookup(target); err == nil && len(node.Endpoints) > 0 || err != nil && !errors.Is(err, query.ErrNotFound) {
 		h.lab.t.Fatalf("%s looked %v up and got %v\n%s\nwant nothing", h.name, target, err, served(node))
 	}
 }
 
-func (h *host) expectError(target ibarp.Target, want error) {
+func (h *host) expectError(target query.Target, want error) {
 	h.lab.t.Helper()
 	if node, err := h.lookup(target); !errors.Is(err, want) {
 		h.lab.t.Fatalf("%s looked %v up and got %v\n%s\nwant %q", h.name, target, err, served(node), want)
@@ -294,7 +294,7 @@ func (h *host) expectNoConflict() {
 	}
 }
 
-func served(node ibarp.Node) string {
+func served(node query.Answer) string {
 	var lines []string
 	for _, e := range node.Endpoints {
 		lines = append(lines, describe(e))
@@ -303,17 +303,17 @@ func served(node ibarp.Node) string {
 	return strings.Join(lines, "\n")
 }
 
-func truth(kind ibarp.Kind, interfaces []*sim.Interface) string {
-	var node ibarp.Node
+func truth(kind query.Kind, interfaces []*sim.Interface) string {
+	var node query.Answer
 	for _, i := range interfaces {
 		node.Endpoints = append(node.Endpoints, endpointOf(i, kind))
 	}
 	return served(node)
 }
 
-func endpointOf(i *sim.Interface, kind ibarp.Kind) ibarp.Endpoint {
+func endpointOf(i *sim.Interface, kind query.Kind) query.Endpoint {
 	state := i.State()
-	e := ibarp.Endpoint{GID: state.Addr.GID, QPN: state.Addr.QPN, LID: state.Port.LID, PKey: state.PKey, Kind: kind}
+	e := query.Endpoint{GID: state.Addr.GID, QPN: state.Addr.QPN, LID: state.Port.LID, PKey: state.PKey, Kind: kind}
 	for _, prefix := range state.Prefixes {
 		if !prefix.Addr().IsLinkLocalUnicast() {
 			e.IPs = append(e.IPs, prefix.Addr())
@@ -323,37 +323,43 @@ func endpointOf(i *sim.Interface, kind ibarp.Kind) ibarp.Endpoint {
 }
 
 // describe leaves out the IPs of other than aware endpoints, as only those asked for are known.
-func describe(e ibarp.Endpoint) string {
+func describe(e query.Endpoint) string {
 	text := fmt.Sprintf("\t%v gid=%v qpn=%v lid=%v pkey=%v", e.Kind, e.GID, e.QPN, e.LID, e.PKey)
-	if e.Kind == ibarp.Aware {
+	if e.Kind == query.Aware {
 		text += fmt.Sprint(" ip=", slices.SortedFunc(slices.Values(e.IPs), netip.Addr.Compare))
 	}
 	return text
 }
 
-func (h *host) routes(target ibarp.Target) ([]ibarp.Route, error) {
-	return h.engine.Routes(context.Background(), &ibarp.Query{Target: target}, new(ibarp.Node))
+func (h *host) routes(target query.Target) ([]query.Route, error) {
+	return routesOf(h.engine, query.Query{Target: target})
+}
+
+func routesOf(engine *ibarp.Engine, q query.Query) ([]query.Route, error) {
+	q.Routes = true
+	node, err := engine.Lookup(context.Background(), q, nil)
+	return node.Routes(), err
 }
 
 // expectRoutes fails unless there is one fresh route to each of these endpoints,
 // and it is what the SA would say now.
-func (h *host) expectRoutes(target ibarp.Target, want ...*sim.Interface) {
+func (h *host) expectRoutes(target query.Target, want ...*sim.Interface) {
 	h.lab.t.Helper()
 	routes, err := h.routes(target)
 	if err != nil || len(routes) != len(want) {
 		h.lab.t.Fatalf("%s has routes %+v, %v to %v; want %d", h.name, routes, err, target, len(want))
 	}
 	for _, to := range want {
-		if !slices.ContainsFunc(routes, func(r ibarp.Route) bool { return h.isTrue(r, to) }) {
+		if !slices.ContainsFunc(routes, func(r query.Route) bool { return h.isTrue(r, to) }) {
 			h.lab.t.Fatalf("%s has no true route to %v at LID %v: %+v", h.name, gidOf(to), to.State().Port.LID, routes)
 		}
 	}
 }
 
-func (h *host) isTrue(route ibarp.Route, to *sim.Interface) bool {
+func (h *host) isTrue(route query.Route, to *sim.Interface) bool {
 	return slices.ContainsFunc(h.Interfaces(), func(from *sim.Interface) bool {
 		state := from.State()
 		path, ok := from.Port().PathTo(to.Port(), to.State().PKey)
-		return ok && route == ibarp.Route{Path: path, Port: state.Port.ID, Via: state.Name, Derived: route.Derived}
+		return ok && route == query.Route{Path: path, Port: state.Port.ID, Via: state.Name, Derived: route.Derived}
 	})
 }

@@ -11,12 +11,18 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
+func (h *host) holders(lid hw.LID, scope query.Scope) (query.LIDAnswer, error) {
+	return h.engine.LIDHolders(h.lab.t.Context(), query.Query{Target: query.Target{LID: lid}, Scope: scope}, nil)
+}
+
 // expectHolders takes each as its name or else its description, and a former one in brackets.
-func (h *host) expectHolders(lid hw.LID, scope ibarp.Scope, want string, filed ...hw.GUID) {
+func (h *host) expectHolders(lid hw.LID, scope query.Scope, want string) {
 	h.lab.t.Helper()
-	holders, err := h.engine.Holders(h.lab.t.Context(), lid, scope, filed)
+	answer, err := h.holders(lid, scope)
+	holders := answer.Holders
 	var got []string
 	for _, holder := range holders {
 		text := holder.Name
@@ -28,7 +34,7 @@ func (h *host) expectHolders(lid hw.LID, scope ibarp.Scope, want string, filed .
 		}
 		got = append(got, text)
 	}
-	if slices.Sort(got); strings.Join(got, " ") != want || errors.Is(err, ibarp.ErrNotFound) != (want == "") {
+	if slices.Sort(got); strings.Join(got, " ") != want || errors.Is(err, query.ErrNotFound) != (want == "") {
 		h.lab.t.Errorf("LID %v in %+v is that of %v, %v; want %s", lid, scope, got, err, want)
 	}
 }
@@ -38,7 +44,7 @@ func TestALIDIsLookedForOnEachRail(t *testing.T) {
 		a, b := l.pair()
 		old := l.legacy()
 		old.SetName("store7")
-		all := ibarp.Scope{}
+		all := query.Scope{}
 		a.expectHolders(2, all, "node02 node02")
 		a.expectHolders(1, all, "node01 node01")
 		if l.queries() != 0 {
@@ -54,20 +60,20 @@ func TestALIDIsLookedForOnEachRail(t *testing.T) {
 		if l.rails[0].Queries() != 0 || l.rails[1].Queries() != 1 {
 			t.Errorf("the SAs got %d and %d queries", l.rails[0].Queries(), l.rails[1].Queries())
 		}
-		a.expectHolders(703, ibarp.Scope{Via: "ib0"}, "node02")
+		a.expectHolders(703, query.Scope{Via: "ib0"}, "node02")
 		a.expectHolders(999, all, "")
 
 		old.port(1).SetLID(704)
 		l.rails[1].RestartSM()
 		pass(promptly)
-		a.expectHolders(703, ibarp.Scope{Via: "ib1"}, "")
+		a.expectHolders(703, query.Scope{Via: "ib1"}, "")
 	})
 }
 
 func TestALIDOutlastsItsHostUntilItIsGivenOutAgain(t *testing.T) {
 	forEachKind(t, func(t *testing.T, l *lab, add func() *host) {
 		a, b := l.aware(), add()
-		name, rail := `""`, ibarp.Scope{Via: "ib0"}
+		name, rail := `""`, query.Scope{Via: "ib0"}
 		if b.engine != nil {
 			name = b.name
 		}
@@ -83,15 +89,17 @@ func TestALIDOutlastsItsHostUntilItIsGivenOutAgain(t *testing.T) {
 		heir.SetName("heir")
 		heir.port(0).SetLID(2)
 		pass(window)
-		a.expectHolders(2, rail, `"heir mlx5_0"`, b.guid())
-		a.expectHolders(9, rail, "", heir.guid()) // a file's old word
-		if l.rails[0].SilenceSA(true); !errors.Is(second(a.engine.Holders(t.Context(), 10, rail, nil)), hw.ErrSASilent) {
+		a.expectHolders(2, rail, `"heir mlx5_0"`)
+		oldWord := query.Query{Target: query.Target{LID: 9}, Scope: rail}
+		if former, err := a.engine.FormerHolders(t.Context(), oldWord, nil, []hw.GUID{heir.guid()}); len(former) > 0 || err != nil {
+			t.Errorf("a port that lives on with another LID is given as %+v, %v", former, err)
+		}
+		l.rails[0].SilenceSA(true)
+		if _, err := a.holders(10, rail); !errors.Is(err, hw.ErrSASilent) {
 			t.Error("a LID was denied while the SA was silent")
 		}
 	})
 }
-
-func second(_ []ibarp.Holder, err error) error { return err }
 
 func TestAnyOfAPortsLIDsNamesIt(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
@@ -107,7 +115,7 @@ func TestAnyOfAPortsLIDsNamesIt(t *testing.T) {
 		withLIDs(136).SetName("old")
 		pass(announcing)
 		for lid, want := range map[hw.LID]string{15: "node01", 128: "node02", 135: "node02", 139: `"old mlx5_0"`, 127: ""} {
-			a.expectHolders(lid, ibarp.Scope{}, want)
+			a.expectHolders(lid, query.Scope{}, want)
 		}
 		if l.queries() != 2 {
 			t.Errorf("two ports on one subnet made %d queries for two LIDs", l.queries())
@@ -117,7 +125,7 @@ func TestAnyOfAPortsLIDsNamesIt(t *testing.T) {
 
 func TestANodeRecordEndsWhenItsPortIsHeardToMove(t *testing.T) {
 	inLab(t, func(_ *testing.T, l *lab) {
-		hosts, old, rail := l.strangers(2, ibarp.Config{}), l.legacy(), ibarp.Scope{Via: "ib0"}
+		hosts, old, rail := l.strangers(2, ibarp.Config{}), l.legacy(), query.Scope{Via: "ib0"}
 		a, b := hosts[0], hosts[1]
 		b.SetName("first")
 		old.SetName("second")
@@ -136,10 +144,10 @@ func TestAContainerDoesNotPassForItsHost(t *testing.T) {
 		pod.child(old.port(0), hw.DefaultPKey, 0)
 		pod.start(ibarp.Config{})
 		pass(announcing)
-		a.expect(byName(pod), ibarp.Aware, pod.ib...)
+		a.expect(byName(pod), query.Aware, pod.ib...)
 		for _, asker := range []*host{a, pod} {
-			asker.expectHolders(2, ibarp.Scope{Via: "ib0"}, `"host mlx5_0"`)
-			asker.expectError(byGUID(old.guid()), ibarp.ErrNotFound)
+			asker.expectHolders(2, query.Scope{Via: "ib0"}, `"host mlx5_0"`)
+			asker.expectError(byGUID(old.guid()), query.ErrNotFound)
 		}
 	})
 }
@@ -151,9 +159,9 @@ func TestASilentSAMakesAListOfHoldersPartial(t *testing.T) {
 		l.rails[1].SilenceSA(true)
 		pass(promptly)
 		start := time.Now()
-		holders, err := a.engine.Holders(t.Context(), 703, ibarp.Scope{}, []hw.GUID{5, 6, 7, 8})
-		if err != nil || holders[0].Name != b.name || !holders[0].Partial || time.Since(start) > deadline {
-			t.Errorf("after %v: %+v, %v", time.Since(start), holders, err)
+		answer, err := a.holders(703, query.Scope{})
+		if err != nil || answer.Holders[0].Name != b.name || !answer.Partial || time.Since(start) > deadline {
+			t.Errorf("after %v: %+v, %v", time.Since(start), answer, err)
 		}
 	})
 }
@@ -161,10 +169,37 @@ func TestASilentSAMakesAListOfHoldersPartial(t *testing.T) {
 func TestBarePortsOnOneSubnetAskForALIDOnce(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a := l.wide(slices.Repeat(l.rails[:1], 8)...).start(ibarp.Config{})
-		a.expectHolders(998, ibarp.Scope{}, "")
+		a.expectHolders(998, query.Scope{}, "")
 		before := l.queries()
-		if a.expectHolders(999, ibarp.Scope{}, ""); l.queries() != before+1 {
+		if a.expectHolders(999, query.Scope{}, ""); l.queries() != before+1 {
 			t.Errorf("it took %d queries", l.queries()-before)
 		}
+	})
+}
+
+func TestAFlushDropsNodeRecords(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, first, second, rail := l.aware(), l.legacy(), l.legacy(), query.Scope{Via: "ib0"}
+		first.SetName("first")
+		second.SetName("second")
+		pass(announcing)
+		a.expectHolders(2, rail, `"first mlx5_0"`)
+		first.port(0).SetLID(3)
+		second.port(0).SetLID(2)
+		a.engine.Flush(query.Target{})
+		a.expectHolders(2, rail, `"second mlx5_0"`)
+	})
+}
+
+func TestALIDThatOnlyTheSAHasToldOutlastsItsHost(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, b := l.pair()
+		rail := query.Scope{Via: "ib0"}
+		b.Crash() // so that it cannot announce its new LID
+		b.port(0).SetLID(703)
+		a.expectHolders(703, rail, b.name)
+		b.powerOff()
+		pass(expiry)
+		a.expectHolders(703, rail, "("+b.name+")")
 	})
 }

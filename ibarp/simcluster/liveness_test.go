@@ -12,15 +12,16 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 )
 
 // use has each asker look each peer's first IP up once in a period, at times of its own, until stop is called.
-func use(askers, peers []*host, period time.Duration, got func(peer *host, node ibarp.Node, err error, took time.Duration)) (stop func()) {
-	return useAs(func(peer *host) ibarp.Target { return byIP(peer.ip(0)) }, askers, peers, period, got)
+func use(askers, peers []*host, period time.Duration, got func(peer *host, node query.Answer, err error, took time.Duration)) (stop func()) {
+	return useAs(func(peer *host) query.Target { return byIP(peer.ip(0)) }, askers, peers, period, got)
 }
 
-func useAs(target func(*host) ibarp.Target, askers, peers []*host, period time.Duration, got func(*host, ibarp.Node, error, time.Duration)) (stop func()) {
+func useAs(target func(*host) query.Target, askers, peers []*host, period time.Duration, got func(*host, query.Answer, error, time.Duration)) (stop func()) {
 	var users sync.WaitGroup
 	var stopped atomic.Bool
 	random := rand.New(rand.NewPCG(1, 1))
@@ -30,7 +31,7 @@ func useAs(target func(*host) ibarp.Target, askers, peers []*host, period time.D
 			users.Go(func() {
 				for time.Sleep(phase); !stopped.Load(); {
 					start := time.Now()
-					node, err := asker.query(ibarp.Query{Target: target(peer)})
+					node, err := asker.query(query.Query{Target: target(peer)})
 					if got != nil {
 						got(peer, node, err, time.Since(start))
 					}
@@ -76,7 +77,7 @@ func TestAHostInUseThatLosesPowerIsSoonLeftOut(t *testing.T) {
 		victim := peers[7]
 		var lastServed atomic.Pointer[time.Time]
 		var steady atomic.Bool
-		stop := use([]*host{a}, peers, 100*time.Millisecond, func(peer *host, node ibarp.Node, err error, took time.Duration) {
+		stop := use([]*host{a}, peers, 100*time.Millisecond, func(peer *host, node query.Answer, err error, took time.Duration) {
 			if peer == victim && len(node.Endpoints) > 0 {
 				lastServed.Store(new(time.Now()))
 			}
@@ -106,7 +107,7 @@ func TestNoLivePortIsLeftOutUnderLoss(t *testing.T) {
 			a.find(byIP(peer.ip(0)))
 		}
 		l.SetConditions(sim.Conditions{Loss: 0.02, Delay: linkDelay})
-		stop := use([]*host{a}, peers, time.Second, func(peer *host, node ibarp.Node, err error, _ time.Duration) {
+		stop := use([]*host{a}, peers, time.Second, func(peer *host, node query.Answer, err error, _ time.Duration) {
 			if want := map[bool]int{true: 2, false: 1}[peer.engine != nil]; len(node.Endpoints) != want {
 				t.Errorf("%s: got %v\n%s", peer.name, err, served(node))
 			}
@@ -124,11 +125,11 @@ func TestADeafPortIsLeftOutThoughItSends(t *testing.T) {
 		b.port(0).SetDeaf(true)
 		for second := range 120 {
 			if b.ib[0].KernelRequest(a.ip(0)); b.engine != nil {
-				_, _ = b.lookup(ibarp.Target{Name: fmt.Sprint("absent", second)})
+				_, _ = b.lookup(query.Target{Name: fmt.Sprint("absent", second)})
 			} else {
 				pass(time.Second)
 			}
-			if node, _ := a.lookup(target); second >= 4 && slices.ContainsFunc(node.Endpoints, func(e ibarp.Endpoint) bool { return e.GID == gidOf(b.ib[0]) }) {
+			if node, _ := a.lookup(target); second >= 4 && slices.ContainsFunc(node.Endpoints, func(e query.Endpoint) bool { return e.GID == gidOf(b.ib[0]) }) {
 				l.t.Fatalf("it is served after %d s", second)
 			}
 		}
@@ -145,13 +146,13 @@ func TestACablePullIsToldInTheOtherRailsPartition(t *testing.T) {
 		})
 		a, b := hosts[0], hosts[1]
 		pass(announcing)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 		b.port(0).Unplug()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, b.ib[1])
+		a.expect(byName(b), query.Aware, b.ib[1])
 		b.port(0).Plug()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 	})
 }
 
@@ -159,14 +160,14 @@ func TestAStalledDaemonLosesNothing(t *testing.T) {
 	for _, stall := range []time.Duration{2500 * time.Millisecond, 20 * time.Second} {
 		inLab(t, func(t *testing.T, l *lab) {
 			a, b := l.pair()
-			if _, err := b.engine.Publish("", ibarp.Service{Name: "kv", Port: 7000}); err != nil {
+			if _, err := b.engine.Publish("", query.Service{Name: "kv", Port: 7000}); err != nil {
 				t.Fatal(err)
 			}
 			pass(announcing + refresh) // so that the next lookup starts a check
 			b.Stall(stall)
 			for start := time.Now(); time.Since(start) < 40*time.Second; pass(250 * time.Millisecond) {
 				node, since := a.find(byName(b)), time.Since(start)
-				whole := served(node) == truth(ibarp.Aware, b.ib) && len(node.Endpoints[0].Services) == 1
+				whole := served(node) == truth(query.Aware, b.ib) && len(node.Endpoints[0].Services) == 1
 				if mustBe := since < lingering || since > stall+window; mustBe && !whole || since > lingering+checkTime && since < stall && whole {
 					t.Fatalf("%v into a stall of %v: %+v", since, stall, node)
 				}
@@ -179,16 +180,16 @@ func TestAStalledDaemonLosesNothing(t *testing.T) {
 func TestADaemonThatStallsAfterALongQuietKeepsItsServices(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a, b := l.pair()
-		if _, err := b.engine.Publish("", ibarp.Service{Name: "kv", Port: 7000}); err != nil {
+		if _, err := b.engine.Publish("", query.Service{Name: "kv", Port: 7000}); err != nil {
 			t.Fatal(err)
 		}
 		pass(time.Hour)
 		b.Stall(2500 * time.Millisecond)
-		if node := a.expect(byName(b), ibarp.Legacy, b.ib...); len(node.Endpoints[0].Services) != 1 {
+		if node := a.expect(byName(b), query.Legacy, b.ib...); len(node.Endpoints[0].Services) != 1 {
 			t.Errorf("got %+v", node)
 		}
 		pass(window)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 	})
 }
 
@@ -202,7 +203,7 @@ func TestTheWindowGrowsWithThePeersInUse(t *testing.T) {
 }
 
 func useMany(t *testing.T, c *simcluster.Cluster, a *host, kind string, inUse int) {
-	var targets []ibarp.Target
+	var targets []query.Target
 	var victim simcluster.Node
 	for n := 2; len(targets) < inUse; n++ {
 		if node := c.Node(n); node.Legacy == (kind == "legacy") {
@@ -215,7 +216,7 @@ func useMany(t *testing.T, c *simcluster.Cluster, a *host, kind string, inUse in
 	for n, target := range targets {
 		users.Go(func() {
 			for time.Sleep(time.Duration(n) * time.Second / time.Duration(inUse)); ctx.Err() == nil; time.Sleep(time.Second) {
-				if node, _ := a.query(ibarp.Query{Target: target}); n == inUse-1 && len(node.Endpoints) > 0 {
+				if node, _ := a.query(query.Query{Target: target}); n == inUse-1 && len(node.Endpoints) > 0 {
 					lastServed = time.Now()
 				}
 			}
@@ -237,4 +238,14 @@ func useMany(t *testing.T, c *simcluster.Cluster, a *host, kind string, inUse in
 	if window > min(refresh, time.Duration(inUse)*12*time.Millisecond) || lastServed.Sub(died) > window || perRail > 300 {
 		t.Error("want 12 ms for each, no lookup served past it, and 300 packets at most")
 	}
+}
+
+func TestIdleEndpointsCountAsStale(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, _ := l.pair()
+		pass(expiry)
+		if states := a.engine.Stats().EndpointStates; states["stale"] != 2 || states["reachable"] != 0 {
+			t.Errorf("the endpoints count as %v", states)
+		}
+	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // These faults are the asking host's own.
@@ -31,10 +32,10 @@ func TestABlockedLogHoldsNothingUp(t *testing.T) {
 			pass(10 * time.Millisecond)
 		}
 		pass(announcing)
-		a.engine.Flush(ibarp.Target{})
-		b.engine.Flush(ibarp.Target{})
-		a.expect(byName(b), ibarp.Aware, b.ib[0], b.ib[1])
-		b.expect(byName(a), ibarp.Aware, a.ib...)
+		a.engine.Flush(query.Target{})
+		b.engine.Flush(query.Target{})
+		a.expect(byName(b), query.Aware, b.ib[0], b.ib[1])
+		b.expect(byName(a), query.Aware, a.ib...)
 		if b.engine.Stats().LogLinesDropped == 0 {
 			t.Error("no dropped line was counted")
 		}
@@ -42,7 +43,7 @@ func TestABlockedLogHoldsNothingUp(t *testing.T) {
 }
 
 func TestAnIPKeepsItsPartitionWhileOurLinkThereIsDown(t *testing.T) {
-	for _, kind := range []ibarp.Kind{ibarp.Aware, ibarp.Legacy} {
+	for _, kind := range []query.Kind{query.Aware, query.Legacy} {
 		inLab(t, func(t *testing.T, l *lab) {
 			a, meant, other := l.bare(), l.bare(), l.bare()
 			shared := meant.prefix(0)
@@ -50,7 +51,7 @@ func TestAnIPKeepsItsPartitionWhileOurLinkThereIsDown(t *testing.T) {
 			a.add(a.AddPort(l.rails[1], sim.PortConfig{}), sim.InterfaceConfig{PKey: storage, Prefixes: []netip.Prefix{a.prefix(0)}})
 			meant.plug(0, shared)
 			other.add(other.AddPort(l.rails[1], sim.PortConfig{}), sim.InterfaceConfig{PKey: storage, Prefixes: []netip.Prefix{shared}})
-			if a.start(ibarp.Config{}); kind == ibarp.Aware {
+			if a.start(ibarp.Config{}); kind == query.Aware {
 				meant.start(ibarp.Config{})
 				other.start(ibarp.Config{})
 			}
@@ -60,7 +61,7 @@ func TestAnIPKeepsItsPartitionWhileOurLinkThereIsDown(t *testing.T) {
 			a.port(0).Unplug()
 			for _, wait := range []time.Duration{promptly, expiry} {
 				pass(wait)
-				if node, err := a.lookup(byIP(shared.Addr())); !errors.Is(err, ibarp.ErrLinkDown) {
+				if node, err := a.lookup(byIP(shared.Addr())); !errors.Is(err, query.ErrLinkDown) {
 					t.Errorf("%v: got %v and\n%s", kind, err, served(node))
 				}
 			}
@@ -74,9 +75,8 @@ func TestAnIPKeepsItsPartitionWhileOurLinkThereIsDown(t *testing.T) {
 func TestRoutesGivesALegacyNodeItsLID(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a, b := l.aware(), l.legacy()
-		var node ibarp.Node
-		_, err := a.engine.Routes(t.Context(), &ibarp.Query{Target: byIP(b.ip(0))}, &node)
-		if got, want := served(node), truth(ibarp.Legacy, b.ib[:1]); err != nil || got != want {
+		node, err := a.query(query.Query{Target: byIP(b.ip(0)), Routes: true})
+		if got, want := served(node), truth(query.Legacy, b.ib[:1]); err != nil || got != want {
 			t.Errorf("got %v and\n%s\nwant\n%s", err, got, want)
 		}
 	})
@@ -85,17 +85,14 @@ func TestRoutesGivesALegacyNodeItsLID(t *testing.T) {
 func TestAStoppedEngineSaysSo(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a, b := l.pair()
-		engine, query, own := a.engine, &ibarp.Query{Target: byName(b), LIDs: true}, a.ib[0].State()
-		a.find(query.Target) // which makes the answer ready
+		engine, q := a.engine, query.Query{Target: byName(b), LIDs: true}
+		a.find(q.Target)
 		a.stop()
-		_, publish := engine.Publish("", ibarp.Service{Name: "nfs", Port: 20049})
-		_, routes := engine.Routes(t.Context(), query, new(ibarp.Node))
-		_, routeTo := engine.RouteTo(t.Context(), b.guid(), own.PKey)
-		for call, err := range map[string]error{
-			"Publish": publish, "Routes": routes, "RouteTo": routeTo,
-			"Lookup": engine.Lookup(t.Context(), query, new(ibarp.Node)), "Ready": engine.Ready(),
-		} {
-			if !errors.Is(err, ibarp.ErrStopped) {
+		_, publish := engine.Publish("", query.Service{Name: "nfs", Port: 20049})
+		_, lookup := engine.Lookup(t.Context(), q, nil)
+		_, routesTo := engine.RoutesTo(t.Context(), query.Query{}, nil, []query.Port{{GUID: b.guid()}})
+		for call, err := range map[string]error{"Publish": publish, "Lookup": lookup, "RoutesTo": routesTo, "Ready": engine.Ready()} {
+			if !errors.Is(err, query.ErrStopped) {
 				t.Errorf("%s gives %v", call, err)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // The storage partition uses 10.5.0.0/16.
@@ -28,10 +29,10 @@ func TestNothingOfOnePartitionLeaksIntoAnother(t *testing.T) {
 		outsider.ib[0].AddIP(outsider.prefix(storageNet)) // so that it does ask
 		pass(announcing)
 
-		member.expect(byName(b), ibarp.Aware, b.ib...)
+		member.expect(byName(b), query.Aware, b.ib...)
 		member.expectRoutes(byName(b), b.ib...)
-		outsider.expect(byName(b), ibarp.Aware, b.ib[:2]...)
-		outsider.expectError(byIP(b.ip(storageNet)), ibarp.ErrNotFound)
+		outsider.expect(byName(b), query.Aware, b.ib[:2]...)
+		outsider.expectError(byIP(b.ip(storageNet)), query.ErrNotFound)
 		if e := member.find(byIP(b.ip(storageNet))).Endpoints[0]; e.PKey != storage || e.Via != "ib2" {
 			t.Errorf("the storage IP leads with %+v", e)
 		}
@@ -39,12 +40,12 @@ func TestNothingOfOnePartitionLeaksIntoAnother(t *testing.T) {
 		// A record replaces its own partition alone.
 		b.port(1).SetLID(77)
 		pass(promptly)
-		member.expect(byName(b), ibarp.Aware, b.ib...)
+		member.expect(byName(b), query.Aware, b.ib...)
 
 		// Here no record can tell of the change: b has left the partition.
 		private.Remove()
 		pass(expiry)
-		member.expect(byName(b), ibarp.Aware, b.ib[:2]...)
+		member.expect(byName(b), query.Aware, b.ib[:2]...)
 	})
 }
 
@@ -55,9 +56,9 @@ func TestTwoPartitionsMayUseTheSameIP(t *testing.T) {
 		c.add(c.AddPort(l.rails[0], sim.PortConfig{}), sim.InterfaceConfig{PKey: storage, Prefixes: []netip.Prefix{b.prefix(0)}})
 		c.start(ibarp.Config{})
 		pass(announcing)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
-		a.expect(byName(c), ibarp.Aware, c.ib...)
-		a.expect(byIP(b.ip(0)), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
+		a.expect(byName(c), query.Aware, c.ib...)
+		a.expect(byIP(b.ip(0)), query.Aware, b.ib...)
 		a.expectNoConflict()
 	})
 }
@@ -70,11 +71,11 @@ func TestLimitedMembersFindOnlyFullOnes(t *testing.T) {
 			return h.start(ibarp.Config{})
 		}
 		full, a, b := member(storage), member(storageLimited), member(storageLimited)
-		a.expect(byName(full), ibarp.Aware, full.ib...)
+		a.expect(byName(full), query.Aware, full.ib...)
 		a.expectRoutes(byName(full), full.ib...)
-		full.expect(byName(b), ibarp.Aware, b.ib...)
-		a.expectError(byName(b), ibarp.ErrNotFound)
-		a.expectError(byIP(b.ip(storageNet)), ibarp.ErrNotFound)
+		full.expect(byName(b), query.Aware, b.ib...)
+		a.expectError(byName(b), query.ErrNotFound)
+		a.expectError(byIP(b.ip(storageNet)), query.ErrNotFound)
 	})
 }
 
@@ -84,10 +85,10 @@ func TestLeavingAPartitionForgetsItsEndpoints(t *testing.T) {
 		ours := a.child(a.port(0), storage, storageNet)
 		b.child(b.port(0), storage, storageNet)
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
 		ours.Remove()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, b.ib[:2]...)
+		a.expect(byName(b), query.Aware, b.ib[:2]...)
 	})
 }
 
@@ -105,10 +106,10 @@ func TestAContainerIsANodeOfItsOwn(t *testing.T) {
 			t.Errorf("its GUID was %v, and is %v", madeUp, guid)
 		}
 
-		a.expect(byName(container), ibarp.Aware, container.ib...)
-		a.expect(byName(b), ibarp.Aware, b.ib...)
-		b.expect(byName(container), ibarp.Aware, container.ib...)
-		container.expect(byName(b), ibarp.Aware, b.ib...)
+		a.expect(byName(container), query.Aware, container.ib...)
+		a.expect(byName(b), query.Aware, b.ib...)
+		b.expect(byName(container), query.Aware, container.ib...)
+		container.expect(byName(b), query.Aware, b.ib...)
 		a.expectNoConflict()
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sa"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 func TestAPathCostsOneQueryUntilItIsOld(t *testing.T) {
@@ -48,11 +49,11 @@ func TestAKnownChangeDeletesPathsAtOnce(t *testing.T) {
 func TestALegacyPeersLIDFollowsAnSMRestartThatThisHostSees(t *testing.T) {
 	inLab(t, func(_ *testing.T, l *lab) {
 		a, b := l.aware(), l.legacy()
-		a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[0])
+		a.expect(byIP(b.ip(0)), query.Legacy, b.ib[0])
 		b.port(0).SetLID(209)
 		l.rails[0].RestartSM()
 		pass(promptly)
-		a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[0])
+		a.expect(byIP(b.ip(0)), query.Legacy, b.ib[0])
 	})
 }
 
@@ -92,11 +93,11 @@ func TestOneSilentSALeavesTheOtherRailsPath(t *testing.T) {
 func TestPathsOffNeverAsksTheSA(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a, aware, legacy := l.legacy().start(ibarp.Config{Paths: ibarp.PathsOff}), l.aware(), l.legacy()
-		a.expect(byName(aware), ibarp.Aware, aware.ib...)
+		a.expect(byName(aware), query.Aware, aware.ib...)
 		if node := a.find(byIP(legacy.ip(0))); len(node.Endpoints) != 1 || node.Endpoints[0].LID != 0 {
 			t.Errorf("a legacy peer is served as\n%s", served(node))
 		}
-		if _, err := a.routes(byName(aware)); !errors.Is(err, ibarp.ErrPathsOff) || l.queries() > 0 {
+		if _, err := a.routes(byName(aware)); !errors.Is(err, query.ErrPathsOff) || l.queries() > 0 {
 			t.Errorf("got %v after %d SA queries", err, l.queries())
 		}
 	})
@@ -163,7 +164,7 @@ func TestTwoLocalPortsOnOneRailShareThePeers(t *testing.T) {
 		via := map[string]int{}
 		for range 40 {
 			peer := l.legacy()
-			via[a.expect(byIP(peer.ip(0)), ibarp.Legacy, peer.ib[0]).Endpoints[0].Via]++
+			via[a.expect(byIP(peer.ip(0)), query.Legacy, peer.ib[0]).Endpoints[0].Via]++
 		}
 		if via["ib0"] < 10 || via["ib1"] < 10 {
 			t.Errorf("40 peers are reached via %v", via)

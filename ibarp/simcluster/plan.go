@@ -11,7 +11,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // A Node describes one host of a cluster.
@@ -60,7 +60,7 @@ func isLegacy(n int) bool { return n%legacyEvery == 0 }
 func isAwarePeer(n int) bool { return n != 1 && !isLegacy(n) }
 
 // demo is the service of a pool to try.
-var demo = ibarp.Service{Name: "demo", Port: 7471}
+var demo = query.Service{Name: "demo", Port: 7471}
 
 func isDemoMember(n int) bool { return 5 <= n && n <= 7 }
 
@@ -91,8 +91,8 @@ func (p plan) build(f *sim.Fabric, on [rails]*sim.Rail, n int) *sim.Host {
 }
 
 // askedFor returns the numbers of the hosts that a question asks for.
-func (p plan) askedFor(q wire.Question) (hosts []int) {
-	for n := 1; q.Service == demo.Name && n <= min(int(p), DefaultHosts); n++ {
+func (p plan) askedFor(q query.Target) (hosts []int) {
+	for n := 1; q.Pool == demo.Name && n <= min(int(p), DefaultHosts); n++ {
 		if isDemoMember(n) {
 			hosts = append(hosts, n)
 		}
@@ -104,7 +104,7 @@ func (p plan) askedFor(q wire.Question) (hosts []int) {
 }
 
 // find returns the number of the host that a question asks for.
-func (p plan) find(q wire.Question) (n int, ok bool) {
+func (p plan) find(q query.Target) (n int, ok bool) {
 	switch {
 	case q.IP.Is4():
 		n = int(binary.BigEndian.Uint32(q.IP.AsSlice()) % (1 << p.hostBits()))

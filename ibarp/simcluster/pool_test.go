@@ -10,9 +10,10 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-var kv = ibarp.Query{Pool: "kv"}
+var kv = query.Query{Target: query.Target{Pool: "kv"}}
 
 // A pool is members of kv that nobody has heard of yet, and how to withdraw each.
 type pool struct {
@@ -27,7 +28,7 @@ func (l *lab) coldPool(members, askers int) (pool, []*host) {
 		h.port(0).SetBlackHole(true)
 		h.port(1).SetBlackHole(true)
 		var err error
-		if p.withdraw[h.name], err = h.engine.Publish("", ibarp.Service{Name: "kv", Port: 7471}); err != nil {
+		if p.withdraw[h.name], err = h.engine.Publish("", query.Service{Name: "kv", Port: 7471}); err != nil {
 			l.t.Fatal(err)
 		}
 	}
@@ -90,7 +91,7 @@ func TestAPoolsAskersSpreadAndOnlyAFailedMembersMove(t *testing.T) {
 		}
 		p.members[3].powerOff()
 		pass(window)
-		if _, err := askers[0].query(kv); !errors.Is(err, ibarp.ErrNotFound) {
+		if _, err := askers[0].query(kv); !errors.Is(err, query.ErrNotFound) {
 			t.Errorf("with no member: %v", err)
 		}
 		pass(time.Minute)
@@ -103,7 +104,7 @@ func TestOneQuestionFindsAPoolsMembers(t *testing.T) {
 		p, askers := l.coldPool(sized(90, 1000), 1)
 		l.SetConditions(busyFabric(0))
 		a, before, start := askers[0], l.Counts().Sent(), time.Now()
-		members, err := a.engine.Members(t.Context(), &kv)
+		members, err := a.engine.Members(t.Context(), kv, nil)
 		sent, took := (l.Counts().Sent()-before)/len(l.rails), time.Since(start)
 		if t.Logf("%d members found in %v, with %d messages on each rail", len(members), took, sent); err != nil || len(members) != len(p.members) || sent > 1+len(members) {
 			t.Fatalf("want all %d, with a question and an answer from each: %v", len(p.members), err)
@@ -114,7 +115,7 @@ func TestOneQuestionFindsAPoolsMembers(t *testing.T) {
 
 		// The silence of a rack is waited out together.
 		for _, h := range p.members {
-			if slices.ContainsFunc(members[:70], func(m ibarp.Node) bool { return m.Name == h.name }) {
+			if slices.ContainsFunc(members[:70], func(m query.Answer) bool { return m.Name == h.name }) {
 				h.powerOff()
 			}
 		}
@@ -122,7 +123,7 @@ func TestOneQuestionFindsAPoolsMembers(t *testing.T) {
 		if best, err := a.query(kv); best.Name != members[70].Name {
 			t.Errorf("got %s, %v; want %s", best.Name, err, members[70].Name)
 		}
-		if left, err := a.engine.Members(t.Context(), &kv); len(left) != len(members)-70 {
+		if left, err := a.engine.Members(t.Context(), kv, nil); len(left) != len(members)-70 {
 			t.Errorf("%d are left: %v", len(left), err)
 		}
 	})
@@ -131,40 +132,40 @@ func TestOneQuestionFindsAPoolsMembers(t *testing.T) {
 func TestAPoolFollowsItsMembers(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		a, b := l.pair()
-		names := func(scope ibarp.Scope) (all []string) {
-			members, _ := a.engine.Members(t.Context(), &ibarp.Query{Pool: "kv", Scope: scope})
+		names := func(scope query.Scope) (all []string) {
+			members, _ := a.engine.Members(t.Context(), query.Query{Target: kv.Target, Scope: scope}, nil)
 			for _, m := range members {
 				all = append(all, m.Name)
 			}
 			return slices.Sorted(slices.Values(all))
 		}
-		expect := func(scope ibarp.Scope, want ...string) {
+		expect := func(scope query.Scope, want ...string) {
 			if t.Helper(); !slices.Equal(names(scope), want) {
 				t.Errorf("in %+v the members are %v, want %v", scope, names(scope), want)
 			}
 		}
-		publish := func(h *host, iface string, s ibarp.Service) {
+		publish := func(h *host, iface string, s query.Service) {
 			if _, err := h.engine.Publish(iface, s); err != nil {
 				t.Fatal(err)
 			}
 			pass(promptly)
 		}
-		expect(ibarp.Scope{})
-		publish(b, "ib1", ibarp.Service{Name: "kv", QPN: hw.QPN(0x99)})
+		expect(query.Scope{})
+		publish(b, "ib1", query.Service{Name: "kv", QPN: hw.QPN(0x99)})
 		a.expectPairs(kv, "mlx5_1<ib1@10.1.0.2")
-		a.expectPairs(ibarp.Query{Pool: "kv", Scope: ibarp.Scope{Via: "ib0"}}, "")
-		publish(a, "", ibarp.Service{Name: "kv", Port: 1})
-		expect(ibarp.Scope{}, a.name, b.name)
-		expect(ibarp.Scope{Via: "ib0"}, a.name)
+		a.expectPairs(query.Query{Target: query.Target{Pool: "kv"}, Scope: query.Scope{Via: "ib0"}}, "")
+		publish(a, "", query.Service{Name: "kv", Port: 1})
+		expect(query.Scope{}, a.name, b.name)
+		expect(query.Scope{Via: "ib0"}, a.name)
 		pass(announcing)
-		a.engine.Flush(ibarp.Target{})
-		expect(ibarp.Scope{}, a.name, b.name)
+		a.engine.Flush(query.Target{})
+		expect(query.Scope{}, a.name, b.name)
 
 		// One whose announcements were lost is found by a later poll.
 		unheard, _ := l.coldPool(1, 0)
 		pass(refresh)
-		names(ibarp.Scope{})
+		names(query.Scope{})
 		pass(promptly)
-		expect(ibarp.Scope{}, a.name, b.name, unheard.members[0].name)
+		expect(query.Scope{}, a.name, b.name, unheard.members[0].name)
 	})
 }

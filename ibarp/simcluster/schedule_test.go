@@ -15,6 +15,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/sa"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 var schedules = flag.Int("schedules", 200, "the number of fault schedules to run")
@@ -139,35 +140,35 @@ func (w *world) strike(faults []fault, victims []*host) {
 // excuses: nothing is served that has been false for longer than the bound.
 func (w *world) startLookup(asker *host) {
 	engine, targets := asker.engine, w.targets(w.anyHost())
-	query := ibarp.Query{Target: targets[w.random.IntN(len(targets))], LIDs: true}
+	q := query.Query{Target: targets[w.random.IntN(len(targets))], LIDs: true}
 	withRoutes := w.random.IntN(3) == 0
 	if engine == nil {
 		return
 	}
-	w.note("%s looks %v up", asker.name, query.Target)
+	w.note("%s looks %v up", asker.name, q.Target)
 	w.lookups.Go(func() {
-		var node ibarp.Node
 		start := time.Now()
-		if err := engine.Lookup(context.Background(), &query, &node); err != nil {
+		node, err := engine.Lookup(context.Background(), q, nil)
+		if err != nil {
 			node.Endpoints = nil
 		}
 		if took := time.Since(start); took > deadline {
-			w.t.Errorf("%s took %v to look %v up", asker.name, took, query.Target)
+			w.t.Errorf("%s took %v to look %v up", asker.name, took, q.Target)
 		}
 		for _, e := range node.Endpoints {
 			if !w.wasTrueLately(e) {
-				w.t.Errorf("at %v, %s gave a long dead endpoint for %v:\n%s", time.Since(w.began), asker.name, query.Target, describe(e))
+				w.t.Errorf("at %v, %s gave a long dead endpoint for %v:\n%s", time.Since(w.began), asker.name, q.Target, describe(e))
 			}
 		}
 		if withRoutes {
-			_, _ = engine.Routes(context.Background(), &query, &node) // to fill the cache for the final check
+			_, _ = routesOf(engine, q) // to fill the cache for the final check
 		}
 	})
 }
 
 // targets returns the host's IP on each rail, then its other targets.
-func (w *world) targets(h *host) []ibarp.Target {
-	targets := []ibarp.Target{byIP(h.ip(0)), byIP(h.ip(1))}
+func (w *world) targets(h *host) []query.Target {
+	targets := []query.Target{byIP(h.ip(0)), byIP(h.ip(1))}
 	if w.floatingAt == h {
 		targets = append(targets, byIP(floating.Addr()))
 	}
@@ -193,7 +194,7 @@ func (w *world) expectTruth(asker *host) {
 }
 
 // verify holds one answer, and its routes, to the fabric's true state.
-func (w *world) verify(asker, peer *host, target ibarp.Target) error {
+func (w *world) verify(asker, peer *host, target query.Target) error {
 	required, allowed := w.expected(asker, peer, target)
 	node, err := asker.lookup(target)
 	switch {
@@ -201,7 +202,7 @@ func (w *world) verify(asker, peer *host, target ibarp.Target) error {
 		return err
 	case (w.blackHoles[asker.port(0)] || w.blackHoles[asker.port(1)]) && err != nil:
 		return nil // an asker that hears neither its groups nor the SA cannot deny anyone
-	case err != nil && !errors.Is(err, ibarp.ErrNotFound) && !errors.Is(err, ibarp.ErrLinkDown):
+	case err != nil && !errors.Is(err, query.ErrNotFound) && !errors.Is(err, query.ErrLinkDown):
 		return err
 	case err != nil:
 		return nil
@@ -209,9 +210,9 @@ func (w *world) verify(asker, peer *host, target ibarp.Target) error {
 		return nil // nobody could have told the asker that it has left a dead port
 	}
 
-	kind := ibarp.Legacy
+	kind := query.Legacy
 	if peer.engine != nil {
-		kind = ibarp.Aware
+		kind = query.Aware
 	}
 	var found []*sim.Interface
 	for _, e := range node.Endpoints {
@@ -234,11 +235,11 @@ func (w *world) verify(asker, peer *host, target ibarp.Target) error {
 	return verifyRoutes(asker, target, required, found)
 }
 
-func verifyRoutes(asker *host, target ibarp.Target, required, found []*sim.Interface) error {
+func verifyRoutes(asker *host, target query.Target, required, found []*sim.Interface) error {
 	routes, err := asker.routes(target)
 	for _, i := range required {
-		if !slices.ContainsFunc(routes, func(r ibarp.Route) bool { return asker.isTrue(r, i) }) {
-			return fmt.Errorf("no true route to\n%s\nin %+v (error: %w)", truth(ibarp.Legacy, []*sim.Interface{i}), routes, err)
+		if !slices.ContainsFunc(routes, func(r query.Route) bool { return asker.isTrue(r, i) }) {
+			return fmt.Errorf("no true route to\n%s\nin %+v (error: %w)", truth(query.Legacy, []*sim.Interface{i}), routes, err)
 		}
 	}
 	for _, r := range routes {
@@ -250,7 +251,7 @@ func verifyRoutes(asker *host, target ibarp.Target, required, found []*sim.Inter
 }
 
 // expected returns the endpoints that an answer must have, and those that it may have.
-func (w *world) expected(asker, peer *host, target ibarp.Target) (required, allowed []*sim.Interface) {
+func (w *world) expected(asker, peer *host, target query.Target) (required, allowed []*sim.Interface) {
 	works := func(rail int) bool { return w.carries(asker.ib[rail]) && w.carries(peer.ib[rail]) }
 	askedOn := func(rail int) bool { return !target.IP.IsValid() || peer.prefix(rail).Contains(target.IP) }
 	findable := works(0) && askedOn(0) || works(1) && askedOn(1)
@@ -270,7 +271,7 @@ func (w *world) expected(asker, peer *host, target ibarp.Target) (required, allo
 
 func (h *host) cache() string {
 	var text strings.Builder
-	for _, entry := range h.engine.Entries(ibarp.Target{}) {
+	for _, entry := range h.engine.Entries(query.Target{}) {
 		fmt.Fprintf(&text, "node %v %q, unicast only: %v\n", entry.GUID, entry.Name, entry.UnicastOnly)
 		for _, e := range entry.Endpoints {
 			fmt.Fprintf(&text, "%s %v live=%v age=%v via=%v\n", describe(e.Endpoint), e.IPs, e.Live, e.Age, e.Reached)

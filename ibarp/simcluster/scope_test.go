@@ -13,10 +13,11 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // pairs gives each endpoint as DEVICE<VIA, and its first IP if it has one.
-func pairs(endpoints []ibarp.Endpoint) string {
+func pairs(endpoints []query.Endpoint) string {
 	var all []string
 	for _, e := range endpoints {
 		text := e.Device.Device + "<" + e.Via
@@ -28,7 +29,7 @@ func pairs(endpoints []ibarp.Endpoint) string {
 	return strings.Join(all, " ")
 }
 
-func (h *host) expectPairs(q ibarp.Query, want string) ibarp.Node {
+func (h *host) expectPairs(q query.Query, want string) query.Answer {
 	h.lab.t.Helper()
 	node, err := h.query(q)
 	if got := pairs(node.Endpoints); got != want || err != nil {
@@ -53,29 +54,29 @@ func TestAScopeGivesWhatItsInterfacesReach(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		hosts := l.strangers(2, ibarp.Config{})
 		a, b, old := hosts[0], hosts[1], l.legacy()
-		for _, scope := range []ibarp.Scope{{Via: "ib1"}, {Via: "mlx5_1"}, {Among: "x* ib[1-3]"}, {Via: "ib1", PKey: 0x7fff}} {
-			for _, target := range []ibarp.Target{byName(b), byIP(b.ip(0)), byGUID(b.guid())} {
-				a.engine.Flush(ibarp.Target{})
-				node := a.expectPairs(ibarp.Query{Target: target, Scope: scope}, "mlx5_1<ib1@10.1.0.2")
+		for _, scope := range []query.Scope{{Via: "ib1"}, {Via: "mlx5_1"}, {Among: "x* ib[1-3]"}, {Via: "ib1", PKey: 0x7fff}} {
+			for _, target := range []query.Target{byName(b), byIP(b.ip(0)), byGUID(b.guid())} {
+				a.engine.Flush(query.Target{})
+				node := a.expectPairs(query.Query{Target: target, Scope: scope}, "mlx5_1<ib1@10.1.0.2")
 				if len(node.Endpoints) > 0 && node.Endpoints[0].Source != a.ip(1) {
 					t.Errorf("the source is %v", node.Endpoints[0].Source)
 				}
 			}
-			a.expectPairs(ibarp.Query{Target: byIP(old.ip(0)), Scope: scope}, "")
-			a.expectPairs(ibarp.Query{Group: ibarp.Group{IPs: []netip.Addr{old.ip(0), old.ip(1)}}, Scope: scope}, "<ib1@10.1.0.3")
+			a.expectPairs(query.Query{Target: byIP(old.ip(0)), Scope: scope}, "")
+			a.expectPairs(query.Query{Host: query.Host{IPs: []netip.Addr{old.ip(0), old.ip(1)}}, Scope: scope}, "<ib1@10.1.0.3")
 		}
 
 		b.port(1).Unplug()
 		pass(promptly)
-		a.expectPairs(ibarp.Query{Target: byName(b), Scope: ibarp.Scope{Via: "ib1"}}, "")
+		a.expectPairs(query.Query{Target: byName(b), Scope: query.Scope{Via: "ib1"}}, "")
 		a.port(1).Unplug()
 		pass(announcing)
 		before := l.Counts().Sent()
-		for scope, want := range map[ibarp.Scope]error{
-			{Via: "ib1"}: ibarp.ErrLinkDown, {Via: "ib7"}: ibarp.ErrOffLink, {PKey: 0x8001}: ibarp.ErrOffLink,
-			{Among: "ib0", Via: "ib1"}: ibarp.ErrOffLink, {Among: "storage*"}: ibarp.ErrNoInterface,
+		for scope, want := range map[query.Scope]error{
+			{Via: "ib1"}: query.ErrLinkDown, {Via: "ib7"}: query.ErrOffLink, {PKey: 0x8001}: query.ErrOffLink,
+			{Among: "ib0", Via: "ib1"}: query.ErrOffLink, {Among: "storage*"}: query.ErrNoInterface,
 		} {
-			if _, err := a.query(ibarp.Query{Target: ibarp.Target{Name: "absent"}, Scope: scope}); !errors.Is(err, want) {
+			if _, err := a.query(query.Query{Target: query.Target{Name: "absent"}, Scope: scope}); !errors.Is(err, want) {
 				t.Errorf("%+v: got %v, want %v", scope, err, want)
 			}
 		}
@@ -91,7 +92,7 @@ func TestAScopeGivesNoIPThatLeavesByAnotherInterface(t *testing.T) {
 		pass(announcing)
 		b.port(3).Unplug()
 		pass(promptly)
-		node, err := a.query(ibarp.Query{Target: byIP(b.ip(0)), Scope: ibarp.Scope{Via: "ib3"}})
+		node, err := a.query(query.Query{Target: byIP(b.ip(0)), Scope: query.Scope{Via: "ib3"}})
 		if got := pairs(node.Endpoints); err != nil || len(node.Endpoints) != 7 || strings.Contains(got, "@") {
 			t.Errorf("got %q, %v", got, err)
 		}
@@ -112,17 +113,17 @@ func TestOneIPInTwoPartitions(t *testing.T) {
 		}
 		join(a, a.prefix(0))
 		join(tenant, b.prefix(0))
-		for _, scope := range []ibarp.Scope{{PKey: 0x8001}, {PKey: 1, Via: "ib0"}, {Via: "ib0-8001"}, {Among: "*.8001"}} {
-			for _, target := range []ibarp.Target{byName(tenant), byIP(b.ip(0))} {
+		for _, scope := range []query.Scope{{PKey: 0x8001}, {PKey: 1, Via: "ib0"}, {Via: "ib0-8001"}, {Among: "*.8001"}} {
+			for _, target := range []query.Target{byName(tenant), byIP(b.ip(0))} {
 				pass(promptly)
-				a.engine.Flush(ibarp.Target{})
-				if node := a.expectPairs(ibarp.Query{Target: target, Scope: scope}, "mlx5_0<ib0.8001@10.0.0.2"); node.Name != tenant.name {
+				a.engine.Flush(query.Target{})
+				if node := a.expectPairs(query.Query{Target: target, Scope: scope}, "mlx5_0<ib0.8001@10.0.0.2"); node.Name != tenant.name {
 					t.Errorf("%v in %+v is %s", target, scope, node.Name)
 				}
 			}
-			a.expectPairs(ibarp.Query{Target: byName(outsider), Scope: scope}, "")
+			a.expectPairs(query.Query{Target: byName(outsider), Scope: scope}, "")
 		}
-		if node := a.expectPairs(ibarp.Query{Target: byIP(b.ip(0)), Scope: ibarp.Scope{Via: "ib0"}}, "mlx5_0<ib0@10.0.0.2"); node.Name != b.name {
+		if node := a.expectPairs(query.Query{Target: byIP(b.ip(0)), Scope: query.Scope{Via: "ib0"}}, "mlx5_0<ib0@10.0.0.2"); node.Name != b.name {
 			t.Errorf("in the default partition it is %s", node.Name)
 		}
 	})
@@ -146,11 +147,11 @@ func TestPortsArePairedByRailOrElseSpread(t *testing.T) {
 					t.Errorf("%v is reached by %s", e.Device, e.Via)
 				}
 			}
-			var group ibarp.Group
+			var group query.Host
 			for _, i := range old.ib {
 				group.IPs = append(group.IPs, i.State().Prefixes[0].Addr())
 			}
-			node, _ := a.query(ibarp.Query{Group: group})
+			node, _ := a.query(query.Query{Host: group})
 			used := map[string]bool{}
 			for _, e := range node.Endpoints {
 				used[e.Via] = true
@@ -163,8 +164,8 @@ func TestPortsArePairedByRailOrElseSpread(t *testing.T) {
 }
 
 // routesToAllPorts gives each true route as VIA>N, where N is the peer's interface.
-func (h *host) routesToAllPorts(peer *host, scope ibarp.Scope) (all []string) {
-	routes, err := h.engine.Routes(h.lab.t.Context(), &ibarp.Query{Target: byName(peer), AllPorts: true, Scope: scope}, new(ibarp.Node))
+func (h *host) routesToAllPorts(peer *host, scope query.Scope) (all []string) {
+	routes, err := routesOf(h.engine, query.Query{Target: byName(peer), AllPorts: true, Scope: scope})
 	for _, r := range routes {
 		all = append(all, fmt.Sprintf("%s>%d", r.Via, slices.IndexFunc(peer.ib, func(i *sim.Interface) bool { return h.isTrue(r, i) })))
 	}
@@ -183,8 +184,8 @@ func TestPortsWithNoInterfaceUp(t *testing.T) {
 			}
 			a, b := l.wide(rails...).start(ibarp.Config{}), l.wide(rails...).start(ibarp.Config{})
 			pass(announcing)
-			a.expectPairs(ibarp.Query{Target: byName(b), LIDs: true}, "mlx5_0<ib0@10.0.0.2")
-			node, _ := a.query(ibarp.Query{Target: byName(b), LIDs: true, AllPorts: true})
+			a.expectPairs(query.Query{Target: byName(b), LIDs: true}, "mlx5_0<ib0@10.0.0.2")
+			node, _ := a.query(query.Query{Target: byName(b), LIDs: true, AllPorts: true})
 			if len(node.Endpoints) != 3 || node.Endpoints[0].QPN == 0 || l.queries() > 0 {
 				t.Fatalf("after %d SA queries, got\n%s", l.queries(), served(node))
 			}
@@ -194,28 +195,28 @@ func TestPortsWithNoInterfaceUp(t *testing.T) {
 				}
 			}
 
-			routed := func(scope ibarp.Scope) []string { return a.routesToAllPorts(b, scope) }
+			routed := func(scope query.Scope) []string { return a.routesToAllPorts(b, scope) }
 			expect := func(got []string, want string) {
 				if t.Helper(); strings.Join(got, " ") != want {
 					t.Errorf("on %d subnets the routes are %v, want %s", subnets, got, want)
 				}
 			}
-			expect(slices.Sorted(slices.Values(routed(ibarp.Scope{}))), "ib0>0 ib1>1 ib2>2")
-			scoped := routed(ibarp.Scope{Via: "mlx5_2"})
+			expect(slices.Sorted(slices.Values(routed(query.Scope{}))), "ib0>0 ib1>1 ib2>2")
+			scoped := routed(query.Scope{Via: "mlx5_2"})
 			if expect(scoped[:min(1, len(scoped))], "ib2>2"); len(scoped) != 4-subnets {
 				t.Errorf("on %d subnets, mlx5_2 has the routes %v", subnets, scoped)
 			}
 
 			b.port(1).Unplug()
 			pass(promptly)
-			expect(slices.Sorted(slices.Values(routed(ibarp.Scope{}))), "ib0>0 ib2>2")
+			expect(slices.Sorted(slices.Values(routed(query.Scope{}))), "ib0>0 ib2>2")
 			b.port(1).SetLID(77)
 			b.port(1).Plug()
 			pass(promptly)
-			expect(slices.Sorted(slices.Values(routed(ibarp.Scope{}))), "ib0>0 ib1>1 ib2>2")
+			expect(slices.Sorted(slices.Values(routed(query.Scope{}))), "ib0>0 ib1>1 ib2>2")
 			b.powerOff()
 			pass(window)
-			a.expectPairs(ibarp.Query{Target: byName(b), LIDs: true, AllPorts: true}, "")
+			a.expectPairs(query.Query{Target: byName(b), LIDs: true, AllPorts: true}, "")
 			pass(time.Minute)
 			l.expectSilence()
 		})
@@ -240,8 +241,8 @@ func TestASurveyOfColdHostsIsQuick(t *testing.T) {
 		for worker := range atOnce {
 			group.Go(func() {
 				for n := worker; n < len(peers); n += atOnce {
-					node, err := a.query(ibarp.Query{Target: byName(peers[n]), Survey: true})
-					if err != nil || len(node.Endpoints) != 8 || slices.ContainsFunc(node.Endpoints, func(e ibarp.Endpoint) bool { return e.Via == "" }) {
+					node, err := a.query(query.Query{Target: byName(peers[n]), Survey: true})
+					if err != nil || len(node.Endpoints) != 8 || slices.ContainsFunc(node.Endpoints, func(e query.Endpoint) bool { return e.Via == "" }) {
 						t.Errorf("%s: got %s, %v", peers[n].name, pairs(node.Endpoints), err)
 					}
 				}
@@ -270,7 +271,7 @@ func TestAScopeKeepsToItsRailWhereRailsShareAPrefix(t *testing.T) {
 			b.start(ibarp.Config{})
 		}
 		pass(announcing)
-		q := ibarp.Query{Group: ibarp.Group{IPs: []netip.Addr{b.ip(0), b.ip(1)}}, Scope: ibarp.Scope{Via: "ib1"}}
+		q := query.Query{Host: query.Host{IPs: []netip.Addr{b.ip(0), b.ip(1)}}, Scope: query.Scope{Via: "ib1"}}
 		if node, err := a.query(q); err != nil || len(node.Endpoints) != 1 || node.Endpoints[0].GID != gidOf(b.ib[1]) {
 			t.Errorf("got %s, %v", pairs(node.Endpoints), err)
 		}

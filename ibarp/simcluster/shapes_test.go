@@ -10,6 +10,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // TestShapeSchedules puts peers in steady use, on clusters of each shape, through faults
@@ -98,14 +99,14 @@ func (s *shape) use(d time.Duration) {
 
 func (s *shape) check(peer *host) {
 	start := time.Now()
-	node, err := s.asker.query(ibarp.Query{Target: byIP(peer.ip(0))})
+	node, err := s.asker.query(query.Query{Target: byIP(peer.ip(0))})
 	excusedUntil := s.restarted.Add(rejoining + deadline)
 	if _, isDead := s.deadSince[peer.ib[0]]; !isDead && (isDenial(node, err) || err != nil && start.After(excusedUntil)) {
 		s.t.Fatalf("at %v, %s gives %v and no endpoint", time.Since(s.began), peer.name, err)
 	}
 	for _, i := range peer.ib {
 		died, isDead := s.deadSince[i]
-		isServed := slices.ContainsFunc(node.Endpoints, func(e ibarp.Endpoint) bool { return e.GID == gidOf(i) })
+		isServed := slices.ContainsFunc(node.Endpoints, func(e query.Endpoint) bool { return e.GID == gidOf(i) })
 		if isDead && isServed && start.Sub(died) > window && start.After(excusedUntil) {
 			s.t.Fatalf("at %v, %s's dead %s is served", time.Since(s.began), peer.name, i.State().Name)
 		}

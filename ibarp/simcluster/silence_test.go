@@ -8,10 +8,11 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-func isDenial(node ibarp.Node, err error) bool {
-	return errors.Is(err, ibarp.ErrNotFound) || err == nil && len(node.Endpoints) == 0
+func isDenial(node query.Answer, err error) bool {
+	return errors.Is(err, query.ErrNotFound) || err == nil && len(node.Endpoints) == 0
 }
 
 func TestNoLiveHostIsDeniedWhilePortsRejoin(t *testing.T) {
@@ -38,16 +39,16 @@ func TestNoLiveHostIsDeniedWhilePortsRejoin(t *testing.T) {
 					time.AfterFunc(tt.pause+time.Millisecond, func() { rail.SilenceSA(false) })
 				}
 				restarted := time.Now()
-				stop := use([]*host{a}, slices.Concat(cached, uncached), time.Second, func(peer *host, node ibarp.Node, err error, _ time.Duration) {
+				stop := use([]*host{a}, slices.Concat(cached, uncached), time.Second, func(peer *host, node query.Answer, err error, _ time.Duration) {
 					since := time.Since(restarted)
 					mustServe := since > max(tt.ours, tt.theirs)+window || slices.Contains(cached, peer) && since < refresh
-					if isDenial(node, err) || mustServe && err != nil || err == nil && peer.engine != nil && slices.Contains(cached, peer) && served(node) != truth(ibarp.Aware, peer.ib) {
+					if isDenial(node, err) || mustServe && err != nil || err == nil && peer.engine != nil && slices.Contains(cached, peer) && served(node) != truth(query.Aware, peer.ib) {
 						t.Errorf("%s at %v: %v\n%s", peer.name, since, err, served(node))
 					}
 				})
 				pass(tt.pause + time.Minute)
 				stop()
-				a.expectError(ibarp.Target{Name: "absent"}, ibarp.ErrNotFound)
+				a.expectError(query.Target{Name: "absent"}, query.ErrNotFound)
 			})
 		})
 	}
@@ -63,7 +64,7 @@ func TestNoHostIsDeniedByAnEngineThatStartsWithNoSM(t *testing.T) {
 			a.port(rail).BlockExtendedGroup(true) // as only an SM could let it in
 		}
 		a.start(ibarp.Config{})
-		for _, target := range []ibarp.Target{byName(aware), byIP(legacy.ip(0))} {
+		for _, target := range []query.Target{byName(aware), byIP(legacy.ip(0))} {
 			if node, err := a.lookup(target); isDenial(node, err) {
 				t.Errorf("%v: %v", target, err)
 			}
@@ -107,7 +108,7 @@ func TestNoLiveHostIsDeniedAfterAPausedSMThatNoLookupMet(t *testing.T) {
 					}
 				}
 				pass(2 * time.Minute)
-				a.expectError(ibarp.Target{Name: "absent"}, ibarp.ErrNotFound)
+				a.expectError(query.Target{Name: "absent"}, query.ErrNotFound)
 				pass(deadline)
 				l.expectSilence()
 			})
@@ -125,7 +126,7 @@ func TestAStalledDaemonsHostIsNotDeniedWhileItsKernelWaitsForTheSA(t *testing.T)
 		pass(window)
 		b.Stall(2500 * time.Millisecond)
 		for start := time.Now(); time.Since(start) < 5*time.Second; pass(100 * time.Millisecond) {
-			if node, err := a.query(ibarp.Query{Target: byName(b)}); isDenial(node, err) {
+			if node, err := a.query(query.Query{Target: byName(b)}); isDenial(node, err) {
 				t.Fatalf("denied after %v: %v", time.Since(start), err)
 			}
 		}
@@ -157,7 +158,7 @@ func TestNoLegacyHostIsDeniedUnderLossWhileTheSAIsSilent(t *testing.T) {
 		}
 		l.rails[0].SilenceSA(true)
 		l.SetConditions(sim.Conditions{Loss: 0.02, Delay: linkDelay})
-		stop := use([]*host{a}, peers, time.Second, func(peer *host, node ibarp.Node, err error, _ time.Duration) {
+		stop := use([]*host{a}, peers, time.Second, func(peer *host, node query.Answer, err error, _ time.Duration) {
 			if isDenial(node, err) {
 				t.Errorf("%s: %v", peer.name, err)
 			}
@@ -168,7 +169,7 @@ func TestNoLegacyHostIsDeniedUnderLossWhileTheSAIsSilent(t *testing.T) {
 }
 
 // askInVain looks a target up every second, until it is only seldom asked for.
-func (h *host) askInVain(target ibarp.Target) {
+func (h *host) askInVain(target query.Target) {
 	for start := time.Now(); time.Since(start) < 50*time.Second; pass(time.Second) {
 		_, _ = h.lookup(target)
 	}
@@ -183,7 +184,7 @@ func TestAnSMRestartEndsTheMemoryOfMisses(t *testing.T) {
 		b.port(0).SetBlackHole(false)
 		l.rails[0].RestartSM()
 		pass(checkTime)
-		a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[0])
+		a.expect(byIP(b.ip(0)), query.Legacy, b.ib[0])
 	})
 }
 
@@ -198,6 +199,6 @@ func TestARecordEndsTheMemoryOfMisses(t *testing.T) {
 		pass(announcing)
 		b.stop()
 		pass(promptly)
-		a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib...)
+		a.expect(byIP(b.ip(0)), query.Legacy, b.ib...)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // standIns speak for all the aware peers of a large cluster, with no state for any one.
@@ -78,7 +79,7 @@ func (s *standIns) record(n int, partition hw.PKey) *wire.Record {
 		endpoint := wire.Endpoint{Addr: state.Addr, LID: port.LID, LMC: port.LMC, MTU: port.MTU, Rate: port.Rate, Up: state.Up(), Device: port.ID}
 		endpoint.Bare = state.Disabled && !state.Child && port.State == hw.PortActive
 		if isDemoMember(n) {
-			endpoint.Services = []wire.Service{demo}
+			endpoint.Services = []query.Service{demo}
 		}
 		for _, prefix := range state.Prefixes {
 			if wire.UsableIP(prefix.Addr()) {

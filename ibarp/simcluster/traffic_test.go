@@ -12,14 +12,15 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 func TestDeadHostsAreAnsweredForAtOnceAndSeldomAskedFor(t *testing.T) {
-	for form, target := range map[string]func(*host) ibarp.Target{"IP": func(h *host) ibarp.Target { return byIP(h.ip(0)) }, "name": byName} {
+	for form, target := range map[string]func(*host) query.Target{"IP": func(h *host) query.Target { return byIP(h.ip(0)) }, "name": byName} {
 		inLab(t, func(t *testing.T, l *lab) {
 			askers, dead := many(sized(4, 32), l.aware), many(16, l.aware)
 			var settled atomic.Bool
-			stop := useAs(target, askers, dead, time.Second, func(_ *host, node ibarp.Node, err error, took time.Duration) {
+			stop := useAs(target, askers, dead, time.Second, func(_ *host, node query.Answer, err error, took time.Duration) {
 				if settled.Load() && (took > 0 || !isDenial(node, err)) {
 					t.Errorf("a lookup took %v: %v\n%s", took, err, served(node))
 				}
@@ -51,7 +52,7 @@ func TestADeadHostIsForgottenInTheEnd(t *testing.T) {
 		stop := use([]*host{a}, []*host{b}, 20*time.Second, nil)
 		pass(time.Hour + 3*time.Minute)
 		stop()
-		a.expectError(byName(b), ibarp.ErrNotFound)
+		a.expectError(byName(b), query.ErrNotFound)
 	})
 }
 
@@ -78,7 +79,7 @@ func TestOneHostsMissesDoNotSlowAnothersLookups(t *testing.T) {
 		for n := range 100 {
 			misses.Go(func() {
 				time.Sleep(time.Duration(n) * 50 * time.Millisecond)
-				_, _ = noisy.lookup(ibarp.Target{Name: fmt.Sprint("absent", n)})
+				_, _ = noisy.lookup(query.Target{Name: fmt.Sprint("absent", n)})
 			})
 		}
 		pass(2 * time.Second)
@@ -121,7 +122,7 @@ func TestTwoLaunchersDoNotSlowEachOther(t *testing.T) {
 			for job := range slices.Chunk(hosts, jobSize) {
 				group.Go(func() {
 					for _, peer := range job[1:] {
-						job[0].expect(byName(peer), ibarp.Aware, peer.ib...)
+						job[0].expect(byName(peer), query.Aware, peer.ib...)
 					}
 				})
 			}
@@ -149,7 +150,7 @@ func TestOnePortSpeaksForAllOnASubnet(t *testing.T) {
 		}
 
 		hosts[0].port(0).SetBlackHole(true)
-		hosts[0].engine.Flush(ibarp.Target{})
+		hosts[0].engine.Flush(query.Target{})
 		start := time.Now()
 		if hosts[0].find(byName(hosts[1])); time.Since(start) > promptly {
 			t.Errorf("with its speaker mute, a lookup took %v", time.Since(start))
@@ -175,7 +176,7 @@ func TestMessagesFitASmallMTU(t *testing.T) {
 			})
 		}
 		group.Wait()
-		peers[0].expect(byName(a), ibarp.Aware, a.ib...)
+		peers[0].expect(byName(a), query.Aware, a.ib...)
 	})
 }
 

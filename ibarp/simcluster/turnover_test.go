@@ -8,6 +8,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 func TestContainersThatAreGoneMakeRoomForNewOnes(t *testing.T) {
@@ -18,10 +19,10 @@ func TestContainersThatAreGoneMakeRoomForNewOnes(t *testing.T) {
 			container := l.AddHost().AddInterface(b.port(0), sim.InterfaceConfig{
 				Child: true, QPN: hw.QPN(0x100 + n), Prefixes: []netip.Prefix{netip.PrefixFrom(ip, 16)},
 			})
-			a.expect(byIP(ip), ibarp.Legacy, container)
+			a.expect(byIP(ip), query.Legacy, container)
 			container.Remove()
 		}
-		a.expect(byIP(b.ip(0)), ibarp.Legacy, b.ib[0])
+		a.expect(byIP(b.ip(0)), query.Legacy, b.ib[0])
 	})
 }
 
@@ -34,7 +35,7 @@ func TestAnEndpointThatReturnsWithAnotherIPLosesTheOld(t *testing.T) {
 		b.ib[0].AddIP(next)
 		pass(expiry)
 		a.expectNothing(byIP(b.ip(0)))
-		a.expect(byIP(next.Addr()), ibarp.Legacy, b.ib[0])
+		a.expect(byIP(next.Addr()), query.Legacy, b.ib[0])
 		pass(refresh / 2)
 		a.expectNothing(byIP(b.ip(0)))
 	})
@@ -62,7 +63,7 @@ func TestReplacingAHostMakesNoIdlePeerBroadcast(t *testing.T) {
 				if sent := l.Counts().Broadcast - before; sent > 0 {
 					t.Errorf("%d broadcasts", sent)
 				}
-				a.expect(byName(old), ibarp.Aware, heir.ib...)
+				a.expect(byName(old), query.Aware, heir.ib...)
 			})
 		})
 	}
@@ -73,9 +74,9 @@ func TestANameFollowsTheEngineToAnotherHost(t *testing.T) {
 		a, b := l.pair()
 		b.stop()
 		pass(promptly)
-		a.expect(byName(b), ibarp.Legacy, b.ib...)
+		a.expect(byName(b), query.Legacy, b.ib...)
 		c := l.legacy().start(ibarp.Config{Name: b.name})
 		pass(promptly)
-		a.expect(byName(b), ibarp.Aware, c.ib...)
+		a.expect(byName(b), query.Aware, c.ib...)
 	})
 }

@@ -5,11 +5,12 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // arpProbe asks from 0.0.0.0 who has an IP (RFC 5227, section 2.1).
 func arpProbe(sender hw.Addr, ip netip.Addr) []byte {
-	m := wire.Message{Kind: wire.Request, Sender: sender, Questions: []wire.Question{{IP: ip}}}
+	m := wire.Message{Kind: wire.Request, Sender: sender, Questions: []query.Target{{IP: ip}}}
 	return m.Append(nil)
 }
 

@@ -1,6 +1,7 @@
 package mono
 
 import (
+	"math/rand/v2"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,8 +24,9 @@ func TestNowFollowsVirtualTime(t *testing.T) {
 
 func TestJitterFillsItsRange(t *testing.T) {
 	seen := map[time.Duration]bool{}
+	random := rand.New(rand.NewPCG(1, 1))
 	for range 1000 {
-		seen[Jitter(4)] = true
+		seen[Jitter(random, 4)] = true
 	}
 	if diff := cmp.Diff(map[time.Duration]bool{2: true, 3: true, 4: true, 5: true}, seen); diff != "" {
 		t.Errorf("Jitter(4) (-want +got):\n%s", diff)
@@ -41,7 +43,8 @@ func TestAgendaRunsOneDueTaskAtATime(t *testing.T) {
 		now, next Time
 		ran       string
 	}{{9, 10, ""}, {10, 15, "a"}, {25, 20, "ab"}, {25, 30, "abc"}, {25, 30, "abc"}, {99, Never, "abcd"}, {99, Never, "abcd"}} {
-		if a.RunNext(step.now); ran != step.ran || a.Next() != step.next {
+		a.RunNext(step.now)
+		if ran != step.ran || a.Next() != step.next {
 			t.Fatalf("ran %q, and the next is due at %d; want %+v", ran, a.Next(), step)
 		}
 	}

@@ -1,8 +1,9 @@
 package view
 
 import (
-	"context"
+	"fmt"
 	"net/netip"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,138 +13,116 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// begin starts an answer that depends on subjects.
-func begin(ctx context.Context, b *Board, subjects ...Subject) (context.Context, *Lease) {
-	ctx, lease := Begin(ctx)
-	LeaseIn(ctx).Follow(b)
-	for _, s := range subjects {
-		LeaseIn(ctx).DependOn(s)
+// leaseOn starts an answer that depends on some keys.
+func leaseOn(v *Versions, keys ...Key) *Lease {
+	lease := NewLease()
+	lease.Follow(v)
+	for _, key := range keys {
+		lease.DependOn(key)
 	}
-	return ctx, lease
+	return lease
 }
 
 func TestWhatEndsALease(t *testing.T) {
-	ip := func(text string) Subject { return IPSubject(netip.MustParseAddr(text)) }
-	change := func(s Subject) func(*Board) { return func(b *Board) { b.Change(s) } }
-	wait := func(d time.Duration) func(*Board) { return func(*Board) { time.Sleep(d) } }
-	eightPorts, wide := []Subject{1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3}, []Subject{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}
+	ip := func(text string) Key { return IPKey(netip.MustParseAddr(text)) }
+	change := func(s Key) func(*Versions) { return func(b *Versions) { b.Change(s) } }
+	wait := func(d time.Duration) func(*Versions) { return func(*Versions) { time.Sleep(d) } }
+	eightPorts, wide := []Key{1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3}, []Key{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}
 	for name, tt := range map[string]struct {
-		on    []Subject
-		event func(*Board)
+		on    []Key
+		event func(*Versions)
 		holds bool
 	}{
-		"just before its time":       {wide, wait(time.Second - 1), true},
-		"its time":                   {nil, wait(time.Second), false},
-		"its subject":                {eightPorts, change(9), false},
-		"another subject":            {eightPorts, change(99), true},
-		"its IP":                     {[]Subject{ip("10.0.0.1")}, change(ip("10.0.0.1")), false},
-		"another IP":                 {[]Subject{ip("10.0.0.1"), ip("fd00::1")}, change(ip("10.0.0.2")), true},
-		"a subject that did not fit": {wide, change(12), false},
-		"everything":                 {nil, (*Board).ChangeAll, false},
+		"just before its time":   {wide, wait(time.Second - 1), true},
+		"its time":               {nil, wait(time.Second), false},
+		"its key":                {eightPorts, change(9), false},
+		"another key":            {eightPorts, change(99), true},
+		"its IP":                 {[]Key{ip("10.0.0.1")}, change(ip("10.0.0.1")), false},
+		"another IP":             {[]Key{ip("10.0.0.1"), ip("fd00::1")}, change(ip("10.0.0.2")), true},
+		"a key that did not fit": {wide, change(12), false},
+		"everything":             {nil, (*Versions).ChangeAll, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			b, table := NewBoard(), NewTable[string, int]()
+			b, table := NewVersions(), NewTable()
 			b.Change(1) // what came before the answer does not count
 			b.ChangeAll()
-			_, lease := begin(t.Context(), b, tt.on...)
+			lease := leaseOn(b, tt.on...)
 			lease.EndBy(mono.Now().Add(time.Second))
 			lease.EndBy(mono.Now().Add(time.Hour))
-			table.Store("before", 7, lease)
+			table.Store("before", "a", lease)
 			tt.event(b)
-			table.Store("after", 7, lease)
+			table.Store("after", "a", lease)
 			for _, stored := range []string{"before", "after"} {
-				if got, ok := table.Load(t.Context(), stored); ok != tt.holds || ok && got != 7 {
-					t.Errorf("%s: an answer stored %s it loads as %d, %t; want %t", name, stored, got, ok, tt.holds)
+				if got, ok := table.Load(stored); ok != tt.holds || ok && got != "a" {
+					t.Errorf("%s: an answer stored %s it loads as %q, %t; want %t", name, stored, got, ok, tt.holds)
 				}
 			}
 		})
 	}
 }
 
-func TestChangeBeforeTheSubjectIsNamed(t *testing.T) {
-	b := NewBoard()
-	_, lease := begin(t.Context(), b)
+func TestChangeBeforeTheKeyIsNamed(t *testing.T) {
+	b := NewVersions()
+	lease := leaseOn(b)
 	b.Change(1)
-	if lease.DependOn(1); lease.Holds() {
-		t.Error("the lease holds, though the answer may have read its subject before the change")
+	lease.DependOn(1)
+	if lease.Holds() {
+		t.Error("the lease holds, though the answer may have read its key before the change")
 	}
 }
 
-func TestNestedAnswers(t *testing.T) {
-	b, table := NewBoard(), NewTable[string, int]()
-	_, kept := begin(t.Context(), b)
-	table.Store("kept", 1, kept)
-
-	ctx, outer := begin(t.Context(), b)
-	ctx, inner := begin(ctx, b, 1)
-	table.Store("inner", 1, inner)
-	LeaseIn(Detach(ctx)).Void()
-	_, innerKept := table.Load(t.Context(), "inner")
-	_, reused := table.Load(ctx, "kept")
-	if innerKept || reused || !outer.Holds() {
-		t.Errorf("inner answer kept: %t; kept one reused: %t; outer lease holds: %t; want only the last", innerKept, reused, outer.Holds())
-	}
-	if b.Change(1); outer.Holds() {
-		t.Error("the outer answer outlives what the inner one was made from")
-	}
-	if kept.Void(); kept.Holds() {
-		t.Error("a void lease holds")
+func TestAnAnswerThatMustNotBeStored(t *testing.T) {
+	table, lease := NewTable(), NewLease()
+	lease.NoStore()
+	table.Store("q", "a", lease)
+	if _, ok := table.Load("q"); ok {
+		t.Error("it was stored")
 	}
 }
 
 func TestLoadsCountAsHits(t *testing.T) {
-	b, table := NewBoard(), NewTable[string, int]()
-	_, lease := begin(t.Context(), b)
-	lease.Hit(1)
+	b, table := NewVersions(), NewTable()
+	lease := leaseOn(b)
+	lease.CountHit(Level1)
 	for range 300 {
-		lease.Hit(2)
+		lease.CountHit(Level2)
 	}
-	table.Store("q", 1, lease)
-	table.Load(t.Context(), "q")
-	table.Load(t.Context(), "q")
+	table.Store("q", "a", lease)
+	table.Load("q")
+	table.Load("q")
 	b.ChangeAll()
-	if table.Load(t.Context(), "q"); b.Hits(1) != 2 || b.Hits(2) != 2*255 {
-		t.Errorf("hits are %d and %d, want 2 and 510", b.Hits(1), b.Hits(2))
+	table.Load("q")
+	if b.Hits(Level1) != 2 || b.Hits(Level2) != 2*255 {
+		t.Errorf("hits are %d and %d, want 2 and 510", b.Hits(Level1), b.Hits(Level2))
 	}
 }
 
 func TestSweepDropsOnlyEndedAnswers(t *testing.T) {
-	b, table := NewBoard(), NewTable[int, int]()
+	b, table := NewVersions(), NewTable()
 	for i := range 10000 {
-		_, lease := begin(t.Context(), b, Subject(min(i, 1)))
-		table.Store(i, i, lease)
+		lease := leaseOn(b, Key(min(i, 1)))
+		table.Store(strconv.Itoa(i), "a", lease)
 		b.Change(1)
 	}
-	if _, ok := table.Load(t.Context(), 0); !ok || table.answers.Size() > 2000 {
+	if _, ok := table.Load("0"); !ok || table.answers.Size() > 2000 {
 		t.Errorf("%d answers are left; the good one among them: %t", table.answers.Size(), ok)
 	}
 }
 
-func TestEditionKeepsOneVersion(t *testing.T) {
-	var e Edition[int, string, int]
-	_, lease := Begin(t.Context())
-	e.For(0).Store("q", 1, lease)
-	for i, version := range []int{0, 1, 0} {
-		if _, ok := e.For(version).Load(t.Context(), "q"); ok != (i == 0) {
-			t.Errorf("step %d: version %d has the answer: %t", i, version, ok)
-		}
-	}
-}
-
 func TestNoReaderSeesAnAnswerOlderThanAPostedChange(t *testing.T) {
-	b, table := NewBoard(), NewTable[string, int64]()
+	b, table := NewVersions(), NewTable()
 	var source, posted atomic.Int64
 	var poster sync.Mutex
 	var readers sync.WaitGroup
 	for range 4 {
 		readers.Go(func() {
 			for i := range 5000 {
-				atLeast := posted.Load()
-				if got, ok := table.Load(t.Context(), "q"); !ok {
-					_, lease := begin(t.Context(), b, 1)
-					table.Store("q", source.Load(), lease)
+				atLeast := fmt.Sprintf("%09d", posted.Load())
+				if got, ok := table.Load("q"); !ok {
+					lease := leaseOn(b, 1)
+					table.Store("q", fmt.Sprintf("%09d", source.Load()), lease)
 				} else if got < atLeast {
-					t.Errorf("loaded version %d after %d was posted", got, atLeast)
+					t.Errorf("loaded version %s after %s was posted", got, atLeast)
 					return
 				}
 				if i%7 == 0 {

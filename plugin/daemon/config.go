@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver"
 )
 
@@ -17,7 +18,7 @@ type Config struct {
 	Simulate int
 	// Engine configures the engine. An empty Name stands for the host's name, and Log is ignored.
 	Engine  ibarp.Config
-	Publish []ibarp.Service
+	Publish []query.Service
 	// Inventory holds the paths of the inventory files.
 	Inventory []string
 	// Control is the path of the control socket, or empty for none.
@@ -33,7 +34,9 @@ type Config struct {
 // A Server describes the DNS server that a Daemon is part of.
 type Server struct {
 	Version string
-	Zone    string
+	// Zone is the first zone that can hold host names, and OtherZones has the rest.
+	Zone       string
+	OtherZones []string
 	// Address is where the server answers plain DNS. It is empty if the zone is served only over TLS or the like.
 	Address  string
 	Upstream resolver.Upstream

@@ -21,13 +21,16 @@ type Daemon struct {
 	control       *control.Server
 	kernelPaths   *linux.KernelPaths
 	copier        takeover.Kernel
+	// memory is shared by all the resolvers of the process.
+	memory *resolver.Memory
 }
 
 // open starts each part, or borrows it from old. At the first start, old is nil.
 func (d *Daemon) open(old *Daemon) error {
 	if old == nil {
-		old = new(Daemon)
+		old = &Daemon{memory: resolver.NewMemory()}
 	}
+	d.memory = old.memory
 	if err := d.openCopier(old); err != nil {
 		return &OptionError{"takeover", err}
 	}
@@ -140,6 +143,7 @@ func (d *Daemon) applyOptions() {
 			Resolver:    d.NewResolver(d.cfg.Server.Upstream),
 			Version:     d.cfg.Server.Version,
 			Zone:        d.cfg.Server.Zone,
+			OtherZones:  d.cfg.Server.OtherZones,
 			DNS:         d.cfg.Server.Address,
 			Simulated:   d.cfg.Simulate > 0,
 			KernelPaths: d.cfg.KernelPaths,
@@ -168,9 +172,15 @@ func (d *Daemon) close(survivor *Daemon) {
 	}
 }
 
-// NewResolver returns a resolver that uses the Daemon's engine and inventory. upstream may be nil.
+// NewResolver returns a resolver that uses the Daemon's engine and inventory.
 func (d *Daemon) NewResolver(upstream resolver.Upstream) *resolver.Resolver {
-	return resolver.New(resolver.Config{Engine: d.Engine(), Inventory: d.inventory, Upstream: upstream, Log: d.cfg.Log})
+	return resolver.New(resolver.Config{
+		Engine:    d.Engine(),
+		Inventory: d.inventory,
+		Upstream:  upstream,
+		Memory:    d.memory,
+		Log:       d.cfg.Log,
+	})
 }
 
 // Ready reports whether lookups can be answered.

@@ -13,6 +13,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 )
@@ -30,7 +31,7 @@ type fabric struct {
 	// defaultName is the node's name if the Corefile gives none.
 	defaultName string
 	// published holds, for each of the Corefile's services, the function that withdraws it.
-	published map[ibarp.Service]func()
+	published map[query.Service]func()
 }
 
 func startRealFabric(cfg Config) (*fabric, error) {
@@ -54,7 +55,7 @@ func startRealFabric(cfg Config) (*fabric, error) {
 		warnIfFailed(cfg.Log, "closing the IPoIB sockets", host.Close())
 	}
 
-	if errors.Is(f.engine.Ready(), ibarp.ErrNoInterface) {
+	if errors.Is(f.engine.Ready(), query.ErrNoInterface) {
 		cfg.Log.Warn(noInterfaceAdvice(cfg.Interfaces))
 	}
 	return f, nil
@@ -136,7 +137,7 @@ func (f *fabric) configure(cfg Config, copier takeover.Kernel) {
 // updateServices makes the published services match the Corefile's. It does not touch
 // a service that stays, so that a reload never takes this node out of a pool.
 func (f *fabric) updateServices() {
-	published := map[ibarp.Service]func(){}
+	published := map[query.Service]func(){}
 	for service, withdraw := range f.published {
 		if slices.Contains(f.cfg.Publish, service) {
 			published[service] = withdraw

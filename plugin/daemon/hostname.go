@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // hostNamePoll is how often the host name is read. DHCP or cloud-init may set it after ibarp has started.
@@ -38,7 +38,7 @@ func followHostName(ctx context.Context, last string, read func() string, change
 // nodeName returns a host name's first label, or "" if that cannot name a node.
 func nodeName(hostname string) string {
 	name, _, _ := strings.Cut(strings.ToLower(hostname), ".")
-	if !ibarp.ValidName(name) || name == "localhost" {
+	if !query.ValidName(name) || name == "localhost" {
 		return ""
 	}
 	return name

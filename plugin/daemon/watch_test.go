@@ -13,6 +13,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
 
@@ -58,8 +59,9 @@ func startFailingEngine(t *testing.T, delay time.Duration) (*ibarp.Engine, *logt
 }
 
 func lookUpPeer(t *testing.T, engine *ibarp.Engine) error {
-	peer := ibarp.Target{IP: netip.MustParseAddr("10.0.0.2")}
-	return engine.Lookup(t.Context(), &ibarp.Query{Target: peer}, new(ibarp.Node))
+	peer := query.Target{IP: netip.MustParseAddr("10.0.0.2")}
+	_, err := engine.Lookup(t.Context(), query.Query{Target: peer}, nil)
+	return err
 }
 
 func expectRecovery(t *testing.T, engine *ibarp.Engine) {
@@ -77,7 +79,7 @@ func TestWatchThatFailsAtTheStartIsStartedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		engine, log := startFailingEngine(t, 0)
 		time.Sleep(time.Second)
-		if err := lookUpPeer(t, engine); !errors.Is(err, ibarp.ErrNoInterface) {
+		if err := lookUpPeer(t, engine); !errors.Is(err, query.ErrNoInterface) {
 			t.Errorf("during the outage, a lookup gives %v", err)
 		}
 		if engine.Ready() == nil {
@@ -102,7 +104,7 @@ func TestWatchThatFailsLaterKeepsTheCache(t *testing.T) {
 		if nodes := engine.Stats().Level2.Entries; nodes != 1 {
 			t.Errorf("during the outage, the cache has %d nodes, want 1", nodes)
 		}
-		if err := lookUpPeer(t, engine); !errors.Is(err, ibarp.ErrLinkDown) {
+		if err := lookUpPeer(t, engine); !errors.Is(err, query.ErrLinkDown) {
 			t.Errorf("during the outage, a lookup gives %v", err)
 		}
 		if engine.Ready() == nil {

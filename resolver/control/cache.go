@@ -2,39 +2,57 @@ package control
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
-var kinds = map[ibarp.Kind]record.Kind{
-	ibarp.Aware: record.Aware, ibarp.Legacy: record.Legacy, ibarp.Unidentified: record.Unidentified, ibarp.Static: record.Static,
+var recordKinds = [...]record.Kind{
+	query.Legacy:       record.Legacy,
+	query.Aware:        record.Aware,
+	query.Unidentified: record.Unidentified,
+	query.Static:       record.Static,
 }
 
-// targets returns what the engine may know a host by, since the ports of a
-// legacy host are separate nodes to it. No text at all means every node.
-func (b Backend) targets(ctx context.Context, text string) ([]ibarp.Target, error) {
+// targets returns all that the engine may know a host by, since the ports of a
+// legacy host are separate nodes to the engine. No text at all means every node.
+func (b Backend) targets(ctx context.Context, text string) ([]query.Target, error) {
 	if b.Engine == nil {
 		return nil, errNoEngine
 	}
 	if text == "" {
-		return []ibarp.Target{{}}, nil
+		return []query.Target{{}}, nil
 	}
-	t, err := query.Parse(text)
+	target, err := b.parseTarget(text)
 	if err != nil {
-		return nil, api.Errorf(api.BadRequest, "%v", err)
+		return nil, err
 	}
-	if t.LID != 0 || t.Pool != "" {
-		return nil, api.Errorf(api.BadRequest, "%.80q can be several hosts: give one by its name, IP or GUID", text)
+	return b.Resolver.Aliases(ctx, target), nil
+}
+
+// parseTarget reads a target that names one host, perhaps in one of the server's zones.
+func (b Backend) parseTarget(text string) (query.Target, error) {
+	zones := append([]string{b.Zone}, b.OtherZones...)
+	reference, err := query.ParseWithin(text, zones...)
+	isSeveral := reference.LID != 0 || reference.Pool != ""
+	switch {
+	case err != nil:
+		return query.Target{}, api.Errorf(api.BadRequest, "%v", err)
+	case reference.Zone != "":
+		message := fmt.Sprintf("%.80q is not in a zone that this server has: %s", text, strings.Join(zones, ", "))
+		return query.Target{}, &api.Error{Code: api.BadRequest, Message: message, UnservedZone: reference.Zone}
+	case isSeveral:
+		return query.Target{}, api.Errorf(api.BadRequest, "%.80q can be several hosts: give one by its name, IP or GUID", text)
 	}
-	return b.Resolver.Aliases(ctx, ibarp.Target{Name: t.Name, IP: t.IP, GUID: t.GUID}), nil
+	return reference.Target, nil
 }
 
 // entries copies a host's part of the cache, without asking the fabric.
-func (b Backend) entries(ctx context.Context, text string) ([]ibarp.Entry, error) {
+func (b Backend) entries(ctx context.Context, text string) ([]query.Entry, error) {
 	targets, err := b.targets(ctx, text)
 	if err != nil {
 		return nil, err
@@ -42,10 +60,11 @@ func (b Backend) entries(ctx context.Context, text string) ([]ibarp.Entry, error
 	if text == "" {
 		return b.Engine.Entries(targets[0]), nil
 	}
-	var entries []ibarp.Entry
+	var entries []query.Entry
 	for _, t := range targets {
 		for _, entry := range b.Engine.Entries(t) {
-			if !slices.ContainsFunc(entries, func(seen ibarp.Entry) bool { return seen.GUID == entry.GUID }) {
+			isListed := slices.ContainsFunc(entries, func(listed query.Entry) bool { return listed.GUID == entry.GUID })
+			if !isListed {
 				entries = append(entries, entry)
 			}
 		}
@@ -56,15 +75,15 @@ func (b Backend) entries(ctx context.Context, text string) ([]ibarp.Entry, error
 	return entries, nil
 }
 
-func (b Backend) nameOf(entry ibarp.Entry) string {
-	node := ibarp.Node{GUID: entry.GUID, Name: entry.Name}
+func (b Backend) nameOf(entry query.Entry) string {
+	node := query.Answer{GUID: entry.GUID, Name: entry.Name}
 	for _, e := range entry.Endpoints {
 		node.Endpoints = append(node.Endpoints, e.Endpoint)
 	}
-	return b.Resolver.NameOf(&node)
+	return b.Resolver.NameOf(node)
 }
 
-func (b Backend) flush(ctx context.Context, p *peer, text string) error {
+func (b Backend) flush(ctx context.Context, c *client, text string) error {
 	targets, err := b.targets(ctx, text)
 	if err != nil {
 		return err
@@ -73,10 +92,10 @@ func (b Backend) flush(ctx context.Context, p *peer, text string) error {
 	for _, t := range targets {
 		flushed += b.Engine.Flush(t)
 	}
-	return p.send(api.Reply{Flushed: &flushed})
+	return c.send(api.Reply{Flushed: &flushed})
 }
 
-func (b Backend) cache(ctx context.Context, p *peer, text string) error {
+func (b Backend) cache(ctx context.Context, c *client, text string) error {
 	entries, err := b.entries(ctx, text)
 	if err != nil {
 		return err
@@ -86,20 +105,20 @@ func (b Backend) cache(ctx context.Context, p *peer, text string) error {
 		for _, e := range entry.Endpoints {
 			node.Endpoints = append(node.Endpoints, cachedEndpoint(e))
 		}
-		if err := p.send(api.Reply{Node: &node}); err != nil {
+		if err := c.send(api.Reply{Node: &node}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func cachedEndpoint(e ibarp.EndpointEntry) api.Endpoint {
+func cachedEndpoint(e query.EndpointEntry) api.Endpoint {
 	endpoint := api.Endpoint{
-		GID: e.GID, LID: e.LID, QPN: e.QPN, PKey: e.PKey, Kind: kinds[e.Kind], IPs: e.IPs,
+		GID: e.GID, LID: e.LID, QPN: e.QPN, PKey: e.PKey, Kind: recordKinds[e.Kind], IPs: e.IPs,
 		Live: e.Live, Age: api.SecondsOf(e.Age), Reached: e.Reached,
 	}
 	for _, r := range e.Routes {
-		path := api.PathOf(record.Path{Path: r.Path, Port: r.Port, Stale: r.Stale})
+		path := api.PathOf(record.Path{Path: r.Path, Port: r.Port, Stale: r.Stale, Derived: r.Derived})
 		endpoint.Paths = append(endpoint.Paths, api.CachedPath{Path: path, Via: r.Via, Age: api.SecondsOf(r.Age)})
 	}
 	for _, s := range e.Services {

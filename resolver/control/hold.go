@@ -5,16 +5,19 @@ import (
 	"errors"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-// follow holds a client's connection, and calls attach with each engine that the
-// server has meanwhile. Its context ends when that engine is replaced.
-func (s *Server) follow(ctx context.Context, p *peer, attach func(context.Context, *ibarp.Engine) error) error {
-	return p.hold(ctx, func(ctx context.Context) error {
+// An attachFunc serves a client from one engine. Its context ends when that engine is replaced, or the client hangs up.
+type attachFunc func(context.Context, *ibarp.Engine) error
+
+// follow holds a client's connection, and calls attach with each engine that the server has meanwhile.
+func (s *Server) follow(ctx context.Context, c *client, attach attachFunc) error {
+	return c.hold(ctx, func(ctx context.Context) error {
 		for ctx.Err() == nil {
 			b, replaced := s.current()
-			if b.Engine == nil && !p.holding {
+			if b.Engine == nil && !c.holding {
 				return errNoEngine
 			}
 			if err := attachUntil(ctx, replaced, b.Engine, attach); err != nil {
@@ -25,7 +28,8 @@ func (s *Server) follow(ctx context.Context, p *peer, attach func(context.Contex
 	})
 }
 
-func attachUntil(ctx context.Context, replaced <-chan struct{}, engine *ibarp.Engine, attach func(context.Context, *ibarp.Engine) error) error {
+// attachUntil calls attach, unless the engine is nil, and then waits until the engine is replaced.
+func attachUntil(ctx context.Context, replaced <-chan struct{}, engine *ibarp.Engine, attach attachFunc) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -44,8 +48,8 @@ func attachUntil(ctx context.Context, replaced <-chan struct{}, engine *ibarp.En
 	return nil
 }
 
-func (s *Server) publish(ctx context.Context, p *peer, iface string, service ibarp.Service) error {
-	return s.follow(ctx, p, func(ctx context.Context, engine *ibarp.Engine) error {
+func (s *Server) publish(ctx context.Context, c *client, iface string, service query.Service) error {
+	return s.follow(ctx, c, func(ctx context.Context, engine *ibarp.Engine) error {
 		select {
 		case <-engine.Started():
 		case <-ctx.Done():
@@ -53,13 +57,13 @@ func (s *Server) publish(ctx context.Context, p *peer, iface string, service iba
 		}
 		withdraw, err := engine.Publish(iface, service)
 		switch {
-		case errors.Is(err, ibarp.ErrStopped) && p.holding:
-			return nil // a reload is under way, and the next engine will take it
+		case errors.Is(err, query.ErrStopped) && c.holding:
+			return nil // A reload is under way, and the next engine will take the service.
 		case err != nil:
 			return refusal(err)
 		}
 		defer withdraw()
-		if err := p.confirm(); err != nil {
+		if err := c.confirm(); err != nil {
 			return err
 		}
 		<-ctx.Done()
@@ -69,27 +73,25 @@ func (s *Server) publish(ctx context.Context, p *peer, iface string, service iba
 
 // refusal tells a wrong request from one that came at a bad time.
 func refusal(err error) error {
-	for _, passing := range []error{ibarp.ErrStopped, ibarp.ErrNoInterface, ibarp.ErrLinkDown, ibarp.ErrBusy} {
-		if errors.Is(err, passing) {
-			return api.Errorf(api.TryAgain, "%v", err)
-		}
+	if _, isTrouble := errors.AsType[*query.Error](err); isTrouble {
+		return api.Errorf(api.TryAgain, "%v", err)
 	}
 	return api.Errorf(api.BadRequest, "%v", err)
 }
 
-func (s *Server) watch(ctx context.Context, p *peer) error {
-	if !s.watchers.TryAcquire(1) {
+func (s *Server) watch(ctx context.Context, c *client) error {
+	if hasRoom := s.watchers.TryAcquire(1); !hasRoom {
 		return api.Errorf(api.TryAgain, "the server already has %d watchers, which is its limit", maxWatchers)
 	}
 	defer s.watchers.Release(1)
 
-	return s.follow(ctx, p, func(ctx context.Context, engine *ibarp.Engine) error {
+	return s.follow(ctx, c, func(ctx context.Context, engine *ibarp.Engine) error {
 		events := engine.Watch(ctx)
-		if err := p.confirm(); err != nil {
+		if err := c.confirm(); err != nil {
 			return err
 		}
 		for event := range events {
-			if err := p.send(api.Reply{Event: s.describe(event)}); err != nil {
+			if err := c.send(api.Reply{Event: s.describe(event)}); err != nil {
 				return err
 			}
 		}
@@ -97,9 +99,11 @@ func (s *Server) watch(ctx context.Context, p *peer) error {
 	})
 }
 
+// describe gives an event about a legacy host the name that is configured for it.
 func (s *Server) describe(event ibarp.Event) *api.Event {
-	if b, _ := s.current(); event.Name == "" && event.Node != 0 && b.Engine != nil {
-		for _, entry := range b.Engine.Entries(ibarp.Target{GUID: event.Node}) {
+	b, _ := s.current()
+	if event.Name == "" && event.Node != 0 && b.Engine != nil {
+		for _, entry := range b.Engine.Entries(query.Target{GUID: event.Node}) {
 			event.Name = b.nameOf(entry)
 		}
 	}

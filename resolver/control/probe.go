@@ -10,15 +10,16 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-// deliveryGrace lets a peer's reply arrive on a slower rail than the one that
-// ended the lookup, or after the peer's own limit on replies.
+// deliveryGrace is how long a probe waits for a peer's reply after the lookup has ended. The reply
+// on another rail may have ended it, and the peer limits the rate of its replies.
 const deliveryGrace = 500 * time.Millisecond
 
 // probe tries the SA and the extended group from each interface that is up.
-func (b Backend) probe(ctx context.Context, p *peer) error {
+func (b Backend) probe(ctx context.Context, c *client) error {
 	entries, err := b.entries(ctx, "")
 	if err != nil {
 		return err
@@ -33,7 +34,7 @@ func (b Backend) probe(ctx context.Context, p *peer) error {
 	}
 	running.Wait()
 	for _, probe := range probes {
-		if err := p.send(api.Reply{Probe: &probe}); err != nil {
+		if err := c.send(api.Reply{Probe: &probe}); err != nil {
 			return err
 		}
 	}
@@ -42,34 +43,23 @@ func (b Backend) probe(ctx context.Context, p *peer) error {
 
 // probeSA asks for the path from a port to itself, which any SA has.
 func (b Backend) probeSA(ctx context.Context, local ibarp.InterfaceStatus, probe *api.Probe) {
-	self := hw.PathQuery{Port: local.Port.ID, SGID: local.Addr.GID, DGID: local.Addr.GID, PKey: local.PKey}
-	// A limited member has no path to itself, and to say so is an answer too.
-	if _, err := b.Engine.QueryPath(ctx, self); err != nil && !errors.Is(err, hw.ErrNoPath) {
-		probe.SAError, probe.NoSAAccess = err.Error(), errors.Is(err, hw.ErrNoSAAccess)
+	toItself := hw.PathQuery{Port: local.Port.ID, SGID: local.Addr.GID, DGID: local.Addr.GID, PKey: local.PKey}
+	_, err := b.Engine.QueryPath(ctx, toItself)
+	// A limited member has no path to itself. An SA that says so has answered too.
+	if err != nil && !errors.Is(err, hw.ErrNoPath) {
+		probe.SAError = err.Error()
+		probe.NoSAAccess = errors.Is(err, hw.ErrNoSAAccess)
 	}
 }
 
-// probeGroup rechecks the aware peer that was heard last, and sees whether the group carries its reply.
-func (b Backend) probeGroup(ctx context.Context, local ibarp.InterfaceStatus, entries []ibarp.Entry, probe *api.Probe) {
-	var query *ibarp.Query
-	var youngest time.Duration
-	for _, entry := range entries {
-		for _, e := range entry.Endpoints {
-			switch {
-			case e.Kind != ibarp.Aware || !e.Live || !slices.Contains(e.Reached, local.Name):
-			case entry.UnicastOnly:
-				probe.UnicastOnly++
-			case query == nil || e.Age < youngest:
-				query, youngest = &ibarp.Query{Target: ibarp.Target{GUID: e.GID.GUID()}, Recheck: true}, e.Age
-				probe.Asked = cmp.Or(entry.Name, entry.GUID.String())
-			}
-		}
-	}
-	if query == nil {
+// probeGroup rechecks the aware peer that was heard last, and sees whether the extended group carries its reply.
+func (b Backend) probeGroup(ctx context.Context, local ibarp.InterfaceStatus, entries []query.Entry, probe *api.Probe) {
+	port := pickPeer(local, entries, probe)
+	if port == 0 {
 		return
 	}
-	var node ibarp.Node
-	probe.Answered = b.Engine.Lookup(ctx, query, &node) == nil && len(node.Endpoints) > 0
+	node, err := b.Engine.Lookup(ctx, query.Query{Target: query.Target{GUID: port}, Recheck: true}, nil)
+	probe.Answered = err == nil && len(node.Endpoints) > 0
 	if !b.heardSince(local) {
 		select {
 		case <-time.After(deliveryGrace):
@@ -79,6 +69,30 @@ func (b Backend) probeGroup(ctx context.Context, local ibarp.InterfaceStatus, en
 	probe.Delivered = b.heardSince(local)
 }
 
+// pickPeer returns the port of the aware peer that an interface has heard last, or zero.
+// It notes that peer's name in the probe, and counts the peers that are heard only by unicast.
+func pickPeer(local ibarp.InterfaceStatus, entries []query.Entry, probe *api.Probe) hw.GUID {
+	var port hw.GUID
+	var youngest time.Duration
+	for _, entry := range entries {
+		for _, e := range entry.Endpoints {
+			if e.Kind != query.Aware || !e.Live || !slices.Contains(e.Reached, local.Name) {
+				continue
+			}
+			switch {
+			case entry.UnicastOnly:
+				probe.UnicastOnly++
+			case port == 0 || e.Age < youngest:
+				port = e.Port()
+				youngest = e.Age
+				probe.Asked = cmp.Or(entry.Name, entry.GUID.String())
+			}
+		}
+	}
+	return port
+}
+
+// heardSince reports whether an interface has heard the extended group since its status was taken.
 func (b Backend) heardSince(before ibarp.InterfaceStatus) bool {
 	return slices.ContainsFunc(b.Engine.Status().Interfaces, func(now ibarp.InterfaceStatus) bool {
 		return now.ID == before.ID && now.HeardExtended > before.HeardExtended

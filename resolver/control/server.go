@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/internal/socketfile"
 	"github.com/ibarp/coredns-ibarp/resolver"
@@ -36,9 +37,12 @@ type Backend struct {
 	// Resolver gives names to legacy hosts. It may be nil.
 	Resolver *resolver.Resolver
 
+	// Zone is the server's main zone. A target may be a full name in that, or in one of OtherZones.
+	Zone       string
+	OtherZones []string
+
 	// The rest is only passed on to clients.
 	Version     string
-	Zone        string
 	DNS         string // an address at which Zone is served
 	Simulated   bool
 	KernelPaths bool
@@ -132,7 +136,7 @@ func (s *Server) restoreSocket() error {
 	}
 	s.listener = listener
 	s.acceptFrom(listener)
-	_ = lost.Close() // its clients stay connected
+	_ = lost.Close() // Its clients stay connected.
 	return nil
 }
 
@@ -152,55 +156,63 @@ func (s *Server) accept(ctx context.Context, listener net.Listener) {
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
-		case err != nil: // most likely out of descriptors, for now
+		case err != nil: // The process has most likely run out of descriptors, which may pass.
 			s.warn(err)
 			time.Sleep(acceptRetry)
-		case s.clients.TryAcquire(1):
-			s.running.Go(func() {
-				defer s.clients.Release(1)
-				s.converse(ctx, &peer{conn: conn})
-			})
 		default:
-			err := api.Errorf(api.TryAgain, "the control socket already has %d clients, which is its limit", maxClients)
-			s.warn(err)
-			(&peer{conn: conn}).finish(err) // one line fits a new socket's buffer, so this cannot block
+			s.admit(ctx, &client{conn: conn})
 		}
 	}
+}
+
+// admit serves a client on a goroutine of its own, or turns it away if there are too many.
+func (s *Server) admit(ctx context.Context, c *client) {
+	if hasRoom := s.clients.TryAcquire(1); !hasRoom {
+		err := api.Errorf(api.TryAgain, "the control socket already has %d clients, which is its limit", maxClients)
+		s.warn(err)
+		c.finish(err) // One line fits a new socket's buffer, so this cannot block.
+		return
+	}
+	s.running.Go(func() {
+		defer s.clients.Release(1)
+		s.converse(ctx, c)
+	})
 }
 
 func (s *Server) warn(err error) {
 	s.warnings.Do(func() { s.log.Warn("cannot take a client of the control socket", "error", err) })
 }
 
-func (s *Server) converse(ctx context.Context, p *peer) {
-	defer context.AfterFunc(ctx, p.hangUp)()
-	req, err := p.receive()
+func (s *Server) converse(ctx context.Context, c *client) {
+	stopWatching := context.AfterFunc(ctx, c.hangUp)
+	defer stopWatching()
+	req, err := c.receive()
 	if err == nil {
-		err = s.answer(ctx, p, req)
+		err = s.answer(ctx, c, req)
 	}
 	if ctx.Err() != nil {
-		p.hangUp() // an answer that was cut short must not end in Done
+		c.hangUp() // An answer that was cut short must not end in Done.
 	}
-	p.finish(err)
+	c.finish(err)
 }
 
-func (s *Server) answer(ctx context.Context, p *peer, req api.Request) error {
+func (s *Server) answer(ctx context.Context, c *client, req api.Request) error {
 	b, _ := s.current()
 	switch req.Op {
 	case api.OpStatus:
-		return p.send(api.Reply{Status: b.status(time.Since(s.started))})
+		return c.send(api.Reply{Status: b.status(time.Since(s.started))})
 	case api.OpCache:
-		return b.cache(ctx, p, req.Target)
+		return b.cache(ctx, c, req.Target)
 	case api.OpFlush:
-		return b.flush(ctx, p, req.Target)
+		return b.flush(ctx, c, req.Target)
 	case api.OpVerify:
-		return b.verify(ctx, p, req.Target)
+		return b.verify(ctx, c, req.Target)
 	case api.OpProbe:
-		return b.probe(ctx, p)
+		return b.probe(ctx, c)
 	case api.OpWatch:
-		return s.watch(ctx, p)
+		return s.watch(ctx, c)
 	case api.OpPublish:
-		return s.publish(ctx, p, req.Interface, ibarp.Service(req.Service))
+		return s.publish(ctx, c, req.Interface, query.Service(req.Service))
 	}
 	return api.Errorf(api.BadRequest, "this server knows no operation %.40q", req.Op)
 }

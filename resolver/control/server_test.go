@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/test/controltest"
@@ -95,7 +95,7 @@ func TestServiceLastsAsLongAsItsConnection(t *testing.T) {
 	_, socket := controltest.Serve(t, node.Backend)
 	conn := mustHold(t, socket, publishing("kv"))
 	controltest.Eventually(t, "the peer sees the service", func() bool {
-		return slices.Equal(node.Offered(t.Context()), []ibarp.Service{{Name: "kv", Port: 7471}})
+		return slices.Equal(node.Offered(t.Context()), []query.Service{{Name: "kv", Port: 7471}})
 	})
 	conn.Close()
 	controltest.Eventually(t, "the peer loses the service", func() bool { return len(node.Offered(t.Context())) == 0 })
@@ -127,7 +127,7 @@ func TestClientsFollowAReload(t *testing.T) {
 		}
 	}()
 	controltest.Eventually(t, "the watcher hears the new engine", func() bool {
-		second.Engine.Flush(ibarp.Target{})
+		second.Engine.Flush(query.Target{})
 		second.Learn(t, "node04")
 		return len(heard) > 0
 	})
@@ -163,7 +163,7 @@ func TestWithNoEngine(t *testing.T) {
 
 func TestHoldersLeaveRoomForAnOperator(t *testing.T) {
 	_, socket := controltest.Serve(t, controltest.NewNode(t).Backend)
-	for i := range ibarp.MaxServices {
+	for i := range query.MaxServices {
 		mustHold(t, socket, publishing(fmt.Sprint("s", i)))
 	}
 	for range control.MaxWatchers {

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/test/controltest"
@@ -69,7 +69,7 @@ func TestSlowClientsHoldUpNothing(t *testing.T) {
 			t.Errorf("after %v, another client got %+v", time.Since(start), replies)
 		}
 		for range 600 {
-			node.Engine.Flush(ibarp.Target{})
+			node.Engine.Flush(query.Target{})
 			node.Learn(t, "node04")
 		}
 
@@ -84,7 +84,7 @@ func TestSlowClientsHoldUpNothing(t *testing.T) {
 		// The watcher is still there, and learns of its loss with the next event.
 		go func() {
 			time.Sleep(time.Second)
-			node.Engine.Flush(ibarp.Target{})
+			node.Engine.Flush(query.Target{})
 			time.Sleep(time.Second)
 			watcher.Close()
 		}()

@@ -7,7 +7,12 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-var pathModes = map[ibarp.PathMode]string{ibarp.PathsAuto: "auto", ibarp.PathsSA: "sa", ibarp.PathsDerive: "derive", ibarp.PathsOff: "off"}
+var pathModes = map[ibarp.PathMode]string{
+	ibarp.PathsAuto:   "auto",
+	ibarp.PathsSA:     "sa",
+	ibarp.PathsDerive: "derive",
+	ibarp.PathsOff:    "off",
+}
 
 func (b Backend) status(uptime time.Duration) *api.Status {
 	status := &api.Status{
@@ -27,17 +32,25 @@ func engineStatus(engine *ibarp.Engine) *api.Engine {
 	status := engine.Status()
 	cfg := status.Config
 	e := &api.Engine{
-		Name: cfg.Name, GUID: status.GUID,
-		Paths: pathModes[cfg.Paths], Refresh: api.SecondsOf(cfg.Refresh), Capacity: cfg.Capacity, Mark: cfg.Mark,
-		AwareWindow: api.SecondsOf(status.AwareWindow), LegacyWindow: api.SecondsOf(status.LegacyWindow),
-		Interfaces: []api.Interface{}, Counters: counters(engine.Stats()),
+		Name:         cfg.Name,
+		GUID:         status.GUID,
+		Paths:        pathModes[cfg.Paths],
+		Refresh:      api.SecondsOf(cfg.Refresh),
+		Capacity:     cfg.Capacity,
+		Mark:         cfg.Mark,
+		AwareWindow:  api.SecondsOf(status.AwareWindow),
+		LegacyWindow: api.SecondsOf(status.LegacyWindow),
+		Interfaces:   []api.Interface{},
+		Counters:     counters(engine.Stats()),
 	}
 	if err := engine.Ready(); err != nil {
 		e.NotReady = err.Error()
 	}
 	for _, local := range status.Interfaces {
 		i := api.InterfaceOf(&local.Interface)
-		i.HeardExtended, i.Deriving, i.SARoundTrip = local.HeardExtended, local.Deriving, api.SecondsOf(local.SARoundTrip)
+		i.HeardExtended = local.HeardExtended
+		i.Deriving = local.Deriving
+		i.SARoundTrip = api.SecondsOf(local.SARoundTrip)
 		i.Rejoining = local.Rejoining
 		e.Interfaces = append(e.Interfaces, i)
 	}
@@ -46,9 +59,17 @@ func engineStatus(engine *ibarp.Engine) *api.Engine {
 
 func counters(stats ibarp.Stats) api.Counters {
 	c := api.Counters{
-		Level1: api.Level(stats.Level1), Level2: api.Level(stats.Level2),
-		Endpoints: stats.Endpoints, EndpointStates: stats.EndpointStates, Evictions: stats.Evictions, Pending: stats.Pending, Services: stats.Services,
-		Messages: map[string]map[string]uint64{}, Drops: stats.Drops, Conflicts: stats.Conflicts, PathQueries: stats.PathQueries,
+		Level1:         api.Level(stats.Level1),
+		Level2:         api.Level(stats.Level2),
+		Endpoints:      stats.Endpoints,
+		EndpointStates: stats.EndpointStates,
+		Evictions:      stats.Evictions,
+		Pending:        stats.Pending,
+		Services:       stats.Services,
+		Messages:       map[string]map[string]uint64{},
+		Drops:          stats.Drops,
+		Conflicts:      stats.Conflicts,
+		PathQueries:    stats.PathQueries,
 	}
 	for class, count := range stats.Messages {
 		flow := class.Group + " " + class.Direction

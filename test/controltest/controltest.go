@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
@@ -67,8 +68,8 @@ func LearnAwarePeers(t testing.TB, engine *ibarp.Engine, cluster *simcluster.Clu
 			continue
 		}
 		// Only an engine answers a question for a GUID.
-		query := ibarp.Query{Target: ibarp.Target{GUID: peer.GUID}}
-		err := engine.Lookup(t.Context(), &query, new(ibarp.Node))
+		byGUID := query.Query{Target: query.Target{GUID: peer.GUID}}
+		_, err := engine.Lookup(t.Context(), byGUID, nil)
 		if err != nil {
 			t.Fatalf("looking up %s: %v", peer.Name, err)
 		}
@@ -80,17 +81,16 @@ func (n *Node) Learn(t testing.TB, names ...string) {
 	t.Helper()
 	for _, name := range names {
 		Eventually(t, "both paths to "+name+" are known", func() bool {
-			routes, err := n.Resolver.Routes(t.Context(), ibarp.Target{Name: name}, resolver.Options{Full: true}, new(ibarp.Node))
-			return err == nil && len(routes) == 2
+			node, err := n.Resolver.Lookup(t.Context(), query.Query{Target: query.Target{Name: name}, Routes: true}, nil)
+			return err == nil && len(node.Routes()) == 2
 		})
 	}
 }
 
 // Offered returns the services that node02 sees on node01's first interface.
-func (n *Node) Offered(ctx context.Context) []ibarp.Service {
-	var node ibarp.Node
-	query := ibarp.Query{Target: ibarp.Target{IP: netip.MustParseAddr("10.0.0.1")}}
-	err := n.Cluster.Node(2).Engine.Lookup(ctx, &query, &node)
+func (n *Node) Offered(ctx context.Context) []query.Service {
+	target := query.Target{IP: netip.MustParseAddr("10.0.0.1")}
+	node, err := n.Cluster.Node(2).Engine.Lookup(ctx, query.Query{Target: target}, nil)
 	if err != nil || len(node.Endpoints) == 0 {
 		return nil
 	}

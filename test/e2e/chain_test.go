@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/miekg/dns"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/test/loopback"
 )
 
@@ -22,7 +22,7 @@ func TestAnswersSurviveOtherPlugins(t *testing.T) {
 	ours := ibarpWith("simulate")
 	behind := loopback.Port(t) // where forward sends its queries
 	s := start(t, block("ib.internal", ours))
-	_, err := cluster().Node(2).Engine.Publish("", ibarp.Service{Name: "nfs", Port: 20049})
+	_, err := cluster().Node(2).Engine.Publish("", query.Service{Name: "nfs", Port: 20049})
 	check(t, err)
 	eventually(t, "the service appears", func() bool { return len(s.ask("SRV _nfs._rdma.node02").Answer) == 2 })
 	direct := map[string][]string{}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/resolver/client"
 )
@@ -125,7 +125,7 @@ func TestAPoolTooLargeForUDP(t *testing.T) {
 	members := 0
 	for n := 2; n <= cluster().Len(); n++ {
 		if peer := cluster().Node(n).Engine; peer != nil {
-			_, err := peer.Publish("", ibarp.Service{Name: "kv", Port: 1})
+			_, err := peer.Publish("", query.Service{Name: "kv", Port: 1})
 			check(t, err)
 			members++
 		}

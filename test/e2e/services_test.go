@@ -6,16 +6,16 @@ import (
 	"os"
 	"testing"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/client"
 )
 
 func TestPeersServices(t *testing.T) {
 	s := start(t, simulation())
 	peer := cluster().Node(2).Engine
-	_, err := peer.Publish("", ibarp.Service{Name: "nfs", Port: 20049})
+	_, err := peer.Publish("", query.Service{Name: "nfs", Port: 20049})
 	check(t, err)
-	withdraw, err := peer.Publish("ib0", ibarp.Service{Name: "echo", QPN: 0x123, QKey: 0x11111111})
+	withdraw, err := peer.Publish("ib0", query.Service{Name: "echo", QPN: 0x123, QKey: 0x11111111})
 	check(t, err)
 
 	s.await("SRV _echo._rdma.node02", "0 0 0 10-0-0-2.ip.ib.internal.")

@@ -120,3 +120,22 @@ func TestUpstreamServesTheControlSocketToo(t *testing.T) {
 		t.Errorf("flushed %d nodes, not one for each port of the legacy host", flushed)
 	}
 }
+
+func TestAReloadKeepsUpstreamsLastAnswers(t *testing.T) {
+	ours := ibarpWith("simulate", "upstream site.example")
+	s := start(t, block(".", ours, siteZone(t)))
+	s.want("A storage", "10.0.0.8")
+	s.want("TXT node06", address(6, 0, 0), address(6, 1, 1))
+
+	broken := loopback.Port(t)
+	failing := "forward . 127.0.0.1:" + broken
+	check(t, s.reload(block(".", ours, failing)+block(".:"+broken, "errors")))
+	s.want("A storage", "10.0.0.8")
+	s.want("TXT node06", address(6, 0, 0), address(6, 1, 1))
+
+	// An upstream that works is asked anew, and another suffix has answers of its own.
+	check(t, s.reload(block(".", ours, "hosts {\n10.0.0.12 storage.site.example\n}")))
+	s.want("A storage", "10.0.0.12")
+	check(t, s.reload(block(".", ibarpWith("simulate", "upstream other.example"), failing)+block(".:"+broken, "errors")))
+	s.want("A storage", upstreamFailed)
+}

@@ -1,153 +1,162 @@
 // Package choose puts a node's endpoints and their IPs in order, and picks the link to each.
-// It is a pure function of its arguments.
+// Its results depend on its arguments alone.
 package choose
 
 import (
 	"cmp"
-	"math"
 	"net/netip"
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// A Scope is who asks, when, and for what.
-type Scope struct {
+// Criteria say who asks, when, and for what.
+type Criteria struct {
+	// Asker is our GUID, and Node that of the node whose endpoints are ranked.
 	Asker, Node hw.GUID
+	Now         mono.Time
 	Links       self.Links
-	// Through, if set, has the only ones of them to use.
+	// Through, if it is set, has the only ones of the links that may be used.
 	Through self.Links
-	// Together reports whether two links are known to share a subnet. It is needed with Through.
-	Together func(a, b *self.Link) bool
-	Now      mono.Time
-	// IP or Port is set if the node was asked for by it.
-	IP   netip.Addr
-	Port hw.GUID
-	// Own has the IPs that the files give the name.
-	Own []netip.Addr
+	// Subnets is needed with Through.
+	Subnets *self.Subnets
+	// Target is what was asked for. If it is an IP or a port, its endpoint leads.
+	Target query.Target
+	// HostIPs has the IPs that the query gives the host.
+	HostIPs []netip.Addr
 }
 
-// A Choice is an endpoint, and the best link that reaches it, or nil.
+// A Choice is an endpoint as it is served.
 type Choice struct {
 	*neigh.Endpoint
+	// Via is the best link that reaches the endpoint, or nil.
 	Via *self.Link
-	// Offered is what IPs returns for it.
+	// Offered has its IPs, best first.
 	Offered []netip.Addr
-	tier    tier
-	// usual is set if it is reached as it would be without Through.
-	usual bool
-	score float64
+
+	tier tier
+	// isUsual is set if the endpoint would have the same link without Through.
+	isUsual  bool
+	affinity float64
 }
 
-// A tier orders endpoints before their scores do. Lower is better.
+// A tier orders endpoints before their affinities do. Lower is better.
 type tier uint8
 
 const (
 	askedFor tier = iota
 	// routed has an IP that the kernel will send to over the same link.
 	routed
-	routedHeld
+	routedButHeldDown
 	// heard is reached on the fabric, but not by any of its IPs.
 	heard
-	heardHeld
+	heardButHeldDown
 	unreached
-	// The rest are known from files alone: with a path, without, and with not even a port.
-	filedReached
-	filedAskedFor
-	filed
-	filedIP
 	// bare is a port with no interface up.
 	bare
 )
 
-// Rank returns endpoints, whether heard or from files, best first. The same
-// arguments give the same order until a hold-down ends.
-func Rank(endpoints []*neigh.Endpoint, s Scope) (ranked []Choice, until mono.Time) {
-	ranked, until = make([]Choice, len(endpoints)), mono.Never
-	anyRouted := false
-	usual := pair(endpoints, s.Links, s)
-	vias := usual
-	if s.Through != nil {
-		vias = pair(endpoints, s.Through, s)
+func (t tier) isRouted() bool { return t <= routedButHeldDown }
+
+// Rank returns endpoints best first, and until when the same arguments give the same order.
+func Rank(endpoints []*neigh.Endpoint, c Criteria) (ranked []Choice, until mono.Time) {
+	usualLinks := c.pair(endpoints, c.Links)
+	links := usualLinks
+	if c.Through != nil {
+		links = c.pair(endpoints, c.Through)
 	}
+	ranked = make([]Choice, len(endpoints))
 	for i, ep := range endpoints {
 		ranked[i] = Choice{
-			Endpoint: ep, Via: vias[i], Offered: offered(ep, s), tier: tierOf(ep, vias[i], s.Now),
-			usual: s.Through == nil || slices.Contains(s.Through, usual[i]), score: Affinity(s.Asker, s.Node, ep.Port(), ep.Traits().Rate),
-		}
-		anyRouted = anyRouted || ranked[i].tier <= routedHeld
-		if ep.HeldUntil > s.Now {
-			until = min(until, ep.HeldUntil)
-		}
-	}
-	for _, l := range s.Links {
-		if l.HeldUntil > s.Now {
-			until = min(until, l.HeldUntil)
+			Endpoint: ep,
+			Via:      links[i],
+			Offered:  c.offeredIPs(ep),
+			tier:     tierOf(ep, links[i], c.Now),
+			isUsual:  c.Through == nil || slices.Contains(c.Through, usualLinks[i]),
+			affinity: query.Affinity(c.Asker, c.Node, ep.Port(), ep.Traits().Rate),
 		}
 	}
+	anyIsRouted := slices.ContainsFunc(ranked, func(choice Choice) bool { return choice.tier.isRouted() })
 	for i := range ranked {
-		ranked[i].promote(s, anyRouted)
+		if c.leads(&ranked[i], anyIsRouted) {
+			ranked[i].tier = askedFor
+		}
 	}
-	slices.SortStableFunc(ranked, func(a, b Choice) int {
-		return cmp.Or(cmp.Compare(a.tier, b.tier), first(a.usual, b.usual), cmp.Compare(b.score, a.score), cmp.Compare(b.Partition, a.Partition), cmp.Compare(a.QPN, b.QPN))
-	})
-	return ranked, until
+	slices.SortStableFunc(ranked, compareChoices)
+	return ranked, c.nextHoldDownEnd(endpoints)
+}
+
+func compareChoices(a, b Choice) int {
+	return cmp.Or(
+		cmp.Compare(a.tier, b.tier),
+		trueFirst(a.isUsual, b.isUsual),
+		cmp.Compare(b.affinity, a.affinity),
+		// The rest orders the endpoints of one port.
+		cmp.Compare(b.Partition, a.Partition),
+		cmp.Compare(a.QPN, b.QPN),
+	)
+}
+
+// trueFirst compares so that true sorts before false.
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 func tierOf(ep *neigh.Endpoint, via *self.Link, now mono.Time) tier {
-	switch {
-	case ep.IsBare():
+	if ep.IsBare() {
 		return bare
-	case ep.Kind == neigh.Static && via != nil:
-		return filedReached
-	case ep.Kind == neigh.Static && ep.Port() != 0:
-		return filed
-	case ep.Kind == neigh.Static:
-		return filedIP
-	case via == nil:
+	}
+	if via == nil {
 		return unreached
 	}
-	held := now < max(ep.HeldUntil, via.HeldUntil)
-	switch covers := ep.Contact(via).Covers; {
-	case covers && held:
-		return routedHeld
-	case covers:
+	isRouted := ep.Contact(via).Covers
+	isHeldDown := now < ep.HeldUntil || now < via.HeldUntil
+	switch {
+	case isRouted && isHeldDown:
+		return routedButHeldDown
+	case isRouted:
 		return routed
-	case held:
-		return heardHeld
+	case isHeldDown:
+		return heardButHeldDown
 	}
 	return heard
 }
 
-// promote lets the endpoint that was asked for lead, unless our own link to it is
-// down and another will do.
-func (c *Choice) promote(s Scope, anyRouted bool) {
-	byIP := slices.Contains(c.IPs, s.IP) && (s.Through == nil || slices.Contains(c.Offered, s.IP))
-	switch {
-	case c.tier == bare, !byIP && (s.Port == 0 || c.Port() != s.Port):
-	case c.Kind != neigh.Static && (c.Via == nil && c.CutOff(s.Links) || byIP && anyRouted && c.tier > routedHeld):
-	case c.tier == filed && !byIP && slices.ContainsFunc(s.Links, func(l *self.Link) bool { return !l.Up() && len(l.Prefixes) > 0 }):
-		c.tier = filedAskedFor // nothing says which link is the one to it
-	default:
-		c.tier = askedFor
+// leads reports whether a choice is what was asked for. It does not lead if a connection to it would fail.
+func (c *Criteria) leads(choice *Choice, anyIsRouted bool) bool {
+	ip := c.Target.IP
+	byIP := choice.Holds(ip) && (c.Through == nil || slices.Contains(choice.Offered, ip))
+	byPort := c.Target.GUID != 0 && c.Target.GUID == choice.Port()
+	isAskedFor := byIP || byPort
+	if !isAskedFor || choice.tier == bare {
+		return false
 	}
+	ourLinkIsDown := choice.Via == nil && choice.CutOff(c.Links)
+	onlyAnotherIsRouted := byIP && anyIsRouted && !choice.tier.isRouted()
+	return !ourLinkIsDown && !onlyAnotherIsRouted
 }
 
-// Affinity is a weighted rendezvous hash. Askers spread over a node's ports in
-// proportion to their rates, and a port that fails moves only its own askers.
-func Affinity(asker, node, port hw.GUID, rate hw.Rate) float64 {
-	const assumedRate = 100 * hw.Gbps
-	hash := mix(mix(mix(uint64(asker))^uint64(node)) ^ uint64(port))
-	uniform := (float64(hash>>12) + 0.5) / (1 << 52)
-	return -float64(cmp.Or(rate, assumedRate)) / math.Log(uniform)
-}
-
-// mix is the finalizer of SplitMix64. GUIDs differ in few bits, and it spreads those over all.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
+func (c *Criteria) nextHoldDownEnd(endpoints []*neigh.Endpoint) mono.Time {
+	next := mono.Never
+	for _, ep := range endpoints {
+		if ep.HeldUntil > c.Now {
+			next = min(next, ep.HeldUntil)
+		}
+	}
+	for _, l := range c.Links {
+		if l.HeldUntil > c.Now {
+			next = min(next, l.HeldUntil)
+		}
+	}
+	return next
 }

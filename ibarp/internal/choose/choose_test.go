@@ -2,6 +2,7 @@ package choose
 
 import (
 	"math"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"testing"
@@ -10,6 +11,8 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
@@ -18,8 +21,10 @@ const now = mono.Time(time.Hour)
 func ip(subnet, host byte) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, subnet, host}) }
 
 // linksOn returns a link on each subnet, all up.
-func linksOn(subnets ...byte) self.Links {
-	var n self.Node
+func linksOn(subnets ...byte) self.Links { return nodeOn(subnets...).Links }
+
+func nodeOn(subnets ...byte) *self.Node {
+	n := self.New(rand.New(rand.NewPCG(1, 1)))
 	var all []hw.Interface
 	for i, subnet := range subnets {
 		all = append(all, hw.Interface{
@@ -29,16 +34,31 @@ func linksOn(subnets ...byte) self.Links {
 		})
 	}
 	n.SetInterfaces(1, all)
-	return n.Links
+	return n
 }
 
+// endpoint returns one that no link has heard.
 func endpoint(port, subnet byte) *neigh.Endpoint {
 	return &neigh.Endpoint{GID: hw.NewGID(hw.DefaultPrefix, hw.GUID(port)), Partition: hw.DefaultPKey, IPs: []netip.Addr{ip(subnet, port)}}
 }
 
-func heardBy(l *self.Link, ep *neigh.Endpoint) *neigh.Endpoint {
-	return ep.Through(l, hw.Path{DGID: ep.GID})
+type nothingPending struct{}
+
+func (nothingPending) Open(neigh.Question) *neigh.Need { return nil }
+func (nothingPending) Len() int                        { return 0 }
+
+// advertise returns an endpoint as a cache has it, once a link has heard its record.
+func advertise(l *self.Link, ep *neigh.Endpoint, rate hw.Rate) *neigh.Endpoint {
+	addr := hw.Addr{GID: ep.GID, QPN: 0x48, Flags: hw.FlagAware}
+	record := wire.Record{Incarnation: 1, Endpoints: []wire.Endpoint{{Addr: addr, Up: true, LID: 1, Rate: rate, IPs: ep.IPs}}}
+	message := &wire.Message{Sender: addr, Extended: true, GUID: 7, Record: record, Parts: 1}
+	cache := neigh.New(nodeOn(), nothingPending{})
+	cache.Refresh = time.Minute
+	cache.Receive(neigh.Arrival{Message: message, Link: l, Delivery: hw.Multicast})
+	return cache.Index.Endpoint(addr, hw.DefaultPKey)
 }
+
+func heardBy(l *self.Link, ep *neigh.Endpoint) *neigh.Endpoint { return advertise(l, ep, 0) }
 
 func TestTiers(t *testing.T) {
 	// Our links are on subnets 0, 1 and 2. That on 1 has just come back, and that on 2 is down.
@@ -48,27 +68,23 @@ func TestTiers(t *testing.T) {
 		'r': endpoint('r', 0), 'R': endpoint('R', 0), // routed, and held down
 		'h': heardBy(links[0], endpoint('h', 2)), 'H': heardBy(links[0], endpoint('H', 9)), // only heard, and held down
 		'L': endpoint('L', 1), 'c': endpoint('c', 2), 'u': endpoint('u', 9), // behind the held link, cut off, unreached
-		'p': heardBy(links[0], endpoint('p', 9)), 'f': endpoint('f', 9), 0: endpoint(0, 9), // filed: with a path, without, with no port
 	}
 	eps['R'].HeldUntil, eps['H'].HeldUntil = now+10, now+30
-	eps['p'].Kind, eps['f'].Kind, eps[0].Kind = neigh.Static, neigh.Static, neigh.Static
 	for _, tt := range []struct {
 		name  string
-		scope Scope
+		scope Criteria
 		want  string
 		until mono.Time
 	}{
-		{"every tier", Scope{}, "rRhHupf\x00", now + 10},
-		{"our own link is held down", Scope{}, "rLh", now + 20},
-		{"the hold-down has ended", Scope{Now: 20}, "RhH", now + 30},
-		{"asked for by IP, though held down", Scope{IP: ip(0, 'R')}, "Rrh", now + 10},
-		{"asked for by port, though only heard", Scope{Port: 'h'}, "hr", now + 20},
-		{"asked for by port, though on no rail of ours", Scope{Port: 'u', Now: 20}, "ur", mono.Never},
-		{"asked for by IP, but our link is down", Scope{IP: ip(2, 'c')}, "rhc", now + 20},
-		{"asked for by port, but our link is down", Scope{Port: 'c'}, "rc", now + 20},
-		{"asked for by IP, and heard only on another link", Scope{IP: ip(2, 'h')}, "rh", now + 20},
-		{"a filed port, asked for while a link is down", Scope{Port: 'f'}, "rpf", now + 20},
-		{"a filed IP", Scope{IP: ip(9, 'f')}, "fr", now + 20},
+		{"every tier", Criteria{}, "rRhHu", now + 10},
+		{"our own link is held down", Criteria{}, "rLh", now + 20},
+		{"the hold-down has ended", Criteria{Now: 20}, "RhH", now + 30},
+		{"asked for by IP, though held down", Criteria{Target: query.Target{IP: ip(0, 'R')}}, "Rrh", now + 10},
+		{"asked for by port, though only heard", Criteria{Target: query.Target{GUID: 'h'}}, "hr", now + 20},
+		{"asked for by port, though on no rail of ours", Criteria{Target: query.Target{GUID: 'u'}, Now: 20}, "ur", mono.Never},
+		{"asked for by IP, but our link is down", Criteria{Target: query.Target{IP: ip(2, 'c')}}, "rhc", now + 20},
+		{"asked for by port, but our link is down", Criteria{Target: query.Target{GUID: 'c'}}, "rc", now + 20},
+		{"asked for by IP, and heard only on another link", Criteria{Target: query.Target{IP: ip(2, 'h')}}, "rh", now + 20},
 	} {
 		var members []*neigh.Endpoint
 		for _, port := range tt.want {
@@ -106,7 +122,7 @@ func TestVia(t *testing.T) {
 	} {
 		var got []int
 		for asker := range hw.GUID(32) {
-			got = append(got, slices.Index(links, Via(tt.ep, Scope{Asker: asker, Links: links, Now: now})))
+			got = append(got, slices.Index(links, (&Criteria{Asker: asker, Links: links, Now: now}).Via(tt.ep)))
 		}
 		if slices.Sort(got); !slices.Equal(slices.Compact(got), tt.want) {
 			t.Errorf("%s: links %v, want %v", name, got, tt.want)
@@ -116,17 +132,17 @@ func TestVia(t *testing.T) {
 
 func TestAskersSpreadByRateAndOnlyThoseOfAFailedPortMove(t *testing.T) {
 	const askers = 4000
-	links, eps := linksOn(0), []*neigh.Endpoint{endpoint(0, 0), endpoint(1, 0), endpoint(2, 0), endpoint(3, 0)}
-	for i, gbps := range []hw.Rate{200, 400, 100} { // an unknown rate counts as 100
-		eps[i] = neigh.Filed(eps[i].Addr(), 0, eps[i].Partition, eps[i].IPs, neigh.Traits{Rate: gbps * hw.Gbps})
-		eps[i].Kind = eps[3].Kind
+	links, eps := linksOn(0), []*neigh.Endpoint{nil, nil, nil, nil}
+	for i, gbps := range []hw.Rate{200, 400, 100, 0} { // an unknown rate counts as 100
+		eps[i] = advertise(links[0], endpoint(byte(i+1), 0), gbps*hw.Gbps)
 	}
 	var shares [4]float64
 	for i := range hw.GUID(askers) {
-		scope := Scope{Asker: 0x0002c90300000000 + 2*i, Node: 7, Links: links, Now: now}
+		scope := Criteria{Asker: 0x0002c90300000000 + 2*i, Node: 7, Links: links, Now: now}
 		before, _ := Rank(eps, scope)
 		after, _ := Rank(eps[1:], scope)
-		if shares[before[0].Port()] += 1.0 / askers; before[0].Endpoint != eps[0] && after[0].Endpoint != before[0].Endpoint {
+		shares[before[0].Port()-1] += 1.0 / askers
+		if before[0].Endpoint != eps[0] && after[0].Endpoint != before[0].Endpoint {
 			t.Fatalf("asker %v moved from port %v, which has not failed", scope.Asker, before[0].Port())
 		}
 	}

@@ -6,101 +6,121 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-// Via returns the best link that reaches an endpoint, whatever its siblings use, or nil.
-func Via(ep *neigh.Endpoint, s Scope) *self.Link {
-	if links := bestLinks(ep, s.Links, s); len(links) > 0 {
-		return InTurn(links, ep, nil, s)[0]
+// Via returns the best link that reaches an endpoint, whichever links its siblings use, or nil.
+func (c *Criteria) Via(ep *neigh.Endpoint) *self.Link {
+	links := c.bestLinks(ep, c.Links)
+	if len(links) == 0 {
+		return nil
 	}
-	return nil
+	c.SortLinks(links, ep, nil)
+	return links[0]
 }
 
-// bestLinks returns those links that reach an endpoint, and as well as any does.
-func bestLinks(ep *neigh.Endpoint, among self.Links, s Scope) (best self.Links) {
-	var bestMerit merit
+// Reaches reports whether a connection from a link should get to an endpoint.
+func (c *Criteria) Reaches(l *self.Link, ep *neigh.Endpoint) bool {
+	contact := ep.Contact(l)
+	if !contact.Reaches() {
+		return false
+	}
+	if contact.Heard || c.Through == nil {
+		return true
+	}
+	// Only a prefix speaks for the link, and Through may leave out a better link that would outrank it.
+	// The prefix proves nothing once another rail with the same prefix has heard the endpoint.
+	isOnAnotherRail := c.Links.Any(func(other *self.Link) bool {
+		theirs := ep.Contact(other)
+		return theirs.Heard && theirs.Covers && !c.Subnets.Same(l, other)
+	})
+	return !isOnAnotherRail
+}
+
+// bestLinks returns those of some links that reach an endpoint as well as any of them does.
+func (c *Criteria) bestLinks(ep *neigh.Endpoint, among self.Links) self.Links {
+	var best self.Links
 	for l := range among.Working(self.AnyPartition) {
-		c := ep.Contact(l)
-		// Two rails can share an IP prefix, so to be heard counts too.
-		switch m := weigh(c.Covers, 4) + weigh(c.Heard, 2) + weigh(s.Now >= l.HeldUntil, 1); {
-		case !s.Reaches(l, ep):
-		case m > bestMerit:
-			best, bestMerit = append(best[:0], l), m
-		case m == bestMerit:
+		if !c.Reaches(l, ep) {
+			continue
+		}
+		if len(best) > 0 && c.compareReach(ep, l, best[0]) < 0 {
+			best = best[:0]
+		}
+		if len(best) == 0 || c.compareReach(ep, l, best[0]) == 0 {
 			best = append(best, l)
 		}
 	}
 	return best
 }
 
-// Reaches is stricter with Through, where the best link may not be there to outweigh a wrong one:
-// a prefix proves nothing once another rail with the same has heard the endpoint.
-func (s Scope) Reaches(l *self.Link, ep *neigh.Endpoint) bool {
-	c := ep.Contact(l)
-	return c.Reaches() && (c.Heard || s.Through == nil || !slices.ContainsFunc(s.Links, func(other *self.Link) bool {
-		theirs := ep.Contact(other)
-		return theirs.Heard && theirs.Covers && !s.Together(l, other)
-	}))
+// compareReach sorts the link that reaches an endpoint better first. Two rails can
+// share an IP prefix, so having heard the endpoint counts too.
+func (c *Criteria) compareReach(ep *neigh.Endpoint, a, b *self.Link) int {
+	fromA := ep.Contact(a)
+	fromB := ep.Contact(b)
+	return cmp.Or(
+		trueFirst(fromA.Covers, fromB.Covers),
+		trueFirst(fromA.Heard, fromB.Heard),
+		trueFirst(c.Now >= a.HeldUntil, c.Now >= b.HeldUntil),
+	)
 }
 
-// A merit is a sum of weights, each of which outweighs all lesser ones together.
-type merit uint8
-
-func weigh(holds bool, weight merit) merit {
-	if holds {
-		return weight
-	}
-	return 0
-}
-
-// SameRail reports whether two ports have one name. In a cluster of like hosts, those hang on one switch.
+// SameRail reports whether an endpoint's port and a link's have the same device name and
+// number. In a cluster of like hosts, such ports hang on one switch.
 func SameRail(ep *neigh.Endpoint, l *self.Link) bool {
-	return ep.Traits().Device == l.Port.ID && l.Port.ID.Device != ""
+	return l.Port.ID.Device != "" && l.Port.ID == ep.Traits().Device
 }
 
-// InTurn sorts links for an endpoint: that of its own rail, and then those that its siblings use least.
-func InTurn(links self.Links, ep *neigh.Endpoint, used self.Links, s Scope) self.Links {
-	load := func(l *self.Link) (n int) {
-		for _, other := range used {
-			if other != nil && other.Addr.GID == l.Addr.GID {
-				n++
-			}
-		}
-		return n
+// SortLinks orders links for an endpoint. The link on its own rail leads, and then come the
+// links whose ports are least used. The used links are those of its siblings, and may include nil.
+func (c *Criteria) SortLinks(links self.Links, ep *neigh.Endpoint, used self.Links) {
+	load := func(l *self.Link) int {
+		return len(used.Filter(func(other *self.Link) bool { return other != nil && other.Addr.GID == l.Addr.GID }))
 	}
-	score := func(l *self.Link) float64 { return Affinity(ep.Port(), s.Asker, l.Addr.GID.GUID(), l.Port.Rate) }
+	affinity := func(l *self.Link) float64 { return query.Affinity(ep.Port(), c.Asker, l.PortGUID(), l.Port.Rate) }
 	slices.SortFunc(links, func(a, b *self.Link) int {
-		return cmp.Or(first(SameRail(ep, a), SameRail(ep, b)), cmp.Compare(load(a), load(b)), cmp.Compare(score(b), score(a)))
+		return cmp.Or(
+			trueFirst(SameRail(ep, a), SameRail(ep, b)),
+			cmp.Compare(load(a), load(b)),
+			cmp.Compare(affinity(b), affinity(a)),
+		)
 	})
-	return links
 }
 
-// first sorts those for which something holds before the rest.
-func first(a, b bool) int { return cmp.Compare(weigh(b, 1), weigh(a, 1)) }
-
-// pair returns the link for each endpoint, or nil. Those that have least choice go first, so that no link stays idle.
-func pair(endpoints []*neigh.Endpoint, among self.Links, s Scope) self.Links {
-	type want struct {
-		at    int
+// pair returns the link for each endpoint, or nil. The endpoints that have the
+// fewest links to choose from go first, so that no link stays idle.
+func (c *Criteria) pair(endpoints []*neigh.Endpoint, among self.Links) self.Links {
+	type undecided struct {
+		index int
 		links self.Links
 	}
+	var later []undecided
 	paired := make(self.Links, len(endpoints))
-	var open []want
 	for i, ep := range endpoints {
-		links := bestLinks(ep, among, s)
-		switch rail := slices.IndexFunc(links, func(l *self.Link) bool { return SameRail(ep, l) }); {
-		case len(links) == 0 || ep.IsBare():
-		case len(links) == 1 || rail >= 0:
-			paired[i] = links[max(rail, 0)]
+		links := c.bestLinks(ep, among)
+		if len(links) == 0 || ep.IsBare() {
+			continue
+		}
+		onRail := links.Find(func(l *self.Link) bool { return SameRail(ep, l) })
+		switch {
+		case onRail != nil:
+			paired[i] = onRail
+		case len(links) == 1:
+			paired[i] = links[0]
 		default:
-			open = append(open, want{i, links})
+			later = append(later, undecided{i, links})
 		}
 	}
-	slices.SortStableFunc(open, func(a, b want) int {
-		return cmp.Or(cmp.Compare(len(a.links), len(b.links)), cmp.Compare(endpoints[a.at].Port(), endpoints[b.at].Port()))
+	slices.SortStableFunc(later, func(a, b undecided) int {
+		return cmp.Or(
+			cmp.Compare(len(a.links), len(b.links)),
+			cmp.Compare(endpoints[a.index].Port(), endpoints[b.index].Port()),
+		)
 	})
-	for _, w := range open {
-		paired[w.at] = InTurn(w.links, endpoints[w.at], paired, s)[0]
+	for _, u := range later {
+		c.SortLinks(u.links, endpoints[u.index], paired)
+		paired[u.index] = u.links[0]
 	}
 	return paired
 }

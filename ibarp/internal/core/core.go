@@ -1,13 +1,16 @@
-// Package core joins the engine's parts, and takes lookups through them. Like them
-// it does no I/O, and is not safe for concurrent use: the time and events go in,
-// and Work lists what is to be done.
+// Package core joins the engine's parts, and takes lookups through them.
+//
+// It works in steps. A step begins with SetTime, makes some calls, and ends with Work,
+// which lists what is to be done. Like its parts, it does no I/O and is not safe for
+// concurrent use. The same seed and the same steps give the same Work.
 package core
 
 import (
-	"cmp"
+	"math/rand/v2"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/directory"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
@@ -19,113 +22,138 @@ import (
 
 // A Core is one host's protocol state.
 type Core struct {
-	Now    mono.Time
-	Self   self.Node
-	Cache  *neigh.Cache
-	Prober *probe.Prober
-	Board  *view.Board
-	// Hits and Misses count lookups in levels 1 and 2, but for those that views have spared.
-	Hits, Misses [2]uint64
+	Now      mono.Time
+	Self     *self.Node
+	Cache    *neigh.Cache
+	Prober   *probe.Prober
+	SA       *SA
+	Versions *view.Versions
+	// Hits and Misses count the lookups in each level of the cache. Versions counts those that ready answers have spared.
+	Hits, Misses [view.Levels]uint64
 
 	config Config
-	tables []*paths.Table
+	random *rand.Rand
 	work   Work
 }
 
 // A Config is the engine's options.
 type Config struct {
-	Name          string
-	GUID          hw.GUID
-	Refresh       time.Duration
-	Capacity      int
-	Derive        paths.Mode
-	Mark, NoPaths bool
+	Name     string
+	GUID     hw.GUID
+	Refresh  time.Duration
+	Capacity int
+	Derive   paths.Mode
+	NoPaths  bool
+	Mark     bool
 }
 
 // Work is what the Core wants done, or made known.
 type Work struct {
 	Packets []probe.Packet
-	SA      paths.Work
-	// Advanced has the inquiries whose lookups should look again.
-	Advanced  []*probe.Inquiry
-	Local     []self.Change
-	Conflicts []neigh.Conflict
-	Events    []neigh.Event
-	Evictions int
+	// Paths and NodeRecords have the queries for the SA.
+	Paths       paths.Work
+	NodeRecords []*directory.Fetch
+	// Advanced has the things whose lookups should look again.
+	Advanced []Awaited
+
+	// LinksChanged is set if our links or their subnets may have changed.
+	LinksChanged bool
+	Local        []self.Change
+	SANews       []SANews
+	Conflicts    []neigh.Conflict
+	Events       []neigh.Event
+	Evictions    int
 }
 
-// New returns a Core with no links.
-func New() *Core {
-	c := &Core{Board: view.NewBoard()}
-	c.Prober = probe.New(&c.Self)
-	c.Cache = neigh.New(&c.Self, c.Prober)
+// New returns a Core with no links. All its chance comes from random.
+func New(random *rand.Rand) *Core {
+	c := &Core{Self: self.New(random), Versions: view.NewVersions(), random: random}
+	c.Prober = probe.New(c.Self, random)
+	c.Cache = neigh.New(c.Self, c.Prober)
+	c.SA = &SA{core: c, directory: directory.New()}
 	return c
 }
 
-// SetTime comes before each step. No two steps have the same time, so that times
-// also tell which of two events came first.
-func (c *Core) SetTime(now mono.Time) { c.Now = max(c.Now+1, now) }
+// SetTime begins a step. No two steps have the same time, so times also tell which of two events came first.
+func (c *Core) SetTime(now mono.Time) {
+	c.Now = max(c.Now+1, now)
+	c.Cache.SetTime(c.Now)
+	c.Prober.SetTime(c.Now)
+}
 
-// Work comes after each step.
-func (c *Core) Work() (work Work) {
+// Work ends a step.
+func (c *Core) Work() Work {
 	c.settle()
-	work, c.work = c.work, Work{}
+	work := c.work
+	work.NodeRecords = c.SA.directory.Work()
+	c.work = Work{}
 	return work
 }
 
 // settle passes the cache's changes to the other parts, and unanswered questions
 // back to the cache, until neither has more.
 func (c *Core) settle() {
-	for again := true; again; {
+	for {
 		changes := c.Cache.Changes()
-		for _, guid := range changes.Altered {
-			c.Board.Change(view.Subject(guid))
-		}
-		for _, ip := range changes.Bound {
-			c.Board.Change(view.IPSubject(ip))
-		}
-		for _, service := range changes.Joined {
-			c.Board.Change(poolSubject(service))
-		}
-		for _, q := range changes.WorthAsking {
-			if missed, _ := c.Prober.Missed(q); q.Target.IP.IsValid() && missed != 0 {
-				c.Board.Change(view.IPSubject(q.Target.IP))
-			}
-		}
-		c.followInPaths(&changes)
-		c.Prober.Follow(c.Now, &changes)
+		c.endLeases(&changes)
+		c.SA.follow(&changes)
+		c.Prober.Follow(&changes)
+		c.work.Conflicts = append(c.work.Conflicts, changes.Conflicts...)
+		c.work.Events = append(c.work.Events, changes.Events...)
+		c.work.Evictions += changes.Evictions
 
-		w, asking := &c.work, c.Prober.Work()
-		w.Packets, w.Advanced = append(w.Packets, asking.Packets...), append(w.Advanced, asking.Advanced...)
-		w.Conflicts, w.Events = append(w.Conflicts, changes.Conflicts...), append(w.Events, changes.Events...)
-		w.Evictions += changes.Evictions
-		c.trySA(asking.Doubtful)
-		for _, need := range asking.Unanswered {
-			c.Cache.Unanswered(c.Now, need)
+		asking := c.Prober.Work()
+		c.work.Packets = append(c.work.Packets, asking.Packets...)
+		for _, inquiry := range asking.Advanced {
+			c.work.Advanced = append(c.work.Advanced, Awaited{Inquiry: inquiry})
 		}
-		again = len(asking.Unanswered) > 0
+		for _, l := range asking.TrySA {
+			c.SA.try(l)
+		}
+		if len(asking.Unanswered) == 0 {
+			return
+		}
+		for _, need := range asking.Unanswered {
+			c.Cache.Checks.Unanswered(need)
+		}
+	}
+}
+
+// endLeases ends the ready answers that the cache's changes may have made wrong.
+func (c *Core) endLeases(changes *neigh.Changes) {
+	for _, guid := range changes.Altered {
+		c.Versions.Change(view.Key(guid))
+	}
+	for _, ip := range changes.Bound {
+		c.Versions.Change(view.IPKey(ip))
+	}
+	for _, service := range changes.Joined {
+		c.Versions.Change(poolKey(service))
+	}
+	// An answer may have left an IP out because of a miss that is now forgotten.
+	for _, question := range changes.ClearMisses {
+		missedAt, _ := c.Prober.Misses.Last(question)
+		if question.Target.IP.IsValid() && missedAt != 0 {
+			c.Versions.Change(view.IPKey(question.Target.IP))
+		}
 	}
 }
 
 // Due returns when Tick next has work.
-func (c *Core) Due() mono.Time {
-	due := min(c.Cache.Due(), c.Prober.Due())
-	for _, l := range c.Self.Links {
-		due = min(due, cmp.Or(l.TrialAt, due))
-	}
-	return due
-}
+func (c *Core) Due() mono.Time { return min(c.Cache.Due(), c.Prober.Due(), c.SA.due()) }
 
-// Tick stops after a batch of the work that is due, so that lookups get a turn in between.
+// Tick does the work that is due. It stops after a batch, so that lookups get a turn in between.
 func (c *Core) Tick() {
 	const batch = 64
-	c.awaitSM()
-	c.judgeSA()
-	for n := 0; n < batch && c.Due() <= c.Now; n++ {
+	c.SA.tick()
+	for range batch {
+		if c.Due() > c.Now {
+			return
+		}
 		if c.Prober.Due() <= c.Cache.Due() {
-			c.Prober.Tick(c.Now)
+			c.Prober.Tick()
 		} else {
-			c.Cache.Tick(c.Now)
+			c.Cache.Tick()
 		}
 		c.settle()
 	}
@@ -139,105 +167,31 @@ const (
 
 // Receive takes a message that an interface has heard.
 func (c *Core) Receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) neigh.Drop {
-	a := neigh.Arrival{Message: m, Link: c.Self.Links.ByID(on), Delivery: by}
-	if a.Link == nil || c.Self.Usable() != nil {
+	link := c.Self.Links.ByID(on)
+	if link == nil {
 		return DropNotReady
 	}
-	a.Link.Count(c.Now, by)
-	if own := c.Self.Links.With(a.Sender); own != nil {
-		if by == hw.Multicast {
-			c.Prober.Echo(c.Now, own, a.Link)
-		}
+	link.NotePacket(c.Now, by)
+	if sender := c.Self.Links.With(m.Sender); sender != nil {
+		c.hearOwnLink(sender, link, by)
 		return DropOwn
 	}
-	if a.Identified() {
-		c.Prober.Hear(c.Now, a)
-		if a.Uneven && c.Table(a.Link).HeardUneven(c.Now) {
-			c.Board.ChangeAll()
+	arrival := neigh.Arrival{Message: m, Link: link, Delivery: by}
+	if arrival.Identified() {
+		c.Prober.Hear(arrival)
+		if m.PathsDiffer && c.SA.Table(link).HeardPathsDiffer(c.Now) {
+			c.Versions.ChangeAll()
 		}
 	}
-	return c.Cache.Receive(c.Now, a)
+	return c.Cache.Receive(arrival)
 }
 
-// Configure applies options, and keeps the cache.
-func (c *Core) Configure(cfg Config) {
-	old := c.config
-	c.config, c.Cache.Refresh, c.Cache.Capacity, c.Prober.Mark = cfg, cfg.Refresh, cfg.Capacity, cfg.Mark
-	c.Prober.Refresh = cfg.Refresh
-	if cfg.GUID != old.GUID {
-		c.Prober.Goodbye()
+func (c *Core) hearOwnLink(sender, receiver *self.Link, by hw.Delivery) {
+	if by == hw.Multicast {
+		c.Prober.Echo(sender, receiver)
 	}
-	if cfg.Derive != old.Derive || cfg.NoPaths != old.NoPaths {
-		c.resetPaths()
+	if joined := c.Self.NoteHeard(sender, receiver); joined {
+		c.work.LinksChanged = true
+		c.Versions.ChangeAll()
 	}
-	c.Apply(c.Self.Configure(cfg.Name, cfg.GUID))
-	if cfg.Mark && !old.Mark {
-		c.Prober.Announce(c.Now, self.AnyPartition)
-	}
-}
-
-// Apply passes on what a call to Self has changed. It reports whether the host has
-// left a partition, so that each node should be pruned.
-func (c *Core) Apply(changes []self.Change) (leftPartition bool) {
-	c.Cache.DescribeSelf()
-	_, c.Prober.Peers, _ = c.Cache.Index.Size()
-	c.Board.ChangeAll()
-	for _, change := range changes {
-		switch l := change.Link; change.Kind {
-		case self.LinkUp:
-			c.Prober.ForgetMisses()
-			c.Table(l).Doubt(c.Now)
-			c.Prober.Announce(c.Now, l.Partition)
-		case self.Reregistered:
-			c.Prober.EndRests(c.Now)
-			c.Table(l).Doubt(c.Now)
-			c.Prober.Reannounce(c.Now, l)
-		case self.LinkGone:
-			c.Prober.ForgetMisses()
-			c.Prober.Release(l)
-			c.Table(l).Leave(l.Partition)
-			leftPartition = leftPartition || !c.Self.Links.In(l.Partition)
-		case self.Readdressed:
-			c.Prober.ForgetMisses()
-		case self.NewOrigin:
-			c.Table(l).Reset(c.config.Derive)
-		case self.NewRecord:
-			c.Prober.Announce(c.Now, l.Partition)
-		}
-	}
-	c.dropUnusedTables()
-	c.work.Local = append(c.work.Local, changes...)
-	return leftPartition
-}
-
-// Flush forgets what went unanswered, and for everything also the paths. The nodes are left to Cache.Forget.
-func (c *Core) Flush(everything bool) {
-	c.Prober.ForgetMisses()
-	c.Prober.ForgetPolls()
-	if everything {
-		c.resetPaths()
-	}
-	c.Board.ChangeAll()
-}
-
-// NodesOf returns the GUIDs of a target's nodes, some perhaps twice or absent, or of all for the zero target.
-func (c *Core) NodesOf(t wire.Question) (guids []hw.GUID) {
-	switch index := &c.Cache.Index; {
-	case t.IP.IsValid():
-		for _, l := range c.Self.Links {
-			if holder := index.Holder(t.IP, l.Partition); holder != nil {
-				guids = append(guids, holder.Node.GUID)
-			}
-		}
-	case t.GUID != 0:
-		guids = append(guids, t.GUID)
-		for ep := range index.OnPort(t.GUID) {
-			guids = append(guids, ep.Node.GUID)
-		}
-	case t.Name == "":
-		return index.GUIDs()
-	case index.Named(t.Name) != nil:
-		guids = append(guids, index.Named(t.Name).GUID)
-	}
-	return guids
 }

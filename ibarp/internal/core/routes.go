@@ -1,174 +1,215 @@
 package core
 
 import (
-	"errors"
 	"slices"
-	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
-// unannouncedPathAge is how long the kernel is given the path to a port whose
-// node would not tell us of a new LID.
-const unannouncedPathAge = 5 * time.Second
+// This file says which paths a lookup or the kernel gets.
 
-// routePatience leaves a lookup the time to check what has grown old while it waited.
-const routePatience = 1700 * time.Millisecond
+// maxQueriesForPath is how often one lookup may ask for one path. If the cache cannot
+// keep the answers, as when it is too small, more queries would only flood the SA.
+const maxQueriesForPath = 2
 
-// A Route is a path, and the link that it starts from.
-type Route struct {
-	paths.Route
-	From *self.Link
-}
-
-func (l *Lookup) demand() paths.Demand {
-	refresh, patience := l.Core.config.Refresh, paths.Patience
+func (l *Lookup) pathRequirement() paths.Requirement {
+	refresh := l.core.config.Refresh
+	need := paths.Requirement{Began: l.Began, Refresh: refresh, MaxAge: 2 * refresh, Patience: timers.OptionalPath, Recheck: l.Recheck}
 	if l.Routes || l.Survey {
-		patience = routePatience
+		need.Patience = timers.RequiredPath
 	}
-	return paths.Demand{Began: l.began, Refresh: refresh, MaxAge: 2 * refresh, Patience: patience, Recheck: l.Recheck}
+	return need
 }
 
-// route returns the path from a link to a peer. It fails also if it has made the lookup wait.
-func (l *Lookup) route(from *self.Link, to paths.Peer, d paths.Demand) (Route, error) {
-	table := l.Core.Table(from)
-	d.Spent = l.hasSpent(table, to.Dest)
-	v := table.Route(l.Core.Now, to, d)
-	l.Lease.EndBy(v.GoodUntil)
-	l.Lease.DependOn(view.Subject(to.GID.GUID()))
+// route returns the route from a link to a peer. While it makes the lookup wait, it returns ErrSASilent.
+func (l *Lookup) route(from *self.Link, to paths.Peer, need paths.Requirement) (query.Route, error) {
+	table := l.core.SA.Table(from)
+	need.MayNotAsk = l.queriesFor(table, to.Dest) >= maxQueriesForPath
+	result := table.Route(l.core.Now, to, need)
+	result.Via = from.Name
+
+	l.lease.EndBy(result.GoodUntil)
+	l.lease.DependOn(view.Key(to.GID.GUID()))
 	if to.LID == 0 {
-		l.Lease.DependOn(movedLIDs)
+		l.lease.DependOn(movedLIDs)
 	}
-	if v.Wait != nil && !slices.Contains(l.fetches, v.Wait) {
-		l.fetches = append(l.fetches, v.Wait)
+	if result.Wait == nil {
+		return result.Route, result.Err
 	}
-	if v.Wait != nil && l.waitFor(Awaited{Fetch: v.Wait}, v.WaitUntil) {
-		v.Err = hw.ErrSASilent
+	if !slices.Contains(l.fetches, result.Wait) {
+		l.fetches = append(l.fetches, result.Wait)
 	}
-	return Route{v.Route, from}, v.Err
+	l.waitFor(Awaited{Path: result.Wait}, result.WaitUntil)
+	if l.canWait(result.WaitUntil) {
+		return query.Route{}, query.ErrSASilent
+	}
+	return result.Route, result.Err
 }
 
-// hasSpent allows a lookup two queries for one path. If the cache cannot hold on to
-// their answers, as when it is too small, more would only flood the SA.
-func (l *Lookup) hasSpent(t *paths.Table, to paths.Dest) bool {
+func (l *Lookup) queriesFor(table *paths.Table, to paths.Dest) int {
 	queries := 0
 	for _, f := range l.fetches {
-		if f.Table == t && f.Dest == to {
+		if f.Table == table && f.Dest == to {
 			queries++
 		}
 	}
-	return queries >= 2
+	return queries
 }
 
-// addPaths completes an answer that has no error with the routes, or just the LIDs, that the query wants.
-// failure is the SA's so far.
-func (l *Lookup) addPaths(a *Answer, err, failure error) error {
-	wanted := err == nil && !l.Core.config.NoPaths
-	for _, c := range a.Endpoints {
-		route, failed := Route{}, ErrOffLink
+// addRoutes finds the routes that the query wants, for themselves or for their LIDs.
+// It fails only if the query is for routes, and there is none. saErr is the SA's error so far.
+func (s *nodeSearch) addRoutes(saErr error) error {
+	if s.core.config.NoPaths && s.Routes {
+		return query.ErrPathsOff
+	}
+	if s.core.config.NoPaths || !s.WantsLIDs() {
+		return nil
+	}
+	s.routes = make([]*query.Route, len(s.choices))
+	hasRoute := false
+	for i, choice := range s.choices {
+		needsPath := s.Routes || !choice.IsAware()
+		if choice.Via == nil || !needsPath {
+			continue
+		}
+		route, err := s.route(choice.Via, s.core.SA.peer(choice.Endpoint, choice.Via), s.pathRequirement())
 		switch {
-		case wanted && l.Routes && c.Kind == neigh.Static:
-			route, failed = l.RouteTo(c.Port(), c.Partition)
-		case wanted && c.Via != nil && c.Kind != neigh.Static && (l.Routes || l.whole() && c.Kind != neigh.Aware):
-			route, failed = l.route(c.Via, l.Core.Peer(c.Endpoint, c.Via), l.demand())
-		}
-		a.LIDs = append(a.LIDs, c.LID)
-		if failed == nil {
-			a.Routes = append(a.Routes, route)
-			if c.Kind != neigh.Aware && !route.Stale {
-				a.LIDs[len(a.LIDs)-1] = route.DLID
-			}
-		} else if !isAbsence(failed) {
-			failure = failed
+		case err == nil:
+			s.routes[i] = &route
+			hasRoute = true
+		case !query.IsAbsent(err):
+			saErr = err
 		}
 	}
-	switch {
-	case err != nil || !l.Routes || len(a.Routes) > 0:
-		return err
-	case l.Core.config.NoPaths:
-		return ErrPathsOff
+	if s.Routes && !hasRoute {
+		return saErr
 	}
-	return failure
+	return nil
 }
 
-// isAbsence reports whether an error leaves no room for there to be a path.
-func isAbsence(err error) bool { return errors.Is(err, ErrOffLink) || errors.Is(err, hw.ErrNoPath) }
+// RoutesTo makes a pass for the routes to some ports that ARP cannot ask for.
+func (l *Lookup) RoutesTo(ports []query.Port) []query.PortRoute {
+	routes := make([]query.PortRoute, len(ports))
+	for i, port := range ports {
+		route, from, err := l.routeToPort(port, l.through)
+		routes[i] = query.PortRoute{Route: route, Err: err}
+		if err == nil {
+			routes[i].Source = from.Source(nil)
+		}
+	}
+	return routes
+}
 
-// RouteTo makes a pass for the route to a port that ARP cannot ask for, from whichever link has one.
-func (l *Lookup) RouteTo(port hw.GUID, pkey hw.PKey) (Route, error) {
-	c, waitedFor, failure := l.Core, l.Wait, ErrOffLink
-	switch {
-	case c.config.NoPaths:
-		return Route{}, ErrPathsOff
-	case port == 0:
-		return Route{}, hw.ErrNoPath
+// routeToPort returns the route to a port from whichever of some links has one, and that link.
+func (l *Lookup) routeToPort(port query.Port, links self.Links) (query.Route, *self.Link, error) {
+	if l.core.config.NoPaths {
+		return query.Route{}, nil, query.ErrPathsOff
 	}
-	gidFrom := func(from *self.Link) hw.GID { return hw.NewGID(from.Addr.GID.Prefix(), port) }
-	proven := func(from *self.Link) bool {
-		_, ok := c.Table(from).Cached(c.Now, paths.Peer{Dest: paths.Dest{GID: gidFrom(from), Partition: from.Partition}}, 0)
-		return ok
+	if port.GUID == 0 {
+		return query.Route{}, nil, query.ErrNoPath
 	}
-	var known, usual, others self.Links
-	for _, from := range l.through {
+	waitBefore := l.Wait
+	var failure error = query.ErrOffLink
+	for _, from := range l.linksToTry(port, links) {
+		route, err := l.routeFrom(from, port.GUID)
+		if err == nil {
+			l.Wait = waitBefore // The answers from other links are no longer needed.
+			return route, from, nil
+		}
+		if query.IsAbsent(failure) {
+			failure = err
+		}
+		// The port was on this rail before, so the others need not be asked yet.
+		if l.Waiting() && from.Up() && l.hadPath(from, port.GUID) {
+			break
+		}
+	}
+	return query.Route{}, nil, failure
+}
+
+// linksToTry puts first the links that have had a path to the port, and then those in the default partition.
+func (l *Lookup) linksToTry(port query.Port, links self.Links) self.Links {
+	var proven, usual, others self.Links
+	for _, from := range links {
+		if port.PKey != 0 && !from.In(port.PKey.Partition()) {
+			continue
+		}
 		switch {
-		case !from.In(partitionOf(pkey)):
-		case proven(from):
-			known = append(known, from)
+		case l.hadPath(from, port.GUID):
+			proven = append(proven, from)
 		case from.Partition == hw.DefaultPKey:
 			usual = append(usual, from)
 		default:
 			others = append(others, from)
 		}
 	}
-	for _, from := range slices.Concat(known, usual, others) {
-		route, err := Route{}, self.ErrLinkDown
-		if from.Up() {
-			d := l.demand()
-			d.Patience = paths.Patience
-			route, err = l.route(from, c.Peer(c.Cache.Reserve(c.Now, gidFrom(from), from.Partition), from), d)
-		}
-		if err == nil {
-			l.Wait = waitedFor
-			return route, nil
-		}
-		if isAbsence(failure) {
-			failure = err
-		}
-		if l.Waiting() && from.Up() && proven(from) {
-			break // it was on this rail before, so the others need not be asked yet
-		}
-	}
-	return Route{}, failure
+	return slices.Concat(proven, usual, others)
 }
 
-// KernelRoute makes a pass for a path query of the kernel, for which a stale answer is worse than none.
-func (l *Lookup) KernelRoute(q hw.PathQuery) (Route, error) {
-	c := l.Core
+// gidBeside returns the GID that a port has if it is on a link's subnet.
+func gidBeside(link *self.Link, port hw.GUID) hw.GID { return hw.NewGID(link.Addr.GID.Prefix(), port) }
+
+func (l *Lookup) hadPath(from *self.Link, port hw.GUID) bool {
+	return l.core.SA.Table(from).Has(paths.Dest{GID: gidBeside(from, port), Partition: from.Partition})
+}
+
+func (l *Lookup) routeFrom(from *self.Link, port hw.GUID) (query.Route, error) {
+	if !from.Up() {
+		return query.Route{}, query.ErrLinkDown
+	}
+	ep := l.core.Cache.Reserve(gidBeside(from, port), from.Partition)
+	need := l.pathRequirement()
+	need.Patience = timers.OptionalPath
+	return l.route(from, l.core.SA.peer(ep, from), need)
+}
+
+// KernelRoute makes a pass for a path query of the kernel, for which a stale path is worse than none.
+func (l *Lookup) KernelRoute(q hw.PathQuery) (query.Route, error) {
+	c := l.core
 	if c.config.NoPaths {
-		return Route{}, ErrPathsOff
+		return query.Route{}, query.ErrPathsOff
 	}
-	for from := range c.Self.Links.Working(q.PKey.Partition()) {
-		if from.Port.ID != q.Port || from.Addr.GID != q.SGID || q.DGID.GUID() == 0 || (hw.Addr{GID: q.DGID}).IsMulticast() {
-			continue
-		}
-		ep := c.Cache.Reserve(c.Now, q.DGID, from.Partition)
-		age, announced := min(c.config.Refresh, unannouncedPathAge), false
-		switch {
-		case ep.Kind != neigh.Aware:
-		case !ep.Live():
-			return Route{}, hw.ErrNoPath
-		case ep.Node == c.Cache.Local, !ep.InDoubt() && l.freshnessIn(c.config.Refresh, ep, from, ep.Heard) == fresh:
-			age, announced = c.config.Refresh, true
-		case ep.Node.Askable(ep.Partition, c.Self.Links):
-			l.ask(c.Cache.CheckNode(ep))
-		}
-		peer := c.Peer(ep, from)
-		peer.Derivable = peer.Derivable && announced
-		return l.route(from, peer, paths.Demand{Began: l.began, Refresh: age, MaxAge: age, Patience: paths.Patience})
+	from := c.Self.Links.Find(func(link *self.Link) bool {
+		isSource := link.Port.ID == q.Port && link.Addr.GID == q.SGID
+		return isSource && link.Up() && link.In(q.PKey.Partition())
+	})
+	isPort := q.DGID.GUID() != 0 && !hw.Addr{GID: q.DGID}.IsMulticast()
+	if from == nil || !isPort {
+		return query.Route{}, query.ErrOffLink
 	}
-	return Route{}, ErrOffLink
+	ep := c.Cache.Reserve(q.DGID, from.Partition)
+	if ep.IsAware() && !ep.Live() {
+		return query.Route{}, query.ErrNoPath
+	}
+	peer := c.SA.peer(ep, from)
+	maxAge := c.config.Refresh
+	if announces := l.confirmAnnouncer(ep, from); !announces {
+		maxAge = min(maxAge, timers.UnannouncedPath)
+		peer.Derivable = false
+	}
+	return l.route(from, peer, paths.Requirement{Began: l.Began, Refresh: maxAge, MaxAge: maxAge, Patience: timers.OptionalPath})
+}
+
+// confirmAnnouncer reports whether we can count on hearing of a port's new LID.
+// If its engine has not been heard lately, it starts a check.
+func (l *Lookup) confirmAnnouncer(ep *neigh.Endpoint, from *self.Link) bool {
+	if !ep.IsAware() {
+		return false
+	}
+	if ep.Node == l.core.Cache.Local {
+		return true
+	}
+	f := l.endpointFact(ep, from)
+	f.window = l.core.config.Refresh
+	if l.gradeOf(f) == fresh {
+		return true
+	}
+	l.check(f)
+	return false
 }

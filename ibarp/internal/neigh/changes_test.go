@@ -10,6 +10,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
@@ -26,7 +27,7 @@ func randomStep(rnd *rand.Rand) step {
 	for i := range eps {
 		eps[i] = up(guid(), []byte{ip(), ip()}[:rnd.IntN(3)]...)
 		eps[i].Addr, eps[i].Up = addr(), i == 0 || rnd.IntN(4) > 0
-		eps[i].Services = []wire.Service{{Name: "kv", Port: uint16(ip())}}[:rnd.IntN(2)]
+		eps[i].Services = []query.Service{{Name: "kv", Port: uint16(ip())}}[:rnd.IntN(2)]
 	}
 	e := node(guid(), someNames[rnd.IntN(len(someNames))], eps...)
 	e.Record.Incarnation, e.Record.Sequence = wire.Incarnation(1+rnd.IntN(2)), wire.Sequence(rnd.IntN(3))
@@ -37,8 +38,9 @@ func randomStep(rnd *rand.Rand) step {
 		e.speaks, e.speaks, e.leaves, hear(hw.Unicast, wire.Message(e)),
 		hear(hw.Broadcast, standard), hear(hw.Broadcast, standard), hear(hw.Broadcast, marked),
 		use(ip()), check(ip()), silence, silence, wait(time.Second), wait(refresh),
-		func(r *rig) { r.Reserve(r.clock, port, pkey) },
-		func(r *rig) { r.PathAnswered(r.clock, r.self.Links[0], port, lid, false) },
+		func(r *rig) { r.Reserve(port, pkey) },
+		func(r *rig) { r.PathFound(r.self.Links[0], port, lid, false) },
+		func(r *rig) { r.NoPath(r.self.Links[0], port) },
 	}
 	return steps[rnd.IntN(len(steps))]
 }
@@ -56,7 +58,7 @@ type seenEndpoint struct {
 	name     string
 	contact  Contact
 	ips      []netip.Addr
-	services []wire.Service
+	services []query.Service
 	// vouched has when it was last heard and invited, and each IP confirmed. These
 	// may grow unannounced, which only ends an answer early.
 	vouched []mono.Time
@@ -75,7 +77,7 @@ func (s *sight) see(r *rig, found *Endpoint) {
 	s.guids = append(s.guids, found.Node.GUID)
 	for _, ep := range found.Node.Endpoints {
 		if ep == found || ep.Listed && found.Listed {
-			vouched := []mono.Time{ep.Heard, ep.Invited}
+			vouched := []mono.Time{ep.Heard, ep.EngineAskedAt}
 			for _, ip := range ep.IPs {
 				vouched = append(vouched, r.Index.Confirmed(ip, pkey))
 			}

@@ -3,34 +3,16 @@ package neigh
 import (
 	"slices"
 
-	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
-	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// A contact is what one local link has found out about an endpoint.
-type contact struct {
-	link           self.LinkID
-	heard, refused bool
-}
-
-// contacts keeps most endpoints small, which only one link has met.
-type contacts struct {
-	first contact
-	rest  *[]contact
-}
-
-func (cs *contacts) all(yield func(*contact) bool) {
-	for i, more := 0, yield(&cs.first); more && cs.rest != nil && i < len(*cs.rest); i++ {
-		more = yield(&(*cs.rest)[i])
-	}
-}
-
 // A Contact is the evidence that a local link reaches an endpoint. LIDs and GID
-// prefixes are none, since separate rails repeat both.
+// prefixes are no evidence, since separate rails repeat both.
 type Contact struct {
-	// Covers is set if the link's prefix covers an IP of the endpoint, and Heard if it has heard it send.
-	Covers, Heard bool
+	// Covers is set if the link's prefix covers an IP of the endpoint.
+	Covers bool
+	// Heard is set if the link has heard the endpoint send.
+	Heard bool
 	// Refused is set from the SA's "no records" until the link next hears the endpoint.
 	Refused bool
 }
@@ -38,106 +20,116 @@ type Contact struct {
 // OnLink reports whether ARP should get through, whatever the SA says.
 func (c Contact) OnLink() bool { return c.Covers || c.Heard }
 
-// Reaches reports whether a connection should.
+// Reaches reports whether a connection should get through.
 func (c Contact) Reaches() bool { return c.OnLink() && !c.Refused }
 
-// Contact is worked out when it is wanted, so that a change to our links costs the cache nothing.
+// A contact is the stored part of a Contact. Covers is worked out when it is
+// wanted, so that a change to our own IPs costs the cache nothing.
+type contact struct {
+	link           self.LinkID
+	heard, refused bool
+}
+
+// contacts has the first contact inline, because only one link has met most endpoints.
+type contacts struct {
+	first contact
+	rest  *[]contact
+}
+
+func (cs *contacts) all(yield func(*contact) bool) {
+	if !yield(&cs.first) || cs.rest == nil {
+		return
+	}
+	for i := range *cs.rest {
+		if !yield(&(*cs.rest)[i]) {
+			return
+		}
+	}
+}
+
+func (cs *contacts) find(match func(*contact) bool) *contact {
+	for c := range cs.all {
+		if match(c) {
+			return c
+		}
+	}
+	return nil
+}
+
+func (cs *contacts) of(link self.LinkID) *contact {
+	return cs.find(func(c *contact) bool { return c.link == link })
+}
+
+// add reuses the place of a link that is gone, if there is one.
+func (cs *contacts) add(next contact, links self.Links) {
+	free := cs.find(func(c *contact) bool {
+		return !links.Any(func(l *self.Link) bool { return l.Serial == c.link })
+	})
+	switch {
+	case free != nil:
+		*free = next
+	case cs.rest == nil:
+		cs.rest = &[]contact{next}
+	default:
+		*cs.rest = append(*cs.rest, next)
+	}
+}
+
+// Contact returns the evidence that a link reaches the endpoint.
 func (ep *Endpoint) Contact(l *self.Link) Contact {
 	ips := ep.IPs
-	if ep.Kind == Aware {
+	if ep.IsAware() {
 		ips = ep.Recorded()
 	}
 	found := Contact{Covers: l.Partition == ep.Partition && slices.ContainsFunc(ips, l.Covers)}
-	for c := range ep.contacts.all {
-		if c.link == l.Serial {
-			found.Heard, found.Refused = c.heard, c.refused
-		}
+	if stored := ep.contacts.of(l.Serial); stored != nil {
+		found.Heard = stored.heard
+		found.Refused = stored.refused
 	}
 	return found
 }
 
-// LinkTo returns a link that is up and has the endpoint on-link, or nil.
-func (ep *Endpoint) LinkTo(links self.Links) (found *self.Link) {
+// LinkTo returns a link that is up and has the endpoint on-link, or nil. It prefers a link that has heard the endpoint.
+func (ep *Endpoint) LinkTo(links self.Links) *self.Link {
+	var found *self.Link
 	for l := range links.Working(ep.Partition) {
-		if c := ep.Contact(l); c.Heard || c.Covers && found == nil {
+		contact := ep.Contact(l)
+		if contact.Heard || contact.Covers && found == nil {
 			found = l
 		}
 	}
 	return found
 }
 
-// CutOff reports whether it is only our own links that keep us from the endpoint.
+// IsOnLink reports whether one of the links, up or down, has the endpoint on-link.
+func (ep *Endpoint) IsOnLink(links self.Links) bool {
+	return links.Any(func(l *self.Link) bool { return ep.Contact(l).OnLink() })
+}
+
+// CutOff reports whether all our links to the endpoint are down.
 func (ep *Endpoint) CutOff(links self.Links) bool {
-	return ep.LinkTo(links) == nil && slices.ContainsFunc(links, func(l *self.Link) bool { return ep.Contact(l).OnLink() })
+	return ep.LinkTo(links) == nil && ep.IsOnLink(links)
 }
 
-// SharesLID reports whether another port that a link reaches has the endpoint's LID, as
-// virtual functions may. Only the SA knows what then tells them apart.
-func (x *Index) SharesLID(ep *Endpoint, l *self.Link) bool {
-	for other := range x.lids.holders(ep.LID) {
-		if other.LID == ep.LID && other.Port() != ep.Port() && other.Live() && other.Contact(l).Reaches() {
-			return true
-		}
-	}
-	return ep.LID == l.Port.LID
+// CoveredByAnother reports whether a link other than l covers an IP of the endpoint.
+// A prefix then does not show which of the two is on the endpoint's rail.
+func (ep *Endpoint) CoveredByAnother(l *self.Link, links self.Links) bool {
+	return links.Any(func(other *self.Link) bool { return other != l && ep.Contact(other).Covers })
 }
 
-// Through returns a file's endpoint as the SA has corrected it, by a path from l.
-func (ep *Endpoint) Through(l *self.Link, p hw.Path) *Endpoint {
-	routed := *ep
-	routed.GID, routed.LID, routed.contacts = p.DGID, p.DLID, contacts{first: contact{link: l.Serial, heard: true}}
-	return &routed
+func (c *Cache) noteHeard(ep *Endpoint, by *self.Link) {
+	c.setContact(ep, contact{link: by.Serial, heard: true})
 }
 
-// setContact replaces what its link knew, or else what one knew that is gone.
 func (c *Cache) setContact(ep *Endpoint, next contact) {
-	var place *contact
-	for old := range ep.contacts.all {
-		if *old == next {
-			return
-		}
-		if old.link == next.link || place == nil && !slices.ContainsFunc(c.self.Links, func(l *self.Link) bool { return l.Serial == old.link }) {
-			place = old
-		}
-	}
+	stored := ep.contacts.of(next.link)
 	switch {
-	case place != nil:
-		*place = next
-	case ep.contacts.rest == nil:
-		ep.contacts.rest = &[]contact{next}
+	case stored == nil:
+		ep.contacts.add(next, c.self.Links)
+	case *stored != next:
+		*stored = next
 	default:
-		*ep.contacts.rest = append(*ep.contacts.rest, next)
+		return
 	}
 	c.Index.alter(ep)
-}
-
-// PathAnswered takes the SA's word on a port: the LID at which a link reaches it, or zero for "no records".
-func (c *Cache) PathAnswered(now mono.Time, from *self.Link, gid hw.GID, lid hw.LID, moved bool) {
-	c.now = now
-	for ep := range c.WithGID(gid, from.Partition) {
-		known := ep.Contact(from)
-		switch {
-		case ep.Node == c.Local:
-			continue
-		case lid == 0 && known.Reaches():
-			c.setContact(ep, contact{from.Serial, known.Heard, true})
-			c.check(ep)
-		case lid != 0 && ep.IsBare():
-			c.setContact(ep, contact{link: from.Serial, heard: true}) // nothing else can show its subnet
-		case lid != 0 && known.Refused:
-			c.setContact(ep, contact{from.Serial, known.Heard, false})
-		}
-		if lid != 0 && ep.Kind == Aware && ep.LID != lid {
-			c.Index.lids.set(ep, lid)
-			ep.Node.rereadRecord(ep.Partition)
-			c.Index.alter(ep)
-			c.check(ep)
-		}
-		if lid != 0 && ep.LID == 0 {
-			c.Index.lids.remember(ep, lid)
-		}
-		if moved {
-			c.narrate(changed, ep.Node, "the SA gives "+gid.String()+" LID "+lid.String())
-		}
-	}
 }

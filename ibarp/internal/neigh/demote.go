@@ -1,37 +1,46 @@
 package neigh
 
 import (
-	"slices"
-	"time"
-
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-// lingering is how long a silent engine's record is still served, since it may only be stalled.
-const lingering = 10 * time.Second
+// An engineFate is what is known of an engine that no longer speaks for its node.
+type engineFate uint8
+
+const (
+	// hasEnded is for an engine that has said goodbye, or has been replaced.
+	hasEnded engineFate = iota
+	// mayBeStalled is for one that has only ignored a check.
+	mayBeStalled
+)
 
 // retire ends a node's incarnation. Its ports may well go on working.
 func (c *Cache) retire(n *Node) {
-	n.retired, n.retiredUntil = n.incarnation, c.now.Add(retirement)
-	c.demote(n, self.AnyPartition, false)
+	n.retired = n.incarnation
+	n.retiredUntil = c.now.Add(timers.Retirement)
+	c.demote(n, self.AnyPartition, hasEnded)
 }
 
-// demote makes a node's endpoints legacy ones that have yet to answer. They stay
-// siblings under its name and GUID. If it may be stalled, its record lingers.
-func (c *Cache) demote(n *Node, partition hw.PKey, mayBeStalled bool) {
-	n.records = slices.DeleteFunc(n.records, func(r heldRecord) bool { return partition == self.AnyPartition || r.partition == partition })
+// demote makes a node's endpoints legacy ones that have yet to answer. They stay siblings
+// under the node's name and GUID. If the engine may be stalled, its record lingers.
+func (c *Cache) demote(n *Node, partition hw.PKey, fate engineFate) {
+	n.dropRecords(partition)
 	for ep := range n.Listed(partition) {
 		c.transition(ep, doubted)
-		hasRecord := ep.Kind == Aware || ep.lingers
-		ep.Kind, ep.Invited = Legacy, 0
-		if mayBeStalled && ep.Live() && hasRecord {
-			n.lingersUntil, ep.lingers = c.now.Add(lingering), true
+		hasRecord := ep.IsAware() || ep.lingers
+		ep.Kind = query.Legacy
+		ep.EngineAskedAt = 0
+		if fate == mayBeStalled && ep.Live() && hasRecord {
+			ep.lingers = true
+			n.lingersUntil = c.now.Add(timers.Lingering)
 		} else {
 			c.dropRecord(ep)
 		}
-		if !ep.liveSince(c.now.Add(-2 * c.Refresh)) {
-			c.Index.lids.set(ep, 0) // it may long have moved, so only the services linger
+		if !ep.liveSince(c.now.Add(-c.staleAge())) {
+			c.Index.lids.set(ep, 0) // The LID may have moved long ago, so only the services linger.
 		}
 		c.Index.unconfirm(ep)
 	}

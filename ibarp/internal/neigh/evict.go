@@ -2,34 +2,53 @@ package neigh
 
 import "github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 
-// addressesPerNode is how many IPs, and endpoints, the cache allows for each node
-// of its capacity, so that a few huge records cannot outgrow it.
+// addressesPerNode is how many IPs, and how many endpoints, the cache allows for each node
+// of its capacity. A few huge records then cannot outgrow it.
 const addressesPerNode = 16
 
-// A queue is a ring of nodes, oldest first, through a head that is not itself an entry.
+// A queue holds nodes, oldest first. It is a ring through a head that is no entry itself.
 type queue struct{ head Node }
 
-func (q *queue) init() { q.head.older, q.head.newer = &q.head, &q.head }
+func (q *queue) init() {
+	q.head.older = &q.head
+	q.head.newer = &q.head
+}
+
+// oldest returns nil if the queue is empty.
+func (q *queue) oldest() *Node {
+	if q.head.newer == &q.head {
+		return nil
+	}
+	return q.head.newer
+}
 
 func (q *queue) push(n *Node) {
-	n.older, n.newer = q.head.older, &q.head
-	n.older.newer, q.head.older = n, n
+	newest := q.head.older
+	n.older = newest
+	n.newer = &q.head
+	newest.newer = n
+	q.head.older = n
 }
 
 func (n *Node) leaveQueue() {
-	n.older.newer, n.newer.older = n.newer, n.older
-	n.older, n.newer = nil, nil
+	n.older.newer = n.newer
+	n.newer.older = n.older
+	n.older = nil
+	n.newer = nil
 }
 
 func (x *Index) exceeds(capacity int) bool {
-	addresses := capacity*addressesPerNode + wire.MaxIPs
-	return len(x.level2) > 0 && (len(x.level2) > capacity || len(x.level1) > addresses || x.endpoints > addresses)
+	if len(x.level2) == 0 {
+		return false
+	}
+	maxAddresses := capacity*addressesPerNode + wire.MaxIPs
+	return len(x.level2) > capacity || len(x.level1) > maxAddresses || x.endpoints > maxAddresses
 }
 
-// victim returns the oldest node that nobody has looked up, and failing that one
-// that has not been looked up lately.
+// victim returns the oldest node that nobody has looked up. If there is none, it
+// returns one that has not been looked up lately, by the second-chance algorithm.
 func (x *Index) victim() *Node {
-	for n := x.unused.head.newer; n != &x.unused.head; n = x.unused.head.newer {
+	for n := x.unused.oldest(); n != nil; n = x.unused.oldest() {
 		if !n.used {
 			return n
 		}
@@ -37,12 +56,13 @@ func (x *Index) victim() *Node {
 		x.used.push(n)
 	}
 	for {
-		n := x.used.head.newer
-		if !n.recent {
+		n := x.used.oldest()
+		if !n.usedLately {
 			return n
 		}
-		// A kept answer marks nothing, so its next lookup must come here again.
-		n.recent, x.changes.Altered = false, append(x.changes.Altered, n.GUID)
+		n.usedLately = false
+		// A ready answer marks no node as used. Ending it makes the next lookup come here.
+		x.changes.Altered = append(x.changes.Altered, n.GUID)
 		n.leaveQueue()
 		x.used.push(n)
 	}

@@ -11,7 +11,7 @@ import (
 
 func TestIPsThatARecordLacks(t *testing.T) {
 	proxies := func(more ...step) []step { return slices.Concat([]step{one.speaks, arp(0x10, 9), use(9)}, more) }
-	due := func(r *rig) { r.changes.need(r.CheckIP(r.clock, r.Index.Holder(ipOf(9), pkey), ipOf(9))) }
+	due := func(r *rig) { r.changes.need(r.Checks.IP(r.Index.Holder(ipOf(9), pkey), ipOf(9))) }
 	request := hear(hw.Broadcast, wire.Message{Kind: wire.Request, Sender: portAddr(0x10), SenderIP: ipOf(9)})
 	tell(t, []story{
 		{"a request teaches none", []step{one.speaks, request}, oneHeld},

@@ -10,10 +10,11 @@ import (
 const (
 	// maxPartialRecords is ample, since a node sends its parts back to back.
 	maxPartialRecords = 256
-	maxItems          = 4 * wire.MaxIPs
+	// maxItems bounds the endpoints, IPs, services and down ports of a record whose parts are still coming.
+	maxItems = 4 * wire.MaxIPs
 )
 
-// An assembler holds the records of which some parts have come.
+// An assembler holds the records of which only some parts have come.
 type assembler map[recordKey]*partialRecord
 
 type recordKey struct {
@@ -25,50 +26,73 @@ type recordKey struct {
 type partialRecord struct {
 	incarnation wire.Incarnation
 	sequence    wire.Sequence
-	parts       []*wire.Record
-	// items counts the endpoints, IPs and services so far.
+	// parts has nil for each part that is missing.
+	parts []*wire.Record
 	items int
 }
 
-// assemble returns the message's whole record, or nil while parts are missing.
+// assemble returns the message's whole record. It returns nil while parts are missing, and if the message is dropped.
 func (records assembler) assemble(a Arrival) (*wire.Record, Drop) {
 	if a.Parts == 1 {
-		return &a.Record, ""
+		return &a.Record, NotDropped
 	}
 	key := recordKey{a.GUID, a.Link.Partition}
-	p := records[key]
-	sameLife := p != nil && p.incarnation == a.Record.Incarnation
-	switch {
-	case sameLife && a.Record.Sequence < p.sequence:
+	partial := records[key]
+	isSameEngine := partial != nil && partial.incarnation == a.Record.Incarnation
+	if isSameEngine && a.Record.Sequence < partial.sequence {
 		return nil, DropOutdated
-	case !sameLife || a.Record.Sequence > p.sequence || int(a.Parts) != len(p.parts):
-		for arbitrary := range records {
-			if len(records) < maxPartialRecords {
-				break
-			}
-			delete(records, arbitrary)
-		}
-		p = &partialRecord{incarnation: a.Record.Incarnation, sequence: a.Record.Sequence, parts: make([]*wire.Record, a.Parts)}
-		records[key] = p
 	}
-	if p.parts[a.Part] == nil {
-		p.parts[a.Part] = new(wire.Record)
-		p.parts[a.Part].Join(&a.Record) // a copy, as the message is reused
-		p.items += len(a.Record.DownPorts)
-		for _, ep := range a.Record.Endpoints {
-			p.items += 1 + len(ep.IPs) + len(ep.Services)
-		}
-	}
-	if p.items <= maxItems && slices.Contains(p.parts, nil) {
-		return nil, ""
+	isSameRecord := isSameEngine && a.Record.Sequence == partial.sequence && int(a.Parts) == len(partial.parts)
+	if !isSameRecord {
+		partial = records.start(key, a)
 	}
 
+	partial.add(a)
+	if partial.items > maxItems {
+		delete(records, key)
+		return nil, DropLimit
+	}
+	if slices.Contains(partial.parts, nil) {
+		return nil, NotDropped
+	}
 	delete(records, key)
+	return partial.join()
+}
+
+func (records assembler) start(key recordKey, a Arrival) *partialRecord {
+	if len(records) >= maxPartialRecords {
+		for arbitrary := range records {
+			delete(records, arbitrary)
+			break
+		}
+	}
+	records[key] = &partialRecord{
+		incarnation: a.Record.Incarnation,
+		sequence:    a.Record.Sequence,
+		parts:       make([]*wire.Record, a.Parts),
+	}
+	return records[key]
+}
+
+func (p *partialRecord) add(a Arrival) {
+	if p.parts[a.Part] != nil {
+		return
+	}
+	part := new(wire.Record)
+	part.Join(&a.Record) // This makes a copy, as the message is reused.
+	p.parts[a.Part] = part
+	p.items += len(part.DownPorts)
+	for _, e := range part.Endpoints {
+		p.items += 1 + len(e.IPs) + len(e.Services)
+	}
+}
+
+func (p *partialRecord) join() (*wire.Record, Drop) {
 	whole := new(wire.Record)
 	for _, part := range p.parts {
-		if p.items > maxItems || !whole.Join(part) {
+		if withinLimits := whole.Join(part); !withinLimits {
 			return nil, DropLimit
 		}
 	}
-	return whole, ""
+	return whole, NotDropped
 }

@@ -4,21 +4,17 @@ import (
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-// Serves reports whether the endpoint has a service.
-func (ep *Endpoint) Serves(service string) bool {
-	return slices.ContainsFunc(ep.Services(), func(s wire.Service) bool { return s.Name == service })
-}
-
 // setServices keeps the pools in step with what an endpoint publishes.
-func (x *Index) setServices(ep *Endpoint, services []wire.Service) {
+func (x *Index) setServices(ep *Endpoint, services []query.Service) {
 	if slices.Equal(ep.Services(), services) {
 		return
 	}
 	for _, s := range ep.Services() {
-		if delete(x.pools[s.Name], ep); len(x.pools[s.Name]) == 0 {
+		delete(x.pools[s.Name], ep)
+		if len(x.pools[s.Name]) == 0 {
 			delete(x.pools, s.Name)
 		}
 	}
@@ -32,19 +28,19 @@ func (x *Index) setServices(ep *Endpoint, services []wire.Service) {
 	}
 }
 
-// Members returns the nodes, this one too, that publish a service, whether they live or not.
-func (c *Cache) Members(service string) (nodes []*Node) {
-	first := func(n *Node) *Endpoint {
-		return n.Find(self.AnyPartition, func(ep *Endpoint) bool { return ep.Serves(service) })
-	}
+// Members returns the nodes that publish a service, alive or not, in no order. This host may be among them.
+func (c *Cache) Members(service string) []*Node {
+	serves := func(ep *Endpoint) bool { return ep.Serves(service) }
+	var members []*Node
 	for ep := range c.Index.pools[service] {
-		if first(ep.Node) == ep {
+		// A node is listed for its first endpoint alone.
+		if ep.Node.Find(self.AnyPartition, serves) == ep {
 			ep.Node.MarkUsed()
-			nodes = append(nodes, ep.Node)
+			members = append(members, ep.Node)
 		}
 	}
-	if first(c.Local) != nil {
-		nodes = append(nodes, c.Local)
+	if c.Local.Any(self.AnyPartition, serves) {
+		members = append(members, c.Local)
 	}
-	return nodes
+	return members
 }

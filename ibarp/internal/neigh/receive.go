@@ -3,226 +3,275 @@ package neigh
 import (
 	"net/netip"
 
-	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
-	"github.com/ibarp/coredns-ibarp/internal/mono"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-// An Arrival is another host's message, and how it came.
-type Arrival struct {
-	*wire.Message
-	Link     *self.Link
-	Delivery hw.Delivery
-}
+// This file says what a standard ARP packet teaches. The general rule is that a first
+// claim is believed, only an answer confirms, and a contradiction starts a check.
+//
+// A packet is classified once, by who holds its sender's IP so far, and by whether an engine's
+// record lists the sender. An aware host's kernel outlives its engine, so its packets
+// never show that the record is current.
 
-// Identified reports whether the sender is aware and gives its GUID.
-func (a Arrival) Identified() bool { return a.Sender.Flags&hw.FlagAware != 0 && a.GUID != 0 }
+// An ipStanding says who holds the IP that a packet's sender claims.
+type ipStanding uint8
 
-// isAnswer reports whether the sender has shown that it receives, which its own requests do not.
-func (a Arrival) isAnswer() bool { return !a.Unprompted && (a.Extended || a.Kind == wire.Reply) }
-
-// A Drop says why a packet was discarded, as the metrics do. Empty means that it was not.
-type Drop string
-
-// The cache's reasons.
 const (
-	DropMalformed    Drop = "malformed"
-	DropUnidentified Drop = "unidentified"
-	DropOutdated     Drop = "outdated"
-	DropContested    Drop = "contested"
-	DropLimit        Drop = "limit"
+	heldByLiveSender ipStanding = iota
+	heldByDeadSender
+	heldByNobody
+	heldByAnother
 )
 
-// Receive takes a packet through the six steps of docs/protocol.md.
-func (c *Cache) Receive(now mono.Time, a Arrival) Drop {
-	c.now = now
-	var (
-		guid hw.GUID
-		kind Kind
-		// news is a record that the cache does not hold yet.
-		news *wire.Record
-	)
-	switch {
-	// 1. A sender whose address is not flagged as aware brings no GUID.
-	case a.Sender.Flags&hw.FlagAware == 0:
-		kind = Legacy
-
-	// 2. An aware sender's address may include its GUID.
-	case a.Identified():
-		v := c.records.vet(a)
-		if !v.proceed {
-			return v.drop
-		}
-		kind, guid, news = Aware, a.GUID, v.news
-
-	// 3. If it does not, the sender is unidentified until it answers a unicast request.
-	case a.Delivery == hw.Multicast:
-		return DropUnidentified
-	default:
-		kind = Unidentified
-	}
-
-	// 4. Level 1 says who holds the sender's IP so far. A packet with no GUID takes
-	// that of the node that lists its endpoint, or else its port's.
-	var holder *Endpoint
-	sender := c.Index.Endpoint(a.Sender, a.Link.Partition)
-	if kind != Aware {
-		guid = a.Sender.GID.GUID()
-		if sender != nil {
-			guid = sender.Node.GUID
-		}
-		holder = c.Index.Holder(a.SenderIP, a.Link.Partition)
-	}
-
-	// 5. Level 2 has the node, or gets it.
-	n := c.Index.ensureNode(guid)
-
-	// 6. Bind the node to the sender's address and IP, and to the link that heard it.
-	if kind == Aware {
-		c.bindAware(n, sender, news, a)
-		return ""
-	}
-	return c.bindStandard(n, sender, holder, kind, a)
+// standardRules has the rule for each standing: for a legacy sender, and for one that a record lists.
+var standardRules = [...]struct{ legacy, aware func(standardPacket) }{
+	heldByLiveSender: {standardPacket.confirmLegacy, standardPacket.confirmAware},
+	heldByDeadSender: {standardPacket.reviveLegacy, standardPacket.reviveAware},
+	heldByNobody:     {standardPacket.claimForLegacy, standardPacket.bindUnrecorded},
+	heldByAnother:    {standardPacket.claimForLegacy, standardPacket.contradict},
 }
 
-// bindAware learns from an extended message.
-func (c *Cache) bindAware(n *Node, sender *Endpoint, news *wire.Record, a Arrival) {
-	if news != nil {
-		c.records.apply(n, news, sender, a)
-		sender = c.Index.Endpoint(a.Sender, a.Link.Partition)
-	}
-	n.unicastOnly = n.unicastOnly && a.Delivery == hw.Unicast
-	c.setContact(sender, contact{link: a.Link.Serial, heard: true})
-	for ep := range n.Listed(a.Link.Partition) {
-		switch {
-		case ep.state == Down:
-			c.transition(ep, reportedDown)
-		case ep == sender && a.isAnswer():
-			c.transition(ep, confirmed)
-		case ep == sender && ep.state == Unreachable:
-			c.makeDue(ep)
-		case ep.LinkTo(c.self.Links) == nil:
-			// We take the node's word for the endpoints that we could not hear ourselves.
-			c.transition(ep, confirmed)
-		}
-	}
-	c.foundNode(n, a.Link.Partition)
-	c.Windows.hear(n, a)
-	c.overhear(a)
+// A standardPacket is one that has no node record.
+type standardPacket struct {
+	Arrival
+	cache *Cache
+	// sender is the endpoint that sent it.
+	sender *Endpoint
+	// holder has had the sender's IP so far. It may be the sender, or nil.
+	holder *Endpoint
+	// open is our own open question for that IP, or nil.
+	open *Need
 }
 
-// overhear counts another node's invitation as ours, since an engine would answer it to all.
-func (c *Cache) overhear(a Arrival) {
-	for _, q := range a.Questions {
-		if a.Delivery != hw.Multicast || !q.IP.IsValid() {
-			continue
-		}
-		if ep := c.Index.Holder(q.IP, a.Link.Partition); ep != nil && ep.Kind == Legacy && ep.Invited != 0 && ep.Contact(a.Link).Heard {
-			ep.Invited = c.now
-		}
+// receiveStandard takes steps 4 to 6 of docs/protocol.md for a packet that has no GUID.
+func (c *Cache) receiveStandard(a Arrival) Drop {
+	partition := a.Link.Partition
+	// 4. Level 1 says who holds the sender's IP so far.
+	p := standardPacket{
+		Arrival: a,
+		cache:   c,
+		sender:  c.Index.Endpoint(a.Sender, partition),
+		holder:  c.Index.Holder(a.SenderIP, partition),
+		open:    c.pending.Open(WhoHas(a.SenderIP, partition)),
 	}
-}
 
-// makeDue has the next lookup check a dead endpoint that has given a sign of life.
-func (c *Cache) makeDue(ep *Endpoint) {
-	ep.Heard = min(ep.Heard, c.now.Add(-c.Refresh))
-	c.Index.unconfirm(ep)
-	c.changes.worthAsking(ep)
-}
-
-// bindStandard learns from a packet that has no node record.
-func (c *Cache) bindStandard(n *Node, sender, holder *Endpoint, kind Kind, a Arrival) Drop {
-	isNew := sender == nil
+	// 5. A sender that level 2 lacks is filed under the GUID of its port.
+	isNew := p.sender == nil
 	if isNew {
-		if !c.makeRoomOnPort(n, holder) {
+		n := c.Index.ensureNode(a.Sender.GID.GUID())
+		if hasRoom := c.makeRoom(n, p.holder); !hasRoom {
 			return DropLimit
 		}
-		sender = c.newEndpoint(n, a.Sender, a.Link.Partition)
-	}
-	c.setContact(sender, contact{link: a.Link.Serial, heard: true})
-	if sender.Kind == Aware {
-		c.hearAwareKernel(sender, holder, kind, a)
-		if a.isAnswer() {
-			c.hearUnrecorded(sender, holder, a)
-		}
-		return ""
+		p.sender = c.newEndpoint(n, a.Sender, partition)
 	}
 
-	if kind == Unidentified {
-		if !sender.Listed {
-			sender.Kind, sender.Invited = Unidentified, c.now
-			c.Index.alter(sender)
-		}
-		c.changes.need(c.Identify(sender))
+	// 6. The sender is bound to the link that heard it and, by the rules, to its IP.
+	c.noteHeard(p.sender, a.Link)
+	if p.sender.IsAware() {
+		p.receiveFromAware()
+	} else {
+		p.receiveFromLegacy(isNew)
 	}
-	if len(sender.IPs) == 0 {
-		c.transition(sender, confirmed)
-	}
+	return NotDropped
+}
+
+func (p standardPacket) standing() ipStanding {
 	switch {
-	case holder == sender && !a.isAnswer() && c.claims.contests[claim{IP, WhoHas(a.SenderIP, sender.Partition)}] == nil:
-		if !sender.Live() {
-			c.makeDue(sender)
-		}
-	case a.SenderIP.IsValid() && (holder == sender || c.claims.ip(a.SenderIP, holder, sender, a)):
-		c.confirmIP(sender, a.SenderIP)
+	case p.holder == nil:
+		return heldByNobody
+	case p.holder != p.sender:
+		return heldByAnother
+	case p.sender.Live():
+		return heldByLiveSender
 	}
+	return heldByDeadSender
+}
+
+func (p standardPacket) receiveFromLegacy(isNew bool) {
+	c := p.cache
+	if p.isFlagged() {
+		p.askToIdentify()
+	}
+	// An endpoint that has no IP cannot be checked, so any packet has to do for an answer.
+	if len(p.sender.IPs) == 0 {
+		c.transition(p.sender, confirmed)
+	}
+	standardRules[p.standing()].legacy(p)
 	if isNew {
-		c.narrateEndpoint(learned, sender)
+		c.emitEndpoint(learned, p.sender)
 	}
-	c.found(Question{Target: wire.Question{GUID: sender.Port()}}, sender.Node)
-	return ""
+	c.Checks.answered(WhoIs(query.Target{GUID: p.sender.Port()}), p.sender.Node)
 }
 
-// hearAwareKernel takes standard ARP from an endpoint that a record lists. It
-// does not show that the record is current: the kernel goes
-// on sending after the engine has died.
-func (c *Cache) hearAwareKernel(sender, holder *Endpoint, kind Kind, a Arrival) {
-	awaited := c.pending.Open(WhoHas(a.SenderIP, sender.Partition))
-	contradicts := holder != nil && holder != sender && a.Kind == wire.Reply
+func (p standardPacket) receiveFromAware() {
+	// A node that cannot use the extended group has only this way to say that its record has changed.
+	announcesChange := p.isFlagged() && p.Kind == wire.Announcement && p.sender.Node.unicastOnly
+	if announcesChange {
+		p.cache.transition(p.sender, doubted)
+		p.cache.Checks.start(p.sender)
+		return
+	}
+	standardRules[p.standing()].aware(p)
+}
+
+// askToIdentify asks a sender that is flagged as aware for its record.
+func (p standardPacket) askToIdentify() {
+	c := p.cache
+	if !p.sender.Listed {
+		p.sender.Kind = query.Unidentified
+		p.sender.EngineAskedAt = c.now
+		c.Index.alter(p.sender)
+	}
+	c.changes.need(c.Checks.Identify(p.sender))
+}
+
+// confirmLegacy lets an answer confirm the IP.
+func (p standardPacket) confirmLegacy() {
+	if p.showsHold() {
+		p.confirmLegacyIP()
+	}
+}
+
+// reviveLegacy lets an answer revive the sender. A request only makes its check due.
+func (p standardPacket) reviveLegacy() {
+	if p.showsHold() {
+		p.confirmLegacyIP()
+	} else {
+		p.cache.makeDue(p.sender)
+	}
+}
+
+// showsHold reports whether the packet confirms an IP that its sender holds.
+// While a rival claims the IP, any packet from the holder shows that the holder is still there.
+func (p standardPacket) showsHold() bool {
+	return p.isAnswer() || p.cache.claims.isContested(p.SenderIP, p.sender.Partition)
+}
+
+// claimForLegacy binds the IP if it is free, or if claims.ip takes it from its holder.
+func (p standardPacket) claimForLegacy() {
+	if granted := p.claim(); granted {
+		p.confirmLegacyIP()
+	}
+}
+
+// confirmAware lets an answer confirm the endpoint if we have asked its kernel, and an IP that the record lacks.
+func (p standardPacket) confirmAware() {
+	if p.answersKernelCheck() {
+		p.cache.transition(p.sender, confirmed)
+		p.cache.changes.Answered = append(p.cache.changes.Answered, p.open.Question)
+	}
+	if p.isAnswer() && p.sender.Unrecorded(p.SenderIP) {
+		p.cache.confirmIP(p.sender, p.SenderIP)
+	}
+}
+
+func (p standardPacket) answersKernelCheck() bool {
+	return p.isAnswer() && p.open != nil && p.open.Reason == CheckKernel
+}
+
+// reviveAware has the node checked, since what we know of it is out of date.
+func (p standardPacket) reviveAware() {
+	if p.sender.state == Unreachable && !p.isAnswer() {
+		// A check at once could set two deaf hosts checking each other for ever.
+		p.cache.makeDue(p.sender)
+		return
+	}
+	if !p.answersKernelCheck() {
+		p.doubtRecord()
+	}
+	p.confirmAware()
+}
+
+// bindUnrecorded lets an answer bind an IP that the record lacks. If we have asked for that IP, the node is checked too.
+func (p standardPacket) bindUnrecorded() {
+	if p.open != nil {
+		p.doubtRecord()
+	}
+	p.claimUnrecorded()
+}
+
+// doubtRecord checks the sender's node now if anyone wants it, and otherwise at its next lookup.
+func (p standardPacket) doubtRecord() {
+	p.cache.transition(p.sender, doubted)
+	if p.sender.Node.used || p.open != nil {
+		p.cache.Checks.start(p.sender)
+	}
+}
+
+// contradict takes an answer for another endpoint's IP. From a sibling that is ARP flux. Otherwise claims.ip decides.
+func (p standardPacket) contradict() {
+	if !p.isAnswer() {
+		return
+	}
+	c := p.cache
+	isSibling := p.holder.Node == p.sender.Node
 	switch {
-	case kind == Unidentified && a.Kind == wire.Announcement && sender.Node.unicastOnly:
-		// This is the only way in which such a node can say that it has changed.
-		c.transition(sender, doubted)
-		c.check(sender)
-	case holder == sender && awaited != nil && awaited.Reason == CheckKernel && a.isAnswer():
-		c.transition(sender, confirmed)
-		c.changes.Answered = append(c.changes.Answered, awaited.Question)
-	case holder == sender && sender.state == Unreachable && !a.isAnswer():
-		c.makeDue(sender) // a check now could set two deaf hosts checking each other for ever
-	case holder == sender && !sender.Live(), holder == nil && awaited != nil:
-		// The record is out of date.
-		c.transition(sender, doubted)
-		if sender.Node.used || awaited != nil {
-			c.check(sender)
-		}
-	case contradicts && holder.Kind == Aware && holder.Node == sender.Node:
-		// Around a takeover, two ports answer by design.
-		if holder.state != Down && !holder.Traits().standIn && !sender.Traits().standIn {
-			c.claims.report(claim{IP, WhoHas(a.SenderIP, sender.Partition)}, holder, sender.Addr())
-		}
-	case contradicts && awaited != nil:
-		// It has an IP that its record, as we hold it, does not give it.
-		c.check(sender)
-		c.changes.Prolonged = append(c.changes.Prolonged, awaited.Question)
+	case isSibling && p.holder.IsAware():
+		p.reportFlux()
+	case p.open != nil:
+		// The sender's new record may list the IP. Our question stays open until that has come.
+		c.Checks.start(p.sender)
+		c.changes.Prolonged = append(c.changes.Prolonged, p.open.Question)
+	}
+	siblingKeepsIt := isSibling && (p.holder.Live() || p.holder.engineVouchesFor(p.SenderIP))
+	if !siblingKeepsIt {
+		p.claimUnrecorded()
 	}
 }
 
-// confirmIP notes that a legacy endpoint has just shown that it holds an IP.
-func (c *Cache) confirmIP(ep *Endpoint, ip netip.Addr) {
-	c.transition(ep, confirmed)
-	c.Index.bind(ep, ip, c.now)
-	q := WhoHas(ip, ep.Partition)
-	c.changes.WorthAsking = append(c.changes.WorthAsking, q)
-	if need := c.pending.Open(q); need != nil && need.Reason.invitesEngines() {
-		if ep.Invited == 0 {
-			c.agenda.At(c.now.Add(secondInvitation), func() {
-				if ep.Node != nil && ep.Kind != Aware {
-					c.changes.need(Need{Question: q, Reason: Invite})
-				}
-			})
-		}
-		ep.Invited = c.now
+// reportFlux is silent around a takeover, when two ports answer for one IP by design.
+func (p standardPacket) reportFlux() {
+	isTakeover := p.holder.state == Down || p.holder.Traits().standIn || p.sender.Traits().standIn
+	if !isTakeover {
+		p.cache.claims.report(claimToIP(p.SenderIP, p.sender.Partition), p.holder, p.sender.Addr())
 	}
-	c.found(q, ep.Node)
+}
+
+func (p standardPacket) claimUnrecorded() {
+	if !p.isAnswer() {
+		return
+	}
+	if granted := p.claim(); granted {
+		p.cache.confirmIP(p.sender, p.SenderIP)
+	}
+}
+
+// claim reports whether the sender has been given its IP.
+func (p standardPacket) claim() bool {
+	if !p.SenderIP.IsValid() {
+		return false
+	}
+	return p.cache.claims.ip(p.SenderIP, p.holder, p.sender, p.Arrival)
+}
+
+// confirmLegacyIP notes that a legacy sender is alive, and holds its IP.
+func (p standardPacket) confirmLegacyIP() {
+	c, ep := p.cache, p.sender
+	c.transition(ep, confirmed)
+	if p.open != nil && p.open.Reason.asksEngines() {
+		if ep.EngineAskedAt == 0 {
+			c.askEngineAgain(ep, p.open.Question)
+		}
+		ep.EngineAskedAt = c.now
+	}
+	c.confirmIP(ep, p.SenderIP)
+}
+
+// askEngineAgain repeats a question on the extended group, unless an engine has answered by then.
+func (c *Cache) askEngineAgain(ep *Endpoint, q Question) {
+	c.agenda.At(c.now.Add(timers.AskEngineAgain), func() {
+		if ep.Node != nil && !ep.IsAware() {
+			c.changes.need(Need{Question: q, Reason: AskEngine})
+		}
+	})
+}
+
+// confirmIP notes that an endpoint's kernel has just answered for an IP.
+func (c *Cache) confirmIP(ep *Endpoint, ip netip.Addr) {
+	question := WhoHas(ip, ep.Partition)
+	c.Index.bind(ep, ip, c.now)
+	c.changes.clearMiss(question)
+	c.Checks.answered(question, ep.Node)
 }

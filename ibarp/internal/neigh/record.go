@@ -1,165 +1,132 @@
 package neigh
 
 import (
-	"net/netip"
 	"slices"
-	"time"
 
-	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-// retirement is how long an incarnation's packets are ignored after its end. It
-// is shorter than a series of announcements, so that a live incarnation comes back
-// if a late packet of its predecessor has displaced it.
-const retirement = 2500 * time.Millisecond
-
-// records takes nodes at their own word, once it has vetted that.
-type records struct {
-	cache *Cache
-	parts assembler
+// A recordUpdate replaces what a node lists in one partition.
+type recordUpdate struct {
+	cache   *Cache
+	node    *Node
+	record  *wire.Record
+	arrival Arrival
+	// isNewIncarnation is set if the node's engine has started since its last record.
+	isNewIncarnation bool
+	// endpoints has the node's endpoint for each of the record's, or nil where the node cannot have that.
+	endpoints []*Endpoint
+	// whole is cleared if the record claims anything that another node keeps.
+	whole bool
 }
 
-// A verdict says whether an extended message goes on to be learned from.
-type verdict struct {
-	proceed bool
-	// news is its whole record, unless the cache holds that already.
-	news *wire.Record
-	drop Drop
-}
-
-// vet decides whether to believe an extended message.
-func (r *records) vet(a Arrival) verdict {
+// apply takes a node at its own word.
+func (r *records) apply(n *Node, record *wire.Record, a Arrival) {
 	c := r.cache
-	n, incarnation := c.Index.Node(a.GUID), a.Record.Incarnation
-	sameLife := n != nil && n.incarnation == incarnation
-	switch {
-	case a.GUID == c.self.GUID:
-		if incarnation != c.self.Incarnation {
-			c.claims.report(claimTo(GUID, wire.Question{GUID: a.GUID}), c.Local.Endpoints[0], a.Sender)
-		}
-		return verdict{drop: DropContested}
-	case n != nil && n.retired == incarnation && c.now < n.retiredUntil:
-		return verdict{drop: DropOutdated}
-	case a.Kind == wire.Goodbye:
-		if sameLife {
-			c.retire(n)
-			c.narrate(goodbye, n, "")
-		}
-		return verdict{}
-	case n != nil && !sameLife && !c.claims.guid(n, a):
-		return verdict{drop: DropContested}
-	}
-
-	if sameLife {
-		switch held := n.record(a.Link.Partition); {
-		case held != nil && a.Record.Sequence < held.sequence:
-			return verdict{drop: DropOutdated}
-		case held != nil && a.Record.Sequence == held.sequence && held.whole:
-			if sender := c.Index.Endpoint(a.Sender, a.Link.Partition); sender != nil && sender.Node == n && sender.Listed {
-				return verdict{proceed: true}
-			}
-		}
-	}
-	record, drop := r.parts.assemble(a)
-	if record != nil && !slices.ContainsFunc(record.Endpoints, func(ep wire.Endpoint) bool { return ep.Up && ep.Addr.Same(a.Sender) }) {
-		return verdict{drop: DropMalformed}
-	}
-	return verdict{record != nil, record, drop}
-}
-
-// apply replaces what a node lists in one partition.
-func (r *records) apply(n *Node, record *wire.Record, sender *Endpoint, a Arrival) {
-	c := r.cache
-	partition, event := a.Link.Partition, learned
-	if n.HasListed() {
+	partition := a.Link.Partition
+	event := learned
+	if n.IsListedIn(self.AnyPartition) {
 		event = changed
 	}
-	newLife := n.incarnation != record.Incarnation
-	if newLife {
-		if n.incarnation != 0 {
-			c.retire(n)
-		}
-		n.incarnation = record.Incarnation
-	}
+	u := recordUpdate{cache: c, node: n, record: record, arrival: a, whole: true}
+	u.adoptIncarnation()
+
 	held := n.record(partition)
 	isNews := held == nil || held.sequence != record.Sequence
-	n.unicastOnly = n.unicastOnly || held == nil
-
-	endpoints, whole := r.adoptEndpoints(n, record, sender, newLife, a)
-	for _, ep := range slices.Collect(n.Listed(partition)) {
-		if !slices.Contains(endpoints, ep) {
-			c.narrateEndpoint(withdrawn, ep)
-			c.Index.remove(ep)
-		}
+	if held == nil {
+		n.unicastOnly = true // It stays so only if this message came by unicast.
 	}
-	whole = r.adoptIPs(endpoints, record, a) && whole
-	whole = c.claims.name(n, record.Name, a) && whole
-	r.applyDownPorts(n, record, partition)
 
-	n.records = append(slices.DeleteFunc(n.records, func(r heldRecord) bool { return r.partition == partition }),
-		heldRecord{record.Sequence, partition, whole})
+	u.adoptEndpoints()
+	u.dropUnlisted()
+	u.adoptIPs()
+	if granted := c.claims.name(n, record.Name, a); !granted {
+		u.whole = false
+	}
+	u.applyDownPorts()
+
+	n.dropRecords(partition)
+	n.records = append(n.records, heldRecord{sequence: record.Sequence, partition: partition, whole: u.whole})
 	for ep := range n.Listed(partition) {
 		if isNews && ep.Live() {
-			c.narrateEndpoint(event, ep)
-			c.changes.worthAsking(ep)
+			c.emitEndpoint(event, ep)
+			c.changes.clearMissesOf(ep)
 		}
 	}
-	c.changes.WorthAsking = append(c.changes.WorthAsking, Question{Target: wire.Question{Name: n.Name}}, Question{Target: wire.Question{GUID: n.GUID}})
+	c.changes.clearMiss(WhoIs(query.Target{Name: n.Name}))
+	c.changes.clearMiss(WhoIs(query.Target{GUID: n.GUID}))
 }
 
-// applyDownPorts takes a record's word on the ports that cannot speak in their own partitions.
-func (r *records) applyDownPorts(n *Node, record *wire.Record, heardIn hw.PKey) {
-	c := r.cache
-	for ep := range n.Listed(self.AnyPartition) {
-		held := n.record(ep.Partition)
-		if ep.Partition != heardIn && slices.Contains(record.DownPorts, ep.Port()) && (held == nil || held.sequence < record.Sequence) {
-			c.transition(ep, reportedDown)
-		}
+func (u *recordUpdate) adoptIncarnation() {
+	n := u.node
+	u.isNewIncarnation = n.incarnation != u.record.Incarnation
+	if u.isNewIncarnation && n.incarnation != 0 {
+		u.cache.retire(n)
 	}
+	n.incarnation = u.record.Incarnation
 }
 
-// adoptEndpoints returns the node's endpoint for each in the record, or nil where
-// it cannot have it.
-func (r *records) adoptEndpoints(n *Node, record *wire.Record, sender *Endpoint, newLife bool, a Arrival) (endpoints []*Endpoint, whole bool) {
-	c := r.cache
-	var formerSelf *Node // the same host, under the GUID that it had before
-	if sender != nil {
+func (u *recordUpdate) adoptEndpoints() {
+	// If the cache has the sender under another GUID, that node is this same host as it was before.
+	var formerSelf *Node
+	if sender := u.cache.Index.Endpoint(u.arrival.Sender, u.arrival.Link.Partition); sender != nil {
 		formerSelf = sender.Node
 	}
-	endpoints, whole = make([]*Endpoint, len(record.Endpoints)), true
-	for i := range record.Endpoints {
-		advertised := &record.Endpoints[i]
-		ep := c.Index.Endpoint(advertised.Addr, a.Link.Partition)
-		switch {
-		case c.self.Links.Own(advertised.Addr), ep != nil && slices.Contains(endpoints, ep):
-			continue
-		case ep == nil:
-			ep = c.newEndpoint(n, advertised.Addr, a.Link.Partition)
-		case ep.Node != n && ep.Node != formerSelf && !c.claims.endpoint(ep, a):
-			whole = false
-			continue
-		case ep.Node != n:
-			ep.Node.rereadRecord(ep.Partition)
-			c.Index.move(ep, n)
+	u.endpoints = make([]*Endpoint, len(u.record.Endpoints))
+	for i := range u.record.Endpoints {
+		advertised := &u.record.Endpoints[i]
+		ep := u.adoptEndpoint(advertised, formerSelf)
+		if ep != nil {
+			u.updateEndpoint(ep, advertised)
+			u.endpoints[i] = ep
 		}
-		r.updateEndpoint(ep, advertised, newLife)
-		endpoints[i] = ep
 	}
-	return endpoints, whole
 }
 
-func (r *records) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint, newLife bool) {
-	c := r.cache
-	isNew, news := newLife || !ep.Listed, Advertisement{ep, ep.LID != 0 && ep.LID != advertised.LID, !ep.Live() && !ep.IsBare()}
-	if ep.IsBare() && !advertised.Bare && !advertised.Up {
-		c.changes.Gone = append(c.changes.Gone, ep)
+// adoptEndpoint makes an advertised endpoint the node's. It returns nil if the node cannot have it.
+func (u *recordUpdate) adoptEndpoint(advertised *wire.Endpoint, formerSelf *Node) *Endpoint {
+	c := u.cache
+	partition := u.arrival.Link.Partition
+	ep := c.Index.Endpoint(advertised.Addr, partition)
+	isOurs := c.self.Links.With(advertised.Addr) != nil
+	isListedTwice := ep != nil && slices.Contains(u.endpoints, ep)
+	switch {
+	case isOurs || isListedTwice:
+		return nil
+	case ep == nil:
+		return c.newEndpoint(u.node, advertised.Addr, partition)
+	case ep.Node == u.node:
+		return ep
+	}
+	if ep.Node != formerSelf {
+		if granted := c.claims.endpoint(ep, u.arrival); !granted {
+			u.whole = false
+			return nil
+		}
+	}
+	ep.Node.rereadRecord(ep.Partition)
+	c.Index.move(ep, u.node)
+	return ep
+}
+
+// updateEndpoint takes over all that the record says of an endpoint, but for its IPs.
+func (u *recordUpdate) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
+	c := u.cache
+	hasAppeared := u.isNewIncarnation || !ep.Listed || ep.state == Down
+	news := Advertisement{
+		Endpoint: ep,
+		Moved:    ep.LID != 0 && ep.LID != advertised.LID,
+		WasDead:  !ep.Live() && !ep.IsBare(),
+	}
+	if ep.IsBare() && !advertised.IsActive() {
+		c.changes.Gone = append(c.changes.Gone, ep) // It is Down already, so no transition will list it.
 	}
 	ep.describe(advertised)
 	c.Index.setServices(ep, advertised.Services)
 	c.Index.alter(ep)
-	if advertised.Up || advertised.Bare {
+	if advertised.IsActive() {
 		c.Index.lids.set(ep, advertised.LID)
 		c.changes.Advertised = append(c.changes.Advertised, news)
 	}
@@ -167,36 +134,66 @@ func (r *records) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint, newLif
 		c.transition(ep, reportedDown)
 		return
 	}
-	for known := range ep.contacts.all {
-		known.refused = known.refused && !news.Moved && !news.WasDead
+	if news.Moved || news.WasDead {
+		// The SA's "no records" was about the port as it was then.
+		for known := range ep.contacts.all {
+			known.refused = false
+		}
 	}
 	// An endpoint that has just appeared is taken at its word, once. From then on it has to answer.
-	if isNew || ep.state == Down {
+	switch {
+	case hasAppeared:
 		c.transition(ep, confirmed)
-	} else if ep.state == Unreachable {
+	case ep.state == Unreachable:
 		c.makeDue(ep)
 	}
 }
 
-// adoptIPs gives the endpoints the IPs that the record lists for them. Level 1 is
-// left alone for those whose IPs are unchanged.
-func (r *records) adoptIPs(endpoints []*Endpoint, record *wire.Record, a Arrival) (whole bool) {
-	c := r.cache
-	whole = true
-	wanted := make([][]netip.Addr, len(endpoints))
-	for i, ep := range endpoints {
-		if ips := record.Endpoints[i].IPs; ep != nil && !slices.Equal(ips, ep.Recorded()) {
-			c.Index.releaseAll(ep)
-			ep.IPs, wanted[i] = slices.Grow(ep.IPs, len(ips)), ips
+func (u *recordUpdate) dropUnlisted() {
+	for _, ep := range slices.Collect(u.node.Listed(u.arrival.Link.Partition)) {
+		if !slices.Contains(u.endpoints, ep) {
+			u.cache.emitEndpoint(withdrawn, ep)
+			u.cache.Index.remove(ep)
 		}
 	}
-	for i, ep := range endpoints {
-		for _, ip := range wanted[i] {
-			if holder := c.Index.Holder(ip, ep.Partition); holder != ep && !c.claims.ip(ip, holder, ep, a) {
-				whole = false
+}
+
+// adoptIPs gives the endpoints the IPs that the record lists for them. All give up their old
+// IPs first, so that an IP can move between siblings. Endpoints whose IPs are unchanged are left alone.
+func (u *recordUpdate) adoptIPs() {
+	c := u.cache
+	var readdressed []int
+	for i, ep := range u.endpoints {
+		if ep != nil && !slices.Equal(u.record.Endpoints[i].IPs, ep.Recorded()) {
+			c.Index.releaseAll(ep)
+			readdressed = append(readdressed, i)
+		}
+	}
+	for _, i := range readdressed {
+		ep, ips := u.endpoints[i], u.record.Endpoints[i].IPs
+		ep.IPs = slices.Grow(ep.IPs, len(ips))
+		for _, ip := range ips {
+			holder := c.Index.Holder(ip, ep.Partition)
+			if holder == ep {
+				continue
+			}
+			if granted := c.claims.ip(ip, holder, ep, u.arrival); !granted {
+				u.whole = false
 			}
 			ep.recorded = uint16(len(ep.IPs))
 		}
 	}
-	return whole
+}
+
+// applyDownPorts takes the record's word on the ports that cannot speak in their own partitions.
+func (u *recordUpdate) applyDownPorts() {
+	for ep := range u.node.Listed(self.AnyPartition) {
+		if ep.Partition == u.arrival.Link.Partition || !slices.Contains(u.record.DownPorts, ep.Port()) {
+			continue
+		}
+		held := u.node.record(ep.Partition)
+		if held == nil || held.sequence < u.record.Sequence {
+			u.cache.transition(ep, reportedDown)
+		}
+	}
 }

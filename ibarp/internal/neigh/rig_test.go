@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -36,14 +37,14 @@ func (r *rig) Open(q Question) *Need { return r.open[q] }
 func (r *rig) Len() int              { return len(r.open) }
 
 func newRig() *rig {
-	r, local := &rig{clock: mono.Time(time.Hour), open: map[Question]*Need{}}, new(self.Node)
+	r, local := &rig{clock: mono.Time(time.Hour), open: map[Question]*Need{}}, self.New(rand.New(rand.NewPCG(1, 1)))
 	local.Configure("me", 0)
 	local.SetInterfaces(1, []hw.Interface{{
 		Addr: portAddr(0xee), PKey: pkey, Carrier: true, Port: hw.Port{State: hw.PortActive, LID: 1},
 		Prefixes: []netip.Prefix{netip.PrefixFrom(ipOf(238), 24)},
 	}})
 	r.Cache = New(local, r)
-	r.Refresh, r.Capacity, r.Narrate = refresh, 100, true
+	r.Refresh, r.Capacity, r.EmitEvents = refresh, 100, true
 	r.DescribeSelf()
 	return r
 }
@@ -55,6 +56,7 @@ type step func(*rig)
 // do takes a step at a time of its own, and follows up its Changes.
 func (r *rig) do(s step) {
 	r.clock++
+	r.SetTime(r.clock)
 	s(r)
 	r.last = r.Changes()
 	for _, q := range r.last.Answered {
@@ -71,7 +73,7 @@ func (r *rig) do(s step) {
 
 func hear(by hw.Delivery, m wire.Message) step {
 	return func(r *rig) {
-		if drop := r.Receive(r.clock, Arrival{&m, r.self.Links[0], by}); drop != "" {
+		if drop := r.Receive(Arrival{&m, r.self.Links[0], by}); drop != "" {
 			r.notes = append(r.notes, "drop:"+string(drop))
 		}
 	}
@@ -117,7 +119,8 @@ func (e engine) leaves(r *rig)         { e.Kind = wire.Goodbye; e.speaks(r) }
 func wait(d time.Duration) step {
 	return func(r *rig) {
 		for r.clock = r.clock.Add(d); r.Due() <= r.clock; {
-			r.Tick(r.clock)
+			r.SetTime(r.clock)
+			r.Tick()
 		}
 	}
 }
@@ -127,15 +130,16 @@ func use(ip byte) step {
 	return func(r *rig) {
 		if ep := r.Index.Holder(ipOf(ip), pkey); ep != nil {
 			ep.Node.MarkUsed()
-			r.Age(r.clock, ep)
+			r.Age(ep)
 		}
 	}
 }
 
 func check(ip byte) step {
 	return func(r *rig) {
-		if use(ip)(r); r.Index.Holder(ipOf(ip), pkey) != nil {
-			r.check(r.Index.Holder(ipOf(ip), pkey))
+		use(ip)(r)
+		if r.Index.Holder(ipOf(ip), pkey) != nil {
+			r.Checks.start(r.Index.Holder(ipOf(ip), pkey))
 		}
 	}
 }
@@ -144,7 +148,7 @@ func check(ip byte) step {
 func silence(r *rig) {
 	for _, need := range r.needs() {
 		delete(r.open, need.Question)
-		r.Unanswered(r.clock, need)
+		r.Checks.Unanswered(need)
 	}
 }
 
@@ -155,7 +159,7 @@ func (r *rig) needs() []*Need {
 // The names of states and reasons, and numbers without their common start.
 var (
 	stateNames  = map[State]string{Stale: " stale", Probe: " probe", Unreachable: " unreachable", Down: " down"}
-	reasonNames = map[Reason]string{Find: "find", CheckNode: "node", CheckIP: "ip", CheckAfresh: "afresh", CheckKernel: "kernel", CheckDemoted: "demoted", Identify: "identify", Invite: "invite"}
+	reasonNames = map[Reason]string{Find: "find", CheckNode: "node", CheckIP: "ip", CheckAfresh: "afresh", CheckKernel: "kernel", CheckDemoted: "demoted", Identify: "identify", AskEngine: "engine"}
 	shorten     = strings.NewReplacer("10.0.0.", ".", "00000000000000", "")
 )
 

@@ -36,7 +36,7 @@ func TestEveryStateByEveryEvidence(t *testing.T) {
 			r.do(one.speaks)
 			ep := r.Index.Holder(ipOf(1), pkey)
 			ep.state = old
-			r.do(func(r *rig) { r.Tick(r.clock); r.transition(ep, evidence(why)) })
+			r.do(func(r *rig) { r.transition(ep, evidence(why)) })
 			wasDead, isDead := old == Unreachable || old == Down, next == Unreachable || next == Down
 			got := []bool{ep.Live(), ep.Heard == r.clock, len(r.last.Altered) > 0, len(r.last.Gone) > 0, ep.HeldUntil == r.clock.Add(5*time.Second)}
 			want := []bool{!isDead, evidence(why) != doubted && evidence(why) != asked, next != old, isDead && !wasDead, wasDead && !isDead}
@@ -60,7 +60,7 @@ func TestSixSteps(t *testing.T) {
 		{"4: 0.0.0.0 stays out of level 1", []step{hear(hw.Broadcast, wire.Message{Sender: portAddr(0x10)})}, "10=(10 legacy [])"},
 		{"5: a record absorbs legacy entries", []step{arp(0x10, 1), arp(0x10, 9), arp(0x20, 2), two.speaks}, twoHeld},
 		{"5: but not a container on its port", []step{arpFrom(reborn, 9), one.speaks}, "10=(10 legacy [.9]) " + oneHeld},
-		{"5: a port that was reserved", []step{func(r *rig) { r.Reserve(r.clock, mark.GID, pkey) }, one.speaks}, oneHeld},
+		{"5: a port that was reserved", []step{func(r *rig) { r.Reserve(mark.GID, pkey) }, one.speaks}, oneHeld},
 		{"6: an answer ends its question", []step{arp(0x10, 1), check(1), arp(0x10, 1)}, "10=(10 legacy [.1])"},
 	})
 }
@@ -92,7 +92,7 @@ func TestRecords(t *testing.T) {
 func TestChecks(t *testing.T) {
 	half, mute := []step{two.speaks, check(1), two.speaks, silence}, []step{two.speaks, check(1), silence}
 	then := func(first []step, more ...step) []step { return slices.Concat(first, more) }
-	refused := func(r *rig) { r.PathAnswered(r.clock, r.self.Links[0], mark.GID, 0, false) }
+	refused := func(r *rig) { r.NoPath(r.self.Links[0], mark.GID) }
 	unplug := func(r *rig) { r.self.Links[0].Carrier = false }
 	tell(t, []story{
 		{"in good time", []step{one.speaks, wait(2*refresh - time.Second), check(1)}, oneHeld + " ask:node:a0"},
@@ -111,7 +111,7 @@ func TestChecks(t *testing.T) {
 		{"a legacy host is silent", []step{arp(0x10, 1), check(1), silence}, "10=(10 legacy [.1] unreachable)"},
 		{"for one of its IPs", []step{arp(0x10, 1), arp(0x10, 2), wait(refresh), check(1), arp(0x10, 2), silence}, "10=(10 legacy [.2])"},
 		{"for all of them", []step{arp(0x10, 1), arp(0x10, 2), wait(refresh), check(1), silence}, "10=(10 legacy [.1 .2] unreachable)"},
-		{"its engine is invited once more", []step{arp(0x10, 1), check(1), arp(0x10, 1), wait(time.Second)}, "10=(10 legacy [.1]) ask:invite:.1"},
+		{"its engine is invited once more", []step{arp(0x10, 1), check(1), arp(0x10, 1), wait(time.Second)}, "10=(10 legacy [.1]) ask:engine:.1"},
 		{"and then not for a while", []step{arp(0x10, 1), check(1), arp(0x10, 1), check(1)}, "10=(10 legacy [.1]) ask:ip:.1"},
 		{"silence says nothing if our link is down", []step{one.speaks, arp(0x30, 3), check(1), check(3), unplug, silence}, "30=(30 legacy [.3]) " + oneHeld},
 		{"the SA's refusal starts one", []step{one.speaks, refused}, oneHeld + " ask:node:a0"},
@@ -129,8 +129,8 @@ func TestClaims(t *testing.T) {
 		{"an IP that nobody here uses", []step{arp(0x10, 1), arp(0x30, 1)}, "10=(10 legacy [.1] stale) 30=(30 legacy [])"},
 		{"one in use", []step{arp(0x10, 1), use(1), arp(0x30, 1)}, "10=(10 legacy [.1]) 30=(30 legacy []) ask:afresh:.1"},
 		{"silence moves it", []step{arp(0x10, 1), use(1), arp(0x30, 1), silence, arp(0x30, 1)}, "30=(30 legacy [.1])"},
-		{"an answer keeps it", []step{arp(0x10, 1), use(1), arp(0x30, 1), arp(0x10, 1), arp(0x30, 1), wait(second)}, "10=(10 legacy [.1]) 30=(30 legacy []) ask:invite:.1 conflict:ip"},
-		{"flux by the adjacent port", []step{arp(0x10, 1), use(1), arp(0x11, 1), arp(0x10, 1), wait(second)}, "10=(10 legacy [.1]) 11=(11 legacy []) ask:invite:.1 conflict:flux"},
+		{"an answer keeps it", []step{arp(0x10, 1), use(1), arp(0x30, 1), arp(0x10, 1), arp(0x30, 1), wait(second)}, "10=(10 legacy [.1]) 30=(30 legacy []) ask:engine:.1 conflict:ip"},
+		{"flux by the adjacent port", []step{arp(0x10, 1), use(1), arp(0x11, 1), arp(0x10, 1), wait(second)}, "10=(10 legacy [.1]) 11=(11 legacy []) ask:engine:.1 conflict:flux"},
 		{"flux by a listed port", []step{two.speaks, arp(0x20, 1)}, twoHeld + " conflict:flux"},
 		{"a reboot", []step{arp(0x10, 1), use(1), arpFrom(reborn, 1), silence, arpFrom(reborn, 1)}, "10=(10 legacy [.1])"},
 		{"a reboot without its engine", []step{one.speaks, one.leaves, check(1), silence, arpFrom(reborn, 1)}, "a0=a(10 legacy [.1])"},

@@ -1,7 +1,8 @@
 package neigh
 
 import (
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
@@ -10,23 +11,28 @@ import (
 //	             doubted          asked           ignored
 //	Reachable ────────────▶ Stale ───────▶ Probe ─────────▶ Unreachable
 //
-// From any state, confirmed leads to Reachable, ignored to Unreachable and reportedDown to Down.
+// From any state, confirmed leads to Reachable, ignored to Unreachable, and reportedDown to Down.
 type State uint8
 
 const (
 	// Reachable has been heard, and is served. It stays so during a check that starts in good time.
 	Reachable State = iota
-	// Stale may be alive, but was heard too long ago or before something cast doubt
-	// on it. A lookup has it checked, and waits.
+	// Stale may be alive, but was heard too long ago, or before something cast doubt on it.
+	// A lookup has it checked, and waits.
 	Stale
 	// Probe was Stale, has been asked, and has not answered yet.
 	Probe
 	// Unreachable has ignored a check.
 	Unreachable
-	// Down is down by its own node's record.
+	// Down is down according to its own node's record.
 	Down
 )
 
+func (s State) String() string {
+	return [...]string{"reachable", "stale", "probe", "unreachable", "down"}[s]
+}
+
+// An evidence is something that has been found out about an endpoint.
 type evidence uint8
 
 const (
@@ -37,8 +43,23 @@ const (
 	reportedDown
 )
 
-func (s State) String() string {
-	return [...]string{"reachable", "stale", "probe", "unreachable", "down"}[s]
+// settles reports whether the evidence says for certain how the endpoint is now.
+func (e evidence) settles() bool { return e != doubted && e != asked }
+
+func (s State) after(e evidence) State {
+	switch {
+	case e == confirmed:
+		return Reachable
+	case e == ignored:
+		return Unreachable
+	case e == reportedDown:
+		return Down
+	case e == doubted && s == Reachable:
+		return Stale
+	case e == asked && s == Stale:
+		return Probe
+	}
+	return s
 }
 
 // State returns the endpoint's state.
@@ -50,62 +71,68 @@ func (ep *Endpoint) Live() bool { return ep.state < Unreachable }
 // InDoubt reports whether the endpoint must answer a check before it is served.
 func (ep *Endpoint) InDoubt() bool { return ep.state == Stale || ep.state == Probe }
 
+// liveSince reports whether the endpoint is in the cache, is alive, and has been heard since t.
 func (ep *Endpoint) liveSince(t mono.Time) bool { return ep.Node != nil && ep.Live() && ep.Heard >= t }
 
 // transition is the only function that changes an endpoint's state.
-func (c *Cache) transition(ep *Endpoint, why evidence) {
-	old, wasLive, everHeard := ep.state, ep.Live(), ep.Heard != 0
-	switch {
-	case why == confirmed:
-		ep.state, ep.Heard = Reachable, c.now
-	case why == ignored:
-		ep.state, ep.Heard = Unreachable, c.now
-	case why == reportedDown:
-		ep.state, ep.Heard = Down, c.now
-	case why == doubted && old == Reachable:
-		ep.state = Stale
-	case why == asked && old == Stale:
-		ep.state = Probe
+func (c *Cache) transition(ep *Endpoint, e evidence) {
+	old := *ep
+	ep.state = old.state.after(e)
+	if e.settles() {
+		ep.Heard = c.now
 	}
+	if ep.Node == c.Local {
+		return
+	}
+	cameBack := ep.Live() && !old.Live()
+	died := old.Live() && !ep.Live() && old.Heard != 0
+	newlyDoubted := e == doubted && !old.InDoubt()
 
-	// A legacy endpoint vouches for one IP at a time, and may come back with others.
-	back := ep.Live() && !wasLive
-	if (ep.Kind != Aware || len(ep.IPs) > int(ep.recorded)) && ep.Node != c.Local && (back || why == doubted && old != Stale && old != Probe) {
+	// A kernel vouches for one IP at a time, and may come back with other IPs.
+	if ep.hasKernelIPs() && (cameBack || newlyDoubted) {
 		c.Index.unconfirm(ep)
 	}
-	if ep.state != old && ep.Node != c.Local {
-		c.Index.States[old]--
+	if ep.state != old.state {
+		c.Index.States[old.state]--
 		c.Index.States[ep.state]++
 		c.Index.alter(ep)
 	}
-	switch {
-	case back:
-		ep.HeldUntil = c.now.Add(self.HoldDown)
-		c.narrateEndpoint(restored, ep)
-		c.changes.worthAsking(ep)
-	case wasLive && !ep.Live() && everHeard:
-		c.narrateEndpoint(withdrawn, ep)
+	if cameBack {
+		ep.HeldUntil = c.now.Add(timers.HoldDown)
+		c.emitEndpoint(restored, ep)
+		c.changes.clearMissesOf(ep)
+	}
+	if died {
+		c.emitEndpoint(withdrawn, ep)
 		c.changes.Gone = append(c.changes.Gone, ep)
 	}
 }
 
-// Age makes an endpoint Stale once it has not been heard for twice Refresh. Nothing
-// runs while nobody looks up, so this happens when someone does.
-// It returns when the endpoint's record stops lingering.
-func (c *Cache) Age(now mono.Time, ep *Endpoint) (until mono.Time) {
-	c.now = now
-	if ep.state == Reachable && now.Sub(ep.Heard) >= 2*c.Refresh {
+// makeDue has the next lookup check a dead endpoint that has given a sign of life.
+func (c *Cache) makeDue(ep *Endpoint) {
+	ep.Heard = min(ep.Heard, c.now.Add(-c.Refresh))
+	c.Index.unconfirm(ep)
+	c.changes.clearMissesOf(ep)
+}
+
+// Age applies to an endpoint what the passing of time alone does. No timer runs for
+// an endpoint that nobody uses, so whoever reads its state calls Age first.
+//
+// It returns when the endpoint's record stops lingering, or mono.Never.
+func (c *Cache) Age(ep *Endpoint) mono.Time {
+	if ep.state == Reachable && c.now.Sub(ep.Heard) >= c.staleAge() {
 		c.transition(ep, doubted)
 	}
-	if ep.Kind == Unidentified && now.Sub(ep.Invited) >= 2*c.Refresh {
-		ep.Kind = Legacy
+	if ep.Kind == query.Unidentified && c.now.Sub(ep.EngineAskedAt) >= c.staleAge() {
+		ep.Kind = query.Legacy
 		c.Index.alter(ep)
 	}
-	if ep.lingers {
-		if now < ep.Node.lingersUntil {
-			return ep.Node.lingersUntil
-		}
-		c.dropRecord(ep)
+	if !ep.lingers {
+		return mono.Never
 	}
+	if c.now < ep.Node.lingersUntil {
+		return ep.Node.lingersUntil
+	}
+	c.dropRecord(ep)
 	return mono.Never
 }

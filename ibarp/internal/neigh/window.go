@@ -4,87 +4,59 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// The window is how long an answer vouches for an endpoint. It grows with the number
-// of nodes that are being checked, as RTCP's interval does (RFC 3550, section 6.2).
-const (
-	narrowestWindow = 3 * time.Second
-	// windowPerAware keeps a subnet's extended group to about 200 packets a second.
-	windowPerAware = 12 * time.Millisecond
-	// windowPerLegacy does as much for this host's own unicast, with two ports to a host.
-	windowPerLegacy = 6 * time.Millisecond
-)
-
-// A census counts the nodes that were used here, or checked by anyone, in this window
-// and the last. Each that is in use is checked at least once in every one.
-type census struct {
-	perNode           time.Duration
-	began             mono.Time
-	current, previous int
-	// stamp marks the nodes that have been counted in this window.
-	stamp uint16
-}
-
-func (s *census) window(now mono.Time, refresh time.Duration) time.Duration {
-	size := func() time.Duration {
-		return min(refresh, max(narrowestWindow, time.Duration(max(s.current, s.previous))*s.perNode))
-	}
-	switch age, window := now.Sub(s.began), size(); {
-	case age >= 2*window:
-		s.began, s.current, s.previous, s.stamp = now, 0, 0, s.stamp+2
-	case age >= window:
-		s.began, s.current, s.previous, s.stamp = s.began.Add(window), 0, s.current, s.stamp+2
-	}
-	return size()
-}
-
-// Windows has the census of each kind of peer.
+// Windows says how long an answer vouches for an endpoint. That time is the window.
+//
+// Each node in use is checked once in a window. So the window grows with their number, and
+// the rate of checks stays bounded, as RTCP's does (RFC 3550, section 6.2).
 type Windows struct {
 	cache         *Cache
-	aware, legacy census
+	aware, legacy activeCount
 }
 
 func newWindows(c *Cache) Windows {
-	return Windows{cache: c, aware: census{perNode: windowPerAware}, legacy: census{perNode: windowPerLegacy, stamp: 1}} // even stamps and odd
-}
-
-// Window returns how long an endpoint of a kind is served without waiting for a check.
-func (c *Cache) Window(now mono.Time, kind Kind) time.Duration {
-	if kind == Aware {
-		return c.Windows.aware.window(now, c.Refresh)
-	}
-	return c.Windows.legacy.window(now, c.Refresh)
-}
-
-// count notes that a node is being checked, and how many nodes' worth of packets that takes.
-func (w *Windows) count(s *census, n *Node, weight int) {
-	if s.window(w.cache.now, w.cache.Refresh); n.counted != s.stamp {
-		n.counted = s.stamp
-		s.current += max(1, weight)
+	// A node has one countedIn for both counts. So one numbers its periods evenly, and the other oddly.
+	return Windows{
+		cache:  c,
+		aware:  activeCount{perNode: timers.WindowPerAware, period: 0},
+		legacy: activeCount{perNode: timers.WindowPerLegacy, period: 1},
 	}
 }
 
-// hear counts the answers to anyone's checks.
+// For returns how long an endpoint of a kind is served without waiting for a check.
+func (w *Windows) For(kind query.Kind) time.Duration {
+	count := &w.legacy
+	if kind == query.Aware {
+		count = &w.aware
+	}
+	count.advance(w.cache.now, w.cache.Refresh)
+	return count.window(w.cache.Refresh)
+}
+
+// Use counts an endpoint that a lookup reaches by a link, and so will have to check. If only
+// checks counted, peers that were all heard together would stay at the edge of a growing window.
+func (w *Windows) Use(ep *Endpoint, via *self.Link) {
+	if ep.IsAware() {
+		w.countAware(ep.Node, via)
+		return
+	}
+	checkedIPs := min(len(ep.IPs), maxCheckedIPs)
+	w.count(&w.legacy, ep.Node, checkedIPs)
+}
+
+// hear counts a node that answers anyone's check.
 func (w *Windows) hear(n *Node, a Arrival) {
 	if a.Kind == wire.Reply && a.isAnswer() {
 		w.countAware(n, a.Link)
 	}
 }
 
-// Use counts an endpoint that a lookup reaches by a link, and so will check in its time. If only
-// checks counted, peers that were all heard together would stay at the edge of a growing window.
-func (w *Windows) Use(ep *Endpoint, via *self.Link) {
-	if ep.Kind == Aware {
-		w.countAware(ep.Node, via)
-	} else {
-		w.count(&w.legacy, ep.Node, min(len(ep.IPs), maxCheckedIPs)) // a check asks for each
-	}
-}
-
-// countAware allows for an answer from each of a node's ports on the subnet.
+// countAware allows for an answer from each of a node's ports on a link's subnet. The usual node has up to two.
 func (w *Windows) countAware(n *Node, on *self.Link) {
 	ports := 0
 	for ep := range n.Listed(on.Partition) {
@@ -93,4 +65,46 @@ func (w *Windows) countAware(n *Node, on *self.Link) {
 		}
 	}
 	w.count(&w.aware, n, ports/2)
+}
+
+// count notes that a node is in use. Its weight is how many nodes' worth of packets its check takes.
+func (w *Windows) count(count *activeCount, n *Node, weight int) {
+	count.advance(w.cache.now, w.cache.Refresh)
+	if n.countedIn != count.period {
+		n.countedIn = count.period
+		count.current += max(1, weight)
+	}
+}
+
+// An activeCount counts the nodes that are in use, in this period and in the last. A period lasts one window.
+type activeCount struct {
+	perNode           time.Duration
+	current, previous int
+	// period numbers the current period, which began at periodStart.
+	period      uint16
+	periodStart mono.Time
+}
+
+func (a *activeCount) window(refresh time.Duration) time.Duration {
+	nodes := max(a.current, a.previous)
+	window := max(timers.NarrowestWindow, time.Duration(nodes)*a.perNode)
+	return min(window, refresh)
+}
+
+// advance starts a new period if the current one is over.
+func (a *activeCount) advance(now mono.Time, refresh time.Duration) {
+	window := a.window(refresh)
+	age := now.Sub(a.periodStart)
+	if age < window {
+		return
+	}
+	if age < 2*window {
+		a.previous = a.current
+		a.periodStart = a.periodStart.Add(window)
+	} else {
+		a.previous = 0
+		a.periodStart = now
+	}
+	a.current = 0
+	a.period += 2
 }

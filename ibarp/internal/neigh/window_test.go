@@ -6,6 +6,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 func TestTheWindowFollowsThePacketsThatChecksTake(t *testing.T) {
@@ -34,7 +35,7 @@ func TestTheWindowFollowsThePacketsThatChecksTake(t *testing.T) {
 				}
 			}
 		}
-		if got := r.Window(r.now, Aware); got != tt.want {
+		if got := r.Windows.For(query.Aware); got != tt.want {
 			t.Errorf("%s: got %v, want %v", name, got, tt.want)
 		}
 	}

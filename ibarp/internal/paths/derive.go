@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
@@ -27,8 +28,6 @@ const (
 	// How many peers' answers must have agreed: before deriving of our own accord,
 	// and before going back to it when told to derive.
 	ownQuorum, resumingQuorum = 32, 4
-	// dissentGap is the least time between queries for a peer whose answer differed.
-	dissentGap = 5 * time.Second
 	// maxTemplates is needed because peers choose what they advertise.
 	maxTemplates = 256
 )
@@ -39,32 +38,32 @@ type derivation struct {
 	slowUntil mono.Time
 	// toldUntil is how long another node's word holds that paths differ, and retellAt when ours is next due.
 	toldUntil, retellAt mono.Time
-	templates           map[likeness]*template
+	templates           map[peerClass]*template
 	// contradicted is set once any two answers have differed.
 	contradicted bool
 	// users holds the peers that some template has counted.
 	users map[Dest]struct{}
 }
 
-// Peers of one likeness are taken to have paths that differ only by LID.
-type likeness struct {
+// Peers of one class are taken to have paths that differ only by LID.
+type peerClass struct {
 	partition hw.PKey
 	mtu       hw.MTU
 	rate      hw.Rate
 	virtual   bool
 }
 
-func (p Peer) likeness() likeness { return likeness{p.Partition, p.MTU, p.Rate, p.Virtual} }
+func (p Peer) class() peerClass { return peerClass{p.Partition, p.MTU, p.Rate, p.Virtual} }
 
-// A template is the SA's latest answer for any peer of one likeness.
+// A template is the SA's latest answer for any peer of one class.
 type template struct {
 	path
 	source Peer
 	// agreed counts the peers whose answers have been the same since a time.
 	agreed int
 	since  mono.Time
-	// dissenter is a peer whose answer differed, until it is asked again and agrees.
-	dissenter  *Peer
+	// outlier is a peer whose answer differed, until it is asked again and agrees.
+	outlier    *Peer
 	askAgainAt mono.Time
 	// fetch is the last query that was made to renew it.
 	fetch *Fetch
@@ -77,7 +76,7 @@ type template struct {
 func (d *derivation) reset(mode Mode) {
 	d.mode, d.users = mode, map[Dest]struct{}{}
 	for _, like := range d.templates {
-		*like = template{dissenter: like.dissenter}
+		*like = template{outlier: like.outlier}
 	}
 }
 
@@ -107,10 +106,10 @@ func (d *derivation) Deriving(now mono.Time) bool {
 	return d.wanted(now) && !d.uneven() && agreed >= d.quorum()
 }
 
-// uneven goes by all likenesses, since a policy that parts some peers may part any.
+// uneven goes by all classes, since a policy that parts some peers may part any.
 func (d *derivation) uneven() bool {
 	for _, like := range d.templates {
-		if like.dissenter != nil {
+		if like.outlier != nil {
 			return true
 		}
 	}
@@ -119,7 +118,7 @@ func (d *derivation) uneven() bool {
 
 // template returns nil if there are too many.
 func (d *derivation) template(to Peer) *template {
-	like := to.likeness()
+	like := to.class()
 	if d.templates[like] == nil && len(d.templates) < maxTemplates {
 		d.templates[like] = new(template)
 	}
@@ -133,7 +132,7 @@ func (d *derivation) template(to Peer) *template {
 func (t *Table) known(now mono.Time, to Peer, patient bool) (path, *template) {
 	own := t.paths.get(to.Dest)
 	asked := own.confirmed != 0
-	if f := t.fetches[to.Dest]; f != nil && now.Sub(f.started) >= Patience {
+	if f := t.fetches[to.Dest]; f != nil && now.Sub(f.started) >= timers.OptionalPath {
 		t.slowUntil = now.Add(slowMemory)
 	}
 	if refused := asked && own.dlid == 0; refused || !to.Derivable || !t.wanted(now) {
@@ -142,7 +141,7 @@ func (t *Table) known(now mono.Time, to Peer, patient bool) (path, *template) {
 	like := t.template(to)
 	switch {
 	case t.uneven():
-		t.askDissenters(now)
+		t.askOutliers(now)
 		return own, nil
 	case like == nil || asked && like.confirmed != 0 && own.traits != like.traits:
 		return own, nil
@@ -175,7 +174,7 @@ func (t *Table) known(now mono.Time, to Peer, patient bool) (path, *template) {
 func (t *Table) quorumIsOnItsWay(like *template, to Peer) bool {
 	expected := like.agreed
 	for _, f := range t.fetches {
-		if f.peer.Derivable && f.peer.likeness() == to.likeness() {
+		if f.peer.Derivable && f.peer.class() == to.class() {
 			if expected++; !t.isOpen(like.fetch) || f.started > like.fetch.started {
 				like.fetch = f
 			}
@@ -187,12 +186,12 @@ func (t *Table) quorumIsOnItsWay(like *template, to Peer) bool {
 	return false
 }
 
-// askDissenters tells a fabric that is uneven from one that has changed all over.
-func (t *Table) askDissenters(now mono.Time) {
+// askOutliers tells a fabric that is uneven from one that has changed all over.
+func (t *Table) askOutliers(now mono.Time) {
 	for _, like := range t.templates {
-		if like.dissenter != nil && now >= like.askAgainAt {
-			like.askAgainAt = now.Add(dissentGap)
-			t.fetch(now, *like.dissenter)
+		if like.outlier != nil && now >= like.askAgainAt {
+			like.askAgainAt = now.Add(timers.OutlierGap)
+			t.fetch(now, *like.outlier)
 		}
 	}
 }
@@ -224,15 +223,15 @@ func (d *derivation) verify(to Peer, answer, previous path) (mismatch bool) {
 		if !newer {
 			other = to
 		}
-		if like.dissenter == nil || like.source.Dest != to.Dest {
-			like.dissenter = &other
+		if like.outlier == nil || like.source.Dest != to.Dest {
+			like.outlier = &other
 		}
 		like.agreed, like.since, like.users = 1, max(answer.confirmed, like.confirmed), 0
 		d.contradicted, like.samples = true, nil
 		clear(d.users)
 	case other.Dest != to.Dest:
-		if like.dissenter != nil && (like.dissenter.Dest == to.Dest || like.dissenter.Dest == other.Dest) {
-			like.dissenter = nil
+		if like.outlier != nil && (like.outlier.Dest == to.Dest || like.outlier.Dest == other.Dest) {
+			like.outlier = nil
 		}
 		if previous.confirmed < like.since {
 			like.agreed++
@@ -247,8 +246,8 @@ func (d *derivation) verify(to Peer, answer, previous path) (mismatch bool) {
 // dismiss ends a peer's dissent from each template but its own, which may be nil.
 func (d *derivation) dismiss(peer Dest, own *template) {
 	for _, like := range d.templates {
-		if like != own && like.dissenter != nil && like.dissenter.Dest == peer {
-			like.dissenter = nil
+		if like != own && like.outlier != nil && like.outlier.Dest == peer {
+			like.outlier = nil
 		}
 	}
 }

@@ -21,7 +21,7 @@ func (t *Table) sampling(now mono.Time, like *template, to Peer) bool {
 	if like.samples == nil && t.mode == WhenSlow && t.Peers != nil {
 		like.samples = []*Fetch{}
 		for peer := range t.Peers {
-			if peer.likeness() == to.likeness() && t.fetches[peer.Dest] == nil && t.paths.get(peer.Dest).confirmed == 0 {
+			if peer.class() == to.class() && t.fetches[peer.Dest] == nil && t.paths.get(peer.Dest).confirmed == 0 {
 				like.samples = append(like.samples, t.fetch(now, peer))
 			}
 			if len(like.samples) == randomSamples {
@@ -38,8 +38,8 @@ func (t *Table) sampling(now mono.Time, like *template, to Peer) bool {
 	return waits
 }
 
-// HeardUneven takes another node's word that its paths differ. It reports whether that ends deriving.
-func (t *Table) HeardUneven(now mono.Time) bool {
+// HeardPathsDiffer takes another node's word that its paths differ. It reports whether that ends deriving.
+func (t *Table) HeardPathsDiffer(now mono.Time) bool {
 	was := t.wanted(now)
 	t.toldUntil, t.retellAt = now.Add(unevenMemory), now.Add(unevenMemory/2)
 	return was && !t.wanted(now)
@@ -51,7 +51,7 @@ func (t *Table) shouldTell(now mono.Time) bool {
 		return false
 	}
 	if t.retellAt != 0 {
-		t.askDissenters(now) // or an old difference could be told for ever
+		t.askOutliers(now) // or an old difference could be told for ever
 	}
 	t.retellAt = now.Add(unevenMemory / 2)
 	return true

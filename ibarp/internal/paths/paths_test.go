@@ -3,6 +3,7 @@ package paths
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -10,6 +11,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/sahealth"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
@@ -24,7 +28,7 @@ type rig struct {
 
 func newRig(mode Mode) *rig {
 	r := &rig{now: mono.Time(time.Hour)}
-	r.Table = New(hw.PortID{Device: "mlx5_0", Number: 1}, hw.NewGID(hw.DefaultPrefix, 0x100), mode, &r.work)
+	r.Table = New(hw.PortID{Device: "mlx5_0", Number: 1}, hw.NewGID(hw.DefaultPrefix, 0x100), sahealth.New(rand.New(rand.NewPCG(1, 1))), mode, &r.work)
 	return r
 }
 
@@ -43,8 +47,8 @@ func at(peer Peer, lid hw.LID) Peer { peer.LID = lid; return peer }
 
 func (r *rig) pass(d time.Duration) mono.Time { r.now = r.now.Add(d + 1); return r.now }
 
-func (r *rig) route(to Peer) Verdict {
-	return r.Route(r.pass(0), to, Demand{Began: r.now, Refresh: refresh, MaxAge: 2 * refresh, Patience: 2 * time.Second})
+func (r *rig) route(to Peer) Result {
+	return r.Route(r.pass(0), to, Requirement{Began: r.now, Refresh: refresh, MaxAge: 2 * refresh, Patience: 2 * time.Second})
 }
 
 // answer has the SA asked for a path whether or not that is due, and gives its answer.
@@ -57,10 +61,10 @@ func (r *rig) answer(to Peer, p hw.Path, err error) News {
 func (r *rig) describe(to Peer) string {
 	r.work = Work{}
 	v := r.route(to)
-	text := fmt.Sprint("lid ", v.DLID)
+	text := fmt.Sprint("lid ", v.Path.DLID)
 	switch {
 	case v.Err != nil:
-		text = map[error]string{hw.ErrNoPath: "no path", hw.ErrSASilent: "silent", hw.ErrNoSAAccess: "no access"}[v.Err]
+		text = map[error]string{query.ErrNoPath: "no path", hw.ErrSASilent: "silent", hw.ErrNoSAAccess: "no access"}[v.Err]
 	case v.Stale:
 		text += ", stale"
 	}
@@ -92,7 +96,7 @@ func TestRoute(t *testing.T) {
 		"due":                          {old, nil, refresh, "lid 5, asks"},
 		"expired":                      {old, nil, 2 * refresh, doubted},
 		"long unused":                  {old, nil, time.Hour, unknown},
-		"an SM restart":                {announcing, func(r *rig) { r.Doubt(r.pass(0)); r.Doubt(1) }, 0, doubted},
+		"an SM restart":                {announcing, func(r *rig) { r.SMRestarted(r.pass(0)); r.SMRestarted(1) }, 0, doubted},
 		"a new local LID":              {old, func(r *rig) { r.Reset(Never) }, 0, unknown},
 		"forgotten":                    {old, func(r *rig) { r.Forget(old.Dest) }, 0, unknown},
 		"it advertises the same LID":   {announcing, func(r *rig) { r.Learn(r.pass(0), at(old, 5), false, true) }, 0, fresh},
@@ -132,8 +136,8 @@ func TestLookupsShareAQueryAndGetItsWholeAnswer(t *testing.T) {
 	}
 	p := hw.Path{SGID: r.SGID, DGID: to.GID, SLID: 1, DLID: 5, PKey: 0x7fff, MTU: 2048, Rate: 3, FlowLabel: 4, SL: 6, Lifetime: 7, TrafficClass: 8, HopLimit: 9}
 	r.Answered(r.pass(time.Second), f, to, p, nil)
-	recheck := Demand{Began: asked, Refresh: refresh, Recheck: true}
-	if diff := cmp.Diff(Verdict{Route: Route{Path: p, Confirmed: asked}, GoodUntil: asked.Add(refresh)}, r.route(to)); diff != "" {
+	recheck := Requirement{Began: asked, Refresh: refresh, Recheck: true}
+	if diff := cmp.Diff(Result{Route: query.Route{Path: p, Port: r.Port}, Confirmed: asked, GoodUntil: asked.Add(refresh)}, r.route(to)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	for _, waits := range []bool{false, true} {
@@ -147,35 +151,36 @@ func TestLookupsShareAQueryAndGetItsWholeAnswer(t *testing.T) {
 func TestOvertakenAnswerIsDropped(t *testing.T) {
 	to := aware(5)
 	for name, overtake := range map[string]func(*rig){
-		"Reset":  func(r *rig) { r.Reset(Never) },
-		"Doubt":  func(r *rig) { r.Doubt(r.now) },
-		"Cancel": func(r *rig) { r.Cancel(to.Dest) },
-		"Learn":  func(r *rig) { r.Learn(r.now, at(to, 6), true, false) },
+		"Reset":       func(r *rig) { r.Reset(Never) },
+		"SMRestarted": func(r *rig) { r.SMRestarted(r.now) },
+		"Cancel":      func(r *rig) { r.cancel(to.Dest) },
+		"Learn":       func(r *rig) { r.Learn(r.now, at(to, 6), true, false) },
 	} {
 		r := newRig(Never)
 		f := r.route(to).Wait
 		overtake(r)
 		r.route(to)
 		news := r.Answered(r.pass(0), f, to, hw.Path{DLID: 5}, nil)
-		if _, kept := r.Cached(r.now, to, refresh); kept || news != (News{}) || !slices.Equal(r.work.Cancel, []*Fetch{f}) {
+		if _, kept := r.Peek(r.now, to, refresh); kept || news != (News{}) || !slices.Equal(r.work.Cancel, []*Fetch{f}) {
 			t.Errorf("%s: kept %t, news %+v, %d cancelled", name, kept, news, len(r.work.Cancel))
 		}
 	}
 }
 
 func TestNews(t *testing.T) {
+	answered := sahealth.News{Answered: true}
 	r := newRig(Never)
 	for i, step := range []struct {
 		lid  hw.LID
 		err  error
 		want News
 	}{
-		{5, nil, News{Stored: true}},
-		{0, fmt.Errorf("mlx5_0: %w", hw.ErrSASilent), News{FellSilent: true}},
+		{5, nil, News{News: answered}},
+		{0, fmt.Errorf("mlx5_0: %w", hw.ErrSASilent), News{News: sahealth.News{FellSilent: true}}},
 		{0, hw.ErrSASilent, News{}},
-		{6, nil, News{Stored: true, Moved: true, SpokeAgain: true}},
+		{6, nil, News{News: sahealth.News{Answered: true, SpokeAgain: true}, Moved: true}},
 		{0, errors.New("umad failed"), News{}},
-		{0, fmt.Errorf("mlx5_0: %w", hw.ErrNoPath), News{Stored: true, Refused: true}},
+		{0, fmt.Errorf("mlx5_0: %w", hw.ErrNoPath), News{News: answered, Refused: true}},
 	} {
 		r.pass(2 * time.Second)
 		got := r.answer(legacy(5), hw.Path{DLID: step.lid}, step.err)
@@ -192,7 +197,7 @@ func TestDeriving(t *testing.T) {
 	r := newRig(Always)
 	r.answer(aware(1000), hw.Path{DLID: 1000, SL: 3}, nil)
 	for user := hw.GUID(1); user <= 100; user++ {
-		if v := r.route(aware(user)); v.Err != nil || v.Wait != nil || v.DLID != hw.LID(user) || v.DGID.GUID() != user || v.SL != 3 {
+		if v := r.route(aware(user)); v.Err != nil || v.Wait != nil || v.Path.DLID != hw.LID(user) || v.Path.DGID.GUID() != user || v.Path.SL != 3 {
 			t.Fatalf("user %d gets %+v", user, v)
 		}
 		r.route(aware(user)) // it counts once
@@ -219,7 +224,7 @@ func TestDeriving(t *testing.T) {
 	r.answer(aware(4), hw.Path{}, hw.ErrNoPath)
 	r.answer(aware(1001), hw.Path{DLID: 1001, SL: 3}, nil)
 	expect("a refused peer", aware(4), "no path")
-	r.Doubt(r.pass(0))
+	r.SMRestarted(r.pass(0))
 	expect("after an SM restart", aware(2), "lid 2, stale, asks, waits 500ms")
 	expect("another user then", aware(3), "lid 3, stale, waits 500ms")
 	r.answer(aware(2), hw.Path{DLID: 2, SL: 3}, nil)
@@ -237,7 +242,7 @@ func TestDeriving(t *testing.T) {
 func TestLateAnswerLeavesANewerTemplate(t *testing.T) {
 	r := newRig(Always)
 	late := r.fetch(r.pass(0), aware(1))
-	r.Doubted = r.pass(0)
+	r.SA.SMRestartedAt = r.pass(0)
 	r.answer(aware(2), hw.Path{DLID: 2}, nil)
 	r.Answered(r.pass(0), late, aware(1), hw.Path{DLID: 1}, nil)
 	if v := r.route(aware(3)); v.Err != nil || v.Stale || v.Wait != nil {
@@ -305,10 +310,10 @@ func TestADeclinedQueryConcernsOnePath(t *testing.T) {
 	if v := r.route(aware(1)); !errors.Is(v.Err, hw.ErrSADeclined) || v.Wait != nil {
 		t.Errorf("just after: %+v", v)
 	}
-	if news := r.answer(aware(2), hw.Path{DLID: 2}, nil); !news.Stored || news.SpokeAgain || r.Doubted != 0 {
+	if news := r.answer(aware(2), hw.Path{DLID: 2}, nil); !news.Answered || news.SpokeAgain || r.SA.SMRestartedAt != 0 {
 		t.Errorf("another peer: %+v", news)
 	}
-	if r.pass(refusalMemory); r.route(aware(1)).Wait == nil {
+	if r.pass(timers.Refusal); r.route(aware(1)).Wait == nil {
 		t.Error("it is not asked for again")
 	}
 }

@@ -7,27 +7,37 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// A path is an answer of the SA. The zero path is none.
+// A path is an answer of the SA. The zero path stands for no answer.
 type path struct {
-	// confirmed is when the question was put: the answer is no older than that.
+	// confirmed is when the SA was asked. The answer is no older than that.
 	confirmed mono.Time
-	// dlid is zero for "no records".
+	// dlid is zero if the SA said "no records".
 	dlid hw.LID
-	// traits is the rest but for the GIDs, which the paths to alike peers share.
+	// traits is the rest of the record, but for the GIDs. The paths to like peers share it.
 	traits unique.Handle[hw.Path]
 }
 
-func traitsOf(p hw.Path) unique.Handle[hw.Path] {
-	p.SGID, p.DGID, p.DLID = hw.GID{}, hw.GID{}, 0
-	return unique.Make(p)
+func (p path) exists() bool { return p.dlid != 0 }
+
+func (p path) isRefusal() bool { return p.confirmed != 0 && p.dlid == 0 }
+
+func traitsOf(record hw.Path) unique.Handle[hw.Path] {
+	record.SGID = hw.GID{}
+	record.DGID = hw.GID{}
+	record.DLID = 0
+	return unique.Make(record)
 }
 
-func (t *Table) expand(p path, to Dest) (whole hw.Path) {
-	if p.traits != (unique.Handle[hw.Path]{}) {
-		whole = p.traits.Value()
+// expand returns the whole record.
+func (p path) expand(sgid, dgid hw.GID) hw.Path {
+	var record hw.Path
+	if p.exists() {
+		record = p.traits.Value()
 	}
-	whole.SGID, whole.DGID, whole.DLID = t.SGID, to.GID, p.dlid
-	return whole
+	record.SGID = sgid
+	record.DGID = dgid
+	record.DLID = p.dlid
+	return record
 }
 
 // A store holds paths by Dest. It has two levels only so that each entry is small.
@@ -50,7 +60,8 @@ func (s store) put(to Dest, p path) {
 }
 
 func (s store) delete(to Dest) {
-	if delete(s[to.subnet()], to.GID.GUID()); len(s[to.subnet()]) == 0 {
+	delete(s[to.subnet()], to.GID.GUID())
+	if len(s[to.subnet()]) == 0 {
 		delete(s, to.subnet())
 	}
 }

@@ -4,79 +4,95 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-const (
-	// A question that goes unanswered rests for firstRest, and each further time for three times as long.
-	firstRest = time.Second
-	// recallTime follows a longer rest. Whoever comes in it is answered from memory, while the question is asked once more.
-	recallTime = 2 * time.Second
-	maxMisses  = 16384
-)
+// maxMisses bounds one generation of Misses.
+const maxMisses = 16384
 
 // A miss is the memory of a question that went unanswered.
 type miss struct {
-	// since is the first time of several in a row, and at the last.
+	// since is the first of several misses in a row, and at is the last.
 	since, at mono.Time
-	rest      time.Duration
+	// rest is how long the question is then not asked.
+	rest time.Duration
 	// err is set if we could not have heard an answer.
 	err error
-	// sharedAt is when another node has since asked the extended group the same.
-	sharedAt mono.Time
+	// overheardAt is when another node has since asked the same on the extended group.
+	overheardAt mono.Time
 }
 
-// misses remembers them in two generations, so that a flood cannot outgrow it.
-type misses struct {
-	// Refresh is the engine's option. No miss stands for longer than twice that, or a minute.
-	Refresh       time.Duration
+func (m miss) restsUntil() mono.Time { return m.at.Add(m.rest) }
+
+// Misses remembers the questions that went unanswered. It has two generations, and
+// drops the older one when the newer is full, so that a flood cannot outgrow it.
+type Misses struct {
+	// Refresh is the engine's option. No miss stands for longer than twice that.
+	Refresh time.Duration
+
 	recent, older map[neigh.Question]miss
-	mendedAt      mono.Time
+	// restsEndedAt is the last call to EndRests.
+	restsEndedAt mono.Time
 }
 
-func (m *misses) last(q neigh.Question) miss {
+// last returns the zero miss if there is none.
+func (m *Misses) last(q neigh.Question) miss {
 	found, ok := m.recent[q]
 	if !ok {
 		found = m.older[q]
 	}
-	if found.at < m.mendedAt {
-		found.rest = min(found.rest, firstRest)
+	if found.at < m.restsEndedAt {
+		found.rest = min(found.rest, timers.FirstRest)
 	}
 	return found
 }
 
-// EndRests has each miss stand no longer than a first one, as the fabric may have been mended.
-func (m *misses) EndRests(now mono.Time) { m.mendedAt = now }
-
-// Missed returns when a question last went unanswered, or zero, and why that proves nothing, if it does not.
-func (m *misses) Missed(q neigh.Question) (mono.Time, error) {
+// Last returns when a question last went unanswered, or zero. If that silence proves nothing, the error says why.
+func (m *Misses) Last(q neigh.Question) (at mono.Time, inconclusive error) {
 	last := m.last(q)
 	return last.at, last.err
 }
 
-// ForgetMisses lets every question be asked again at once.
-func (m *misses) ForgetMisses() { m.recent, m.older = map[neigh.Question]miss{}, nil }
+// EndRests lets each miss stand no longer than a first miss does, as the fabric may have been mended.
+func (m *Misses) EndRests(now mono.Time) { m.restsEndedAt = now }
 
-func (m *misses) forget(q neigh.Question) {
+// Clear lets every question be asked again at once.
+func (m *Misses) Clear() {
+	m.recent = map[neigh.Question]miss{}
+	m.older = nil
+}
+
+func (m *Misses) forget(q neigh.Question) {
 	delete(m.recent, q)
 	delete(m.older, q)
 }
 
-func (m *misses) share(now mono.Time, q neigh.Question) {
+func (m *Misses) overhear(now mono.Time, q neigh.Question) {
 	if last, ok := m.recent[q]; ok {
-		last.sharedAt = now
+		last.overheardAt = now
 		m.recent[q] = last
 	}
 }
 
-func (m *misses) note(now mono.Time, q neigh.Question, err error) miss {
-	longest := min(time.Minute, 2*m.Refresh)
-	next := miss{since: now, at: now, rest: firstRest, err: err}
-	if last := m.last(q); last.at != 0 && err == nil && last.err == nil && now.Sub(last.at) < last.rest+longest {
-		next.since, next.rest = last.since, max(firstRest, min(3*last.rest, longest-recallTime-MissTime))
+// note remembers that a question has gone unanswered. Each miss in a row rests three times as long as the last.
+func (m *Misses) note(now mono.Time, q neigh.Question, inconclusive error) miss {
+	longest := min(timers.LongestRest, 2*m.Refresh)
+	next := miss{since: now, at: now, rest: timers.FirstRest, err: inconclusive}
+
+	last := m.last(q)
+	bothAreConclusive := inconclusive == nil && last.err == nil
+	isInARow := last.at != 0 && now < last.restsUntil().Add(longest)
+	if bothAreConclusive && isInARow {
+		// The miss also stands for a while after its rest, and until the next try has ended.
+		longestRest := longest - timers.CachedMiss - timers.Miss
+		next.since = last.since
+		next.rest = max(timers.FirstRest, min(3*last.rest, longestRest))
 	}
+
 	if len(m.recent) >= maxMisses {
-		m.recent, m.older = map[neigh.Question]miss{}, m.recent
+		m.older = m.recent
+		m.recent = map[neigh.Question]miss{}
 	}
 	m.recent[q] = next
 	return next

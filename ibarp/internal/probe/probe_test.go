@@ -3,6 +3,7 @@ package probe
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
@@ -30,14 +32,17 @@ type rig struct {
 }
 
 func newRig() *rig {
-	n := new(self.Node)
+	random := rand.New(rand.NewPCG(1, 1))
+	n := self.New(random)
 	n.Configure("me", 0)
 	n.SetInterfaces(1, []hw.Interface{{
 		Addr: hw.Addr{GID: hw.NewGID(hw.DefaultPrefix, 0x10), QPN: 0x48}, Broadcast: hw.BroadcastGroup(hw.DefaultPKey),
 		PKey: hw.DefaultPKey, Carrier: true, Port: hw.Port{State: hw.PortActive, LID: 1},
 		Prefixes: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/8"), netip.MustParsePrefix("fd00::1/64")},
 	}})
-	return &rig{Prober: New(n), link: n.Links[0], clock: start}
+	r := &rig{Prober: New(n, random), link: n.Links[0], clock: start}
+	r.SetTime(start)
+	return r
 }
 
 func (r *rig) label(p Packet) string {
@@ -56,32 +61,34 @@ func (r *rig) label(p Packet) string {
 	return fmt.Sprint(p)
 }
 
-// at does all that is due up to a millisecond, and returns a time in it that no step has had.
-func (r *rig) at(ms int) mono.Time {
-	for until := start.Add(time.Duration(ms)*time.Millisecond + 500*time.Microsecond); ; r.Tick(r.clock) {
+// at does all that is due up to a millisecond, and begins a new step in it.
+func (r *rig) at(ms int) *rig {
+	for until := start.Add(time.Duration(ms)*time.Millisecond + 500*time.Microsecond); ; r.Tick() {
 		work, when := r.Work(), fmt.Sprint("@", r.clock.Sub(start).Milliseconds())
 		for _, p := range work.Packets {
 			r.trace, r.packets = append(r.trace, r.label(p)+when), append(r.packets, p)
 		}
 		for _, q := range work.Advanced {
-			r.trace = append(r.trace, map[error]string{nil: "end", ErrBusy: "busy", ErrRejoining: "rejoining", errSABehind: "sa", self.ErrLinkDown: "down"}[q.Err]+when)
+			r.trace = append(r.trace, map[error]string{nil: "end", query.ErrBusy: "busy", query.ErrRejoining: "rejoining", errSABehind: "sa", query.ErrLinkDown: "down"}[q.Err]+when)
 		}
 		for range work.Unanswered {
 			r.trace = append(r.trace, "silence")
 		}
 		if r.Due() > until {
 			r.clock = max(r.clock+1, until.Add(-500*time.Microsecond))
-			return r.clock
+			r.SetTime(r.clock)
+			return r
 		}
 		r.clock = max(r.clock+1, r.Due())
+		r.SetTime(r.clock)
 	}
 }
 
 func (r *rig) result() string { r.at(10000); return strings.Join(r.trace, " ") }
 
-func (r *rig) hear(ms int, by hw.Delivery, serial int, questions ...wire.Question) {
+func (r *rig) hear(ms int, by hw.Delivery, serial int, questions ...query.Target) {
 	m := &wire.Message{Sender: peer, Extended: true, GUID: hw.GUID(serial), Serial: uint16(serial), Questions: questions, Record: wire.Record{Incarnation: 1}}
-	r.Hear(r.at(ms), neigh.Arrival{Message: m, Link: r.link, Delivery: by})
+	r.at(ms).Hear(neigh.Arrival{Message: m, Link: r.link, Delivery: by})
 }
 
 func forIP(i int, reason neigh.Reason) neigh.Need {
@@ -89,7 +96,7 @@ func forIP(i int, reason neigh.Reason) neigh.Need {
 }
 
 func forName(name string) neigh.Need {
-	return neigh.Need{Question: neigh.Question{Target: wire.Question{Name: name}}}
+	return neigh.Need{Question: neigh.Question{Target: query.Target{Name: name}}}
 }
 
 func TestTries(t *testing.T) {
@@ -102,7 +109,7 @@ func TestTries(t *testing.T) {
 	held := check
 	held.Holder = &unicast.Only[0]
 	answer := func(ms int) func(*rig) {
-		return func(r *rig) { r.Follow(r.at(ms), &neigh.Changes{Answered: []neigh.Question{ip.Question}}) }
+		return func(r *rig) { r.at(ms).Follow(&neigh.Changes{Answered: []neigh.Question{ip.Question}}) }
 	}
 	for title, tt := range map[string]struct {
 		need neigh.Need
@@ -113,32 +120,32 @@ func TestTries(t *testing.T) {
 		"an unknown IP":          {ip, nil, "ext@0 arp@10 arp@110 ext@110 arp@310 ext@310 arp@560 ext@560 end@890 silence"},
 		"a legacy IP":            {check, nil, "arp@0 arp@100 arp@300 arp@550 end@880 silence"},
 		"its known holder":       {held, nil, "unicast-arp@0 unicast-arp@50 unicast-arp@150 unicast-arp@250 unicast-arp@400 arp@600 end@880 silence"},
-		"while ports rejoin":     {check, func(r *rig) { r.link.RejoiningUntil = r.at(1) }, "arp@0 arp@100 arp@300 arp@550 rejoining@880"},
-		"while the SA is behind": {check, func(r *rig) { r.link.SA.Behind = true }, "arp@0 arp@100 arp@300 arp@550 sa@880"},
-		"a name then":            {name, func(r *rig) { r.link.SA.Behind = true }, nameMiss},
+		"while ports rejoin":     {check, func(r *rig) { r.link.RejoiningUntil = r.at(1).clock }, "arp@0 arp@100 arp@300 arp@550 rejoining@880"},
+		"while the SA is behind": {check, func(r *rig) { r.link.SA.Record(r.clock, r.clock, hw.ErrSASilent) }, "arp@0 arp@100 arp@300 arp@550 sa@880"},
+		"a name then":            {name, func(r *rig) { r.link.SA.Record(r.clock, r.clock, hw.ErrSASilent) }, nameMiss},
 		"a legacy IPv6":          {v6, nil, "solicit@0 solicit@100 solicit@300 solicit@550 end@880 silence"},
 		"an aware node":          {alive, nil, "ext@0 ext@100 ext@220 end@350 silence"},
 		"one off the group":      {unicast, nil, "unicast-request@0 unicast-request@100 unicast-request@220 end@350 silence"},
 		"its kernel":             {forIP(1, neigh.CheckKernel), nil, "arp@0 arp@100 arp@300 end@550 silence"},
-		"an invitation":          {forIP(1, neigh.Invite), nil, "ext@0"},
+		"an invitation":          {forIP(1, neigh.AskEngine), nil, "ext@0"},
 		"an engine answers":      {ip, answer(5), "ext@0 end@5"},
 		"a kernel answers":       {ip, answer(15), "ext@0 arp@10 end@15"},
-		"a second lookup":        {name, func(r *rig) { r.Ask(r.at(50), name) }, nameMiss},
+		"a second lookup":        {name, func(r *rig) { r.at(50).Ask(name) }, nameMiss},
 		"our link goes down":     {check, func(r *rig) { r.at(50); r.link.Carrier = false }, "arp@0 down@100"},
 		"a busy group": {ip, func(r *rig) {
 			for i := range 64 {
-				r.Hear(r.at(1), neigh.Arrival{Message: &wire.Message{Kind: wire.Reply, GUID: hw.GUID(i)}, Link: r.link, Delivery: hw.Multicast})
+				r.at(1).Hear(neigh.Arrival{Message: &wire.Message{Kind: wire.Reply, GUID: hw.GUID(i)}, Link: r.link, Delivery: hw.Multicast})
 			}
 			answer(350)(r)
 		}, "ext@0 ext@10 ext@110 ext@210 arp@310 end@350"},
 		"another node asks the same": {forName("n0"), func(r *rig) {
-			r.Ask(r.at(1), name)
+			r.at(1).Ask(name)
 			r.hear(2, hw.Multicast, 1, name.Target)
-			r.Follow(r.at(50), &neigh.Changes{Answered: []neigh.Question{name.Question, forName("n0").Question}})
+			r.at(50).Follow(&neigh.Changes{Answered: []neigh.Question{name.Question, forName("n0").Question}})
 		}, "ext@0 end@50 end@50"},
 	} {
 		r := newRig()
-		if r.Ask(r.at(0), tt.need); tt.then != nil {
+		if r.at(0).Ask(tt.need); tt.then != nil {
 			tt.then(r)
 		}
 		if got := r.result(); got != tt.want || r.Len() != 0 {
@@ -154,13 +161,13 @@ func TestGapBetweenExtendedRequests(t *testing.T) {
 		least, most  int
 	}{{true, 0, 0, 1, 1}, {false, 0, 0, 10, 10}, {true, 32, 1, 50, 150}, {true, 2, 100, 1, 1}} {
 		r, first := newRig(), forName("n0")
-		if r.Ask(r.at(0), first); tt.answered {
-			r.Follow(r.at(0), &neigh.Changes{Answered: []neigh.Question{first.Question}})
+		if r.at(0).Ask(first); tt.answered {
+			r.at(0).Follow(&neigh.Changes{Answered: []neigh.Question{first.Question}})
 		}
 		for n := range tt.askers * tt.each {
 			r.hear(0, hw.Multicast, n%tt.askers)
 		}
-		r.Ask(r.at(0), forName("n1"))
+		r.at(0).Ask(forName("n1"))
 		r.at(tt.least - 1)
 		early := len(r.packets)
 		if r.at(tt.most); early != 1 || len(r.packets) < 2 {
@@ -172,8 +179,8 @@ func TestGapBetweenExtendedRequests(t *testing.T) {
 // The other node may be on fewer rails than we are.
 func TestLastTryIsAlwaysOurOwn(t *testing.T) {
 	r, need := newRig(), forName("n1")
-	r.Ask(r.at(0), need)
-	r.Ask(r.at(545), forIP(1, neigh.Invite)) // which holds the last try back until 555
+	r.at(0).Ask(need)
+	r.at(545).Ask(forIP(1, neigh.AskEngine)) // which holds the last try back until 555
 	r.hear(551, hw.Multicast, 1, need.Target)
 	if got, want := r.result(), "ext@0 ext@100 ext@300 ext@545 ext@555 end@885"; got != want {
 		t.Errorf("got %s, want %s", got, want)
@@ -188,8 +195,8 @@ func TestMissIsRememberedForASecondOrUntilThereIsHope(t *testing.T) {
 		asks    bool
 	}{{1879, nil, false}, {1881, nil, true}, {900, []neigh.Question{need.Question}, true}} {
 		r := newRig()
-		r.Ask(r.at(0), need)
-		if r.Follow(r.at(tt.ms), &neigh.Changes{WorthAsking: tt.hopeful, Needs: []neigh.Need{need}}); (r.Open(need.Question) != nil) != tt.asks {
+		r.at(0).Ask(need)
+		if r.at(tt.ms).Follow(&neigh.Changes{ClearMisses: tt.hopeful, Needs: []neigh.Need{need}}); (r.Open(need.Question) != nil) != tt.asks {
 			t.Errorf("got the opposite of %+v", tt)
 		}
 	}
@@ -197,10 +204,10 @@ func TestMissIsRememberedForASecondOrUntilThereIsHope(t *testing.T) {
 
 func TestRepeatedMissesAreAskedForOnceAndEverLessOften(t *testing.T) {
 	r, need := newRig(), forName("n1")
-	r.Refresh = 30 * time.Second
+	r.Misses.Refresh = 30 * time.Second
 	var waits []int
 	for second := range 170 {
-		if q := r.Ask(r.at(1000*second), need); q != nil && !q.Recalled {
+		if q := r.at(1000 * second).Ask(need); q != nil && !q.CachedMiss {
 			waits = append(waits, second)
 		}
 	}
@@ -208,26 +215,26 @@ func TestRepeatedMissesAreAskedForOnceAndEverLessOften(t *testing.T) {
 	if got := strings.Join(r.trace[10:], " "); got != want || fmt.Sprint(waits) != "[0 2]" {
 		t.Errorf("lookups wait at %v, and then: %s", waits, got)
 	}
-	if need.Insist = true; r.Ask(r.clock, need) == nil {
+	if need.Insist = true; r.Ask(need) == nil {
 		t.Error("a recheck is answered from memory")
 	}
 }
 
 func TestFloodOfNamesSharesRequestsAndLeavesRoomForChecks(t *testing.T) {
-	r, now := newRig(), start
+	r := newRig()
 	for i := range 8193 {
-		if q := r.Ask(now, forName(fmt.Sprintf("node%04d", i))); errors.Is(q.Err, ErrBusy) != (i == 8192) {
+		if q := r.Ask(forName(fmt.Sprintf("node%04d", i))); errors.Is(q.Err, query.ErrBusy) != (i == 8192) {
 			t.Fatalf("question %d: %v", i, q.Err)
 		}
 	}
-	r.Ask(now, neigh.Need{Question: neigh.IsAlive(0x20, hw.DefaultPKey), Reason: neigh.CheckNode})
+	r.Ask(neigh.Need{Question: neigh.IsAlive(0x20, hw.DefaultPKey), Reason: neigh.CheckNode})
 	if r.at(60); strings.Join(r.trace, " ") != "ext@0 ext@25 ext@50" {
 		t.Fatalf("sent %v, want a request every 25 ms", r.trace)
 	}
 	if m := r.packets[0].Message; m.Questions[0].GUID != 0x20 || len(m.Questions) < 90 || len(m.Append(nil)) > wire.MaxSent {
 		t.Errorf("the first has %d questions in %d bytes, and starts with %v, not the check", len(m.Questions), len(m.Append(nil)), m.Questions[0])
 	}
-	if r.at(3000); r.Len() != 0 || r.Ask(r.clock, forName("next")).Err != nil {
+	if r.at(3000); r.Len() != 0 || r.Ask(forName("next")).Err != nil {
 		t.Errorf("%d questions are still open, or the budget is still spent", r.Len())
 	}
 }
@@ -236,10 +243,10 @@ func TestBroadcastsKeepToTheirBudgets(t *testing.T) {
 	r := newRig()
 	var last *Inquiry
 	for i := range 1000 {
-		r.Ask(start, forIP(i, neigh.Find))
-		last = r.Ask(start, forIP(1000+i, neigh.CheckIP))
+		r.Ask(forIP(i, neigh.Find))
+		last = r.Ask(forIP(1000+i, neigh.CheckIP))
 	}
-	if r.at(1000); !errors.Is(last.Err, ErrBusy) || r.last(last.Question).at != 0 {
+	if r.at(1000); !errors.Is(last.Err, query.ErrBusy) || r.Misses.last(last.Question).at != 0 {
 		t.Errorf("a check that has no turn within 2 s ends with %v, or counts as a miss", last.Err)
 	}
 	sent := map[bool]int{}
@@ -255,28 +262,28 @@ func TestBroadcastsKeepToTheirBudgets(t *testing.T) {
 
 func TestRepliesAndAnnouncements(t *testing.T) {
 	const series = "announcement@0 announcement@150 announcement@600 announcement@1500 announcement@3000"
-	me := wire.Question{Name: "me"}
-	ask := func(by hw.Delivery, q wire.Question, times ...int) func(*rig) {
+	me := query.Target{Name: "me"}
+	ask := func(by hw.Delivery, q query.Target, times ...int) func(*rig) {
 		return func(r *rig) {
 			for _, ms := range times {
 				r.hear(ms, by, ms, q)
 			}
 		}
 	}
-	announce := func(r *rig, ms int) { r.Announce(r.at(ms), hw.DefaultPKey) }
+	announce := func(r *rig, ms int) { r.at(ms).Announce(hw.DefaultPKey) }
 	for name, tt := range map[string]struct {
 		do   func(*rig)
 		want string
 	}{
-		"a request for another":  {ask(hw.Multicast, wire.Question{Name: "you"}, 0), ""},
+		"a request for another":  {ask(hw.Multicast, query.Target{Name: "you"}, 0), ""},
 		"at once, then merged":   {ask(hw.Multicast, me, 0, 10, 20, 150, 400), "reply@0 reply@100 reply@200 reply@400"},
 		"unicast for unicast":    {ask(hw.Unicast, me, 0, 10), "unicast-reply@0 unicast-reply@10"},
 		"copies of one request":  {func(r *rig) { r.hear(0, hw.Multicast, 1, me); r.hear(1, hw.Multicast, 1, me) }, "reply@0"},
-		"a link that has gone":   {func(r *rig) { ask(hw.Multicast, me, 0, 10)(r); r.Release(r.link) }, "reply@0"},
-		"our request is a reply": {func(r *rig) { ask(hw.Multicast, me, 0, 10)(r); r.Ask(r.at(20), forIP(1, neigh.Invite)) }, "reply@0 ext@20"},
+		"a link that has gone":   {func(r *rig) { ask(hw.Multicast, me, 0, 10)(r); r.ForgetLink(r.link) }, "reply@0"},
+		"our request is a reply": {func(r *rig) { ask(hw.Multicast, me, 0, 10)(r); r.at(20).Ask(forIP(1, neigh.AskEngine)) }, "reply@0 ext@20"},
 		"five in 3 s":            {func(r *rig) { announce(r, 0) }, series},
 		"under mark":             {func(r *rig) { r.Mark = true; announce(r, 0) }, strings.Replace(series, "@600", "@600 marked@600", 1)},
-		"another partition":      {func(r *rig) { r.Announce(r.at(0), 0x8001) }, ""},
+		"another partition":      {func(r *rig) { r.at(0).Announce(0x8001) }, ""},
 		"a link that goes down":  {func(r *rig) { announce(r, 0); r.at(1); r.link.Carrier = false }, "announcement@0"},
 		"goodbye":                {(*rig).Goodbye, "goodbye@0 goodbye@0"},
 		"a burst of changes": {func(r *rig) { announce(r, 0); announce(r, 1); announce(r, 2) },

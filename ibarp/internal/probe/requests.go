@@ -4,29 +4,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// The least time between extended requests. Questions that arise meanwhile share the next.
-const (
-	answeredGap = time.Millisecond
-	quietGap    = 10 * time.Millisecond
-	backlogGap  = 25 * time.Millisecond
-	crowdedGap  = 100 * time.Millisecond
-)
-
-// What makes the extended group crowded with askers, or just busy.
-const (
-	crowdedAskers = 32
-	busySpeakers  = 64
-	busyInquiries = 64
-)
-
-// requests paces this node's extended requests.
+// requests paces this node's extended requests, each of which carries as many questions as fit.
 type requests struct {
 	scheduled bool
 	sentAt    mono.Time
@@ -34,179 +19,129 @@ type requests struct {
 	last *Inquiry
 	// crowdedGap is jittered anew after each request, so that askers fall out of step.
 	crowdedGap time.Duration
-	// The other nodes that have lately sent to the group. One that asks much is no crowd.
-	askers, speakers meter
+	// askers counts the other nodes that have lately sent a request to the group, and speakers those that have sent anything.
+	askers, speakers nodeCounter
 }
 
-// A meter counts the nodes in this window or the last, up to busySpeakers.
-type meter struct {
-	current  []hw.GUID
-	previous int
-	since    mono.Time
-}
-
-func (m *meter) add(now mono.Time, node hw.GUID) {
-	if m.recent(now); len(m.current) < busySpeakers && !slices.Contains(m.current, node) {
-		m.current = append(m.current, node)
-	}
-}
-
-func (m *meter) recent(now mono.Time) int {
-	const window = 200 * time.Millisecond
-	switch age := now.Sub(m.since); {
-	case age >= 2*window:
-		*m = meter{m.current[:0], 0, now}
-	case age >= window:
-		*m = meter{m.current[:0], len(m.current), m.since.Add(window)}
-	}
-	return max(len(m.current), m.previous)
-}
-
-func (p *Prober) groupIsCrowded() bool {
-	return p.requests.askers.recent(p.now) >= crowdedAskers
-}
-
-func (p *Prober) groupIsBusy() bool {
-	return p.groupIsCrowded() || p.requests.speakers.recent(p.now) >= busySpeakers || len(p.inquiries) >= busyInquiries
-}
-
-func (p *Prober) nextRequest() mono.Time {
-	r, gap := &p.requests, quietGap
+// nextRequestAt returns the earliest time for the next request.
+func (p *Prober) nextRequestAt() mono.Time {
+	r := &p.requests
 	switch {
 	case p.groupIsCrowded():
-		gap = r.crowdedGap
+		return r.sentAt.Add(r.crowdedGap)
 	case r.last == nil || r.last.Finished:
-		gap = answeredGap
+		return r.sentAt.Add(timers.AnsweredGap)
 	case len(p.inquiries) >= busyInquiries:
-		gap = backlogGap
+		return r.sentAt.Add(timers.BacklogGap)
 	}
-	return r.sentAt.Add(gap)
+	return r.sentAt.Add(timers.QuietGap)
 }
 
-// enqueue puts an inquiry's question in the next extended request. If pause is
-// not zero, its next step follows that long after.
+// enqueue puts an inquiry's question in the next extended request. Unless pause is
+// zero, the inquiry's next step follows that long after the request.
 func (p *Prober) enqueue(q *Inquiry, pause time.Duration) {
-	if q.pause = pause; q.shared {
-		p.asked(q)
+	q.pauseAfterRequest = pause
+	if q.askedByAnother {
+		p.markAsked(q)
 		return
 	}
 	if !q.queued {
-		q.queued, q.budget.queue = true, append(q.budget.queue, q)
+		q.queued = true
+		q.budget.queue = append(q.budget.queue, q)
 	}
 	p.scheduleRequest()
 }
 
 func (p *Prober) scheduleRequest() {
-	if !p.requests.scheduled && len(p.checks.queue)+len(p.searches.queue) > 0 {
+	anyWaits := len(p.checks.queue) > 0 || len(p.searches.queue) > 0
+	if anyWaits && !p.requests.scheduled {
 		p.requests.scheduled = true
-		p.agenda.At(p.nextRequest(), p.sendRequest)
+		p.agenda.At(p.nextRequestAt(), p.sendRequestIfDue)
 	}
 }
 
-func (p *Prober) asked(q *Inquiry) {
+// markAsked notes that the extended group has heard an inquiry's question, from us or from another node.
+func (p *Prober) markAsked(q *Inquiry) {
 	q.queued = false
-	if q.pause != 0 {
-		p.stepAfter(q, q.pause)
+	if q.pauseAfterRequest != 0 {
+		p.stepAfter(q, q.pauseAfterRequest)
 	}
+}
+
+// sendRequestIfDue looks at the time again, as the group may have become crowded since it was scheduled.
+func (p *Prober) sendRequestIfDue() {
+	p.requests.scheduled = false
+	if p.now >= p.nextRequestAt() {
+		p.sendRequest()
+	}
+	p.scheduleRequest()
+}
+
+// A batch is the inquiries of one request, and the bytes that are still free in it.
+type batch struct {
+	inquiries []*Inquiry
+	room      int
 }
 
 // sendRequest asks as many waiting questions as fit one message, on every subnet.
 func (p *Prober) sendRequest() {
-	r := &p.requests
-	defer p.scheduleRequest()
-	r.scheduled = false
-	if p.now < p.nextRequest() {
-		return
+	b := batch{room: wire.MaxSent}
+	for _, advert := range p.self.Adverts {
+		b.room = min(b.room, advert.Room)
 	}
-	room := wire.MaxSent
-	for _, a := range p.self.Adverts {
-		room = min(room, a.Room)
-	}
-	batch, room := p.dequeue(&p.checks, nil, room)
-	batch, _ = p.dequeue(&p.searches, batch, room)
-	if len(batch) == 0 {
+	p.fill(&b, &p.checks)
+	p.fill(&b, &p.searches)
+	if len(b.inquiries) == 0 {
 		return
 	}
 	p.serial++
-	r.sentAt, r.last, r.crowdedGap = p.now, batch[0], mono.Jitter(crowdedGap)
-	lastTry := slices.ContainsFunc(batch, func(q *Inquiry) bool { return q.pause != 0 && len(q.pauses) == 0 })
+	p.requests.sentAt = p.now
+	p.requests.last = b.inquiries[0]
+	p.requests.crowdedGap = mono.Jitter(p.random, timers.CrowdedGap)
+
+	// A last try goes out on every link, in case the link that speaks for the others has gone mute.
+	hasLastTry := slices.ContainsFunc(b.inquiries, func(q *Inquiry) bool { return q.pauseAfterRequest != 0 && !q.hasTriesLeft() })
 	for l := range p.self.Links.Working(self.AnyPartition) {
-		questions := make([]wire.Question, 0, len(batch))
-		for _, q := range batch {
-			if l.In(q.Partition) {
-				questions = append(questions, q.Target)
-			}
-			if q.Target.Service != "" {
-				p.notePoll(q.Target.Service, l)
-			}
-		}
-		if len(questions) > 0 && (lastTry || !p.isSpokenFor(l)) {
+		questions := p.questionsOn(l, b.inquiries)
+		if len(questions) > 0 && (hasLastTry || !p.isSpokenFor(l)) {
 			p.multicast(l, wire.Request, questions)
 		}
 	}
 }
 
-// dequeue adds a budget's waiting inquiries to a batch while there is room.
-func (p *Prober) dequeue(from *budget, batch []*Inquiry, room int) ([]*Inquiry, int) {
+// questionsOn returns the questions of a request that belong on a link, and notes the polls among them.
+func (p *Prober) questionsOn(l *self.Link, inquiries []*Inquiry) []query.Target {
+	questions := make([]query.Target, 0, len(inquiries))
+	for _, q := range inquiries {
+		if l.In(q.Partition) {
+			questions = append(questions, q.Target)
+		}
+		if q.isPoll() {
+			p.notePoll(q.Target.Pool, l)
+		}
+	}
+	return questions
+}
+
+// fill moves a budget's waiting inquiries into a batch while there is room.
+func (p *Prober) fill(b *batch, from *budget) {
 	for len(from.queue) > 0 {
-		switch q := from.queue[0]; {
-		case q.Finished || !q.queued:
-		case q.pause != 0 && p.now.Sub(q.Since) >= Deadline:
-			p.finish(q, ErrBusy)
-		case q.Target.Size() > room:
-			return batch, room
-		default:
-			batch, room = append(batch, q), room-q.Target.Size()
-			p.asked(q)
-		}
-		from.queue[0], from.queue = nil, from.queue[1:]
-	}
-	return batch, room
-}
-
-// Hear answers an extended request for this node, and notes those for others.
-func (p *Prober) Hear(now mono.Time, a neigh.Arrival) {
-	p.now = now
-	toGroup, forUs := a.Delivery != hw.Unicast, false
-	if toGroup {
-		p.requests.speakers.add(now, a.GUID)
-		if a.Kind == wire.Request {
-			p.requests.askers.add(now, a.GUID)
-		}
-	}
-	for _, q := range a.Questions {
-		if q.Service != "" && toGroup {
-			if p.notePoll(q.Service, a.Link); p.self.IsAskedFor(q, a.Link.Partition) {
-				p.answerPoll(a.Link)
+		q := from.queue[0]
+		isWanted := q.queued && !q.Finished
+		isTooLate := q.pauseAfterRequest != 0 && p.now.Sub(q.Since) >= timers.Lookup
+		switch {
+		case isWanted && isTooLate:
+			p.finish(q, query.ErrBusy)
+		case isWanted:
+			size := wire.QuestionSize(q.Target)
+			if size > b.room {
+				return
 			}
-		} else {
-			forUs = forUs || p.self.IsAskedFor(q, a.Link.Partition)
+			b.room -= size
+			b.inquiries = append(b.inquiries, q)
+			p.markAsked(q)
 		}
-		if toGroup {
-			p.overhear(q, a.Link.Partition)
-		}
-	}
-	switch {
-	case forUs && toGroup:
-		p.reply(a, p.groupIsCrowded())
-	case forUs && p.checks.limiter.AllowN(now.Std(), 1):
-		p.sendRecord(a.Link, hw.Addr{GID: a.Sender.GID, QPN: a.Sender.QPN}, wire.Reply, nil, true)
-	}
-}
-
-// overhear counts another node's question as ours, unless ours is the last try:
-// the other may be on fewer rails than we are.
-func (p *Prober) overhear(heard wire.Question, partition hw.PKey) {
-	question := neigh.Question{Target: heard}
-	if heard.IP.IsValid() {
-		question.Partition = partition
-	}
-	p.share(p.now, question)
-	q := p.inquiries[question]
-	if q == nil && heard.GUID != 0 {
-		q = p.inquiries[neigh.IsAlive(heard.GUID, partition)]
-	}
-	if q != nil && q.queued && len(q.pauses) > 0 {
-		p.asked(q)
+		from.queue[0] = nil
+		from.queue = from.queue[1:]
 	}
 }

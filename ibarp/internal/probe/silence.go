@@ -1,61 +1,69 @@
 package probe
 
 import (
+	"fmt"
+
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-// Silence is evidence only when we could have heard an answer.
+// A peer's silence is evidence only if we could have heard its answer.
 
-// listeners yields the links on which an inquiry's answer could come.
-func (p *Prober) listeners(q *Inquiry) func(yield func(*self.Link) bool) {
-	return func(yield func(*self.Link) bool) {
-		for l := range p.self.Links.Working(q.Partition) {
-			if (!q.standard || l.Covers(q.Target.IP)) && !yield(l) {
-				return
-			}
-		}
-	}
+var errSABehind = fmt.Errorf("%w in time for a peer's kernel to reply", query.ErrSASilent)
+
+// listeners returns the links on which an inquiry's answer could come.
+func (p *Prober) listeners(q *Inquiry) self.Links {
+	return p.self.Links.Filter(func(l *self.Link) bool {
+		isAsked := !q.standard || l.Covers(q.Target.IP)
+		return l.Up() && l.In(q.Partition) && isAsked
+	})
 }
 
-// needsSA reports whether a kernel may be waiting for a path: the peer's, for its first
-// reply to us, or our own, for the tries that went by unicast.
-func (q *Inquiry) needsSA() bool {
-	return q.standard && (!q.SparesSA || q.unicasts > 1 && q.Reason != neigh.CheckKernel)
+// dependsOnSA reports whether a kernel may be waiting for a path before the inquiry can be answered.
+func (q *Inquiry) dependsOnSA() bool {
+	peerMayLackPath := !q.PeerHasPath
+	weMayLackPath := q.unicastsSent > 1 && q.Reason != neigh.CheckKernel
+	return q.standard && (peerMayLackPath || weMayLackPath)
 }
 
-// doubtSilence has the SA tried once an answer is overdue, if that may be the cause.
-func (p *Prober) doubtSilence(q *Inquiry) {
-	if p.now.Sub(q.Since) < retryPause {
+// suspectSA has the SA tried once an answer is overdue, if the SA may be the cause.
+func (p *Prober) suspectSA(q *Inquiry) {
+	if p.now.Sub(q.Since) < timers.Retry {
 		return
 	}
-	for l := range p.listeners(q) {
-		if q.needsSA() || !l.Joined && l.SA.Unheard {
-			p.work.Doubtful = append(p.work.Doubtful, l)
+	for _, l := range p.listeners(q) {
+		if q.dependsOnSA() || l.MayBeOutOfGroups() {
+			p.work.TrySA = append(p.work.TrySA, l)
 		}
 	}
 }
 
-// excuse returns why an inquiry's silence says nothing, if it does not.
-func (p *Prober) excuse(q *Inquiry) error {
-	for l := range p.listeners(q) {
-		switch {
-		case !l.CouldHear(q.Since):
-			return ErrRejoining
-		case q.needsSA() && l.SA.Behind:
+// whyInconclusive returns why an inquiry's silence says nothing about the peer, or nil if it does.
+func (p *Prober) whyInconclusive(q *Inquiry) error {
+	for _, l := range p.listeners(q) {
+		if !l.CouldHear(q.Since) {
+			return query.ErrRejoining
+		}
+		if q.dependsOnSA() && l.SA.DelaysKernels(p.now) {
 			return errSABehind
 		}
 	}
 	return nil
 }
 
+// giveUp ends an inquiry that has had all its tries.
 func (p *Prober) giveUp(q *Inquiry) {
-	err := p.excuse(q)
+	err := p.whyInconclusive(q)
 	p.finish(q, err)
-	q.Excused = err != nil
-	q.SilentSince = p.note(p.now, q.Question, err).since
-	// A node's endpoints are judged one by one, as their rails may be faring differently.
-	if q.standard && err == nil || q.Reason == neigh.CheckNode {
+	q.Inconclusive = err != nil
+	miss := p.Misses.note(p.now, q.Question, err)
+	q.SilentSince = miss.since
+
+	kernelIsSilent := q.standard && err == nil
+	// The cache judges a node's endpoints one by one, as their rails may be faring differently.
+	if kernelIsSilent || q.Reason == neigh.CheckNode {
 		p.work.Unanswered = append(p.work.Unanswered, &q.Need)
 	}
 }

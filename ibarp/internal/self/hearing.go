@@ -1,101 +1,104 @@
 package self
 
 import (
-	"time"
+	"math/rand/v2"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// RejoinTime is how long ports may take to rejoin their groups after an SM restart.
-// Each keeps its carrier meanwhile, and discards every packet.
-const RejoinTime = 30 * time.Second
-
-const (
-	// joinPause covers IPoIB's longest pause between attempts, once the SM takes ports back.
-	joinPause = 17 * time.Second
-	// firstTrial leaves room for that within RejoinTime.
-	firstTrial, trialGap = 8 * time.Second, 5 * time.Second
-	// smPatience is how long a new SM is waited for if there is no sign of its work.
-	smPatience = 2 * time.Minute
-)
-
-// Hearing says when a link could have heard an answer. At other times, silence is no evidence.
+// Hearing says when a link could have heard an answer. At other times, a peer's silence proves nothing.
+//
+// After a restart of the subnet manager (SM), every port keeps its carrier but is out of its
+// multicast groups. The new SM first has to take the ports back, and each then joins in its own time.
 type Hearing struct {
-	// HeardExtended counts packets on the extended group, and HeardAt is the last.
+	// HeardExtended counts the packets on the extended group, and HeardAt is the time of the last.
 	HeardExtended uint64
 	HeardAt       mono.Time
-	// JoinedAt is when it last had to join its groups, and Joined is set once it has heard one since.
-	JoinedAt mono.Time
-	Joined   bool
-	// RejoiningUntil is when its subnet should be whole again.
+	// JoiningSince is when the link last had to join its groups.
+	JoiningSince mono.Time
+	// Joined is set once the link has heard the extended group since then.
+	Joined bool
+	// RejoiningUntil is when all the ports of its subnet should be back in their groups.
 	RejoiningUntil mono.Time
-	// From a restart until the new SM shows itself at work, awaitedUntil is set, and
-	// TrialAt is when its SA should next be tried.
-	awaitedUntil, TrialAt mono.Time
-	SA                    SAStanding
+	// TrialAt is when to ask the SA, to see whether the new SM is at work. It is zero if no SM is awaited.
+	TrialAt mono.Time
+
+	// awaitsSMUntil is set from a restart until the new SM shows itself at work.
+	awaitsSMUntil mono.Time
 }
 
-// An SAStanding is how a link's SA has been answering.
-type SAStanding struct {
-	// Unheard is set if it has not since JoinedAt, and Behind while it is slow or silent.
-	Unheard, Behind bool
-}
-
-// Count notes a packet that the link has heard.
-func (h *Hearing) Count(now mono.Time, by hw.Delivery) {
-	if by != hw.Unicast {
-		h.SMWorks(now)
+// NotePacket notes a packet that the link has heard.
+func (h *Hearing) NotePacket(now mono.Time, by hw.Delivery) {
+	if by == hw.Unicast {
+		return
 	}
+	h.SMWorks(now)
 	if by == hw.Multicast {
 		h.HeardExtended++
-		h.Joined, h.HeardAt = true, now
+		h.HeardAt = now
+		h.Joined = true
 	}
 }
 
-// SMWorks notes a sign that the SM takes ports back. Others may be a pause behind ours.
+// SMWorks notes a sign that the SM takes ports back. Other ports may join a pause later than ours.
 func (h *Hearing) SMWorks(now mono.Time) {
-	if now < h.awaitedUntil {
-		h.RejoiningUntil = max(h.RejoiningUntil, now.Add(joinPause))
+	if now < h.awaitsSMUntil {
+		h.RejoiningUntil = max(h.RejoiningUntil, now.Add(timers.JoinPause))
 	}
-	h.awaitedUntil, h.TrialAt = 0, 0
+	h.awaitsSMUntil = 0
+	h.TrialAt = 0
 }
 
-// Tried moves TrialAt on.
-func (h *Hearing) Tried(now mono.Time) {
-	if h.TrialAt = now.Add(mono.Jitter(trialGap)); h.TrialAt >= h.awaitedUntil {
+// ScheduleNextTrial moves TrialAt on, or clears it once the SM has been awaited for long enough.
+func (h *Hearing) ScheduleNextTrial(now mono.Time, random *rand.Rand) {
+	h.TrialAt = now.Add(mono.Jitter(random, timers.SATrialGap))
+	if h.TrialAt >= h.awaitsSMUntil {
 		h.TrialAt = 0
 	}
 }
 
-// SMReturned notes that the SA, without which no port can join, was silent until t.
-func (h *Hearing) SMReturned(t mono.Time) {
+// SAWasSilentUntil notes that the SA was away until t. No port can join a group without it.
+func (h *Hearing) SAWasSilentUntil(t mono.Time) {
 	if !h.Joined {
-		h.RejoiningUntil = max(h.RejoiningUntil, t.Add(RejoinTime))
+		h.RejoiningUntil = max(h.RejoiningUntil, t.Add(timers.Rejoin))
 	}
 }
 
-func (h *Hearing) follow(now mono.Time, old, l *Link) {
-	active := l.Port.State == hw.PortActive
-	// A pulled cable cancels the memberships too, but leaves the rest of the subnet alone.
-	restarted := active && old.Port.State == hw.PortActive && old.Port.Reregistrations != l.Port.Reregistrations
-	newSM := active && old.Port.SMLID != l.Port.SMLID
-	firstSM := active && l.UpSince == 0 && (old.Port.State == hw.PortInit || old.Port.State == hw.PortArmed)
-	if restarted || newSM || firstSM {
-		h.RejoiningUntil = now.Add(RejoinTime)
-	}
-	if restarted || newSM {
-		h.awaitedUntil, h.TrialAt = now.Add(smPatience), now.Add(mono.Jitter(firstTrial))
-	}
-	if restarted || newSM || l.Up() && !old.Up() {
-		h.JoinedAt, h.Joined = now, false
-	}
+// Rejoining reports whether ports of the link's subnet, perhaps ours, may be out of their groups.
+func (h *Hearing) Rejoining(now mono.Time) bool {
+	return now < h.RejoiningUntil || now < h.awaitsSMUntil
 }
 
-// Rejoining reports whether ports of the link's subnet, ours perhaps, may be out of their groups.
-func (h *Hearing) Rejoining(now mono.Time) bool { return now < max(h.RejoiningUntil, h.awaitedUntil) }
+// MayBeOutOfGroups reports whether the link has heard neither the extended group nor the SA since it had to join.
+func (l *Link) MayBeOutOfGroups() bool { return !l.Joined && l.SA.MayBeAway() }
 
-// CouldHear reports whether an answer to what was asked at t would have come.
-func (h *Hearing) CouldHear(t mono.Time) bool {
-	return t >= h.JoinedAt && !h.Rejoining(t) && (h.Joined || !h.SA.Unheard)
+// CouldHear reports whether an answer would have come to a question that was asked at t.
+func (l *Link) CouldHear(t mono.Time) bool {
+	return t >= l.JoiningSince && !l.Rejoining(t) && !l.MayBeOutOfGroups()
+}
+
+// followSM looks in a link's new state for signs that an SM has started.
+func (l *Link) followSM(now mono.Time, old *Link, random *rand.Rand) {
+	isActive := l.Port.State == hw.PortActive
+	stayedActive := isActive && old.Port.State == hw.PortActive
+	// A port also registers again after its cable was pulled, but that leaves the rest of the subnet alone.
+	smRestarted := stayedActive && l.Port.Reregistrations != old.Port.Reregistrations
+	smReplaced := isActive && l.Port.SMLID != old.Port.SMLID
+	waitedForSM := old.Port.State == hw.PortInit || old.Port.State == hw.PortArmed
+	isFirstSM := isActive && waitedForSM && l.UpSince == 0
+	cameUp := l.Up() && !old.Up()
+
+	if smRestarted || smReplaced {
+		l.awaitsSMUntil = now.Add(timers.SMPatience)
+		l.TrialAt = now.Add(mono.Jitter(random, timers.FirstSATrial))
+	}
+	if smRestarted || smReplaced || isFirstSM {
+		l.RejoiningUntil = now.Add(timers.Rejoin)
+	}
+	if smRestarted || smReplaced || cameUp {
+		l.JoiningSince = now
+		l.Joined = false
+	}
 }

@@ -1,8 +1,8 @@
 package self
 
 import (
-	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
@@ -29,8 +29,10 @@ func iface(n int, pkey hw.PKey, prefix string) hw.Interface {
 	}
 }
 
+func newNode() *Node { return New(rand.New(rand.NewPCG(1, 1))) }
+
 func nodeWith(interfaces ...hw.Interface) *Node {
-	n := new(Node)
+	n := newNode()
 	n.Configure("me", 0)
 	n.SetInterfaces(start, interfaces)
 	return n
@@ -100,25 +102,24 @@ func TestOnlyALinkThatComesBackIsHeldDown(t *testing.T) {
 func TestIdentityAndWarnings(t *testing.T) {
 	child, ib1, ib2 := iface(0, 0x8001, "10.1.0.1/24"), iface(1, 0xffff, "10.0.0.1/24"), iface(2, 0xffff, "10.0.0.2/24")
 	child.Child, ib2.AnswersForSiblings = true, true
-	n := new(Node)
+	n := newNode()
 	set := func(all ...hw.Interface) func() []Change {
 		return func() []Change { return n.SetInterfaces(start, all) }
 	}
 	for i, step := range []struct {
 		do       func() []Change
 		guid     hw.GUID
-		err      error
 		warnings []ChangeKind
 	}{
-		{set(), 0, ErrNoInterface, nil},
-		{set(child, ib2, ib1), 0x11, nil, []ChangeKind{AnswersARP}},
-		{set(ib2), 0x11, nil, nil},
-		{func() []Change { return n.Configure("me", 0x99) }, 0x99, nil, nil},
+		{set(), 0, nil},
+		{set(child, ib2, ib1), 0x11, []ChangeKind{AnswersARP}},
+		{set(ib2), 0x11, nil},
+		{func() []Change { return n.Configure("me", 0x99) }, 0x99, nil},
 	} {
 		old := *n
 		warnings := slices.DeleteFunc(kinds(step.do()), func(k ChangeKind) bool { return k < AnswersARP })
-		if n.GUID != step.guid || !errors.Is(n.Usable(), step.err) || !slices.Equal(warnings, step.warnings) {
-			t.Errorf("step %d: GUID %v, error %v, warnings %v; want %+v", i, n.GUID, n.Usable(), warnings, step)
+		if n.GUID != step.guid || !slices.Equal(warnings, step.warnings) {
+			t.Errorf("step %d: GUID %v, warnings %v; want %+v", i, n.GUID, warnings, step)
 		}
 		if n.GUID != old.GUID && n.Incarnation == old.Incarnation {
 			t.Errorf("step %d: another GUID has the same incarnation", i)
@@ -154,7 +155,7 @@ func TestForPrefersALinkThatIsUpToALongerPrefix(t *testing.T) {
 
 func TestNodeIsKnownByWhatIsInThePartition(t *testing.T) {
 	n := nodeWith(iface(0, 0xffff, "10.0.0.1/24"), iface(1, 0x0001, "10.1.0.1/24"), iface(2, 0xffff, "10.0.0.2/24"))
-	for q, want := range map[wire.Question]bool{
+	for q, want := range map[query.Target]bool{
 		{Name: "me"}: true, {Name: "other"}: false, {GUID: 0x10}: true, {GUID: 0x11}: true, {GUID: 0x12}: false,
 		{IP: netip.MustParseAddr("10.1.0.1")}: true, {IP: netip.MustParseAddr("10.0.0.1")}: false,
 	} {
@@ -169,7 +170,7 @@ func TestNodeIsKnownByWhatIsInThePartition(t *testing.T) {
 
 func TestServices(t *testing.T) {
 	n := nodeWith(iface(0, 0xffff, "10.0.0.1/24"), iface(1, 0xffff, "10.0.0.2/24"))
-	kv, ud := wire.Service{Name: "kv", Port: 80}, wire.Service{Name: "ud", QPN: 9, QKey: 1}
+	kv, ud := query.Service{Name: "kv", Port: 80}, query.Service{Name: "ud", QPN: 9, QKey: 1}
 	for _, tt := range []struct {
 		Publication
 		refusal string
@@ -179,22 +180,22 @@ func TestServices(t *testing.T) {
 		{Publication{ud, ""}, "name its interface"},
 		{Publication{ud, "ib7"}, "no IPoIB interface"},
 		{Publication{ud, "ib1"}, "<nil>"},
-		{Publication{wire.Service{Name: "KV", Port: 80}, ""}, "lower-case"},
-		{Publication{wire.Service{Name: "both", Port: 80, QPN: 9}, "ib0"}, "either"},
+		{Publication{query.Service{Name: "KV", Port: 80}, ""}, "lower-case"},
+		{Publication{query.Service{Name: "both", Port: 80, QPN: 9}, "ib0"}, "either"},
 	} {
 		if changes, err := n.Publish(&tt.Publication); !strings.Contains(fmt.Sprint(err), tt.refusal) || (err == nil) != (len(changes) == 1) {
 			t.Errorf("Publish(%+v) = %v, %v; want %q", tt.Publication, changes, err, tt.refusal)
 		}
 	}
-	for _, want := range [][][]wire.Service{{{kv}, {kv, ud}}, {nil, {ud}}} {
+	for _, want := range [][][]query.Service{{{kv}, {kv, ud}}, {nil, {ud}}} {
 		eps := n.Adverts[0xffff].Parts[0].Endpoints
-		if diff := cmp.Diff(want, [][]wire.Service{eps[0].Services, eps[1].Services}); diff != "" {
+		if diff := cmp.Diff(want, [][]query.Service{eps[0].Services, eps[1].Services}); diff != "" {
 			t.Errorf("advertised (-want +got):\n%s", diff)
 		}
 		n.Withdraw(n.Services[0])
 	}
 	for i := range 65 {
-		if _, err := n.Publish(&Publication{Service: wire.Service{Name: fmt.Sprint("s", i), Port: 80}}); (err == nil) != (i < 64) {
+		if _, err := n.Publish(&Publication{Service: query.Service{Name: fmt.Sprint("s", i), Port: 80}}); (err == nil) != (i < 64) {
 			t.Errorf("service %d of 64: %v", i+1, err)
 		}
 	}
@@ -225,7 +226,7 @@ func TestAContainerMakesUpAStableGUID(t *testing.T) {
 	guidOf := func(name, prefix string, qpn hw.QPN, port int) hw.GUID {
 		child := iface(port, 0x8001, prefix)
 		child.Child, child.Addr.QPN = true, qpn
-		n := new(Node)
+		n := newNode()
 		n.Configure(name, 0)
 		n.SetInterfaces(start, []hw.Interface{child})
 		if n.GUID>>56&3 != 2 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // Decode fails with one of these.
@@ -17,21 +18,45 @@ var (
 
 func malformed(what string) error { return fmt.Errorf("%w: %s", ErrMalformed, what) }
 
-// Decode reads a packet into m, reusing its slices. It keeps nothing of b.
-func (m *Message) Decode(b []byte) error {
+// Decode reads a packet into the message, whose slices it reuses. It keeps none of the packet's bytes.
+func (m *Message) Decode(packet []byte) error {
 	*m = Message{Questions: m.Questions[:0], Record: Record{Endpoints: m.Record.Endpoints[:0]}}
-	if len(b) < fixedLen || be.Uint16(b) != hardwareInfiniBand || be.Uint16(b[2:]) != protocolIPv4 || b[5] != ipv4Len {
+	if err := m.decodeBody(packet); err != nil {
+		return err
+	}
+	if !m.Extended {
+		return nil
+	}
+	return m.decodeExtension(packet[extendedBodyLen:])
+}
+
+func isIPv4OverInfiniBand(packet []byte) bool {
+	if len(packet) < fixedLen {
+		return false
+	}
+	hardware := bigEndian.Uint16(packet)
+	protocol := bigEndian.Uint16(packet[2:])
+	protocolLen := packet[5]
+	return hardware == hardwareInfiniBand && protocol == protocolIPv4 && protocolLen == ipv4Len
+}
+
+func (m *Message) decodeBody(packet []byte) error {
+	if !isIPv4OverInfiniBand(packet) {
 		return malformed("not for IPv4 over InfiniBand")
 	}
-	addrLen, op, body := int(b[4]), be.Uint16(b[6:]), b[fixedLen:]
+	addrLen := int(packet[4])
+	opcode := bigEndian.Uint16(packet[6:])
+	body := packet[fixedLen:]
 	m.Extended = addrLen == extendedAddrLen
 	switch {
-	case addrLen != hw.AddrLen && !m.Extended:
+	case addrLen != hw.AddrLen && addrLen != extendedAddrLen:
 		return malformed("hardware address length")
-	case op != opRequest && op != opReply:
+	case opcode != opRequest && opcode != opReply:
 		return malformed("opcode")
-	case len(body) < 2*(addrLen+ipv4Len) || m.Extended && len(b) > hw.MaxARPLen:
-		return malformed("packet length")
+	case len(body) < 2*(addrLen+ipv4Len):
+		return malformed("packet too short")
+	case m.Extended && len(packet) > hw.MaxARPLen:
+		return malformed("packet too long")
 	}
 
 	m.Sender = hw.AddrFrom([hw.AddrLen]byte(body))
@@ -39,38 +64,46 @@ func (m *Message) Decode(b []byte) error {
 	if !UsableAddr(m.Sender) || m.SenderIP.IsValid() && !UsableIP(m.SenderIP) {
 		return malformed("sender")
 	}
-	switch targetIP := ipv4At(body[2*addrLen+ipv4Len:]); {
-	case !m.Extended && targetIP.IsValid() && targetIP == m.SenderIP:
+	if m.Extended {
+		m.GUID = guidAt(body[hw.AddrLen:])
+	}
+
+	targetIP := ipv4At(body[2*addrLen+ipv4Len:])
+	isGratuitous := !m.Extended && targetIP.IsValid() && targetIP == m.SenderIP
+	switch {
+	case isGratuitous:
 		m.Kind = Announcement
-	case op == opReply:
+	case opcode == opReply:
 		m.Kind = Reply
 	case targetIP.IsValid():
-		m.Questions = append(m.Questions, Question{IP: targetIP})
+		m.Questions = append(m.Questions, query.Target{IP: targetIP})
 	}
-	if !m.Extended {
-		return nil
-	}
-	m.GUID = hw.GUID(be.Uint64(body[hw.AddrLen:]))
-	return m.decodeFields(b[extendedBodyLen:])
+	return nil
 }
 
-func (m *Message) decodeFields(b []byte) error {
+// decodeExtension reads what follows the body of an extended message.
+func (m *Message) decodeExtension(b []byte) error {
 	if len(b) == 0 {
 		return malformed("no version")
 	}
 	if b[0] != version {
 		return ErrVersion
 	}
-	// Type 0 ends the list, so that padding does no harm.
-	for b = b[1:]; len(b) > 0 && b[0] != 0; {
-		if len(b) < fieldHeadLen || len(b) < fieldHeadLen+int(be.Uint16(b[1:])) {
+	// A zero byte ends the fields, so that padding does no harm.
+	fields := b[1:]
+	for len(fields) > 0 && fieldType(fields[0]) != fieldEnd {
+		if len(fields) < fieldHeadLen {
 			return malformed("field length")
 		}
-		end := fieldHeadLen + int(be.Uint16(b[1:]))
-		if !m.decodeField(fieldType(b[0]), b[fieldHeadLen:end]) {
-			return malformed(fmt.Sprintf("field of type %d", b[0]))
+		t := fieldType(fields[0])
+		end := fieldHeadLen + int(bigEndian.Uint16(fields[1:]))
+		if len(fields) < end {
+			return malformed("field length")
 		}
-		b = b[end:]
+		if ok := m.decodeField(t, fields[fieldHeadLen:end]); !ok {
+			return malformed(fmt.Sprintf("field of type %d", t))
+		}
+		fields = fields[end:]
 	}
 	if m.Record.Incarnation == 0 || m.Part >= m.Parts || !m.Record.withinLimits() {
 		return malformed("record")
@@ -81,33 +114,33 @@ func (m *Message) decodeFields(b []byte) error {
 	return nil
 }
 
+// decodeField reports whether the field is well formed. It skips a field of an unknown type.
 func (m *Message) decodeField(t fieldType, value []byte) bool {
+	endpoint := m.Record.lastEndpoint()
 	switch t {
 	case fieldHeader:
 		return m.decodeHeader(value)
 	case fieldName:
 		m.Record.Name = string(value)
-		return ValidName(m.Record.Name)
+		return query.ValidName(m.Record.Name)
 	case fieldEndpoint:
 		return m.Record.decodeEndpoint(value)
-	case fieldIPv4s, fieldIPv6s, fieldService:
-		n := len(m.Record.Endpoints)
-		return n > 0 && m.Record.Endpoints[n-1].decodeField(t, value)
+	case fieldIPv4s:
+		return endpoint != nil && endpoint.decodeIPs(value, ipv4Len)
+	case fieldIPv6s:
+		return endpoint != nil && endpoint.decodeIPs(value, ipv6Len)
+	case fieldService:
+		return endpoint != nil && endpoint.decodeService(value)
 	case fieldDownPorts:
-		for ; len(value) >= guidLen; value = value[guidLen:] {
-			m.Record.DownPorts = append(m.Record.DownPorts, hw.GUID(be.Uint64(value)))
-		}
-		return len(value) == 0
+		return m.Record.decodeDownPorts(value)
 	case fieldAskIPv4s:
-		return m.decodeQuestions(value, ipv4Len)
+		return m.decodeAskedIPs(value, ipv4Len)
 	case fieldAskIPv6s:
-		return m.decodeQuestions(value, ipv6Len)
+		return m.decodeAskedIPs(value, ipv6Len)
 	case fieldAskGUIDs:
-		return m.decodeQuestions(value, guidLen)
-	case fieldAskNames:
-		return m.decodeNames(value, func(name string) (Question, bool) { return Question{Name: name}, ValidName(name) })
-	case fieldAskServices:
-		return m.decodeNames(value, func(name string) (Question, bool) { return Question{Service: name}, ValidService(name) })
+		return m.decodeAskedGUIDs(value)
+	case fieldAskNames, fieldAskServices:
+		return m.decodeAskedNames(t, value)
 	}
 	return true
 }
@@ -116,14 +149,19 @@ func (m *Message) decodeHeader(b []byte) bool {
 	if len(b) < headerLen {
 		return false
 	}
-	m.Record.Incarnation = Incarnation(be.Uint64(b))
-	m.Record.Sequence = Sequence(be.Uint32(b[8:]))
-	m.Serial, m.Part, m.Parts = be.Uint16(b[12:]), b[14], b[15]
-	m.Unprompted, m.Uneven = b[16]&flagUnprompted != 0, b[16]&flagUneven != 0
-	switch flags := b[16]; {
-	case flags&flagGoodbye != 0:
+	m.Record.Incarnation = Incarnation(bigEndian.Uint64(b))
+	m.Record.Sequence = Sequence(bigEndian.Uint32(b[8:]))
+	m.Serial = bigEndian.Uint16(b[12:])
+	m.Part = b[14]
+	m.Parts = b[15]
+
+	flags := bitSet(b[16])
+	m.Unprompted = flags.has(flagUnprompted)
+	m.PathsDiffer = flags.has(flagPathsDiffer)
+	switch {
+	case flags.has(flagGoodbye):
 		m.Kind = Goodbye
-	case flags&flagAnnouncement != 0:
+	case flags.has(flagAnnouncement):
 		m.Kind = Announcement
 	}
 	return true
@@ -133,89 +171,136 @@ func (r *Record) decodeEndpoint(b []byte) bool {
 	if len(b) < endpointLen {
 		return false
 	}
-	n := len(r.Endpoints)
-	r.Endpoints = slices.Grow(r.Endpoints, 1)[:n+1]
-	e := &r.Endpoints[n]
-	reused := e.Device.Device
+	// The slot may hold an endpoint of an earlier message, whose memory is reused.
+	count := len(r.Endpoints) + 1
+	r.Endpoints = slices.Grow(r.Endpoints, 1)[:count]
+	e := r.lastEndpoint()
+
+	state := bitSet(b[29])
 	*e = Endpoint{
 		Addr:     hw.AddrFrom([hw.AddrLen]byte(b)),
-		LID:      hw.LID(be.Uint16(b[20:])),
-		MTU:      hw.MTU(be.Uint16(b[22:])),
-		Rate:     hw.Rate(be.Uint32(b[24:])),
+		LID:      hw.LID(bigEndian.Uint16(b[20:])),
+		MTU:      hw.MTU(bigEndian.Uint16(b[22:])),
+		Rate:     hw.Rate(bigEndian.Uint32(b[24:])),
 		LMC:      b[28],
-		Up:       b[29]&stateUp != 0,
-		Guest:    b[29]&stateGuest != 0,
-		StandIn:  b[29]&stateStandIn != 0,
-		Virtual:  b[29]&stateVirtual != 0,
+		Up:       state.has(stateUp),
+		Guest:    state.has(stateGuest),
+		StandIn:  state.has(stateStandIn),
+		Virtual:  state.has(stateVirtual),
+		Device:   decodeDevice(b[endpointLen:], e.Device.Device),
 		IPs:      e.IPs[:0],
 		Services: e.Services[:0],
 	}
-	e.Bare = b[29]&stateBare != 0 && !e.Up && e.LID.IsUnicast()
-	if tail := b[endpointLen:]; len(tail) > 2 && tail[1] > 0 && tail[1] <= maxDeviceName && len(tail) >= 2+int(tail[1]) {
-		// Most hosts name their devices alike, so this seldom allocates.
-		if e.Device = (hw.PortID{Device: reused, Number: tail[0]}); reused != string(tail[2:2+tail[1]]) {
-			e.Device.Device = string(tail[2 : 2+tail[1]])
-		}
+	e.Bare = state.has(stateBare) && !e.Up && e.LID.IsUnicast()
+	if e.Up && !e.LID.IsUnicast() {
+		return false
 	}
-	return UsableAddr(e.Addr) && (!e.Up || e.LID.IsUnicast())
+	return UsableAddr(e.Addr)
 }
 
-func (e *Endpoint) decodeField(t fieldType, b []byte) bool {
-	if t == fieldService {
-		if len(b) < serviceLen {
-			return false
-		}
-		s := Service{Port: be.Uint16(b), QPN: hw.QPN(be.Uint32(b[2:])), QKey: hw.QKey(be.Uint32(b[6:])), Name: string(b[serviceLen:])}
-		e.Services = append(e.Services, s)
-		return s.Valid()
+// decodeDevice returns the zero PortID if the bytes hold none. Most hosts name their
+// devices alike, so it reuses the last name if it can, and seldom allocates.
+func decodeDevice(b []byte, lastName string) hw.PortID {
+	if len(b) < 2 {
+		return hw.PortID{}
 	}
-	size := ipv4Len
-	if t == fieldIPv6s {
-		size = ipv6Len
+	number := b[0]
+	length := int(b[1])
+	if length == 0 || length > maxDeviceName || len(b) < 2+length {
+		return hw.PortID{}
 	}
-	for ; len(b) >= size; b = b[size:] {
-		if ip, _ := netip.AddrFromSlice(b[:size]); UsableIP(ip) {
+	name := b[2 : 2+length]
+	if string(name) == lastName {
+		return hw.PortID{Device: lastName, Number: number}
+	}
+	return hw.PortID{Device: string(name), Number: number}
+}
+
+func (e *Endpoint) decodeIPs(b []byte, size int) bool {
+	for raw := range slices.Chunk(b, size) {
+		ip, _ := netip.AddrFromSlice(raw)
+		if UsableIP(ip) {
 			e.IPs = append(e.IPs, ip)
 		}
 	}
-	return len(b) == 0
+	return len(b)%size == 0
 }
 
-// decodeQuestions reads a list of IPs or of GUIDs, which their size tells apart.
-func (m *Message) decodeQuestions(b []byte, size int) bool {
-	for ; len(b) >= size; b = b[size:] {
-		var q Question
-		if size == guidLen {
-			q.GUID = hw.GUID(be.Uint64(b))
-		} else {
-			q.IP, _ = netip.AddrFromSlice(b[:size])
-		}
-		if q.GUID != 0 || UsableIP(q.IP) {
-			m.Questions = append(m.Questions, q)
-		}
+func (e *Endpoint) decodeService(b []byte) bool {
+	if len(b) < serviceLen {
+		return false
 	}
-	return len(b) == 0
+	service := query.Service{
+		Port: bigEndian.Uint16(b),
+		QPN:  hw.QPN(bigEndian.Uint32(b[2:])),
+		QKey: hw.QKey(bigEndian.Uint32(b[6:])),
+		Name: string(b[serviceLen:]),
+	}
+	e.Services = append(e.Services, service)
+	return service.Valid()
 }
 
-func (m *Message) decodeNames(b []byte, questionFor func(string) (Question, bool)) bool {
-	for rest := string(b); rest != ""; {
-		end := 1 + int(rest[0])
-		if end > len(rest) {
-			return false
-		}
-		q, ok := questionFor(rest[1:end])
-		if !ok {
-			return false
-		}
-		m.Questions, rest = append(m.Questions, q), rest[end:]
+func (r *Record) decodeDownPorts(b []byte) bool {
+	if len(b)%guidLen != 0 {
+		return false
+	}
+	for raw := range slices.Chunk(b, guidLen) {
+		r.DownPorts = append(r.DownPorts, guidAt(raw))
 	}
 	return true
 }
 
+func (m *Message) decodeAskedIPs(b []byte, size int) bool {
+	for raw := range slices.Chunk(b, size) {
+		ip, _ := netip.AddrFromSlice(raw)
+		if UsableIP(ip) {
+			m.Questions = append(m.Questions, query.Target{IP: ip})
+		}
+	}
+	return len(b)%size == 0
+}
+
+func (m *Message) decodeAskedGUIDs(b []byte) bool {
+	if len(b)%guidLen != 0 {
+		return false
+	}
+	for raw := range slices.Chunk(b, guidLen) {
+		if guid := guidAt(raw); guid != 0 {
+			m.Questions = append(m.Questions, query.Target{GUID: guid})
+		}
+	}
+	return true
+}
+
+// decodeAskedNames reads a list of host names or of services, each after a length byte.
+func (m *Message) decodeAskedNames(list fieldType, b []byte) bool {
+	rest := string(b) // All the names share this one allocation.
+	for rest != "" {
+		end := 1 + int(rest[0])
+		if end > len(rest) {
+			return false
+		}
+		name := rest[1:end]
+		switch {
+		case list == fieldAskNames && query.ValidName(name):
+			m.Questions = append(m.Questions, query.Target{Name: name})
+		case list == fieldAskServices && query.ValidService(name):
+			m.Questions = append(m.Questions, query.Target{Pool: name})
+		default:
+			return false
+		}
+		rest = rest[end:]
+	}
+	return true
+}
+
+func guidAt(b []byte) hw.GUID { return hw.GUID(bigEndian.Uint64(b)) }
+
 // ipv4At reads an address, and leaves 0.0.0.0 unset.
 func ipv4At(b []byte) netip.Addr {
-	if be.Uint32(b) == 0 {
+	ip := netip.AddrFrom4([ipv4Len]byte(b))
+	if ip.IsUnspecified() {
 		return netip.Addr{}
 	}
-	return netip.AddrFrom4([ipv4Len]byte(b))
+	return ip
 }

@@ -1,3 +1,3 @@
-// Package wire encodes and decodes standard and extended ARP messages, as
-// docs/protocol.md lays them out.
+// Package wire reads and writes ARP packets: the standard ones of RFC 4391, and
+// ibarp's extended ones. docs/protocol.md describes the bytes.
 package wire

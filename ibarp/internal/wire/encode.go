@@ -1,48 +1,28 @@
 package wire
 
 import (
-	"encoding/binary"
 	"net/netip"
-	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
-
-var be = binary.BigEndian
 
 // Append appends the packet. It stays within MaxSent if the record comes
 // from Split and the questions fit Room.
 func (m *Message) Append(b []byte) []byte {
 	targetIP, questions := m.target()
-	op, addrLen, sender := uint16(opReply), hw.AddrLen, m.Sender
-	if m.Kind == Request || m.Kind == Announcement && !m.Extended {
-		op = opRequest
-	}
-	if m.Extended {
-		addrLen = extendedAddrLen
-		sender.Flags |= hw.FlagAware
-	}
-
-	b = be.AppendUint16(b, hardwareInfiniBand)
-	b = be.AppendUint16(b, protocolIPv4)
-	b = append(b, byte(addrLen), ipv4Len)
-	b = be.AppendUint16(b, op)
-	b = appendAddr(b, sender)
-	if m.Extended {
-		b = be.AppendUint64(b, uint64(m.GUID))
-	}
-	b = appendIPv4(b, m.SenderIP)
-	b = append(b, make([]byte, addrLen)...)
-	b = appendIPv4(b, targetIP)
+	b = m.appendBody(b, targetIP)
 	if !m.Extended {
 		return b
 	}
-	b = m.appendHeader(append(b, version))
-	return appendQuestions(m.Record.append(b), questions)
+	b = append(b, version)
+	b = m.appendHeader(b)
+	b = m.Record.append(b)
+	return appendQuestions(b, questions)
 }
 
 // target returns the body's target IP, and the questions that are left for fields.
-func (m *Message) target() (netip.Addr, []Question) {
+func (m *Message) target() (netip.Addr, []query.Target) {
 	switch {
 	case m.Kind == Announcement:
 		return m.SenderIP, nil
@@ -52,34 +32,59 @@ func (m *Message) target() (netip.Addr, []Question) {
 	return netip.Addr{}, m.Questions
 }
 
+func (m *Message) opcode() uint16 {
+	isGratuitous := m.Kind == Announcement && !m.Extended
+	if m.Kind == Request || isGratuitous {
+		return opRequest
+	}
+	return opReply
+}
+
+func (m *Message) appendBody(b []byte, targetIP netip.Addr) []byte {
+	addrLen, sender := hw.AddrLen, m.Sender
+	if m.Extended {
+		addrLen = extendedAddrLen
+		sender.Flags |= hw.FlagAware
+	}
+	b = bigEndian.AppendUint16(b, hardwareInfiniBand)
+	b = bigEndian.AppendUint16(b, protocolIPv4)
+	b = append(b, byte(addrLen), ipv4Len)
+	b = bigEndian.AppendUint16(b, m.opcode())
+
+	b = appendAddr(b, sender)
+	if m.Extended {
+		b = appendGUID(b, m.GUID)
+	}
+	b = appendIPv4(b, m.SenderIP)
+	b = append(b, make([]byte, addrLen)...)
+	return appendIPv4(b, targetIP)
+}
+
 func (m *Message) appendHeader(b []byte) []byte {
-	flags := byte(flagAlwaysSet)
-	switch m.Kind {
-	case Announcement:
-		flags |= flagAnnouncement
-	case Goodbye:
-		flags |= flagGoodbye
-	case Request, Reply:
-	}
-	if m.Unprompted {
-		flags |= flagUnprompted
-	}
-	if m.Uneven {
-		flags |= flagUneven
-	}
+	flags := flagAlwaysSet
+	flags.setIf(m.Kind == Announcement, flagAnnouncement)
+	flags.setIf(m.Kind == Goodbye, flagGoodbye)
+	flags.setIf(m.Unprompted, flagUnprompted)
+	flags.setIf(m.PathsDiffer, flagPathsDiffer)
+
 	b = appendHead(b, fieldHeader, headerLen)
-	b = be.AppendUint64(b, uint64(m.Record.Incarnation))
-	b = be.AppendUint32(b, uint32(m.Record.Sequence))
-	b = be.AppendUint16(b, m.Serial)
-	return append(b, m.Part, m.Parts, flags)
+	b = bigEndian.AppendUint64(b, uint64(m.Record.Incarnation))
+	b = bigEndian.AppendUint32(b, uint32(m.Record.Sequence))
+	b = bigEndian.AppendUint16(b, m.Serial)
+	return append(b, m.Part, m.Parts, byte(flags))
 }
 
 func (r *Record) append(b []byte) []byte {
 	if r.Name != "" {
-		b = append(appendHead(b, fieldName, len(r.Name)), r.Name...)
+		b = appendHead(b, fieldName, len(r.Name))
+		b = append(b, r.Name...)
 	}
-	b = appendList(b, fieldDownPorts, r.DownPorts, func(hw.GUID) bool { return true },
-		func(b []byte, port hw.GUID) []byte { return be.AppendUint64(b, uint64(port)) })
+	if len(r.DownPorts) > 0 {
+		b = appendHead(b, fieldDownPorts, len(r.DownPorts)*guidLen)
+		for _, port := range r.DownPorts {
+			b = appendGUID(b, port)
+		}
+	}
 	for i := range r.Endpoints {
 		b = r.Endpoints[i].append(b)
 	}
@@ -87,43 +92,34 @@ func (r *Record) append(b []byte) []byte {
 }
 
 func (e *Endpoint) append(b []byte) []byte {
-	var state byte
-	if e.Up {
-		state = stateUp
-	}
-	if e.Virtual {
-		state |= stateVirtual
-	}
-	if e.Guest {
-		state |= stateGuest
-	}
-	if e.StandIn {
-		state |= stateStandIn
-	}
-	if e.Bare {
-		state |= stateBare
-	}
-	b = appendAddr(appendHead(b, fieldEndpoint, endpointLen+e.deviceLen()), e.Addr)
-	b = be.AppendUint16(b, uint16(e.LID))
-	b = be.AppendUint16(b, uint16(e.MTU))
-	b = be.AppendUint32(b, uint32(e.Rate))
-	b = append(b, e.LMC, state)
+	var state bitSet
+	state.setIf(e.Up, stateUp)
+	state.setIf(e.Virtual, stateVirtual)
+	state.setIf(e.Bare, stateBare)
+	state.setIf(e.Guest, stateGuest)
+	state.setIf(e.StandIn, stateStandIn)
+
+	b = appendHead(b, fieldEndpoint, endpointLen+e.deviceLen())
+	b = appendAddr(b, e.Addr)
+	b = bigEndian.AppendUint16(b, uint16(e.LID))
+	b = bigEndian.AppendUint16(b, uint16(e.MTU))
+	b = bigEndian.AppendUint32(b, uint32(e.Rate))
+	b = append(b, e.LMC, byte(state))
 	if e.deviceLen() > 0 {
-		b = append(append(b, e.Device.Number, byte(len(e.Device.Device))), e.Device.Device...)
+		b = append(b, e.Device.Number)
+		b = appendText(b, e.Device.Device)
 	}
-	b = appendList(b, fieldIPv4s, e.IPs, netip.Addr.Is4, appendIPv4)
-	b = appendList(b, fieldIPv6s, e.IPs, netip.Addr.Is6, appendIPv6)
-	for _, s := range e.Services {
-		b = appendHead(b, fieldService, serviceLen+len(s.Name))
-		b = be.AppendUint16(b, s.Port)
-		b = be.AppendUint32(b, uint32(s.QPN))
-		b = be.AppendUint32(b, uint32(s.QKey))
-		b = append(b, s.Name...)
+
+	for _, list := range []fieldType{fieldIPv4s, fieldIPv6s} {
+		b = appendList(b, list, e.IPs, listOfIP, appendIP)
+	}
+	for _, service := range e.Services {
+		b = appendService(b, service)
 	}
 	return b
 }
 
-// deviceLen is that of the port's number and its device's name, which the release skips.
+// deviceLen returns the bytes of the port's number and its device's name, or zero if they are left out.
 func (e *Endpoint) deviceLen() int {
 	if e.Device.Device == "" || len(e.Device.Device) > maxDeviceName {
 		return 0
@@ -131,37 +127,79 @@ func (e *Endpoint) deviceLen() int {
 	return 2 + len(e.Device.Device)
 }
 
-func appendQuestions(b []byte, questions []Question) []byte {
-	b = appendList(b, fieldAskIPv4s, questions, func(q Question) bool { return q.IP.Is4() },
-		func(b []byte, q Question) []byte { return appendIPv4(b, q.IP) })
-	b = appendList(b, fieldAskIPv6s, questions, func(q Question) bool { return q.IP.Is6() },
-		func(b []byte, q Question) []byte { return appendIPv6(b, q.IP) })
-	b = appendList(b, fieldAskGUIDs, questions, func(q Question) bool { return q.GUID != 0 },
-		func(b []byte, q Question) []byte { return be.AppendUint64(b, uint64(q.GUID)) })
-	b = appendList(b, fieldAskServices, questions, func(q Question) bool { return q.Service != "" },
-		func(b []byte, q Question) []byte { return append(append(b, byte(len(q.Service))), q.Service...) })
-	return appendList(b, fieldAskNames, questions, func(q Question) bool { return q.Name != "" },
-		func(b []byte, q Question) []byte { return append(append(b, byte(len(q.Name))), q.Name...) })
+func listOfIP(ip netip.Addr) fieldType {
+	if ip.Is4() {
+		return fieldIPv4s
+	}
+	return fieldIPv6s
 }
 
-// appendList appends one field with the items that belong in it, if any do.
-func appendList[T netip.Addr | hw.GUID | Question](b []byte, t fieldType, items []T, belongs func(T) bool, add func([]byte, T) []byte) []byte {
-	if !slices.ContainsFunc(items, belongs) {
-		return b
+func appendService(b []byte, s query.Service) []byte {
+	b = appendHead(b, fieldService, serviceLen+len(s.Name))
+	b = bigEndian.AppendUint16(b, s.Port)
+	b = bigEndian.AppendUint32(b, uint32(s.QPN))
+	b = bigEndian.AppendUint32(b, uint32(s.QKey))
+	return append(b, s.Name...)
+}
+
+func appendQuestions(b []byte, questions []query.Target) []byte {
+	for _, list := range []fieldType{fieldAskIPv4s, fieldAskIPv6s, fieldAskGUIDs, fieldAskServices, fieldAskNames} {
+		b = appendList(b, list, questions, listOfQuestion, appendQuestion)
 	}
-	b = appendHead(b, t, 0)
-	start := len(b)
+	return b
+}
+
+// listOfQuestion returns fieldEnd for a target that no message can ask for.
+func listOfQuestion(q query.Target) fieldType {
+	switch {
+	case q.IP.Is4():
+		return fieldAskIPv4s
+	case q.IP.Is6():
+		return fieldAskIPv6s
+	case q.GUID != 0:
+		return fieldAskGUIDs
+	case q.Pool != "":
+		return fieldAskServices
+	case q.Name != "":
+		return fieldAskNames
+	}
+	return fieldEnd
+}
+
+func appendQuestion(b []byte, q query.Target) []byte {
+	switch {
+	case q.IP.IsValid():
+		return appendIP(b, q.IP)
+	case q.GUID != 0:
+		return appendGUID(b, q.GUID)
+	case q.Pool != "":
+		return appendText(b, q.Pool)
+	}
+	return appendText(b, q.Name)
+}
+
+// appendList appends one field with those of the items that belong in it. If none does, it appends nothing.
+func appendList[T netip.Addr | query.Target](
+	b []byte, list fieldType, items []T, listOf func(T) fieldType, appendItem func([]byte, T) []byte,
+) []byte {
+	head := len(b)
+	b = appendHead(b, list, 0)
 	for _, item := range items {
-		if belongs(item) {
-			b = add(b, item)
+		if listOf(item) == list {
+			b = appendItem(b, item)
 		}
 	}
-	be.PutUint16(b[start-2:], uint16(len(b)-start))
+	length := len(b) - head - fieldHeadLen
+	if length == 0 {
+		return b[:head]
+	}
+	bigEndian.PutUint16(b[head+1:], uint16(length))
 	return b
 }
 
 func appendHead(b []byte, t fieldType, length int) []byte {
-	return be.AppendUint16(append(b, byte(t)), uint16(length))
+	b = append(b, byte(t))
+	return bigEndian.AppendUint16(b, uint16(length))
 }
 
 func appendAddr(b []byte, a hw.Addr) []byte {
@@ -169,15 +207,20 @@ func appendAddr(b []byte, a hw.Addr) []byte {
 	return append(b, raw[:]...)
 }
 
-func appendIPv4(b []byte, ip netip.Addr) []byte {
-	var raw [ipv4Len]byte
-	if ip.Is4() {
-		raw = ip.As4()
-	}
-	return append(b, raw[:]...)
+func appendGUID(b []byte, guid hw.GUID) []byte { return bigEndian.AppendUint64(b, uint64(guid)) }
+
+// appendText puts a length byte before the text.
+func appendText(b []byte, text string) []byte {
+	b = append(b, byte(len(text)))
+	return append(b, text...)
 }
 
-func appendIPv6(b []byte, ip netip.Addr) []byte {
-	raw := ip.As16()
-	return append(b, raw[:]...)
+func appendIP(b []byte, ip netip.Addr) []byte { return append(b, ip.AsSlice()...) }
+
+// appendIPv4 appends 0.0.0.0 for anything but an IPv4 address.
+func appendIPv4(b []byte, ip netip.Addr) []byte {
+	if !ip.Is4() {
+		ip = netip.IPv4Unspecified()
+	}
+	return appendIP(b, ip)
 }

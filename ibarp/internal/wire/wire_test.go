@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 var (
@@ -79,22 +80,22 @@ func TestGoldenBytes(t *testing.T) {
 		message Message
 	}{
 		{standardRequest, Message{
-			Sender: addr(0x80, 0x48, 0x0002c9030008a25a), SenderIP: ip("10.0.0.2"), Questions: []Question{{IP: ip("10.0.0.3")}},
+			Sender: addr(0x80, 0x48, 0x0002c9030008a25a), SenderIP: ip("10.0.0.2"), Questions: []query.Target{{IP: ip("10.0.0.3")}},
 		}},
 		{extendedRequest, Message{
 			Sender: addr(0x90, 0x48, 0x0002c9030008a25b), SenderIP: ip("10.0.0.2"),
 			Extended: true, GUID: 0x0002c9030008a25a, Serial: 9, Parts: 1,
-			Questions: []Question{{IP: ip("10.0.0.3")}, {IP: ip("10.0.0.4")}, {IP: ip("fd00::5")}, {GUID: 0x0002c90300001111}, {Name: "node06"}},
+			Questions: []query.Target{{IP: ip("10.0.0.3")}, {IP: ip("10.0.0.4")}, {IP: ip("fd00::5")}, {GUID: 0x0002c90300001111}, {Name: "node06"}},
 			Record: Record{Incarnation: 0x1122334455667788, Sequence: 7, Name: "node02", Endpoints: []Endpoint{
 				{
 					Addr: addr(0x80, 0x48, 0x0002c9030008a25b), LID: 552, MTU: 4096, Rate: 100 * hw.Gbps, Up: true,
-					IPs: []netip.Addr{ip("10.0.0.2"), ip("fd00::2")}, Services: []Service{{Name: "kv", QPN: 0x123, QKey: 0x11111111}},
+					IPs: []netip.Addr{ip("10.0.0.2"), ip("fd00::2")}, Services: []query.Service{{Name: "kv", QPN: 0x123, QKey: 0x11111111}},
 				},
 				{Addr: addr(0x80, 0x49, 0x0002c9030008a25a)},
 			}},
 		}},
 		{announcement, Message{
-			Kind: Announcement, Unprompted: true, Uneven: true, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
+			Kind: Announcement, Unprompted: true, PathsDiffer: true, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
 			Record: Record{
 				Incarnation: 0x1122334455667788, Sequence: 7, DownPorts: []hw.GUID{0x0002c9030008a25a, 0x0002c9030008a25c},
 				Endpoints: []Endpoint{{Addr: addr(0x80, 0x48, 0x0002c9030008a25b), LID: 552, MTU: 4096, Rate: 100 * hw.Gbps, Up: true, Virtual: true}},
@@ -176,9 +177,9 @@ func TestRealCapture(t *testing.T) {
 	const fileHead, frameHead, linkHead, etherTypeARP = 24, 16, 44, 0x0806
 	got := map[int]Message{}
 	for number, rest := 1, capture[fileHead:]; len(rest) > 0; number++ {
-		frame := rest[frameHead:][:be.Uint32(rest[8:])]
+		frame := rest[frameHead:][:bigEndian.Uint32(rest[8:])]
 		rest = rest[frameHead+len(frame):]
-		if be.Uint16(frame[linkHead-4:]) == etherTypeARP {
+		if bigEndian.Uint16(frame[linkHead-4:]) == etherTypeARP {
 			var m Message
 			if err := m.Decode(frame[linkHead:]); err != nil {
 				t.Fatalf("frame %d: %v", number, err)
@@ -186,7 +187,7 @@ func TestRealCapture(t *testing.T) {
 			got[number] = m
 		}
 	}
-	request := Message{Sender: addr(0x80, 0x4f, 0x0010e000014ad211), SenderIP: ip("192.168.56.10"), Questions: []Question{{IP: ip("192.168.56.24")}}}
+	request := Message{Sender: addr(0x80, 0x4f, 0x0010e000014ad211), SenderIP: ip("192.168.56.10"), Questions: []query.Target{{IP: ip("192.168.56.24")}}}
 	reply := Message{Kind: Reply, Sender: addr(0x80, 0x550, 0x0010e000664ab451), SenderIP: ip("192.168.56.24")}
 	if diff := cmp.Diff(map[int]Message{6: request, 7: reply, 25: request, 26: reply}, got, sameMessage); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -194,14 +195,14 @@ func TestRealCapture(t *testing.T) {
 }
 
 func largeRecord(endpoints, ipsEach int) Record {
-	record := Record{Incarnation: 1, Name: strings.Repeat("n", maxLabel)}
+	record := Record{Incarnation: 1, Name: strings.Repeat("n", 63)}
 	for e := range endpoints {
 		ep := Endpoint{Addr: addr(0, 0x48, hw.GUID(e+1)), LID: 1, Up: e%2 == 0, Bare: e%2 == 1, StandIn: e%3 == 0, Device: hw.PortID{Device: fmt.Sprint("mlx5_", e), Number: 1}}
 		for i := range ipsEach {
 			ep.IPs = append(ep.IPs, ip(fmt.Sprintf("fd00::%x:%x", e, i)))
 		}
-		for i := range e % (MaxServices / 2) { // 255 parts hold no more
-			ep.Services = append(ep.Services, Service{Name: fmt.Sprint("service", i), Port: 1})
+		for i := range e % (query.MaxServices / 2) { // 255 parts hold no more
+			ep.Services = append(ep.Services, query.Service{Name: fmt.Sprint("service", i), Port: 1})
 		}
 		record.Endpoints = append(record.Endpoints, ep)
 	}
@@ -217,9 +218,9 @@ func TestPartsFitAndJoinUp(t *testing.T) {
 		var joined Record
 		for i, part := range parts {
 			m := Message{Sender: record.Endpoints[0].Addr, Extended: true, GUID: 1, Record: part, Part: uint8(i), Parts: uint8(len(parts))}
-			kinds := []Question{{Name: "n"}, {Service: "s"}, {GUID: 1}, {IP: ip("fd00::1")}, {IP: ip("10.0.0.1")}}
-			for room := part.Room(); room >= kinds[0].Size(); kinds = append(kinds[1:], kinds[0]) {
-				room -= kinds[0].Size()
+			kinds := []query.Target{{Name: "n"}, {Pool: "s"}, {GUID: 1}, {IP: ip("fd00::1")}, {IP: ip("10.0.0.1")}}
+			for room := part.Room(); room >= QuestionSize(kinds[0]); kinds = append(kinds[1:], kinds[0]) {
+				room -= QuestionSize(kinds[0])
 				m.Questions = append(m.Questions, kinds[0])
 			}
 			var got Message

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
@@ -15,6 +14,8 @@ const (
 	guidLabel  = "guid"
 	lidLabel   = "lid"
 	poolLabel  = "svc"
+	viaLabel   = "via"
+	pkeyLabel  = "pkey"
 	pathLabel  = "_path"
 	portsLabel = "_ports"
 	rdmaLabel  = "_rdma"
@@ -32,6 +33,8 @@ const (
 	Apex
 	// Branch is a name that only has names below it, such as ip.ZONE.
 	Branch
+	// BranchOrNode is a name that has names below it, and that a host may have too, such as svc.ZONE.
+	BranchOrNode
 	// Node is TARGET.
 	Node
 	// Paths is _path.TARGET.
@@ -40,19 +43,16 @@ const (
 	Services
 	// Service is _NAME._rdma.TARGET.
 	Service
-	// Ports is _ports.TARGET, or with no target this host's.
+	// Ports is _ports.TARGET. With no target, it means this host's ports.
 	Ports
 )
 
 // A Name is the meaning of a DNS name.
 type Name struct {
-	Kind Kind
-	// One of Target, LID and Pool is set.
-	Target ibarp.Target
-	LID    hw.LID
-	Pool   string
-	Scope  ibarp.Scope
-	// ScopeLabels spell the scope, each with its dot.
+	Kind   Kind
+	Target query.Target
+	Scope  query.Scope
+	// ScopeLabels spells the scope as it was asked, each label with its dot.
 	ScopeLabels string
 	// Service is a service's NAME, without its underscore.
 	Service string
@@ -64,88 +64,111 @@ func (z Zone) Parse(name string) Name {
 	if strings.Contains(name, `\`) {
 		return Name{}
 	}
-	kind, service, name := cutPrefix(name)
-	name, scope, labels, ok := z.cutScope(name)
-	n := z.parseTarget(name)
-	switch atTop := name == string(z); {
-	case !ok:
-	case n.Kind == Node, kind == Ports && atTop && !z.IsReverse():
-		n.Kind, n.Service, n.Scope, n.ScopeLabels = kind, service, scope, labels
+	var n Name
+	n.Kind, n.Service, name = cutPrefix(name)
+	name, ok := z.cutScope(name, &n)
+	if !ok {
+		return Name{}
+	}
+	target, targetKind := z.parseTarget(name)
+	n.Target = target
+	hasNoPrefix := n.Kind == Node
+	hasNoTarget := name == string(z)
+	switch {
+	case targetKind == Node && hasNoPrefix && hasNamesBelow(target.Name):
+		n.Kind = BranchOrNode
 		return n
-	case kind == Node && atTop && labels == "":
+	case targetKind == Node:
+		return n
+	case n.Kind == Ports && hasNoTarget && !z.IsReverse():
+		return n
+	case hasNoPrefix && hasNoTarget && n.ScopeLabels == "":
 		return Name{Kind: Apex}
-	case kind == Node && (atTop || n.Kind == Branch):
-		return Name{Kind: Branch, Scope: scope}
+	case hasNoPrefix && (hasNoTarget || targetKind == Branch):
+		n.Kind = Branch
+		return n
 	}
 	return Name{}
 }
 
-// cutPrefix takes off the labels that say what is wanted of a target.
-func cutPrefix(name string) (kind Kind, service, below string) {
-	if !strings.HasPrefix(name, "_") {
-		return Node, "", name
-	}
+func hasNamesBelow(label string) bool {
+	return label == poolLabel || label == lidLabel || label == viaLabel || label == pkeyLabel
+}
+
+// cutPrefix takes off the labels that say what is wanted of a target. With no such labels, the kind is Node.
+func cutPrefix(name string) (kind Kind, service, rest string) {
 	first, rest, _ := strings.Cut(name, ".")
-	if below, ok := strings.CutPrefix(rest, rdmaLabel+"."); ok && isServiceName(first[1:]) {
-		return Service, first[1:], below
-	}
-	switch first {
-	case pathLabel:
+	service, hasUnderscore := strings.CutPrefix(first, "_")
+	target, isUnderRDMA := strings.CutPrefix(rest, rdmaLabel+".")
+	switch {
+	case hasUnderscore && isUnderRDMA && query.ValidService(service):
+		return Service, service, target
+	case first == pathLabel:
 		return Paths, "", rest
-	case portsLabel:
+	case first == portsLabel:
 		return Ports, "", rest
-	case rdmaLabel:
+	case first == rdmaLabel:
 		return Services, "", rest
 	}
 	return Node, "", name
 }
 
-func isServiceName(name string) bool { return ibarp.Service{Name: name, Port: 1}.Valid() }
-
-// parseTarget finds a Node, a Branch or nothing valid.
-func (z Zone) parseTarget(name string) Name {
-	if z.IsReverse() {
-		ip, kind := parseReverse(name)
-		return Name{Kind: kind, Target: ibarp.Target{IP: ip}}
+// cutScope takes the scope's labels from before the zone, and puts the scope in n. It reports false if they are malformed.
+func (z Zone) cutScope(name string, n *Name) (rest string, ok bool) {
+	labels, isBelowZone := strings.CutSuffix(name, "."+string(z))
+	if !isBelowZone || z.IsReverse() {
+		return name, true
 	}
-	labels, ok := strings.CutSuffix(name, string(z))
-	if !ok {
-		return Name{}
+	targetLabels, scope, ok := query.CutScope(labels)
+	if targetLabels != "" {
+		targetLabels += "."
 	}
-	n := Name{Kind: Node}
-	switch label, branch, _ := strings.Cut(labels, "."); branch {
-	case "":
-		if label == ipLabel || label == guidLabel {
-			return Name{Kind: Branch}
-		}
-		n.Target.Name, ok = label, ibarp.ValidName(label)
-	case ipLabel + ".":
-		n.Target.IP, ok = parseIP(label)
-	case guidLabel + ".":
-		n.Target.GUID, ok = parseGUID(label)
-	case lidLabel + ".":
-		n.LID, ok = query.ParseLID(label)
-	case poolLabel + ".":
-		n.Pool, ok = label, isServiceName(label)
-	default:
-		ok = false
-	}
-	if !ok {
-		return Name{}
-	}
-	return n
+	n.Scope = scope
+	n.ScopeLabels = strings.TrimPrefix(labels+".", targetLabels)
+	return targetLabels + string(z), ok
 }
 
-// parseIP reads an address that has hyphens for its dots or colons.
+// parseTarget reads a name that has neither a prefix nor a scope. The kind is Node, Branch or Invalid.
+func (z Zone) parseTarget(name string) (query.Target, Kind) {
+	if z.IsReverse() {
+		ip, kind := parseReverse(name)
+		return query.Target{IP: ip}, kind
+	}
+	labels, ok := strings.CutSuffix(name, "."+string(z))
+	if !ok {
+		return query.Target{}, Invalid
+	}
+	if labels == ipLabel || labels == guidLabel {
+		return query.Target{}, Branch
+	}
+	target, ok := parseLabels(labels)
+	if !ok {
+		return query.Target{}, Invalid
+	}
+	return target, Node
+}
+
+func parseLabels(labels string) (target query.Target, ok bool) {
+	label, branch, _ := strings.Cut(labels, ".")
+	switch branch {
+	case "":
+		return query.Target{Name: label}, query.ValidName(label)
+	case poolLabel:
+		return query.Target{Pool: label}, query.ValidService(label)
+	case ipLabel:
+		target.IP, ok = parseIP(label)
+	case guidLabel:
+		target.GUID, ok = parseGUID(label)
+	case lidLabel:
+		target.LID, ok = query.ParseLID(label)
+	}
+	return target, ok
+}
+
+// parseIP is stricter than the parser for people, so that an address has few spellings in DNS.
 func parseIP(label string) (netip.Addr, bool) {
-	if strings.ContainsAny(label, ":%") {
-		return netip.Addr{}, false
-	}
-	if ip, err := netip.ParseAddr(strings.ReplaceAll(label, "-", ".")); err == nil {
-		return ip, true
-	}
-	ip, err := netip.ParseAddr(strings.ReplaceAll(label, "-", ":"))
-	return ip, err == nil && !ip.Is4In6()
+	ip, ok := query.ParseIPLabel(label)
+	return ip, ok && !ip.Is4In6() && !strings.Contains(label, ":")
 }
 
 func parseGUID(label string) (hw.GUID, bool) {

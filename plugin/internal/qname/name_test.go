@@ -7,15 +7,15 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 var (
 	zones = []Zone{"ib.internal.", "sub.ib.internal.", "in-addr.arpa.", "9.0.0.10.in-addr.arpa.", "ip6.arpa."}
 
-	host = ibarp.Target{Name: "node02"}
-	ip4  = ibarp.Target{IP: netip.MustParseAddr("10.0.0.2")}
-	ip6  = ibarp.Target{IP: netip.MustParseAddr("fd00::2")}
+	host = query.Target{Name: "node02"}
+	ip4  = query.Target{IP: netip.MustParseAddr("10.0.0.2")}
+	ip6  = query.Target{IP: netip.MustParseAddr("fd00::2")}
 
 	reverseOfIP6 = "2." + strings.Repeat("0.", 29) + "d.f.ip6.arpa."
 )
@@ -35,13 +35,14 @@ var names = map[string]Name{
 	"fd00--2.ip.ib.internal.":               {Kind: Node, Target: ip6},
 	"fd00-0-0-0-0-0-0-2.ip.ib.internal.":    {Kind: Node, Target: ip6},
 	reverseOfIP6:                            {Kind: Node, Target: ip6},
-	"9.0.0.10.in-addr.arpa.":                {Kind: Node, Target: ibarp.Target{IP: netip.MustParseAddr("10.0.0.9")}},
-	"0002c9030008a25b.guid.ib.internal.":    {Kind: Node, Target: ibarp.Target{GUID: 0x0002c9030008a25b}},
-	"0x2bf.lid.ib.internal.":                {Kind: Node, LID: 703},
-	"_path.kv.svc.ib.internal.":             {Kind: Paths, Pool: "kv"},
+	"9.0.0.10.in-addr.arpa.":                {Kind: Node, Target: query.Target{IP: netip.MustParseAddr("10.0.0.9")}},
+	"0002c9030008a25b.guid.ib.internal.":    {Kind: Node, Target: query.Target{GUID: 0x0002c9030008a25b}},
+	"0x2bf.lid.ib.internal.":                {Kind: Node, Target: query.Target{LID: 703}},
+	"_path.kv.svc.ib.internal.":             {Kind: Paths, Target: query.Target{Pool: "kv"}},
 	"_ports.ib.internal.":                   {Kind: Ports},
-	"ib0.via.ib.internal.":                  {Kind: Branch, Scope: ibarp.Scope{Via: "ib0"}},
-	"node02.8001.pkey.ib0.via.ib.internal.": {Kind: Node, Target: host, Scope: ibarp.Scope{Via: "ib0", PKey: 0x8001}, ScopeLabels: "8001.pkey.ib0.via."},
+	"ib0.via.ib.internal.":                  {Kind: Branch, Scope: query.Scope{Via: "ib0"}, ScopeLabels: "ib0.via."},
+	"svc.ib.internal.":                      {Kind: BranchOrNode, Target: query.Target{Name: "svc"}},
+	"node02.8001.pkey.ib0.via.ib.internal.": {Kind: Node, Target: host, Scope: query.Scope{Via: "ib0", PKey: 0x8001}, ScopeLabels: "8001.pkey.ib0.via."},
 	"_path.node02.ib.internal.":             {Kind: Paths, Target: host},
 	"_path.2.0.0.10.in-addr.arpa.":          {Kind: Paths, Target: ip4},
 	"_rdma.fd00--2.ip.ib.internal.":         {Kind: Services, Target: ip6},
@@ -121,7 +122,7 @@ func FuzzName(f *testing.F) {
 
 func checkMeaning(t *testing.T, zone Zone, name string) {
 	got := zone.Parse(name)
-	if hasTarget := got.Kind >= Node; got.Kind != Ports && hasTarget == (got.Target == ibarp.Target{} && got.LID == 0 && got.Pool == "") {
+	if hasTarget := got.Kind >= BranchOrNode; got.Kind != Ports && hasTarget == got.Target.IsZero() {
 		t.Fatalf("%s: %+v", name, got)
 	}
 	if got.Kind == Invalid {
@@ -130,7 +131,8 @@ func checkMeaning(t *testing.T, zone Zone, name string) {
 	if parent, _ := dns.NextLabel(name, 0); name != string(zone) && zone.Parse(name[parent:]).Kind == Invalid {
 		t.Fatalf("%s exists, but its parent does not", name)
 	}
-	if got.Target == (ibarp.Target{}) {
+	isOneHost := !got.Target.IsZero() && got.Target.LID == 0 && got.Target.Pool == ""
+	if !isOneHost {
 		return
 	}
 	forward := zones[0]
@@ -140,7 +142,9 @@ func checkMeaning(t *testing.T, zone Zone, name string) {
 	} else if got.Target.GUID != 0 {
 		written = forward.GUID(got.Target.GUID)
 	}
-	if again := forward.Parse(written); again != (Name{Kind: Node, Target: got.Target}) {
+	again := forward.Parse(written)
+	isNode := again.Kind == Node || again.Kind == BranchOrNode
+	if !isNode || again != (Name{Kind: again.Kind, Target: got.Target}) {
 		t.Fatalf("%s is written as %s, which reads as %+v", name, written, again)
 	}
 }

@@ -2,62 +2,66 @@ package qname
 
 import (
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// parseReverse reads a name under in-addr.arpa or ip6.arpa. The start of an
-// address is a Branch.
+// parseReverse reads a name under in-addr.arpa or ip6.arpa. A name that has only the start of an address is a Branch.
 func parseReverse(name string) (netip.Addr, Kind) {
 	if labels, ok := strings.CutSuffix(name, reverse4); ok {
-		return parseOctets(labels)
+		return parseOctets(splitReversed(labels))
 	}
 	if labels, ok := strings.CutSuffix(name, reverse6); ok {
-		return parseNibbles(labels)
+		return parseNibbles(splitReversed(labels))
 	}
 	return netip.Addr{}, Invalid
 }
 
-func parseOctets(labels string) (netip.Addr, Kind) {
+// splitReversed takes labels that each end in a dot, and returns them last first.
+func splitReversed(labels string) []string {
+	split := strings.Split(labels, ".")
+	slices.Reverse(split)
+	return split[1:]
+}
+
+func parseOctets(labels []string) (netip.Addr, Kind) {
 	var octets [4]byte
-	missing := len(octets)
-	for labels != "" {
-		var label string
-		label, labels, _ = strings.Cut(labels, ".")
+	if len(labels) > len(octets) {
+		return netip.Addr{}, Invalid
+	}
+	for i, label := range labels {
 		n, err := strconv.ParseUint(label, 10, 8)
-		if padded := len(label) > 1 && label[0] == '0'; err != nil || padded || missing == 0 {
+		isPadded := len(label) > 1 && label[0] == '0'
+		if err != nil || isPadded {
 			return netip.Addr{}, Invalid
 		}
-		missing--
-		octets[missing] = byte(n)
+		octets[i] = byte(n)
 	}
-	if missing > 0 {
+	if len(labels) < len(octets) {
 		return netip.Addr{}, Branch
 	}
 	return netip.AddrFrom4(octets), Node
 }
 
-func parseNibbles(labels string) (netip.Addr, Kind) {
+func parseNibbles(labels []string) (netip.Addr, Kind) {
 	var octets [16]byte
-	missing := 2 * len(octets)
-	for labels != "" {
-		var label string
-		label, labels, _ = strings.Cut(labels, ".")
+	const nibbles = 2 * len(octets)
+	if len(labels) > nibbles {
+		return netip.Addr{}, Invalid
+	}
+	for i, label := range labels {
 		n, err := strconv.ParseUint(label, 16, 4)
-		if err != nil || len(label) > 1 || missing == 0 {
+		if err != nil || len(label) > 1 {
 			return netip.Addr{}, Invalid
 		}
-		missing--
-		if missing%2 == 0 {
-			n <<= 4
-		}
-		octets[missing/2] |= byte(n)
+		octets[i/2] = octets[i/2]<<4 | byte(n)
+	}
+	if len(labels) < nibbles {
+		return netip.Addr{}, Branch
 	}
 	ip := netip.AddrFrom16(octets)
-	switch {
-	case missing > 0:
-		return netip.Addr{}, Branch
-	case ip.Is4In6():
+	if ip.Is4In6() {
 		return netip.Addr{}, Invalid
 	}
 	return ip, Node

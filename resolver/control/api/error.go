@@ -23,6 +23,8 @@ const (
 type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
+	// UnservedZone is set if the request's target is in a zone that the server does not have.
+	UnservedZone string `json:"unserved_zone,omitempty"`
 }
 
 // Errorf returns an *Error.

@@ -47,7 +47,7 @@ func (a *app) fetchNodes(ctx context.Context, target string) ([]api.Node, error)
 
 func runCache(ctx context.Context, a *app, lists []string) error {
 	nodes := []api.Node{}
-	uncached, err := forCacheTargets(lists, func(target string) error {
+	uncached, err := a.forCacheTargets(lists, func(target string) error {
 		found, err := a.fetchNodes(ctx, target)
 		nodes = append(nodes, found...)
 		return err

@@ -54,6 +54,8 @@ type app struct {
 	// These are the values of --json, --server and --zone.
 	json         bool
 	server, zone string
+	// unservedZones has the zones that the user has been told are not the server's.
+	unservedZones []string
 }
 
 // Run runs one command line, and returns its exit status.

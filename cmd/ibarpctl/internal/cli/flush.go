@@ -28,7 +28,7 @@ func flushCommand(a *app) *cobra.Command {
 func runFlush(ctx context.Context, a *app, lists []string) error {
 	var report flushReport
 	// A target that is not cached is no fault here, since the user wants it gone.
-	_, err := forCacheTargets(lists, func(target string) error {
+	_, err := a.forCacheTargets(lists, func(target string) error {
 		request := api.Request{Op: api.OpFlush, Target: target}
 		counts, err := collect(ctx, a, request, func(r api.Reply) *int { return r.Flushed })
 		if err != nil {

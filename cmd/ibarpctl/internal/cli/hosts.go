@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
@@ -81,7 +82,7 @@ func distinct(hosts []host, keyOf func(host) string) []host {
 
 // forCacheTargets calls do with each target in the lists. With no lists it calls do once
 // with "", which stands for the whole cache. It returns the targets that were not cached.
-func forCacheTargets(lists []string, do func(target string) error) (uncached []string, err error) {
+func (a *app) forCacheTargets(lists []string, do func(target string) error) (uncached []string, err error) {
 	if len(lists) == 0 {
 		return nil, do("")
 	}
@@ -95,7 +96,7 @@ func forCacheTargets(lists []string, do func(target string) error) (uncached []s
 		return h.DNSName("")
 	}
 	for _, h := range distinct(hosts, withoutZone) {
-		missing, err := forCacheTarget(h.text, do)
+		missing, err := a.forCacheTarget(h, do)
 		if err != nil {
 			return nil, err
 		}
@@ -106,13 +107,23 @@ func forCacheTargets(lists []string, do func(target string) error) (uncached []s
 
 // forCacheTarget calls do with one target. If that is not cached, and is one of xCAT's
 // ranges such as node05-node07, it goes on with the hosts in the range.
-func forCacheTarget(target string, do func(target string) error) (uncached []string, err error) {
-	err = do(target)
+func (a *app) forCacheTarget(h host, do func(target string) error) (uncached []string, err error) {
+	err = do(h.text)
+
+	// Launchers write full names in the site's domain, which stand for their first labels.
+	var refusal *api.Error
+	if errors.As(err, &refusal) && refusal.UnservedZone != "" && h.Name != "" {
+		if !slices.Contains(a.unservedZones, refusal.UnservedZone) {
+			a.unservedZones = append(a.unservedZones, refusal.UnservedZone)
+			a.warn("%s is not one of ibarp's zones; its names stand for their first labels", refusal.UnservedZone)
+		}
+		err = do(h.Name)
+	}
 	if api.CodeOf(err) != api.NotFound {
 		return nil, err
 	}
-	if pattern, isRange := hostlist.RangeAsPattern(target); isRange {
-		return forCacheTargets([]string{pattern}, do)
+	if pattern, isRange := hostlist.RangeAsPattern(h.text); isRange {
+		return a.forCacheTargets([]string{pattern}, do)
 	}
-	return []string{target}, nil
+	return []string{h.text}, nil
 }

@@ -43,7 +43,7 @@ It also lists each host in the inventory whose IPs answer from different machine
 
 func runVerify(ctx context.Context, a *app, lists []string) error {
 	report := verifyReport{Differences: []difference{}, Trouble: map[string]string{}}
-	uncached, err := forCacheTargets(lists, func(target string) error {
+	uncached, err := a.forCacheTargets(lists, func(target string) error {
 		saIsSilent := report.Checked == 0 && report.Unchecked > 0
 		if saIsSilent {
 			return nil // Each further target would wait for the SA in vain.

@@ -1,0 +1,98 @@
+package neigh
+
+import (
+	"net/netip"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// Changes is what has happened to the cache, and what the cache needs to have asked.
+type Changes struct {
+	// Altered has the GUID of each node and port that lookups would now see differently.
+	Altered []hw.GUID
+	// Bound has each IP that has found a holder.
+	Bound []netip.Addr
+	// Joined has each service that an endpoint has begun to publish.
+	Joined []string
+
+	// Needs has the questions to ask.
+	Needs []Need
+	// Answered has the questions that are over, and Advanced those of which a part is answered.
+	Answered, Advanced []Question
+	// Prolonged has the questions that must outlast a node's check.
+	Prolonged []Question
+	// ClearMisses has the questions that may be asked again at once, even if they have just gone unanswered.
+	ClearMisses []Question
+
+	// Advertised has the endpoints whose LID a record has given.
+	Advertised []Advertisement
+	// Gone has the endpoints that have died, and those that were removed as the last on their port.
+	Gone []*Endpoint
+
+	Conflicts []Conflict
+	Events    []Event
+	Evictions int
+}
+
+// An Advertisement is an endpoint that a new record lists as active.
+type Advertisement struct {
+	*Endpoint
+	// Moved is set if it had another LID before.
+	Moved   bool
+	WasDead bool
+}
+
+// Changes brings the cache within its capacity, and returns all that has happened since the last call.
+func (c *Cache) Changes() Changes {
+	for c.Index.exceeds(c.Capacity) {
+		c.Forget(c.Index.victim(), "evicted")
+		c.changes.Evictions++
+	}
+	changes := c.changes
+	c.changes = Changes{}
+	return changes
+}
+
+func (c *Changes) need(n Need) { c.Needs = append(c.Needs, n) }
+
+func (c *Changes) clearMiss(q Question) { c.ClearMisses = append(c.ClearMisses, q) }
+
+// clearMissesOf ends the memory that an endpoint's IPs went unanswered.
+func (c *Changes) clearMissesOf(ep *Endpoint) {
+	for _, ip := range ep.IPs {
+		c.clearMiss(WhoHas(ip, ep.Partition))
+	}
+}
+
+// An Event is a change in words, for people.
+type Event struct {
+	Kind   EventKind
+	Node   hw.GUID
+	Name   string
+	Detail string
+}
+
+// An EventKind is one of those that ibarp.Event lists.
+type EventKind string
+
+const (
+	learned    EventKind = "learned"
+	changed    EventKind = "changed"
+	withdrawn  EventKind = "withdrawn"
+	restored   EventKind = "restored"
+	forgotten  EventKind = "forgotten"
+	goodbye    EventKind = "goodbye"
+	conflicted EventKind = "conflict"
+)
+
+func (c *Cache) emit(kind EventKind, n *Node, detail string) {
+	if c.EmitEvents {
+		c.changes.Events = append(c.changes.Events, Event{kind, n.GUID, n.Name, detail})
+	}
+}
+
+func (c *Cache) emitEndpoint(kind EventKind, ep *Endpoint) {
+	if c.EmitEvents {
+		c.emit(kind, ep.Node, ep.String())
+	}
+}

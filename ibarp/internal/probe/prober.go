@@ -1,0 +1,119 @@
+// Package probe decides what to ask, answer and announce, and when. It merges
+// questions, repeats them, and keeps to the rate limits. It is told the time and what is
+// needed or was heard, and lists the Work to do. It does not look into the cache.
+package probe
+
+import (
+	"math/rand/v2"
+
+	"golang.org/x/time/rate"
+
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+// A Prober asks one node's questions.
+type Prober struct {
+	// Sender makes the packets, and also replies and announces.
+	Sender
+	Misses Misses
+
+	inquiries map[neigh.Question]*Inquiry
+	// Searches and checks have a budget each, so that a flood of absent names cannot keep cached ones from being checked.
+	searches, checks budget
+	// unicasts limits the checks by unicast, which trouble no other host.
+	unicasts *rate.Limiter
+	requests requests
+	polls    map[pollKey]Polls
+}
+
+// Work is what a Prober wants done.
+type Work struct {
+	Packets []Packet
+	// Advanced has the inquiries whose lookups should look again.
+	Advanced []*Inquiry
+	// Unanswered has the questions whose silence says something about the peer.
+	Unanswered []*neigh.Need
+	// TrySA has the links on which silence would say something only if their SA is well.
+	TrySA []*self.Link
+}
+
+// New returns a Prober with nothing to do.
+func New(local *self.Node, random *rand.Rand) *Prober {
+	return &Prober{
+		Sender:    Sender{self: local, random: random, links: map[*self.Link]*linkState{}},
+		Misses:    Misses{recent: map[neigh.Question]miss{}},
+		inquiries: map[neigh.Question]*Inquiry{},
+		searches:  newBudget(),
+		checks:    newBudget(),
+		unicasts:  rate.NewLimiter(unicastRate, unicastRate),
+		polls:     map[pollKey]Polls{},
+	}
+}
+
+// SetTime comes before each step.
+func (p *Prober) SetTime(now mono.Time) { p.now = now }
+
+// Work returns what has come up since the last call.
+func (p *Prober) Work() Work {
+	work := p.work
+	p.work = Work{}
+	return work
+}
+
+// Due returns when Tick next has work.
+func (p *Prober) Due() mono.Time { return p.agenda.Next() }
+
+// Tick does one piece of the work that is due.
+func (p *Prober) Tick() { p.agenda.RunNext(p.now) }
+
+// Inquiry returns the inquiry that is asking a question, or nil.
+func (p *Prober) Inquiry(q neigh.Question) *Inquiry { return p.inquiries[q] }
+
+// Len implements neigh.Pending.
+func (p *Prober) Len() int { return len(p.inquiries) }
+
+// Open implements neigh.Pending.
+func (p *Prober) Open(q neigh.Question) *neigh.Need {
+	if inquiry := p.inquiries[q]; inquiry != nil {
+		return &inquiry.Need
+	}
+	return nil
+}
+
+// Follow acts on what has happened to the cache.
+func (p *Prober) Follow(changes *neigh.Changes) {
+	for _, question := range changes.ClearMisses {
+		p.Misses.forget(question)
+	}
+	for _, question := range changes.Answered {
+		p.Misses.forget(question)
+		p.answered(question)
+	}
+	for _, question := range changes.Advanced {
+		p.work.Advanced = append(p.work.Advanced, p.inquiries[question])
+	}
+	for _, question := range changes.Prolonged {
+		if inquiry := p.inquiries[question]; inquiry != nil && !inquiry.prolonged {
+			inquiry.prolonged = true
+			inquiry.pauses = timers.FullPauses
+		}
+	}
+	for _, need := range changes.Needs {
+		p.Ask(need)
+	}
+}
+
+func (p *Prober) answered(question neigh.Question) {
+	inquiry := p.inquiries[question]
+	if inquiry == nil {
+		return
+	}
+	if inquiry.isPoll() {
+		inquiry.pollIsAnswered = true
+		return
+	}
+	p.finish(inquiry, nil)
+}
