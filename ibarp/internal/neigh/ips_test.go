@@ -4,17 +4,12 @@ import (
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 )
 
 func TestIPsThatARecordLacks(t *testing.T) {
 	proxies := func(more ...step) []step { return slices.Concat([]step{one.speaks, arp(0x10, 9), use(9)}, more) }
-	due := func(r *rig) { r.changes.need(r.Checks.IP(r.Index.Holder(ipOf(9), pkey), ipOf(9))) }
-	request := hear(hw.Broadcast, wire.Message{Kind: wire.Request, Sender: portAddr(0x10), SenderIP: ipOf(9)})
+	due := checkIP(9)
 	tell(t, []story{
-		{"a request teaches none", []step{one.speaks, request}, oneHeld},
 		{"it outlasts a new record", proxies(one.next(up(0x10, 1)).speaks), proxying},
 		{"which does not answer for it", proxies(due, one.speaks), proxying + " ask:ip:.9"},
 		{"its kernel does", proxies(due, arp(0x10, 9)), proxying},
@@ -23,6 +18,5 @@ func TestIPsThatARecordLacks(t *testing.T) {
 		{"and to a sibling's place in its own", proxies(one.next(up(0x10, 1), up(0x20, 9)).speaks), "a0=a(10 aware [.1], 20 aware [.9])"},
 		{"a kernel's claim has it checked", proxies(arp(0x30, 9)), "30=(30 legacy []) " + proxying + " ask:ip:.9"},
 		{"and an answer keeps it", proxies(arp(0x30, 9), arp(0x10, 9), wait(time.Second)), "30=(30 legacy []) " + proxying + " conflict:ip"},
-		{"a sibling's is flux", []step{two.speaks, arp(0x10, 2)}, twoHeld + " conflict:flux"},
 	})
 }

@@ -144,6 +144,11 @@ func check(ip byte) step {
 	}
 }
 
+// checkIP checks one IP by standard ARP.
+func checkIP(ip byte) step {
+	return func(r *rig) { r.changes.need(r.Checks.IP(r.Index.Holder(ipOf(ip), pkey), ipOf(ip))) }
+}
+
 // silence leaves every open question unanswered.
 func silence(r *rig) {
 	for _, need := range r.needs() {

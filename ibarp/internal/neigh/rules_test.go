@@ -91,23 +91,22 @@ func TestRecords(t *testing.T) {
 
 func TestChecks(t *testing.T) {
 	half, mute := []step{two.speaks, check(1), two.speaks, silence}, []step{two.speaks, check(1), silence}
-	then := func(first []step, more ...step) []step { return slices.Concat(first, more) }
 	refused := func(r *rig) { r.NoPath(r.self.Links[0], mark.GID) }
 	unplug := func(r *rig) { r.self.Links[0].Carrier = false }
 	tell(t, []story{
 		{"in good time", []step{one.speaks, wait(2*refresh - time.Second), check(1)}, oneHeld + " ask:node:a0"},
 		{"too late", []step{one.speaks, wait(2 * refresh), check(1)}, "a0=a(10 aware [.1] probe) ask:node:a0"},
 		{"each port answers for itself", half[:3], twoHeld + " ask:node:a0"},
-		{"both have", then(half[:3], two.from(portAddr(0x20)).speaks), twoHeld},
+		{"both have", after(half[:3], two.from(portAddr(0x20)).speaks), twoHeld},
 		{"one is silent", half, "a0=a(10 aware [.1], 20 aware [.2] probe) ask:kernel:.2"},
-		{"but its kernel answers", then(half, arp(0x20, 2)), twoHeld},
-		{"or does not", then(half, silence), "a0=a(10 aware [.1], 20 aware [.2] unreachable)"},
-		{"and no sibling can vouch for it", then(half, silence, two.next(two.Record.Endpoints...).speaks), "a0=a(10 aware [.1], 20 aware [.2] unreachable)"},
+		{"but its kernel answers", after(half, arp(0x20, 2)), twoHeld},
+		{"or does not", after(half, silence), "a0=a(10 aware [.1], 20 aware [.2] unreachable)"},
+		{"and no sibling can vouch for it", after(half, silence, two.next(two.Record.Endpoints...).speaks), "a0=a(10 aware [.1], 20 aware [.2] unreachable)"},
 		{"a port on another rail is vouched for", []step{node(0xa0, "a", up(0x10, 1), up(0x20)).speaks, check(1), node(0xa0, "a", up(0x10, 1), up(0x20)).speaks}, "a0=a(10 aware [.1], 20 aware [])"},
 		{"the engine is silent", mute, "a0=a(10 legacy [.1] probe, 20 legacy [.2] probe) ask:demoted:.1 ask:demoted:.2"},
-		{"and so is one kernel", then(mute, arp(0x10, 1), silence), "a0=a(10 legacy [.1], 20 legacy [.2] unreachable)"},
-		{"the engine is back", then(mute, silence, two.speaks, two.from(portAddr(0x20)).speaks), twoHeld},
-		{"but only sends", then(mute, silence, two.unprompted().speaks), "a0=a(10 aware [.1] unreachable, 20 aware [.2] unreachable)"},
+		{"and so is one kernel", after(mute, arp(0x10, 1), silence), "a0=a(10 legacy [.1], 20 legacy [.2] unreachable)"},
+		{"the engine is back", after(mute, silence, two.speaks, two.from(portAddr(0x20)).speaks), twoHeld},
+		{"but only sends", after(mute, silence, two.unprompted().speaks), "a0=a(10 aware [.1] unreachable, 20 aware [.2] unreachable)"},
 		{"a legacy host is silent", []step{arp(0x10, 1), check(1), silence}, "10=(10 legacy [.1] unreachable)"},
 		{"for one of its IPs", []step{arp(0x10, 1), arp(0x10, 2), wait(refresh), check(1), arp(0x10, 2), silence}, "10=(10 legacy [.2])"},
 		{"for all of them", []step{arp(0x10, 1), arp(0x10, 2), wait(refresh), check(1), silence}, "10=(10 legacy [.1 .2] unreachable)"},
