@@ -41,10 +41,9 @@ type Engine struct {
 	cfg     Config
 	stopped bool
 	// Run's goroutine sends the outbox, and sleeps until alarm.
-	outbox []probe.Packet
-	alarm  mono.Time
-	// waiters has a channel for each thing that lookups wait for. It is closed when that advances.
-	waiters map[core.Awaited]chan struct{}
+	outbox  []probe.Packet
+	alarm   mono.Time
+	waiters waiters
 	// cancels has the way to give up each path query.
 	cancels  map[*paths.Fetch]context.CancelFunc
 	reporter *reporter
@@ -59,7 +58,7 @@ func New(host hw.Host, cfg Config) *Engine {
 		wakeUp:   make(chan struct{}, 1),
 		core:     core.New(rand.New(rand.NewPCG(seed, 0))),
 		alarm:    mono.Never,
-		waiters:  map[core.Awaited]chan struct{}{},
+		waiters:  waiters{},
 		cancels:  map[*paths.Fetch]context.CancelFunc{},
 		reporter: newReporter(),
 	}
@@ -99,7 +98,7 @@ func (e *Engine) dispatch() {
 	}
 	e.reporter.report(&work, e.core.Self)
 	for _, advanced := range work.Advanced {
-		e.wakeLookups(advanced)
+		e.waiters.wake(advanced)
 	}
 	if e.stopped {
 		return

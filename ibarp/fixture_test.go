@@ -157,7 +157,8 @@ func (f *fixture) wantCache(want ...string) {
 				uint64(entry.GUID), entry.Name, ep.Kind, uint64(ep.GID.GUID()), ep.LID, ep.IPs, ep.Reached))
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		f.tb.Errorf("the cache holds\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 	if err := f.checkIndexes(); err != nil {

@@ -99,7 +99,7 @@ func (e *Engine) repeat(ctx context.Context, q query.Query, lease *view.Lease, p
 			}
 			return err
 		}
-		advanced := e.waiterFor(lookup.Wait.On)
+		advanced := e.waiters.channelFor(lookup.Wait.On)
 		timeout := lookup.Wait.Until.Sub(e.core.Now)
 		e.unlock()
 
@@ -133,17 +133,20 @@ func (e *Engine) lockAfterWaiting() {
 	e.lock()
 }
 
-func (e *Engine) waiterFor(on core.Awaited) <-chan struct{} {
-	if e.waiters[on] == nil {
-		e.waiters[on] = make(chan struct{})
+// waiters has a channel for each thing that lookups wait for. It is closed when that advances.
+type waiters map[core.Awaited]chan struct{}
+
+func (w waiters) channelFor(on core.Awaited) <-chan struct{} {
+	if w[on] == nil {
+		w[on] = make(chan struct{})
 	}
-	return e.waiters[on]
+	return w[on]
 }
 
-// wakeLookups lets the lookups that wait for something look again.
-func (e *Engine) wakeLookups(on core.Awaited) {
-	if advanced := e.waiters[on]; advanced != nil {
+// wake lets the lookups that wait for something look again.
+func (w waiters) wake(on core.Awaited) {
+	if advanced := w[on]; advanced != nil {
 		close(advanced)
-		delete(e.waiters, on)
+		delete(w, on)
 	}
 }

@@ -34,7 +34,8 @@ func TestTheLargestPoolFitsAMessage(t *testing.T) {
 		m := newReply(new(dns.Msg).SetQuestion(strings.Repeat(strings.Repeat("a", 62)+".", 4), test.qtype))
 		m.add(records(q.records), test.qtype, 5)
 		m.SetEdns0(dns.MaxMsgSize, false).Truncate(dns.MaxMsgSize)
-		if t.Logf("%d members: %d %v records", test.members, len(m.Answer), dns.Type(test.qtype)); m.Truncated || len(m.Answer) < test.atLeast {
+		t.Logf("%d members: %d %v records", test.members, len(m.Answer), dns.Type(test.qtype))
+		if m.Truncated || len(m.Answer) < test.atLeast {
 			t.Errorf("want %d, and no truncation (%v)", test.atLeast, m.Truncated)
 		}
 	}

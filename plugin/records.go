@@ -74,13 +74,6 @@ func (r *resolution) addIPs(node query.Answer) {
 	}
 }
 
-var recordKinds = [...]record.Kind{
-	query.Legacy:       record.Legacy,
-	query.Aware:        record.Aware,
-	query.Unidentified: record.Unidentified,
-	query.Static:       record.Static,
-}
-
 // addAddresses adds each endpoint's address record, as text or in binary.
 func (r *resolution) addAddresses(node query.Answer) {
 	for i := range node.Endpoints {
@@ -94,7 +87,7 @@ func (r *resolution) addAddresses(node query.Answer) {
 			IPs:    r.ipsOf(e),
 			Via:    e.Via,
 			Pref:   uint16(i),
-			Kind:   recordKinds[e.Kind],
+			Kind:   record.KindOf(e.Kind),
 			Device: e.Device.Device,
 			Port:   e.Device.Number,
 			Source: e.Source,

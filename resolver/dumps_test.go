@@ -57,7 +57,8 @@ func TestRealDumps(t *testing.T) {
 				for _, e := range lookup(t, r, host, query.Query{LIDs: true}).Endpoints {
 					got = append(got, e.GID.GUID().String())
 				}
-				if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+				slices.Sort(got)
+				if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 					t.Errorf("%s has ports %s, want %s", host, got, want)
 				}
 			}

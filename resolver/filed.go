@@ -23,13 +23,15 @@ func (s *search) addFiled(ctx context.Context, target query.Target, m machine, a
 		err = nil
 	}
 	onlyRoutesFailed := isReached && s.query.Routes
-	if err != nil && !query.IsAbsent(err) && !onlyRoutesFailed {
+	isOwnTrouble := err != nil && !query.IsAbsent(err)
+	if isOwnTrouble && !onlyRoutesFailed {
 		return answer, err // The fabric may yet speak for the filed endpoints.
 	}
 
 	heard := s.heardEndpoints(answer)
 	// If none of the ports that answer is in the files any more, the GUID in the files is out of date too.
-	if len(heard) > 0 && !overlap(portsOf(heard), m.Ports) && answer.GUID != 0 && !answer.Listed {
+	hasOtherPorts := len(heard) > 0 && !overlap(portsOf(heard), m.Ports)
+	if hasOtherPorts && answer.GUID != 0 && !answer.Listed {
 		answer.GUID = slices.Min(portsOf(heard))
 	}
 	filed, routeErr := s.correctBySA(ctx, s.unspokenFor(m, heard, answer.Dead))

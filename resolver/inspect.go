@@ -70,7 +70,7 @@ func (r *Resolver) NameOf(node query.Answer) string {
 
 // hostOf returns the host in the files that a node is, or nil. The node may hold another host's
 // floating IP. So a host that has the node's port too wins, and only an aware node's primary IPs count.
-func (s *search) hostOf(node query.Answer) *inventory.Host {
+func (s *sources) hostOf(node query.Answer) *inventory.Host {
 	if len(node.Endpoints) == 0 {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (r *Resolver) Contradictions(entries []query.Entry) []string {
 	return found
 }
 
-func (s *search) hostsWithIPsOf(entries []query.Entry) []*inventory.Host {
+func (s *sources) hostsWithIPsOf(entries []query.Entry) []*inventory.Host {
 	var hosts []*inventory.Host
 	seen := map[*inventory.Host]bool{}
 	for _, entry := range entries {

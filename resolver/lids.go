@@ -11,10 +11,13 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
+// A lidSearch is a search whose target is a LID.
+type lidSearch struct{ *search }
+
 // LIDHolders returns the ports that have the query's LID, or had it last. Separate rails repeat LIDs, so
 // there can be several. Each has the name with the most authority for its node, if there is one.
 func (r *Resolver) LIDHolders(ctx context.Context, q query.Query, lease *view.Lease) (query.LIDAnswer, error) {
-	s := r.newSearch(q, lease)
+	s := lidSearch{r.newSearch(q, lease)}
 	if err := r.CheckScope(q.Scope); err != nil {
 		return query.LIDAnswer{}, err
 	}
@@ -30,7 +33,7 @@ func (r *Resolver) LIDHolders(ctx context.Context, q query.Query, lease *view.Le
 }
 
 // askHolderItself asks a port that only the SA has told of. If it has an engine, that knows its name.
-func (s *search) askHolderItself(ctx context.Context, h *query.LIDHolder) {
+func (s lidSearch) askHolderItself(ctx context.Context, h *query.LIDHolder) {
 	q := query.Query{Host: machineOfHolder(h).Host, Deadline: s.query.Deadline}
 	node, err := s.engine.Lookup(ctx, q, s.lease)
 	if err != nil || len(node.Endpoints) == 0 {
@@ -46,7 +49,7 @@ func (s *search) askHolderItself(ctx context.Context, h *query.LIDHolder) {
 	}
 }
 
-func (s *search) lidHolders(ctx context.Context) (query.LIDAnswer, error) {
+func (s lidSearch) lidHolders(ctx context.Context) (query.LIDAnswer, error) {
 	answer, err := s.unnamedLIDHolders(ctx)
 	for i := range answer.Holders {
 		s.nameHolder(&answer.Holders[i])
@@ -55,7 +58,7 @@ func (s *search) lidHolders(ctx context.Context) (query.LIDAnswer, error) {
 }
 
 // unnamedLIDHolders adds the ports to which the files give the LID, if some subnet has no port that has it now.
-func (s *search) unnamedLIDHolders(ctx context.Context) (query.LIDAnswer, error) {
+func (s lidSearch) unnamedLIDHolders(ctx context.Context) (query.LIDAnswer, error) {
 	lid := s.query.Target.LID
 	filed := s.files.PortsWith(lid)
 	if s.engine == nil {
@@ -87,7 +90,7 @@ func holdersInFiles(lid hw.LID, ports []hw.GUID) (query.LIDAnswer, error) {
 }
 
 // nameHolder falls back on the adapter's description for a host that has no engine. A switch has only its description.
-func (s *search) nameHolder(h *query.LIDHolder) {
+func (s *sources) nameHolder(h *query.LIDHolder) {
 	describedName, describedDevice := inventory.ParseDescription(h.Description)
 	if !h.IsHost() {
 		h.Name = describedName
@@ -101,7 +104,7 @@ func (s *search) nameHolder(h *query.LIDHolder) {
 }
 
 // lookupLID gives no endpoint for a LID that is several nodes', since any one could be the wrong one.
-func (s *search) lookupLID(ctx context.Context) (query.Answer, error) {
+func (s lidSearch) lookupLID(ctx context.Context) (query.Answer, error) {
 	answer, err := s.lidHolders(ctx)
 	if err != nil {
 		return query.Answer{}, err
@@ -121,7 +124,7 @@ func (s *search) lookupLID(ctx context.Context) (query.Answer, error) {
 
 // answersByName asks for the IPs that are configured for the name in a port's description.
 // A description can be anything, so they count only if that port answers for one.
-func (s *search) answersByName(ctx context.Context, h *query.LIDHolder) bool {
+func (s lidSearch) answersByName(ctx context.Context, h *query.LIDHolder) bool {
 	machines, _ := s.machinesNamed(ctx, h.Name)
 	if s.engine == nil || len(machines) != 1 {
 		return false

@@ -23,7 +23,7 @@ type machine struct {
 }
 
 // machineOf returns the machine that a host in the files is.
-func (s *search) machineOf(host *inventory.Host) machine {
+func (s *sources) machineOf(host *inventory.Host) machine {
 	m := machine{Host: query.Host{Name: host.Name, GUID: host.GUID(), IPs: host.IPs, Ports: s.files.OwnPorts(host)}}
 	if s.engine == nil {
 		m.IPs = s.files.LikelyOnFabric(host)
@@ -37,7 +37,7 @@ func (s *search) machineOf(host *inventory.Host) machine {
 }
 
 // listedHost returns the host in the files that has a target's IP or port, or nil.
-func (s *search) listedHost(target query.Target) *inventory.Host {
+func (s *sources) listedHost(target query.Target) *inventory.Host {
 	if target.IP.IsValid() {
 		return s.files.ByIP(target.IP)
 	}

@@ -193,3 +193,17 @@ func TestWithoutAFabricANameGoesToTheMachineThatHasAnInterface(t *testing.T) {
 		}
 	}
 }
+
+func TestMachinesStayApartAfterAReload(t *testing.T) {
+	inWorld(t, ibarp.Config{}, func(w *world) {
+		birch := w.aware(2, "birch")
+		w.aware(3, "cedar")
+		cfg := Config{Engine: w.engine, Inventory: source(w.T, "10.0.0.2 birch-ib0 birch\n10.0.1.3 birch-ib1 birch\n"), Memory: NewMemory()}
+		wantOnlyHost(w.T, New(cfg), "birch", 2)
+
+		// With birch gone from the fabric and from the cache, only the memory tells the two IPs apart.
+		unplug(birch)
+		w.engine.Flush(query.Target{})
+		wantIP(w.T, New(cfg), "birch-ib0", "nothing")
+	})
+}

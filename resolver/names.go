@@ -47,7 +47,7 @@ func (s *search) askUpstream(ctx context.Context, name string, filesWillDo bool)
 }
 
 // listedMachines goes by the files alone. The name is settled if they give it an on-link IP of its own.
-func (s *search) listedMachines(name string) (machines []machine, isSettled bool) {
+func (s *sources) listedMachines(name string) (machines []machine, isSettled bool) {
 	var lastResorts []machine
 	for _, b := range s.bindings(name) {
 		m := s.machineOf(b.Host)
@@ -77,7 +77,7 @@ func (s *search) listedMachines(name string) (machines []machine, isSettled bool
 
 // bindings returns what a name means on each machine in the files. With no engine to say which IPs
 // are off-link, a name that is a fabric host's own is not taken for machines off the fabric.
-func (s *search) bindings(name string) []inventory.Binding {
+func (s *sources) bindings(name string) []inventory.Binding {
 	bindings := s.files.Bindings(name)
 	isFabricHostsName := slices.ContainsFunc(bindings, func(b inventory.Binding) bool { return b.Own && b.OnFabric })
 	if s.engine == nil && isFabricHostsName {
@@ -88,7 +88,7 @@ func (s *search) bindings(name string) []inventory.Binding {
 
 // ownIPs returns the fabric IPs that a name has on a machine. Those are the IPs of its own lines, or else
 // those of NAME-ib0 and its like, or else, for the machine's own name, all that the machine has.
-func (s *search) ownIPs(b inventory.Binding) []netip.Addr {
+func (s *sources) ownIPs(b inventory.Binding) []netip.Addr {
 	if own := s.onFabric(b.Host, b.IPs); len(own) > 0 {
 		return own
 	}
@@ -99,7 +99,7 @@ func (s *search) ownIPs(b inventory.Binding) []netip.Addr {
 }
 
 // upstreamMachines takes upstream's addresses for one machine, unless the files know them as several.
-func (s *search) upstreamMachines(name string, ips []netip.Addr, listed []machine) []machine {
+func (s *sources) upstreamMachines(name string, ips []netip.Addr, listed []machine) []machine {
 	// known has the machines that the files name, and rest has all other addresses.
 	var known []machine
 	rest := machine{Host: query.Host{Name: name}}
@@ -139,7 +139,7 @@ func (s *search) upstreamMachines(name string, ips []netip.Addr, listed []machin
 }
 
 // machineWithIP returns the machine that one of upstream's addresses leads to. It reports false for an IP that is not the fabric's.
-func (s *search) machineWithIP(ip netip.Addr) (machine, bool) {
+func (s *sources) machineWithIP(ip netip.Addr) (machine, bool) {
 	host := s.files.ByIP(ip)
 	own := s.onFabric(nil, []netip.Addr{ip})
 	hasPort := host != nil && hasPortFor(host, ip)
@@ -174,7 +174,7 @@ func (s *search) vetName(ctx context.Context, answer query.Answer) (string, erro
 
 // describes reports whether an answer's node is a machine. A guest is heard on its host's ports, so
 // those count only for a machine with no IP. A node's own GUID is that of a port unless it is a guest.
-func (s *search) describes(answer query.Answer, m machine) bool {
+func (s *sources) describes(answer query.Answer, m machine) bool {
 	hasGUID := slices.Contains(m.Ports, answer.GUID)
 	hasIP := len(s.onFabric(nil, common(ipsOf(answer.Endpoints), m.IPs))) > 0
 	hasPort := len(m.own) == 0 && overlap(portsOf(answer.Endpoints), m.Ports)

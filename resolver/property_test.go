@@ -67,7 +67,8 @@ func (c *cluster) disturb(hosts map[int]*sim.Host) {
 		if n, held := c.owner[ip]; held {
 			interfaceFor(hosts[n], ip).RemoveIP(netip.MustParseAddr(ip))
 		}
-		if delete(c.owner, ip); !c.oneIn(3) {
+		delete(c.owner, ip)
+		if !c.oneIn(3) {
 			c.owner[ip] = c.hosts(1)[0]
 			interfaceFor(hosts[c.owner[ip]], ip).AddIP(prefixes(ip + "/32")[0])
 		}

@@ -18,15 +18,21 @@ import (
 // searchTime bounds a whole lookup: upstream, the fabric and the SA together.
 const searchTime = 2 * time.Second
 
+// sources is what one lookup reads. It stays the same throughout, even if the files or the links change meanwhile.
+// Its methods weigh what is known, and ask nobody.
+type sources struct {
+	*Resolver
+	files *inventory.Inventory
+	// links is nil without an engine.
+	links *ibarp.Links
+}
+
 // A search finds out which addresses a target has, and puts them to the engine, one machine at a time.
 // All its questions to the engine share one start time, one deadline and one lease.
 type search struct {
-	*Resolver
+	sources
 	query query.Query
 	lease *view.Lease
-	// files and links stay the same throughout, even if they change meanwhile. Without an engine, links is nil.
-	files *inventory.Inventory
-	links *ibarp.Links
 	// fromMemory is set if upstream's last answers have to do.
 	fromMemory bool
 	// isConfigured is set once an operator's name has been given to the answer.
@@ -34,7 +40,7 @@ type search struct {
 }
 
 func (r *Resolver) newSearch(q query.Query, lease *view.Lease) *search {
-	s := &search{Resolver: r, query: q, lease: lease, files: r.Files()}
+	s := &search{sources: sources{Resolver: r, files: r.Files()}, query: q, lease: lease}
 	s.query.Deadline = min(cmp.Or(q.Deadline, mono.Never), mono.Now().Add(searchTime))
 	if lease == nil {
 		s.lease = view.NewLease()
@@ -56,7 +62,7 @@ func (s *search) run(ctx context.Context) (query.Answer, error) {
 	isOwnSurvey := s.query.Survey && target.IsZero()
 	switch {
 	case target.LID != 0:
-		return s.lookupLID(ctx)
+		return lidSearch{s}.lookupLID(ctx)
 	case target.Pool == "" && !isOwnSurvey:
 		return s.lookupHost(ctx)
 	case s.engine == nil:
@@ -120,7 +126,7 @@ func (s *search) machines(ctx context.Context) ([]machine, error) {
 
 // onFabric returns those of a host's IPs that can be the fabric's, and are not just a management
 // network's. With no engine it goes by the files. The host is nil if the files do not have it.
-func (s *search) onFabric(host *inventory.Host, ips []netip.Addr) []netip.Addr {
+func (s *sources) onFabric(host *inventory.Host, ips []netip.Addr) []netip.Addr {
 	switch {
 	case s.links != nil:
 		return filter(ips, s.links.OnLink)

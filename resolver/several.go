@@ -20,12 +20,12 @@ const headStart = 20 * time.Millisecond
 
 // rankMachines puts first the machines whose own name it is. Otherwise it ranks by
 // affinity, so that askers spread, and only those of a failed machine move.
-func (s *search) rankMachines(machines []machine) []machine {
+func (s *sources) rankMachines(machines []machine) []machine {
 	owners, aliases := s.rankByKind(machines)
 	return slices.Concat(owners, aliases)
 }
 
-func (s *search) rankByKind(machines []machine) (owners, aliases []machine) {
+func (s *sources) rankByKind(machines []machine) (owners, aliases []machine) {
 	affinity := func(m machine) float64 {
 		id := m.GUID
 		if len(m.IPs) > 0 {

@@ -63,7 +63,7 @@ func areSeveral(holders []holder, m machine) bool {
 }
 
 // holdersOf groups a machine's on-link IPs by the machine that has them.
-func (s *search) holdersOf(m machine, heard []query.IPHolder) (holders []holder, unheard []netip.Addr) {
+func (s *sources) holdersOf(m machine, heard []query.IPHolder) (holders []holder, unheard []netip.Addr) {
 	for _, ip := range s.onFabric(nil, m.IPs) {
 		h, ok := s.holderOf(ip, heard)
 		if !ok {
@@ -81,7 +81,7 @@ func (s *search) holdersOf(m machine, heard []query.IPHolder) (holders []holder,
 }
 
 // holderOf falls back on an earlier proof where the IP's holder is not alive.
-func (s *search) holderOf(ip netip.Addr, heard []query.IPHolder) (holder, bool) {
+func (s *sources) holderOf(ip netip.Addr, heard []query.IPHolder) (holder, bool) {
 	current, isHeard := findHolder(heard, ip)
 	h := holder{guid: current.GUID, name: current.Name, ports: current.Ports, isAware: current.Aware, isLive: current.Live}
 	last, wasProved := s.memory.provedApart.Get(ip)
@@ -114,7 +114,7 @@ func (h *holder) absorb(other holder) {
 }
 
 // dumpedHost returns the named host to which a dump gives one of some ports, or nil. Only a dump has LIDs.
-func (s *search) dumpedHost(ports []hw.GUID) *inventory.Host {
+func (s *sources) dumpedHost(ports []hw.GUID) *inventory.Host {
 	hasLID := func(e inventory.Endpoint) bool { return e.LID != 0 }
 	for _, port := range ports {
 		host := s.files.ByPort(port)
@@ -148,7 +148,7 @@ func (h *holder) isForeignTo(m machine) bool {
 
 // rememberApart keeps the proof that holders differ. The cache loses it once a holder is dead,
 // which is just when that holder's name would fail over to the wrong machine.
-func (s *search) rememberApart(holders []holder) {
+func (s *sources) rememberApart(holders []holder) {
 	for _, h := range holders {
 		proof := holder{guid: h.guid, name: h.name, ports: slices.Clip(h.ports), isAware: h.isAware}
 		for _, ip := range h.ips {
@@ -158,7 +158,7 @@ func (s *search) rememberApart(holders []holder) {
 }
 
 // contradiction describes the live holders of a machine's IPs. It is empty if they could all be that machine.
-func (s *search) contradiction(m machine, holders []holder) string {
+func (s *sources) contradiction(m machine, holders []holder) string {
 	live := filter(holders, func(h holder) bool { return h.isLive })
 	if !areSeveral(live, m) {
 		return ""
@@ -179,7 +179,7 @@ func (s *search) contradiction(m machine, holders []holder) string {
 
 // isAnotherNode reports whether a name's IP has failed over to an aware node that only a hosts file ties to it.
 // If the IP were that node's, its record would list it, even on a port that is down.
-func (s *search) isAnotherNode(answer query.Answer, ip netip.Addr, m machine) bool {
+func (s *sources) isAnotherNode(answer query.Answer, ip netip.Addr, m machine) bool {
 	if len(answer.Endpoints) == 0 {
 		return false
 	}

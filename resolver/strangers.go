@@ -46,7 +46,7 @@ func (s *search) askWithoutStrangers(ctx context.Context, target query.Target, m
 }
 
 // strangersPorts returns the ports on which an answer has endpoints that are not the machine's.
-func (s *search) strangersPorts(answer query.Answer, m machine) []hw.GUID {
+func (s *sources) strangersPorts(answer query.Answer, m machine) []hw.GUID {
 	var ports []hw.GUID
 	isGuest := isGuestOn(answer, m)
 	for _, e := range slices.Concat(answer.Endpoints, answer.Unreached, answer.Dead) {
@@ -58,7 +58,7 @@ func (s *search) strangersPorts(answer query.Answer, m machine) []hw.GUID {
 }
 
 // dropStrangers removes the strangers that no port of the machine has brought in, but the target itself.
-func (s *search) dropStrangers(answer query.Answer, m machine) query.Answer {
+func (s *sources) dropStrangers(answer query.Answer, m machine) query.Answer {
 	isOurs := func(e query.Endpoint) bool { return !s.isStranger(e, answer, m) }
 	kept := answer
 	kept.Endpoints = filter(answer.Endpoints, isOurs)
@@ -75,7 +75,7 @@ func isGuestOn(answer query.Answer, m machine) bool {
 }
 
 // isStranger reports whether only a port ties a legacy endpoint to a machine, and there is better evidence that it is somebody else's.
-func (s *search) isStranger(e query.Endpoint, answer query.Answer, m machine) bool {
+func (s *sources) isStranger(e query.Endpoint, answer query.Answer, m machine) bool {
 	if e.Kind != query.Legacy || overlap(e.IPs, m.IPs) {
 		return false
 	}

@@ -91,7 +91,8 @@ func TestSMRestartMakesNobodyWaitForADeadPort(t *testing.T) {
 		w.rails[0].RestartSM()
 		time.Sleep(time.Second)
 		start := time.Now()
-		if lookup(w.T, r, "birch", query.Query{}); time.Since(start) > 100*time.Millisecond {
+		lookup(w.T, r, "birch", query.Query{})
+		if time.Since(start) > 100*time.Millisecond {
 			w.Errorf("took %v", time.Since(start))
 		}
 	})

@@ -21,11 +21,12 @@ type Reference struct {
 // DNSName returns the rooted DNS name, under zone unless the reference has a zone of its own.
 func (r Reference) DNSName(zone string) string {
 	zone = strings.Trim(cmp.Or(r.Zone, zone), ".") + "."
-	labels := r.Target.labels() + r.Scope.labels()
+	labels := r.labels() + r.Scope.labels()
 
 	// If the zone is called "svc", Parse takes the host node02.svc for a pool.
 	// Such labels already end in the zone.
-	mayEndInZone := r.Zone == "" && (!r.Scope.IsZero() || r.LID != 0 || r.Pool != "")
+	endsInKeyword := !r.Scope.IsZero() || r.LID != 0 || r.Pool != ""
+	mayEndInZone := r.Zone == "" && endsInKeyword
 	if mayEndInZone && strings.HasSuffix(labels, "."+strings.ToLower(zone)) {
 		return labels
 	}

@@ -74,3 +74,20 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestParseWithin(t *testing.T) {
+	for text, want := range map[string]Reference{
+		"Node02.IB.internal.":          {Target: Target{Name: "node02"}},
+		"kv.svc.ib.internal":           {Target: Target{Pool: "kv"}},
+		"703.lid.ib.internal":          {Target: Target{LID: 703}},
+		"node02.rail.ib.internal":      {Target: Target{Name: "node02"}},
+		"0002c9030008a25b.ib.internal": {Target: Target{Name: "0002c9030008a25b"}},
+		"node02.ib0.via.ib.internal":   {Target: Target{Name: "node02"}, Scope: Scope{Via: "ib0"}},
+		"node02.example.org":           {Target: Target{Name: "node02"}, Zone: "example.org"},
+	} {
+		got, err := ParseWithin(text, "ib.internal.", "rail.ib.internal")
+		if got != want || err != nil {
+			t.Errorf("%s gave %+v, %v; want %+v", text, got, err, want)
+		}
+	}
+}

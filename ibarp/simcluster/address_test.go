@@ -55,7 +55,7 @@ type offer struct {
 }
 
 // offers fails unless the answer has these endpoints in this order, each with its IP first.
-func (h *host) offers(q query.Query, want ...offer) query.Answer {
+func (h *host) offers(q query.Query, want ...offer) {
 	h.lab.t.Helper()
 	node, err := h.query(q)
 	var got, wanted []string
@@ -69,7 +69,6 @@ func (h *host) offers(q query.Query, want ...offer) query.Answer {
 	if !slices.Equal(got, wanted) || err != nil && !errors.Is(err, query.ErrNotFound) {
 		h.lab.t.Fatalf("%s asked for %v of %v and got %v, %v; want %v\n%s", h.name, q.Target, q.Host.IPs, got, err, wanted, h.cache())
 	}
-	return node
 }
 
 // single adds a legacy host with one port, whose first address is the floating one.

@@ -166,7 +166,8 @@ func TestSAQueriesOfAColdAllToAll(t *testing.T) {
 				routes, err := routesOf(from.engine, query.Query{Target: byIP(to.ip(0))})
 				return err == nil && len(routes) == len(to.ib)
 			})
-			if pass(deadline); failed > 0 {
+			pass(deadline)
+			if failed > 0 {
 				t.Errorf("%d lookups failed", failed)
 			}
 			each = float64(l.queries()) / float64(size*len(l.rails))

@@ -94,7 +94,8 @@ func TestAMissIsQuickSharedAndBrieflyRemembered(t *testing.T) {
 					}
 				})
 			}
-			if group.Wait(); time.Since(start) >= checkTime {
+			group.Wait()
+			if time.Since(start) >= checkTime {
 				t.Errorf("a miss took %v", time.Since(start))
 			}
 			return l.Counts().Sent() - before

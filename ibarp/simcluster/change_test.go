@@ -185,7 +185,8 @@ func TestAnOldEntryIsServedWhileItIsChecked(t *testing.T) {
 				if waited := time.Since(start); waited > 0 {
 					t.Errorf("the lookup waited %v", waited)
 				}
-				if pass(checkTime); c.kind == query.Legacy {
+				pass(checkTime)
+				if c.kind == query.Legacy {
 					pass(lingering)
 				}
 				a.expect(byName(b), c.kind, b.ib[:c.left]...)

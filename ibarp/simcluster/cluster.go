@@ -128,7 +128,8 @@ func (c *Cluster) AnnounceAll(ctx context.Context) {
 	const batch = sim.DefaultQueue / rails / 4
 	for n := 1; n <= c.Len() && ctx.Err() == nil; n++ {
 		c.Announce(n)
-		for (n%batch == 0 || n == c.Len()) && c.hosts[0].Backlog() > 0 && ctx.Err() == nil {
+		endsBatch := n%batch == 0 || n == c.Len()
+		for endsBatch && c.hosts[0].Backlog() > 0 && ctx.Err() == nil {
 			time.Sleep(time.Millisecond)
 		}
 	}

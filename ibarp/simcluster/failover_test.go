@@ -142,7 +142,8 @@ func TestAThousandPeersSpreadOverAServersPorts(t *testing.T) {
 		expectShare := func(what string, port *sim.Interface, least, most int) []hw.GID {
 			gids := choices(server, peers)
 			share := len(slices.DeleteFunc(slices.Clone(gids), func(gid hw.GID) bool { return gid != gidOf(port) }))
-			if t.Logf("%s has %d peers", what, share); share < least || share > most {
+			t.Logf("%s has %d peers", what, share)
+			if share < least || share > most {
 				t.Errorf("want %d to %d", least, most)
 			}
 			return gids

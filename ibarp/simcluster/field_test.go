@@ -121,7 +121,8 @@ func TestManyProcessesLookUpTheSamePeersAtOnce(t *testing.T) {
 				}
 			})
 		}
-		if group.Wait(); l.queries() > peerCount {
+		group.Wait()
+		if l.queries() > peerCount {
 			t.Errorf("%d SA queries for %d peers", l.queries(), peerCount)
 		}
 	})

@@ -34,7 +34,8 @@ func (h *host) expectHolders(lid hw.LID, scope query.Scope, want string) {
 		}
 		got = append(got, text)
 	}
-	if slices.Sort(got); strings.Join(got, " ") != want || errors.Is(err, query.ErrNotFound) != (want == "") {
+	slices.Sort(got)
+	if strings.Join(got, " ") != want || errors.Is(err, query.ErrNotFound) != (want == "") {
 		h.lab.t.Errorf("LID %v in %+v is that of %v, %v; want %s", lid, scope, got, err, want)
 	}
 }
@@ -171,7 +172,8 @@ func TestBarePortsOnOneSubnetAskForALIDOnce(t *testing.T) {
 		a := l.wide(slices.Repeat(l.rails[:1], 8)...).start(ibarp.Config{})
 		a.expectHolders(998, query.Scope{}, "")
 		before := l.queries()
-		if a.expectHolders(999, query.Scope{}, ""); l.queries() != before+1 {
+		a.expectHolders(999, query.Scope{}, "")
+		if l.queries() != before+1 {
 			t.Errorf("it took %d queries", l.queries()-before)
 		}
 	})

@@ -93,7 +93,8 @@ func TestAHostInUseThatLosesPowerIsSoonLeftOut(t *testing.T) {
 		died := time.Now()
 		pass(10 * time.Second)
 		served := lastServed.Load().Sub(died)
-		if t.Logf("%d in use: served for %v, at %.0f group packets a second on each rail", len(peers), served, packets/2); served > window {
+		t.Logf("%d in use: served for %v, at %.0f group packets a second on each rail", len(peers), served, packets/2)
+		if served > window {
 			t.Errorf("want %v at most", window)
 		}
 	})
@@ -124,7 +125,8 @@ func TestADeafPortIsLeftOutThoughItSends(t *testing.T) {
 		a.find(target)
 		b.port(0).SetDeaf(true)
 		for second := range 120 {
-			if b.ib[0].KernelRequest(a.ip(0)); b.engine != nil {
+			b.ib[0].KernelRequest(a.ip(0))
+			if b.engine != nil {
 				_, _ = b.lookup(query.Target{Name: fmt.Sprint("absent", second)})
 			} else {
 				pass(time.Second)

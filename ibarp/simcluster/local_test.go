@@ -51,7 +51,8 @@ func TestAnIPKeepsItsPartitionWhileOurLinkThereIsDown(t *testing.T) {
 			a.add(a.AddPort(l.rails[1], sim.PortConfig{}), sim.InterfaceConfig{PKey: storage, Prefixes: []netip.Prefix{a.prefix(0)}})
 			meant.plug(0, shared)
 			other.add(other.AddPort(l.rails[1], sim.PortConfig{}), sim.InterfaceConfig{PKey: storage, Prefixes: []netip.Prefix{shared}})
-			if a.start(ibarp.Config{}); kind == query.Aware {
+			a.start(ibarp.Config{})
+			if kind == query.Aware {
 				meant.start(ibarp.Config{})
 				other.start(ibarp.Config{})
 			}

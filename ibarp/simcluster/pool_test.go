@@ -106,7 +106,8 @@ func TestOneQuestionFindsAPoolsMembers(t *testing.T) {
 		a, before, start := askers[0], l.Counts().Sent(), time.Now()
 		members, err := a.engine.Members(t.Context(), kv, nil)
 		sent, took := (l.Counts().Sent()-before)/len(l.rails), time.Since(start)
-		if t.Logf("%d members found in %v, with %d messages on each rail", len(members), took, sent); err != nil || len(members) != len(p.members) || sent > 1+len(members) {
+		t.Logf("%d members found in %v, with %d messages on each rail", len(members), took, sent)
+		if err != nil || len(members) != len(p.members) || sent > 1+len(members) {
 			t.Fatalf("want all %d, with a question and an answer from each: %v", len(p.members), err)
 		}
 		if best, _ := a.query(kv); best.Name != members[0].Name {
@@ -140,7 +141,8 @@ func TestAPoolFollowsItsMembers(t *testing.T) {
 			return slices.Sorted(slices.Values(all))
 		}
 		expect := func(scope query.Scope, want ...string) {
-			if t.Helper(); !slices.Equal(names(scope), want) {
+			t.Helper()
+			if !slices.Equal(names(scope), want) {
 				t.Errorf("in %+v the members are %v, want %v", scope, names(scope), want)
 			}
 		}

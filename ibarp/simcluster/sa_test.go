@@ -35,7 +35,8 @@ func startJob(t *testing.T, size int, mode ibarp.PathMode, prepare func(*lab)) (
 		l.strangers(size, ibarp.Config{Paths: mode})
 		l.SetConditions(busyFabric(0))
 		for _, rail := range l.rails {
-			if rail.LimitSA(openSMRate); size < 256 {
+			rail.LimitSA(openSMRate)
+			if size < 256 {
 				rail.LimitSA(openSMRate * size / 512)
 			}
 		}
@@ -216,7 +217,8 @@ func TestAnSAThatTakesSecondsStillGivesPaths(t *testing.T) {
 			}
 		}
 		before := l.queries()
-		if a.expectRoutes(byName(peers[0]), peers[0].ib...); l.queries() > before || a.log.count("SA") > 0 {
+		a.expectRoutes(byName(peers[0]), peers[0].ib...)
+		if l.queries() > before || a.log.count("SA") > 0 {
 			t.Errorf("slowness was taken for a new SM:\n%s", &a.log)
 		}
 
@@ -255,7 +257,8 @@ func TestDoubtStaysWithOnePeer(t *testing.T) {
 				pass(promptly)
 				_, _ = a.routes(byName(odd))
 				before := l.queries()
-				if visit(); l.queries() > before {
+				visit()
+				if l.queries() > before {
 					t.Errorf("%d other paths were fetched again", l.queries()-before)
 				}
 			})

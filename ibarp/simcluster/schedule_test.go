@@ -39,7 +39,8 @@ func TestFaultSchedules(t *testing.T) {
 			inSeededLab(t, seed, func(t *testing.T, l *lab) {
 				w := newWorld(l, seed)
 				defer func() {
-					if w.lookups.Wait(); t.Failed() {
+					w.lookups.Wait()
+					if t.Failed() {
 						t.Logf("the schedule:\n%v", w)
 					}
 				}()

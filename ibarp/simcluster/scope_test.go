@@ -43,7 +43,8 @@ func (l *lab) wide(rails ...*sim.Rail) *host {
 	h := l.bare()
 	for n, rail := range rails {
 		i := h.add(h.AddPort(rail, sim.PortConfig{}), sim.InterfaceConfig{})
-		if i.SetUp(n == 0); n == 0 {
+		i.SetUp(n == 0)
+		if n == 0 {
 			i.AddIP(h.prefix(0))
 		}
 	}
@@ -197,13 +198,15 @@ func TestPortsWithNoInterfaceUp(t *testing.T) {
 
 			routed := func(scope query.Scope) []string { return a.routesToAllPorts(b, scope) }
 			expect := func(got []string, want string) {
-				if t.Helper(); strings.Join(got, " ") != want {
+				t.Helper()
+				if strings.Join(got, " ") != want {
 					t.Errorf("on %d subnets the routes are %v, want %s", subnets, got, want)
 				}
 			}
 			expect(slices.Sorted(slices.Values(routed(query.Scope{}))), "ib0>0 ib1>1 ib2>2")
 			scoped := routed(query.Scope{Via: "mlx5_2"})
-			if expect(scoped[:min(1, len(scoped))], "ib2>2"); len(scoped) != 4-subnets {
+			expect(scoped[:min(1, len(scoped))], "ib2>2")
+			if len(scoped) != 4-subnets {
 				t.Errorf("on %d subnets, mlx5_2 has the routes %v", subnets, scoped)
 			}
 
@@ -250,7 +253,8 @@ func TestASurveyOfColdHostsIsQuick(t *testing.T) {
 		}
 		group.Wait()
 		took := time.Since(start)
-		if t.Logf("%d hosts of eight ports: %v, and %d SA queries", len(peers), took, l.queries()); took > 5*time.Second || l.queries() > 7*len(peers) {
+		t.Logf("%d hosts of eight ports: %v, and %d SA queries", len(peers), took, l.queries())
+		if took > 5*time.Second || l.queries() > 7*len(peers) {
 			t.Error("want 5 s at most, and a query for each port with no IP")
 		}
 	})

@@ -13,14 +13,17 @@ import (
 // standIns speak for all the aware peers of a large cluster, with no state for any one.
 type standIns struct {
 	cluster *Cluster
-	// sequence grows with every record, so that none need be compared with its forerunner.
+	// sequence grows with every record, so that none need be compared with the one before.
 	sequence atomic.Uint32
 }
 
 // answer is a tap, which replies to extended requests.
 func (s *standIns) answer(frame sim.Frame) {
 	var request wire.Message
-	if frame.Kernel || request.Decode(frame.ARP) != nil || !request.Extended {
+	if frame.Kernel {
+		return
+	}
+	if err := request.Decode(frame.ARP); err != nil || !request.Extended {
 		return
 	}
 	var answered []int
@@ -63,7 +66,9 @@ func (s *standIns) send(n int, from *sim.Interface, to hw.Addr, kind wire.Kind) 
 	}
 	parts, _ := s.record(n, state.PKey).Split()
 	for number, part := range parts {
-		message.Record, message.Part, message.Parts = part, uint8(number), uint8(len(parts))
+		message.Record = part
+		message.Part = uint8(number)
+		message.Parts = uint8(len(parts))
 		from.Send(to, message.Append(nil))
 	}
 }

@@ -85,7 +85,8 @@ func TestOneHostsMissesDoNotSlowAnothersLookups(t *testing.T) {
 		pass(2 * time.Second)
 		for _, peer := range peers {
 			start := time.Now()
-			if a.find(byName(peer)); time.Since(start) > 10*time.Millisecond {
+			a.find(byName(peer))
+			if time.Since(start) > 10*time.Millisecond {
 				t.Errorf("a cold lookup took %v", time.Since(start))
 			}
 		}
@@ -132,7 +133,8 @@ func TestTwoLaunchersDoNotSlowEachOther(t *testing.T) {
 		return took
 	}
 	one, two := resolve(1), resolve(2)
-	if t.Logf("one launcher takes %v, and two %v", one, two); two > 2*one {
+	t.Logf("one launcher takes %v, and two %v", one, two)
+	if two > 2*one {
 		t.Error("want twice at most")
 	}
 }
@@ -145,14 +147,16 @@ func TestOnePortSpeaksForAllOnASubnet(t *testing.T) {
 		l.rails[0].RestartSM()
 		pass(time.Minute)
 		each := float64(l.Counts().Queued-before) / float64(len(hosts)*(len(hosts)-1))
-		if t.Logf("each host reads %.0f packets for each peer", each); each > 64 {
+		t.Logf("each host reads %.0f packets for each peer", each)
+		if each > 64 {
 			t.Error("want 64 at most")
 		}
 
 		hosts[0].port(0).SetBlackHole(true)
 		hosts[0].engine.Flush(query.Target{})
 		start := time.Now()
-		if hosts[0].find(byName(hosts[1])); time.Since(start) > promptly {
+		hosts[0].find(byName(hosts[1]))
+		if time.Since(start) > promptly {
 			t.Errorf("with its speaker mute, a lookup took %v", time.Since(start))
 		}
 	})

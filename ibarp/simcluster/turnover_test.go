@@ -47,7 +47,8 @@ func TestReplacingAHostMakesNoIdlePeerBroadcast(t *testing.T) {
 			inLab(t, func(t *testing.T, l *lab) {
 				a, _ := l.pair()
 				old := l.legacy()
-				if old.ib[0].KernelAnnounce(); wasAware {
+				old.ib[0].KernelAnnounce()
+				if wasAware {
 					old.start(ibarp.Config{})
 				}
 				pass(announcing)

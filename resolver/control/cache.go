@@ -11,13 +11,6 @@ import (
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
-var recordKinds = [...]record.Kind{
-	query.Legacy:       record.Legacy,
-	query.Aware:        record.Aware,
-	query.Unidentified: record.Unidentified,
-	query.Static:       record.Static,
-}
-
 // targets returns all that the engine may know a host by, since the ports of a
 // legacy host are separate nodes to the engine. No text at all means every node.
 func (b Backend) targets(ctx context.Context, text string) ([]query.Target, error) {
@@ -114,7 +107,7 @@ func (b Backend) cache(ctx context.Context, c *client, text string) error {
 
 func cachedEndpoint(e query.EndpointEntry) api.Endpoint {
 	endpoint := api.Endpoint{
-		GID: e.GID, LID: e.LID, QPN: e.QPN, PKey: e.PKey, Kind: recordKinds[e.Kind], IPs: e.IPs,
+		GID: e.GID, LID: e.LID, QPN: e.QPN, PKey: e.PKey, Kind: record.KindOf(e.Kind), IPs: e.IPs,
 		Live: e.Live, Age: api.SecondsOf(e.Age), Reached: e.Reached,
 	}
 	for _, r := range e.Routes {

@@ -1,6 +1,10 @@
 package record
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
+)
 
 // A Kind says how an endpoint is known. The values are those of the binary
 // form. Zero stands for a kind that a later version has added.
@@ -16,6 +20,11 @@ const (
 	// Static endpoints come from a file, and have not been heard.
 	Static
 )
+
+var engineKinds = [...]Kind{query.Legacy: Legacy, query.Aware: Aware, query.Unidentified: Unidentified, query.Static: Static}
+
+// KindOf returns the Kind that a server writes for an endpoint. Applications have no use for it.
+func KindOf(k query.Kind) Kind { return engineKinds[k] }
 
 var kindNames = [...]string{"unknown", "aware", "legacy", "unidentified", "static"}
 

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/miekg/dns"
 
+	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
 	"github.com/ibarp/coredns-ibarp/resolver/client"
@@ -196,5 +198,31 @@ func TestLIDsFromFilesAlone(t *testing.T) {
 	s.want("TXT 7.lid", adapterRecord+"pref=0 kind=static")
 	for _, name := range []string{"8.lid", "kv.svc", "snipe5.ib0.via", "ib0.via"} {
 		s.wantNegative("TXT "+name, "NXDOMAIN")
+	}
+}
+
+// A resolver that minimises names asks for each label in turn, and gives up at an NXDOMAIN.
+func TestTheLabelsAboveAPoolALIDOrAScopeExist(t *testing.T) {
+	s := start(t, simulation())
+	var asking sync.WaitGroup
+	for _, label := range []string{"svc", "lid", "via", "pkey", "ip", "guid"} {
+		for _, qtype := range []string{"A", "NS"} {
+			asking.Go(func() { s.wantNegative(qtype+" "+label, "NODATA") })
+		}
+	}
+	asking.Wait()
+}
+
+func TestAHostMayHaveTheNameOfSuchALabel(t *testing.T) {
+	s := start(t, simulation("inventory "+writeFile(t, "10.0.0.4 svc")))
+	s.want("A svc", "10.0.0.4")
+}
+
+func TestASwitchIsNoHost(t *testing.T) {
+	s := start(t, simulation())
+	cluster().Rail(0).AddSwitch("node02", sim.PortConfig{GUID: 0xf452140300001, LID: 900})
+	s.want("TXT _ports.900.lid", "v=ibport1 gid=fe80::f:4521:4030:1 lid=900 type=switch node=node02")
+	for _, qtype := range []string{"PTR", "A", "TXT"} {
+		s.wantNegative(qtype+" 900.lid", "NODATA")
 	}
 }

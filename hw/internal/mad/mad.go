@@ -71,7 +71,7 @@ func (m componentMask) has(components componentMask) bool { return m&components 
 // ErrMalformed is wrapped by every decoding error.
 var ErrMalformed = errors.New("malformed MAD")
 
-// A TID, or transaction ID, ties a response to its request.
+// A TID is a transaction ID, which ties a response to its request.
 type TID uint32
 
 // A header holds the fields that come before a MAD's record.

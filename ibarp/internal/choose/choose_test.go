@@ -124,7 +124,8 @@ func TestVia(t *testing.T) {
 		for asker := range hw.GUID(32) {
 			got = append(got, slices.Index(links, (&Criteria{Asker: asker, Links: links, Now: now}).Via(tt.ep)))
 		}
-		if slices.Sort(got); !slices.Equal(slices.Compact(got), tt.want) {
+		slices.Sort(got)
+		if !slices.Equal(slices.Compact(got), tt.want) {
 			t.Errorf("%s: links %v, want %v", name, got, tt.want)
 		}
 	}

@@ -111,8 +111,8 @@ func (f fact) predatesSMRestart() bool {
 func (l *Lookup) lead(f fact) time.Duration {
 	const steps, goldenRatio = 64, 0x9e3779b97f4a7c15
 	pairHash := uint64(f.endpoint.Node.GUID^l.core.Self.GUID) * goldenRatio
-	step := time.Duration(pairHash / (1 << 64 / steps))
-	return min(f.window/3, timers.Miss) + f.window/8*step/steps
+	step := pairHash / (1 << 64 / steps)
+	return min(f.window/3, timers.Miss) + f.window/8*time.Duration(step)/steps
 }
 
 // confirm reports whether a candidate may be served. It starts the checks that are due, and notes what to wait for.

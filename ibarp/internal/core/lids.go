@@ -44,7 +44,8 @@ func (l *Lookup) LIDHolders() (query.LIDAnswer, error) {
 		s.addFormer(s.holderFrom(ep))
 	}
 
-	if len(subnets) == 1 && s.answer.Vacant && !s.canAskSA(subnets[0]) && !subnets[0].CanSend(self.AnyPartition) {
+	isCutOff := len(subnets) == 1 && !s.canAskSA(subnets[0]) && !subnets[0].CanSend(self.AnyPartition)
+	if s.answer.Vacant && isCutOff {
 		s.err = query.ErrLinkDown
 	}
 	s.answer.Partial = len(subnets) > 1 && s.err != nil && !errors.Is(s.err, hw.ErrNoSAAccess)

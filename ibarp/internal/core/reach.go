@@ -20,7 +20,8 @@ func (s *nodeSearch) pairBySA() error {
 	if s.Survey && s.isOwnNode() {
 		s.pairOwnPorts()
 	}
-	wantsEveryVia := s.Routes || s.Survey || s.LIDs && s.Scope.Via != ""
+	wantsLIDsOfOneRail := s.LIDs && s.Scope.Via != ""
+	wantsEveryVia := s.Routes || s.Survey || wantsLIDsOfOneRail
 	if s.core.config.NoPaths || !s.wantsBarePorts() || !wantsEveryVia {
 		return nil
 	}

@@ -149,7 +149,8 @@ func TestRepeatedPacketAltersNothing(t *testing.T) {
 	for name, packet := range map[string]step{"record": two.speaks, "ARP": arp(0x10, 1)} {
 		r := newRig()
 		r.do(packet)
-		if r.do(packet); len(r.last.Altered)+len(r.last.Bound)+len(r.last.Events) > 0 {
+		r.do(packet)
+		if len(r.last.Altered)+len(r.last.Bound)+len(r.last.Events) > 0 {
 			t.Errorf("%s: %+v", name, r.last)
 		}
 	}

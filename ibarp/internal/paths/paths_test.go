@@ -118,7 +118,8 @@ func TestRoute(t *testing.T) {
 		"the SA is back from silence":  {old, func(r *rig) { fail(hw.ErrSASilent)(r); r.pass(1500 * ms); fail(hw.ErrNoPath)(r) }, 0, doubted},
 	} {
 		r := newRig(Never)
-		if r.answer(tt.peer, hw.Path{DLID: 5}, nil); tt.event != nil {
+		r.answer(tt.peer, hw.Path{DLID: 5}, nil)
+		if tt.event != nil {
 			tt.event(r)
 		}
 		r.pass(tt.after)
@@ -234,7 +235,8 @@ func TestDeriving(t *testing.T) {
 		t.Errorf("another SL gives %+v", news)
 	}
 	expect("after a mismatch", aware(3), "silent, asks, waits 2s")
-	if r.Reset(Always); r.Deriving(r.now) {
+	r.Reset(Always)
+	if r.Deriving(r.now) {
 		t.Error("a reset resumes deriving after a mismatch")
 	}
 }
@@ -313,7 +315,8 @@ func TestADeclinedQueryConcernsOnePath(t *testing.T) {
 	if news := r.answer(aware(2), hw.Path{DLID: 2}, nil); !news.Answered || news.SpokeAgain || r.SA.SMRestartedAt != 0 {
 		t.Errorf("another peer: %+v", news)
 	}
-	if r.pass(timers.Refusal); r.route(aware(1)).Wait == nil {
+	r.pass(timers.Refusal)
+	if r.route(aware(1)).Wait == nil {
 		t.Error("it is not asked for again")
 	}
 }

@@ -145,7 +145,8 @@ func TestTries(t *testing.T) {
 		}, "ext@0 end@50 end@50"},
 	} {
 		r := newRig()
-		if r.at(0).Ask(tt.need); tt.then != nil {
+		r.at(0).Ask(tt.need)
+		if tt.then != nil {
 			tt.then(r)
 		}
 		if got := r.result(); got != tt.want || r.Len() != 0 {
@@ -161,7 +162,8 @@ func TestGapBetweenExtendedRequests(t *testing.T) {
 		least, most  int
 	}{{true, 0, 0, 1, 1}, {false, 0, 0, 10, 10}, {true, 32, 1, 50, 150}, {true, 2, 100, 1, 1}} {
 		r, first := newRig(), forName("n0")
-		if r.at(0).Ask(first); tt.answered {
+		r.at(0).Ask(first)
+		if tt.answered {
 			r.at(0).Follow(&neigh.Changes{Answered: []neigh.Question{first.Question}})
 		}
 		for n := range tt.askers * tt.each {
@@ -170,7 +172,8 @@ func TestGapBetweenExtendedRequests(t *testing.T) {
 		r.at(0).Ask(forName("n1"))
 		r.at(tt.least - 1)
 		early := len(r.packets)
-		if r.at(tt.most); early != 1 || len(r.packets) < 2 {
+		r.at(tt.most)
+		if early != 1 || len(r.packets) < 2 {
 			t.Errorf("%+v: sent %v", tt, r.trace)
 		}
 	}
@@ -196,7 +199,8 @@ func TestMissIsRememberedForASecondOrUntilThereIsHope(t *testing.T) {
 	}{{1879, nil, false}, {1881, nil, true}, {900, []neigh.Question{need.Question}, true}} {
 		r := newRig()
 		r.at(0).Ask(need)
-		if r.at(tt.ms).Follow(&neigh.Changes{ClearMisses: tt.hopeful, Needs: []neigh.Need{need}}); (r.Open(need.Question) != nil) != tt.asks {
+		r.at(tt.ms).Follow(&neigh.Changes{ClearMisses: tt.hopeful, Needs: []neigh.Need{need}})
+		if (r.Open(need.Question) != nil) != tt.asks {
 			t.Errorf("got the opposite of %+v", tt)
 		}
 	}
@@ -228,13 +232,15 @@ func TestFloodOfNamesSharesRequestsAndLeavesRoomForChecks(t *testing.T) {
 		}
 	}
 	r.Ask(neigh.Need{Question: neigh.IsAlive(0x20, hw.DefaultPKey), Reason: neigh.CheckNode})
-	if r.at(60); strings.Join(r.trace, " ") != "ext@0 ext@25 ext@50" {
+	r.at(60)
+	if strings.Join(r.trace, " ") != "ext@0 ext@25 ext@50" {
 		t.Fatalf("sent %v, want a request every 25 ms", r.trace)
 	}
 	if m := r.packets[0].Message; m.Questions[0].GUID != 0x20 || len(m.Questions) < 90 || len(m.Append(nil)) > wire.MaxSent {
 		t.Errorf("the first has %d questions in %d bytes, and starts with %v, not the check", len(m.Questions), len(m.Append(nil)), m.Questions[0])
 	}
-	if r.at(3000); r.Len() != 0 || r.Ask(forName("next")).Err != nil {
+	r.at(3000)
+	if r.Len() != 0 || r.Ask(forName("next")).Err != nil {
 		t.Errorf("%d questions are still open, or the budget is still spent", r.Len())
 	}
 }
@@ -246,7 +252,8 @@ func TestBroadcastsKeepToTheirBudgets(t *testing.T) {
 		r.Ask(forIP(i, neigh.Find))
 		last = r.Ask(forIP(1000+i, neigh.CheckIP))
 	}
-	if r.at(1000); !errors.Is(last.Err, query.ErrBusy) || r.Misses.last(last.Question).at != 0 {
+	r.at(1000)
+	if !errors.Is(last.Err, query.ErrBusy) || r.Misses.last(last.Question).at != 0 {
 		t.Errorf("a check that has no turn within 2 s ends with %v, or counts as a miss", last.Err)
 	}
 	sent := map[bool]int{}
@@ -290,7 +297,8 @@ func TestRepliesAndAnnouncements(t *testing.T) {
 			"announcement@0 announcement@20 announcement@170 announcement@620 announcement@1520 announcement@3020"},
 	} {
 		r := newRig()
-		if tt.do(r); r.result() != tt.want {
+		tt.do(r)
+		if r.result() != tt.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, r.result(), tt.want)
 		}
 	}

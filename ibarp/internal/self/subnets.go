@@ -46,7 +46,8 @@ func (s *Subnets) OnlySACanTell(a, b *Link) bool {
 	bothActive := a.IsActive() && b.IsActive()
 	oneIsBare := a.IsBare() || b.IsBare()
 	lookAlike := a.Partition == b.Partition && a.Port.SMLID == b.Port.SMLID && a.Addr.GID.Prefix() == b.Addr.GID.Prefix()
-	return bothActive && oneIsBare && lookAlike && a.Addr.GID != b.Addr.GID
+	mayBeOnOne := bothActive && lookAlike && a.Addr.GID != b.Addr.GID
+	return mayBeOnOne && oneIsBare
 }
 
 // NotePath takes the SA's word on whether there is a path between two links.

@@ -2,6 +2,7 @@ package qname
 
 import (
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -84,7 +85,7 @@ func (z Zone) Parse(name string) Name {
 		return n
 	case hasNoPrefix && hasNoTarget && n.ScopeLabels == "":
 		return Name{Kind: Apex}
-	case hasNoPrefix && (hasNoTarget || targetKind == Branch):
+	case hasNoPrefix && hasNoTarget, hasNoPrefix && targetKind == Branch:
 		n.Kind = Branch
 		return n
 	}
@@ -92,7 +93,7 @@ func (z Zone) Parse(name string) Name {
 }
 
 func hasNamesBelow(label string) bool {
-	return label == poolLabel || label == lidLabel || label == viaLabel || label == pkeyLabel
+	return slices.Contains([]string{poolLabel, lidLabel, viaLabel, pkeyLabel}, label)
 }
 
 // cutPrefix takes off the labels that say what is wanted of a target. With no such labels, the kind is Node.
