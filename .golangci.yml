@@ -34,32 +34,157 @@ linters:
     forbidigo:
       analyze-types: true
       forbid:
-        - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|mono\.Now|rate\.Limiter\.(Allow|Reserve|Wait|WaitN))$
-          msg: the rules are told the time
+        - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|mono\.Now|rand\.(N|IntN|Int64N|Uint64|Float64|Shuffle|Perm)|rate\.Limiter\.(Allow|Reserve|Wait|WaitN))$
+          msg: the rules are given the time and their source of chance
+    gocritic:
+      enabled-checks:
+        - initClause # It refuses "if call(); condition".
     gocognit:
       min-complexity: 30
     nolintlint:
       require-explanation: true
       require-specific: true
     depguard:
-      # Imports point one way: plugin, resolver, ibarp, hw.
       rules:
+        # The layout. Each rule lists all that some packages may import of this project.
+        # A name that ends in $ stands for that package alone, and any other for those under it too.
+        internal:
+          <<: &only-these
+            list-mode: lax
+            deny: [{pkg: github.com/ibarp/coredns-ibarp, desc: see the layout in docs/architecture.md}]
+          files: ["${base-path}/internal/**", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/internal/
         hw:
+          <<: *only-these
           files: ["${base-path}/hw/**", "!$test"]
-          deny:
-            - {pkg: github.com/ibarp/coredns-ibarp/ibarp, desc: hw is the lowest layer}
-            - {pkg: github.com/ibarp/coredns-ibarp/resolver, desc: hw is the lowest layer}
-            - {pkg: github.com/ibarp/coredns-ibarp/plugin, desc: hw is the lowest layer}
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw
+            - github.com/ibarp/coredns-ibarp/internal/
+        query-and-timers:
+          <<: *only-these
+          files: ["${base-path}/ibarp/query/*", "${base-path}/ibarp/internal/timers/*", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+        sahealth-and-wire:
+          <<: *only-these
+          files: ["${base-path}/ibarp/internal/{sahealth,wire}/*", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/timers
+        self:
+          <<: *only-these
+          files: ["${base-path}/ibarp/internal/self/*", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/timers
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/sahealth
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/wire
+        paths-and-directory:
+          <<: *only-these
+          files: ["${base-path}/ibarp/internal/{paths,directory}/*", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/timers
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/sahealth
+        neigh:
+          <<: *only-these
+          files: ["${base-path}/ibarp/internal/neigh/*", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/timers
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/wire
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/self
+        probe-and-choose:
+          <<: *only-these
+          files: ["${base-path}/ibarp/internal/{probe,choose}/*", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/timers
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/wire
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/self
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/neigh
+        core-and-engine:
+          <<: *only-these
+          files: ["${base-path}/ibarp/internal/core/*", "${base-path}/ibarp/*.go", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/
+        takeover:
+          <<: *only-these
+          files: ["${base-path}/ibarp/takeover/*", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp$
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/timers
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/wire
+        simcluster:
+          <<: *only-these
+          files: ["${base-path}/ibarp/simcluster/*", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/hw/sim
+            - github.com/ibarp/coredns-ibarp/ibarp$
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/timers
+            - github.com/ibarp/coredns-ibarp/ibarp/internal/wire
+        inventory-and-record:
+          <<: *only-these
+          files: ["${base-path}/resolver/{inventory,record}/**", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+        client-and-api:
+          <<: *only-these
+          files: ["${base-path}/resolver/client/*", "${base-path}/resolver/control/api/*", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/resolver/record
+            - github.com/ibarp/coredns-ibarp/resolver/control/api
+        resolver:
+          <<: *only-these
+          files: ["${base-path}/resolver/*.go", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp$
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/resolver/inventory
+        control:
+          <<: *only-these
+          files: ["${base-path}/resolver/control/*.go", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp
+            - github.com/ibarp/coredns-ibarp/resolver
+        # What each layer may not import from elsewhere.
         engine:
           files: ["${base-path}/ibarp/**", "!$test"]
           deny:
-            - {pkg: github.com/ibarp/coredns-ibarp/resolver, desc: the engine is below the resolver}
-            - {pkg: github.com/ibarp/coredns-ibarp/hw/linux, desc: the engine reaches the fabric through hw.Host}
             - {pkg: github.com/miekg/dns, desc: the engine knows nothing of DNS}
             - {pkg: github.com/prometheus, desc: the plugin collects metrics from Stats}
             - {pkg: golang.org/x/sys, desc: the engine makes no system calls}
             - {pkg: syscall, desc: the engine makes no system calls}
-        # Within the engine: wire, self, neigh, then probe and choose, then core. paths stands alone.
         rules:
           files: ["${base-path}/ibarp/internal/**", "!$test"]
           deny:
@@ -67,29 +192,10 @@ linters:
             - {pkg: context, desc: the rules never wait}
             - {pkg: log, desc: the rules return what has happened}
             - {pkg: github.com/ibarp/coredns-ibarp/internal/logqueue, desc: the rules return what has happened}
-        wire-self-paths:
-          files: ["${base-path}/ibarp/internal/{wire,self,paths}/**", "!$test"]
-          deny:
-            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/self, desc: wire and paths know nothing of this node}
-            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/neigh, desc: these know nothing of the cache}
-        below-core:
-          files: ["${base-path}/ibarp/internal/{wire,self,paths,neigh,probe,choose}/**", "!$test"]
-          deny:
-            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/probe, desc: only core joins the parts}
-            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/paths, desc: only core joins the parts}
-            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/choose, desc: only core joins the parts}
-            - {pkg: github.com/ibarp/coredns-ibarp/ibarp/internal/core, desc: only core joins the parts}
-            - {pkg: github.com/ibarp/coredns-ibarp/internal/view, desc: only core joins the parts}
-        view:
-          files: ["${base-path}/internal/{view,mono,logqueue}/**", "!$test"]
-          deny:
-            - {pkg: github.com/ibarp/coredns-ibarp/ibarp, desc: these know nothing of how answers are made}
-            - {pkg: github.com/ibarp/coredns-ibarp/resolver, desc: these know nothing of how answers are made}
         below-plugin:
-          files: ["${base-path}/hw/**", "${base-path}/ibarp/**", "${base-path}/resolver/**", "!$test"]
+          files: ["${base-path}/{hw,ibarp,resolver,internal}/**", "!$test"]
           deny:
             - {pkg: github.com/coredns, desc: only the plugin knows CoreDNS}
-            - {pkg: github.com/ibarp/coredns-ibarp/plugin, desc: only the mains import the plugin}
   exclusions:
     rules:
       - {linters: [forbidigo], path-except: ^ibarp/internal/}
