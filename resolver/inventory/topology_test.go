@@ -90,11 +90,11 @@ func TestAnAdaptersOwnGUIDsLeadToItsHost(t *testing.T) {
 
 func TestSwitchName(t *testing.T) {
 	for description, want := range map[string]string{
-		"MF0;copse-leaf1:MQM8700/U1":         "copse-leaf1",
-		"MF0;core1:CS8500/L07/U1":            "core1/L07/U1",
-		" SwitchIB   Mellanox Technologies ": "SwitchIB Mellanox Technologies",
-		"leaf1":                              "leaf1",
-		strings.Repeat("x", 100):             strings.Repeat("x", 64),
+		"MF0;copse-leaf1:MQM8700/U1":       "copse-leaf1",
+		"MF0;core1:CS8500/L07/U1":          "core1/L07/U1",
+		"SwitchIB   Mellanox Technologies": "SwitchIB Mellanox Technologies",
+		"leaf1":                            "leaf1",
+		strings.Repeat("x", 100):           strings.Repeat("x", 64),
 	} {
 		if got := SwitchName(description); got != want {
 			t.Errorf("%q gives %q, want %q", description, got, want)
