@@ -19,12 +19,13 @@ func (r *resolution) answerPorts(ctx context.Context) error {
 	if r.Target.LID != 0 {
 		return r.answerLIDsPorts(ctx)
 	}
-	q := r.wholeQuery()
-	q.Named = true
-	q.Survey = true
-	node, err := r.lookup(ctx, q)
+	node, err := r.resolver.Survey(ctx, r.wholeQuery(), r.lease)
+	live := record.Port{Type: nodeTypes[node.Type], Node: node.Name}
 	for _, e := range node.Endpoints {
-		r.addPort(record.Port{Node: node.Name}, e)
+		r.addPort(live, e)
+		if live.Type != "" {
+			r.addCablesOfSwitch(live, e)
+		}
 	}
 	for _, e := range node.Unreached {
 		r.addPort(record.Port{Node: node.Name, Lost: true}, e)
@@ -46,6 +47,9 @@ func (r *resolution) answerLIDsPorts(ctx context.Context) error {
 
 // addPort completes a port record from an endpoint, and adds it.
 func (r *resolution) addPort(port record.Port, e query.Endpoint) {
+	if port.Type == "" {
+		port = r.withCable(port, e)
+	}
 	port.GID = e.GID
 	port.LID = e.LID
 	port.Via = e.Via

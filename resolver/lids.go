@@ -51,6 +51,7 @@ func (s lidSearch) askHolderItself(ctx context.Context, h *query.LIDHolder) {
 
 func (s lidSearch) lidHolders(ctx context.Context) (query.LIDAnswer, error) {
 	answer, err := s.unnamedLIDHolders(ctx)
+	answer, err = s.addSwitchesInFiles(answer, err)
 	for i := range answer.Holders {
 		s.nameHolder(&answer.Holders[i])
 	}
@@ -91,11 +92,11 @@ func holdersInFiles(lid hw.LID, ports []hw.GUID) (query.LIDAnswer, error) {
 
 // nameHolder falls back on the adapter's description for a host that has no engine. A switch has only its description.
 func (s *sources) nameHolder(h *query.LIDHolder) {
-	describedName, describedDevice := inventory.ParseDescription(h.Description)
 	if !h.IsHost() {
-		h.Name = describedName
+		h.Name = inventory.SwitchName(h.Description)
 		return
 	}
+	describedName, describedDevice := inventory.ParseDescription(h.Description)
 	h.Name = s.NameOf(query.Answer{GUID: h.GUID, Name: h.Name, Endpoints: []query.Endpoint{h.Endpoint}})
 	if h.Name == "" && h.Endpoint.Kind != query.Aware {
 		h.Name = describedName

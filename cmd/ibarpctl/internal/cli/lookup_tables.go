@@ -12,12 +12,11 @@ import (
 
 // print prints a heading, and a table for each kind of record. It prints nothing if there are no records.
 func (a answer) print(p *printer) {
-	if len(a.Endpoints) == 0 && len(a.Services) == 0 {
+	if len(a.Endpoints) == 0 && len(a.Services) == 0 && len(a.Cables) == 0 {
 		return
 	}
 	p.paragraph()
-	isPool := len(a.Endpoints) == 0
-	if isPool {
+	if len(a.Endpoints) == 0 {
 		p.line("%s", a.Target)
 	} else {
 		name := cmp.Or(a.Name, a.Target)
@@ -27,6 +26,7 @@ func (a answer) print(p *printer) {
 		p.table(endpointTable(a.Endpoints))
 	}
 	if len(a.Services) > 0 {
+		isPool := len(a.Endpoints) == 0
 		p.paragraph()
 		p.table(serviceTable(a.Services, isPool))
 	}

@@ -44,12 +44,6 @@ func (f *ownerFinder) find(ctx context.Context, id explain.ID) []record.Port {
 
 // portsOf returns a target's port records. After a failure it returns none, and remembers the failure.
 func (f *ownerFinder) portsOf(ctx context.Context, t query.Target) []record.Port {
-	ports, _ := f.askPorts(ctx, t)
-	return ports
-}
-
-// askPorts is like portsOf, and also reports whether the server knows the target.
-func (f *ownerFinder) askPorts(ctx context.Context, t query.Target) (ports []record.Port, exists bool) {
 	name := query.Reference{Target: t}.DNSName(f.dns.zone)
 	ports, err := f.dns.server.Ports(ctx, name)
 	if err != nil && api.CodeOf(err) != api.NotFound {
@@ -59,18 +53,13 @@ func (f *ownerFinder) askPorts(ctx context.Context, t query.Target) (ports []rec
 			f.failure = fmt.Errorf("some notes may be missing: %s: %w", name, err)
 		}
 	}
-	return ports, err == nil
+	return ports
 }
 
 func (f *ownerFinder) firstFailure() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.failure
-}
-
-// hostName returns the name of a target's host, or "".
-func (f *ownerFinder) hostName(ctx context.Context, t query.Target) string {
-	return f.dns.server.HostName(ctx, query.Reference{Target: t}.DNSName(f.dns.zone))
 }
 
 // hostOfIP returns one record that names a host and no port. An IP in a log is usually that of a
@@ -94,26 +83,15 @@ func (f *ownerFinder) hostOfIP(ctx context.Context, ip netip.Addr) []record.Port
 
 // ownerOfGUID returns one record, or none if nobody is known to have the GUID.
 func (f *ownerFinder) ownerOfGUID(ctx context.Context, guid hw.GUID) []record.Port {
-	target := query.Target{GUID: guid}
-	ports, exists := f.askPorts(ctx, target)
-	if !exists {
+	ports := f.portsOf(ctx, query.Target{GUID: guid})
+	if len(ports) == 0 {
 		return nil
 	}
 	if port, found := withGUID(ports, guid); found {
 		return []record.Port{f.withName(ctx, port)}
 	}
-
-	// The GUID is that of a whole node, or of a port that is down and known only from a file.
-	owner := record.Port{GID: hw.NewGID(hw.DefaultPrefix, guid)}
-	if len(ports) > 0 {
-		owner.Node = ports[0].Node
-	} else {
-		owner.Node = f.hostName(ctx, target)
-	}
-	if owner.Node == "" {
-		return nil
-	}
-	return []record.Port{owner}
+	// The GUID is that of a whole node or adapter, or of a port that only a file still has.
+	return []record.Port{{Node: ports[0].Node, GID: hw.NewGID(ports[0].GID.Prefix(), guid)}}
 }
 
 // withGUID finds the port that has a GUID. All ports of a switch have the

@@ -56,6 +56,10 @@ func surveyHost(ctx context.Context, dns dnsClient, ours rails.Ports, h host) su
 	if err != nil {
 		return surveyed{host: h, err: err}
 	}
+	if len(records) > 0 && records[0].Type != "" {
+		node := record.Port{Type: records[0].Type, Node: records[0].Node, GID: records[0].GID}
+		return surveyed{host: h, err: api.Errorf(api.NotFound, "it is %s, and not a host", portName(node))}
+	}
 	ports := rails.Theirs(ours, records)
 	if !ports.AnyLive() {
 		return surveyed{host: h, err: errNotLive}
