@@ -10,7 +10,6 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/resolver/client"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
-	"github.com/ibarp/coredns-ibarp/test/controltest"
 	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
@@ -105,23 +104,6 @@ func TestPublish(t *testing.T) {
 	}
 	if _, err := c.Services(t.Context(), "beacon", "node01"); !errors.Is(err, client.ErrNotFound) {
 		t.Errorf("after Close: %v", err)
-	}
-}
-
-func TestPublisherLearnsThatTheServerHasGone(t *testing.T) {
-	server, socket := controltest.Serve(t, controltest.NewNode(t).Backend)
-	c := client.Client{Socket: socket}
-	offer := client.Offer{Name: "kv", Port: 7471}
-	publication, err := c.Publish(t.Context(), offer)
-	if err != nil {
-		t.Fatal(err)
-	}
-	server.Close()
-	_, again := c.Publish(t.Context(), offer)
-	for _, err := range []error{publication.Wait(), again} {
-		if !errors.Is(err, client.ErrTryAgain) || !strings.Contains(err.Error(), socket) {
-			t.Errorf("got %v", err)
-		}
 	}
 }
 

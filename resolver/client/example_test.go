@@ -95,5 +95,6 @@ func ExampleClient_Publish() {
 		log.Fatal(err)
 	}
 	// Peers now find the port at _kv._rdma under this host's name.
+	// Wait goes on waiting through a restart of the server.
 	log.Println("the service is no longer published:", publication.Wait())
 }

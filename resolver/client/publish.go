@@ -3,16 +3,13 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"sync/atomic"
-	"time"
+	"sync"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
-
-// releaseTimeout is how long Close waits for the server to confirm.
-const releaseTimeout = 2 * time.Second
 
 // An Offer is a service to publish, with either a Port or a QPN and QKey.
 type Offer struct {
@@ -28,59 +25,72 @@ type Offer struct {
 	QKey hw.QKey
 }
 
-// A Publication is a service that peers can look up. It lasts until it is closed,
-// this process dies or the server stops. It outlasts the server's reloads.
+// A Publication is a service that peers can look up. It lasts until it is closed or this
+// process dies. If the server restarts, the Publication publishes the service again by itself.
 type Publication struct {
-	conn   *api.Conn
-	closed atomic.Bool
-	ended  chan struct{}
+	offer    Offer
+	withdraw context.CancelFunc
+	ended    chan struct{}
 	// err is set before ended is closed.
 	err error
+
+	mu    sync.Mutex
+	lapse error
 }
 
-// Publish makes a service known as _NAME._rdma under this host's name. The
-// context bounds only the call, not the publication.
+var errClosed = errors.New("the publication is closed")
+
+// Publish makes a service known as _NAME._rdma under this host's name. The server must
+// be running. The context bounds only the call, not the publication.
 func (c *Client) Publish(ctx context.Context, offer Offer) (*Publication, error) {
-	request := api.Request{
-		Op:        api.OpPublish,
-		Service:   api.Service{Name: offer.Name, Port: offer.Port, QPN: offer.QPN, QKey: offer.QKey},
-		Interface: offer.Interface,
-	}
+	service := api.Service{Name: offer.Name, Port: offer.Port, QPN: offer.QPN, QKey: offer.QKey}
 	socket := cmp.Or(c.Socket, api.Socket())
-	conn, err := api.Open(ctx, socket, request)
+	publisher, err := api.Publish(ctx, socket, service, offer.Interface)
 	if err != nil {
 		return nil, publishError(offer, err)
 	}
-	if _, err := conn.Next(ctx); err != nil {
-		conn.Close()
-		return nil, publishError(offer, err)
-	}
 
-	p := &Publication{conn: conn, ended: make(chan struct{})}
-	go p.hold(context.WithoutCancel(ctx), offer)
+	life, withdraw := context.WithCancel(context.WithoutCancel(ctx))
+	p := &Publication{offer: offer, withdraw: withdraw, ended: make(chan struct{})}
+	go p.keep(life, publisher)
 	return p, nil
 }
 
-// hold keeps the connection, and so the service, until either end closes it.
-func (p *Publication) hold(ctx context.Context, offer Offer) {
+func (p *Publication) keep(life context.Context, publisher *api.Publisher) {
 	defer close(p.ended)
-	defer p.conn.Close()
-	var reply api.Reply
-	var err error
-	for err == nil && !reply.Done {
-		reply, err = p.conn.Next(ctx)
+	refusal := publisher.Keep(life, p.noteLapse)
+	if refusal != nil {
+		p.err = publishError(p.offer, refusal)
 	}
-	if p.closed.Load() {
-		return
-	}
-	if err == nil {
-		err = ErrTryAgain // The server has ended the publication without being asked to.
-	}
-	p.err = publishError(offer, err)
+	p.setLapse(cmp.Or(p.err, errClosed))
 }
 
-// Wait blocks until the publication ends. It returns nil after Close. Otherwise
-// its error says why the service was lost. After ErrTryAgain, publish the service again.
+// noteLapse takes the reason why the service is not published for now, or nil when it is back.
+func (p *Publication) noteLapse(reason error) {
+	if reason == nil {
+		p.setLapse(nil)
+		return
+	}
+	p.setLapse(temporaryError(p.offer, reason))
+}
+
+func (p *Publication) setLapse(lapse error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lapse = lapse
+}
+
+// Lapse returns nil while the server publishes the service, and otherwise why it does not.
+// An error that wraps ErrTryAgain needs no action: the Publication is trying again.
+func (p *Publication) Lapse() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lapse
+}
+
+// Wait blocks until the publication ends. It returns nil after Close. Otherwise a server
+// has refused the service, as when another program took its name during a restart,
+// and the error says why. A server that stops does not end the publication.
 func (p *Publication) Wait() error {
 	<-p.ended
 	return p.err
@@ -89,17 +99,18 @@ func (p *Publication) Wait() error {
 // Close withdraws the service, and returns what Wait does. It gives the server a
 // moment to confirm, so that the name can be published again at once.
 func (p *Publication) Close() error {
-	p.closed.Store(true)
-	p.conn.Release()
-	giveUp := time.AfterFunc(releaseTimeout, p.conn.Close)
-	defer giveUp.Stop()
+	p.withdraw()
 	return p.Wait()
 }
 
 func publishError(offer Offer, err error) error {
 	code := api.CodeOf(err)
 	if code == api.TryAgain || code == api.NoServer {
-		return fmt.Errorf("publish %s: %w (%w)", offer.Name, err, ErrTryAgain)
+		return temporaryError(offer, err)
 	}
 	return fmt.Errorf("publish %s: %w", offer.Name, err)
+}
+
+func temporaryError(offer Offer, err error) error {
+	return fmt.Errorf("publish %s: %w (%w)", offer.Name, err, ErrTryAgain)
 }

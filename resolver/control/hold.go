@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
@@ -60,7 +61,7 @@ func (s *Server) publish(ctx context.Context, c *client, iface string, service q
 		case errors.Is(err, query.ErrStopped) && c.holding:
 			return nil // A reload is under way, and the next engine will take the service.
 		case err != nil:
-			return refusal(err)
+			return refusal(err, hasInterface(engine, iface))
 		}
 		defer withdraw()
 		if err := c.confirm(); err != nil {
@@ -72,11 +73,17 @@ func (s *Server) publish(ctx context.Context, c *client, iface string, service q
 }
 
 // refusal tells a wrong request from one that came at a bad time.
-func refusal(err error) error {
+func refusal(err error, interfaceExists bool) error {
 	if _, isTrouble := errors.AsType[*query.Error](err); isTrouble {
 		return api.Errorf(api.TryAgain, "%v", err)
 	}
-	return api.Errorf(api.BadRequest, "%v", err)
+	return &api.Error{Code: api.BadRequest, Message: err.Error(), NoInterface: !interfaceExists}
+}
+
+// hasInterface reports whether the engine has an interface of this name. The empty name stands for any.
+func hasInterface(engine *ibarp.Engine, name string) bool {
+	isNamed := func(i ibarp.InterfaceStatus) bool { return name == "" || i.Name == name }
+	return slices.ContainsFunc(engine.Status().Interfaces, isNamed)
 }
 
 func (s *Server) watch(ctx context.Context, c *client) error {

@@ -72,7 +72,7 @@ type Server struct {
 
 // Listen makes a socket at path, for its owner and group only, and serves it
 // until Close. It replaces the socket of a dead server, but no other file.
-// A nil log discards messages.
+// Until the first call to Use, it tells clients to try again. A nil log discards messages.
 func Listen(path string, log *slog.Logger) (*Server, error) {
 	listener, err := listen(path)
 	if err != nil {
@@ -198,6 +198,9 @@ func (s *Server) converse(ctx context.Context, c *client) {
 
 func (s *Server) answer(ctx context.Context, c *client, req api.Request) error {
 	b, _ := s.current()
+	if b.Resolver == nil {
+		return errStarting // Use has yet to be called, since it always sets a resolver.
+	}
 	switch req.Op {
 	case api.OpStatus:
 		return c.send(api.Reply{Status: b.status(time.Since(s.started))})
@@ -216,5 +219,7 @@ func (s *Server) answer(ctx context.Context, c *client, req api.Request) error {
 	}
 	return api.Errorf(api.BadRequest, "this server knows no operation %.40q", req.Op)
 }
+
+var errStarting = api.Errorf(api.TryAgain, "the server is still starting")
 
 var errNoEngine = api.Errorf(api.BadRequest, `the server runs with "interfaces none": it has no cache, and no part in the fabric`)

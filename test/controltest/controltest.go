@@ -112,6 +112,12 @@ func SocketPath(t testing.TB) string {
 func Serve(t testing.TB, b control.Backend) (server *control.Server, socket string) {
 	t.Helper()
 	socket = SocketPath(t)
+	return ServeAt(t, socket, b), socket
+}
+
+// ServeAt is Serve for a socket that the test has chosen, such as that of a server which it has closed.
+func ServeAt(t testing.TB, socket string, b control.Backend) *control.Server {
+	t.Helper()
 	server, err := control.Listen(socket, nil)
 	if err != nil {
 		t.Fatal(err)
@@ -122,7 +128,7 @@ func Serve(t testing.TB, b control.Backend) (server *control.Server, socket stri
 		}
 	})
 	server.Use(b)
-	return server, socket
+	return server
 }
 
 // Eventually waits for a condition, and ends the test if it does not come to hold.

@@ -25,6 +25,8 @@ type Error struct {
 	Message string `json:"message"`
 	// UnservedZone is set if the request's target is in a zone that the server does not have.
 	UnservedZone string `json:"unserved_zone,omitempty"`
+	// NoInterface is set if a service is refused while the server lacks its interface.
+	NoInterface bool `json:"no_interface,omitempty"`
 }
 
 // Errorf returns an *Error.

@@ -24,7 +24,9 @@ func publishCommand(a *app) *cobra.Command {
 		Use:   "publish NAME (--port N | --qpn HEX --qkey HEX --interface NAME)",
 		Short: "Offer a service to peers for as long as this command runs",
 		Long: `Offer a service to peers, as _NAME._rdma under this host's name, for as long as
-this command runs. Give a port for rdma_cm, or a QPN and Q_Key for datagrams.`,
+this command runs. Give a port for rdma_cm, or a QPN and Q_Key for datagrams.
+
+If the server restarts, the command waits for it and publishes the service again.`,
 		Example: "  ibarpctl publish kv --port 7471\n  ibarpctl publish beacon --qpn 0x123 --qkey 0x11111111 --interface ib0",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(c *cobra.Command, args []string) error {
@@ -79,18 +81,28 @@ func runPublish(ctx context.Context, a *app, name string, o publishOptions) erro
 	if err != nil {
 		return err
 	}
+	publisher, err := api.Publish(ctx, a.socket(), service, o.iface)
+	if err != nil {
+		return err
+	}
+
+	ctx, withdraw := context.WithCancel(ctx)
+	defer withdraw()
 	report := publishReport{Published: publishedName(name, status)}
-	request := api.Request{Op: api.OpPublish, Service: service, Interface: o.iface}
-	return api.Call(ctx, a.socket(), request, func(reply api.Reply) error {
-		if !reply.Holding {
-			return nil
-		}
-		if a.json {
-			a.out.streamed(report)
+	if a.json {
+		a.out.streamed(report)
+	} else {
+		a.out.line("published %s until this command ends", report.Published)
+	}
+	if a.out.err != nil {
+		withdraw()
+	}
+	return publisher.Keep(ctx, func(lapse error) {
+		if lapse != nil {
+			a.warn("%s is not published for now: %v", name, lapse)
 		} else {
-			a.out.line("published %s until this command ends", report.Published)
+			a.warn("%s is published again", name)
 		}
-		return a.out.err
 	})
 }
 

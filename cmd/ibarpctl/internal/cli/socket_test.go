@@ -116,3 +116,31 @@ func TestPublish(t *testing.T) {
 	publisher.expectEnd(exitOK)
 	controltest.Eventually(t, "the peer loses it", func() bool { return len(node.Offered(t.Context())) == 0 })
 }
+
+func TestPublishOutlastsARestartUntilItIsRefused(t *testing.T) {
+	c, node, server := onNode(t)
+	socket := c.UsualSockets[0]
+	publisher := c.start("publish kv --port 7471")
+	publisher.await("^published ")
+
+	server.Close()
+	publisher.await("kv is not published for now: .*" + socket)
+	server = controltest.ServeAt(t, socket, node.Backend)
+	publisher.await("kv is published again")
+	controltest.Eventually(t, "the peer sees it", func() bool { return len(node.Offered(t.Context())) == 1 })
+
+	server.Close()
+	controltest.ServeAt(t, socket, control.Backend{})
+	publisher.expectEnd(exitUsage)
+	publisher.await("interfaces none")
+}
+
+func TestPublishEndsWellIfInterruptedWhileTheServerIsAway(t *testing.T) {
+	c, _, server := onNode(t)
+	publisher := c.start("publish kv --port 7471")
+	publisher.await("^published ")
+	server.Close()
+	publisher.await("not published for now")
+	publisher.interrupt()
+	publisher.expectEnd(exitOK)
+}
