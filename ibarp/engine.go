@@ -22,6 +22,8 @@ import (
 type Engine struct {
 	host  hw.Host
 	links atomic.Pointer[Links]
+	// follower is nil until Neighbours.Follow is called.
+	follower atomic.Pointer[NeighbourFollower]
 
 	started     chan struct{}
 	markStarted func()
@@ -97,6 +99,7 @@ func (e *Engine) dispatch() {
 		e.publishLinks()
 	}
 	e.reporter.report(&work, e.core.Self)
+	e.Neighbours().reportClaimed(work.Claimed)
 	for _, advanced := range work.Advanced {
 		e.waiters.wake(advanced)
 	}

@@ -23,6 +23,7 @@ func (e *Engine) Lookup(ctx context.Context, q query.Query, lease *view.Lease) (
 		answer, err = l.Node()
 		return err
 	})
+	e.Neighbours().reportServed(answer)
 	return answer, err
 }
 
@@ -34,6 +35,7 @@ func (e *Engine) Members(ctx context.Context, q query.Query, lease *view.Lease) 
 		members, err = l.Members()
 		return err
 	})
+	e.Neighbours().reportServed(members...)
 	return members, err
 }
 

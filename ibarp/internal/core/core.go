@@ -7,6 +7,7 @@ package core
 
 import (
 	"math/rand/v2"
+	"net/netip"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -30,6 +31,8 @@ type Core struct {
 	Versions *view.Versions
 	// Hits and Misses count the lookups in each level of the cache. Versions counts those that ready answers have spared.
 	Hits, Misses [view.Levels]uint64
+	// ListClaims is set while someone wants Work.Claimed.
+	ListClaims bool
 
 	config Config
 	random *rand.Rand
@@ -55,6 +58,8 @@ type Work struct {
 	NodeRecords []*directory.Fetch
 	// Advanced has the things whose lookups should look again.
 	Advanced []Awaited
+	// Claimed has the IPs that have a new holder, or whose holder has announced a change.
+	Claimed []netip.Addr
 
 	// LinksChanged is set if our links or their subnets may have changed.
 	LinksChanged bool
@@ -96,6 +101,7 @@ func (c *Core) settle() {
 	for {
 		changes := c.Cache.Changes()
 		c.endLeases(&changes)
+		c.noteClaims(&changes)
 		c.SA.follow(&changes)
 		c.Prober.Follow(&changes)
 		c.work.Conflicts = append(c.work.Conflicts, changes.Conflicts...)

@@ -1,0 +1,71 @@
+package core
+
+import (
+	"net/netip"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+)
+
+// This file says what the kernel's neighbour table should hold. It never asks the fabric.
+
+// A Neighbour is the confirmed holder of an IP, as one of our links sees it.
+type Neighbour struct {
+	Addr hw.Addr
+	// Interface is the link's name.
+	Interface string
+	// Sender is the link's own address, and SenderIP the IP from which to ask the
+	// holder. SenderIP is unset if the link has no suitable one.
+	Sender   hw.Addr
+	SenderIP netip.Addr
+}
+
+// Neighbour returns the holder of an IP, if an interface reaches it and a lookup could serve it without a new answer.
+func (c *Core) Neighbour(on hw.InterfaceID, ip netip.Addr) (Neighbour, bool) {
+	link := c.Self.Links.ByID(on)
+	if link == nil || !link.Up() {
+		return Neighbour{}, false
+	}
+	holder := c.Cache.Index.Holder(ip, link.Partition)
+	if holder == nil || !holder.Contact(link).Reaches() {
+		return Neighbour{}, false
+	}
+
+	// The facts are graded as for a lookup that begins now.
+	lookup := Lookup{core: c, links: c.Self.Links}
+	lookup.Began = c.Now
+	f := lookup.endpointFact(holder, link)
+	if !holder.IsAware() || holder.Unrecorded(ip) {
+		f = lookup.ipFact(holder, link, ip)
+	}
+	if lookup.gradeOf(f) >= expired {
+		return Neighbour{}, false
+	}
+	return Neighbour{Addr: holder.Addr(), Interface: link.Name, Sender: link.Addr, SenderIP: senderIP(link, ip)}, true
+}
+
+// senderIP returns the link's IP in the target's subnet, or else its first of the target's family, or the zero Addr.
+func senderIP(link *self.Link, target netip.Addr) netip.Addr {
+	var first netip.Addr
+	for _, prefix := range link.Prefixes {
+		if prefix.Contains(target) {
+			return prefix.Addr()
+		}
+		if !first.IsValid() && prefix.Addr().Is4() == target.Is4() {
+			first = prefix.Addr()
+		}
+	}
+	return first
+}
+
+// noteClaims lists the IPs that have found a holder, and those that a new record gives to an active port.
+func (c *Core) noteClaims(changes *neigh.Changes) {
+	if !c.ListClaims {
+		return
+	}
+	c.work.Claimed = append(c.work.Claimed, changes.Bound...)
+	for _, advertised := range changes.Advertised {
+		c.work.Claimed = append(c.work.Claimed, advertised.IPs...)
+	}
+}
