@@ -29,7 +29,8 @@ type Addr struct {
 
 // AddrFrom reads an address in its wire form.
 func AddrFrom(b [AddrLen]byte) Addr {
-	return Addr{Flags: Flags(b[0]), QPN: QPN(b[1])<<16 | QPN(b[2])<<8 | QPN(b[3]), GID: GID(b[4:])}
+	qpn := QPN(b[1])<<16 | QPN(b[2])<<8 | QPN(b[3])
+	return Addr{Flags: Flags(b[0]), QPN: qpn, GID: GID(b[4:])}
 }
 
 // ParseAddr reads 20 hex bytes with colons between them.
@@ -51,7 +52,7 @@ func (a Addr) Bytes() [AddrLen]byte {
 // Same reports whether both name one interface, whatever their flags.
 func (a Addr) Same(b Addr) bool { return a.QPN == b.QPN && a.GID == b.GID }
 
-// IsMulticast reports whether the address is a group's, as Linux decides it.
+// IsMulticast reports whether the address is a multicast group's. Like Linux, it looks only at the GID's first byte.
 func (a Addr) IsMulticast() bool { return a.GID[0] == 0xff }
 
 func (a Addr) String() string {
@@ -66,8 +67,9 @@ func BroadcastGroup(p PKey) Addr {
 	return Addr{QPN: MulticastQPN, GID: GID{0xff, 0x12, 0x40, 0x1b, byte(p >> 8), byte(p), 12: 0xff, 0xff, 0xff, 0xff}}
 }
 
-// ExtendedGroup returns the group that IPv4 239.255.73.66 maps to on an interface
-// with this broadcast group: its scope and P_Key, and the address's low 28 bits.
+// ExtendedGroup returns the multicast group on which ibarp's engines talk, for an interface with this
+// broadcast group. It is the group to which IPoIB maps the IPv4 group 239.255.73.66. So it has
+// the broadcast group's scope and P_Key, followed by the low 28 bits of that IPv4 address.
 func ExtendedGroup(broadcast Addr) Addr {
 	group := Addr{QPN: MulticastQPN, GID: GID{12: 239 & 0x0f, 255, 73, 66}}
 	copy(group.GID[:6], broadcast.GID[:6])

@@ -9,7 +9,7 @@ import (
 // MaxARPLen is the largest ARP packet that fits a datagram at the usual MTU of 2,048.
 const MaxARPLen = 2044
 
-// ErrMTU is what Send wraps for a packet that the interface is too narrow for.
+// ErrMTU is wrapped by Send's error for a packet that is larger than the interface's MTU.
 var ErrMTU error = syscall.EMSGSIZE
 
 // A Host is one machine's attachment to the fabric. Its methods may be called
@@ -23,17 +23,17 @@ type Host interface {
 
 // A Watcher reports what happens on a host's interfaces.
 type Watcher interface {
-	// Watch calls the observer until ctx ends, and then returns nil. It first
-	// reports the interfaces, even if there are none. While it runs, each of them
-	// is a member of its extended group. No call is made after it returns.
+	// Watch calls the observer until ctx ends, and then returns nil. Its first call
+	// reports the interfaces, even if there are none. While Watch runs, each interface
+	// is a member of its extended group. The observer is not called after Watch returns.
 	Watch(ctx context.Context, o Observer) error
 }
 
 // An Observer takes a host's reports. They may come from several goroutines, but
 // never from within a call to the Host, and InterfacesChanged calls never overlap.
 type Observer interface {
-	// InterfacesChanged gives every interface, up or down, after any change to
-	// one. The observer may keep the slice.
+	// InterfacesChanged gives all interfaces, up or down, whenever one of them has
+	// changed. The observer may keep the slice.
 	InterfacesChanged([]Interface)
 	// Received gives an ARP packet, whose bytes are valid only during the call.
 	Received(Packet)
@@ -50,16 +50,16 @@ type Link interface {
 
 // Neighbours finds the IPv6 addresses of hosts that do not run the engine.
 type Neighbours interface {
-	// Solicit asks once, without blocking, who holds ip. Only a holder that
-	// answers now is reported: never one that is merely remembered.
+	// Solicit asks once, without blocking, who has ip. Only a host that answers
+	// now is reported, and never one from the kernel's neighbour table.
 	Solicit(from InterfaceID, ip netip.Addr) error
 }
 
 // An SA is the subnet administrator, as reached from a host's ports.
 type SA interface {
 	// QueryPath blocks until the SA answers, its retries run out or ctx ends. Its
-	// errors wrap ErrNoPath, ErrSASilent, ErrNoSAAccess or the context's. A caller
-	// that can wait for an SA that is seconds behind says so with a deadline.
+	// errors wrap ErrNoPath, ErrSASilent, ErrNoSAAccess or the context's. If ctx has no
+	// deadline, it waits for under two seconds. With a later one, it can outwait an overloaded SA.
 	QueryPath(ctx context.Context, q PathQuery) (Path, error)
 	// QueryLID asks which port has a LID, and blocks as QueryPath does. ErrNoPath
 	// means that no port on that subnet has it. The port may be a switch's.

@@ -6,6 +6,7 @@ import (
 	"testing"
 )
 
+// reprint returns a function that parses a text, and prints the value again.
 func reprint[T fmt.Stringer](parse func(string) (T, error)) func(string) (string, error) {
 	return func(s string) (string, error) {
 		value, err := parse(s)
@@ -20,10 +21,16 @@ func TestParse(t *testing.T) {
 		good  map[string]string
 		bad   []string
 	}{
-		{reprint(ParseGUID), map[string]string{"0x2C9030008A25B": "0002c9030008a25b", "0002:c903:0008:a25b": "0002c9030008a25b"},
-			[]string{"", "0x", "10002c9030008a25b", "2:c903:8:a25b", "-1"}},
-		{reprint(ParseGID), map[string]string{"fe80:0000:0000:0000:0002:c903:0008:a25b": "fe80::2:c903:8:a25b"},
-			[]string{"10.0.0.1", "fe80::1%ib0", "fe80"}},
+		{
+			reprint(ParseGUID),
+			map[string]string{"0x2C9030008A25B": "0002c9030008a25b", "0002:c903:0008:a25b": "0002c9030008a25b"},
+			[]string{"", "0x", "10002c9030008a25b", "2:c903:8:a25b", "-1"},
+		},
+		{
+			reprint(ParseGID),
+			map[string]string{"fe80:0000:0000:0000:0002:c903:0008:a25b": "fe80::2:c903:8:a25b"},
+			[]string{"10.0.0.1", "fe80::1%ib0", "fe80"},
+		},
 		{reprint(ParseLID), map[string]string{"552": "552", "0x1a": "26", "010": "10"}, []string{"65536", "1a", ""}},
 		{reprint(ParseQPN), map[string]string{"48": "0x000048", "0xffffff": "0xffffff"}, []string{"0x1000000"}},
 		{reprint(ParseQKey), map[string]string{"0xb1b": "0x00000b1b"}, []string{"0x100000000"}},
@@ -49,7 +56,7 @@ func TestGroups(t *testing.T) {
 	if got, want := broadcast.String(), "00:ff:ff:ff:ff:12:40:1b:81:23:00:00:00:00:00:00:ff:ff:ff:ff"; got != want {
 		t.Errorf("broadcast group = %s, want %s", got, want)
 	}
-	broadcast.GID[1] = 0x15 // site-local scope
+	broadcast.GID[1] = 0x15 // This is the site-local scope.
 	if got, want := ExtendedGroup(broadcast).String(), "00:ff:ff:ff:ff:15:40:1b:81:23:00:00:00:00:00:00:0f:ff:49:42"; got != want {
 		t.Errorf("extended group = %s, want %s", got, want)
 	}

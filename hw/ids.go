@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -12,11 +13,14 @@ import (
 // A GUID names a port or a node. Zero means unknown.
 type GUID uint64
 
+// sysfsGUID matches the form that sysfs prints, such as 0002:c903:0008:a25b.
+var sysfsGUID = regexp.MustCompile(`^[[:xdigit:]]{4}(:[[:xdigit:]]{4}){3}$`)
+
 // ParseGUID reads up to 16 hex digits, with an optional 0x, or in sysfs's
 // groups of four.
 func ParseGUID(s string) (GUID, error) {
 	digits := s
-	if len(s) == len("0002:c903:0008:a25b") && s[4] == ':' && s[9] == ':' && s[14] == ':' {
+	if strings.Contains(s, ":") && sysfsGUID.MatchString(s) {
 		digits = strings.ReplaceAll(s, ":", "")
 	}
 	n, err := parseHex(digits, 64)
@@ -97,7 +101,7 @@ func (l LID) String() string { return strconv.Itoa(int(l)) }
 // A QPN is a 24-bit queue pair number.
 type QPN uint32
 
-// MulticastQPN stands in the hardware address of every group.
+// MulticastQPN is the QPN in the hardware address of every multicast group.
 const MulticastQPN QPN = 0xffffff
 
 // IsUnicast reports whether a program's or an interface's queue pair can have this
@@ -118,7 +122,7 @@ func (q QPN) AppendTo(b []byte) []byte { return appendHex(append(b, "0x"...), ui
 
 func (q QPN) String() string { return string(q.AppendTo(nil)) }
 
-// A QKey admits datagrams to a UD queue pair.
+// A QKey is the key that a datagram must carry for a UD queue pair to accept it.
 type QKey uint32
 
 // ParseQKey reads a Q_Key in hex, with an optional 0x.
@@ -152,7 +156,7 @@ func ParsePKey(s string) (PKey, error) {
 	return PKey(n), nil
 }
 
-// Partition returns the full member's form, in which P_Keys can be compared.
+// Partition returns the P_Key with the membership bit set. Two P_Keys name the same partition if these are equal.
 func (p PKey) Partition() PKey { return p | fullMember }
 
 // AppendTo appends 0x and four hex digits.
@@ -169,6 +173,7 @@ func parseHex(s string, bits int) (uint64, error) {
 	return strconv.ParseUint(s, 16, bits)
 }
 
+// appendHex appends the low size bytes of n, as two hex digits each.
 func appendHex(b []byte, n uint64, size int) []byte {
 	var raw [8]byte
 	binary.BigEndian.PutUint64(raw[:], n)

@@ -1,7 +1,7 @@
 package hw
 
-// Identifiers take their usual notation in JSON too, where a GUID would not
-// survive as a number.
+// Identifiers are strings in JSON, in their usual notation. Many JSON readers
+// would round a GUID that was written as a number.
 
 // MarshalText implements encoding.TextMarshaler.
 func (g GUID) MarshalText() ([]byte, error) { return g.AppendTo(nil), nil }
@@ -35,8 +35,9 @@ func (p *PKey) UnmarshalText(text []byte) error { return unmarshal(p, ParsePKey,
 
 func unmarshal[T GUID | GID | QPN | QKey | PKey](into *T, parse func(string) (T, error), text []byte) error {
 	value, err := parse(string(text))
-	if err == nil {
-		*into = value
+	if err != nil {
+		return err
 	}
-	return err
+	*into = value
+	return nil
 }

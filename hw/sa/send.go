@@ -48,7 +48,8 @@ func (c *Client) runSender() {
 		<-c.awake
 		c.mu.Lock()
 	}
-	c.pathQueue, c.lidQueue, c.sent = nil, nil, nil
+	c.pathQueue, c.lidQueue = nil, nil
+	c.sent = nil
 	c.sending = false
 }
 

@@ -14,10 +14,13 @@ type Fabric struct {
 	random     *rand.Rand
 	conditions Conditions
 	counts     Counts
-	ports      int
-	holders    map[ipKey][]*Interface
-	watched    []*Host
-	taps       []*func(Frame) // replaced, never changed in place
+	// ports counts the ports that have been added.
+	ports int
+	// holders has, for each IP, the interfaces that have it or are its proxy.
+	holders map[ipKey][]*Interface
+	watched []*Host
+	// Senders read taps without the lock, so the slice is replaced and never changed in place.
+	taps []*func(Frame)
 }
 
 // An ipKey is a netip.Addr without the pointer that the garbage collector would follow.
@@ -25,8 +28,21 @@ type ipKey [16]byte
 
 func keyOf(ip netip.Addr) ipKey { return ip.As16() }
 
-// New returns an empty, faultless fabric. The seed decides which packets suffer
-// under later Conditions.
+func (f *Fabric) addHolder(ip netip.Addr, i *Interface) {
+	key := keyOf(ip)
+	f.holders[key] = append(f.holders[key], i)
+}
+
+func (f *Fabric) removeHolder(ip netip.Addr, i *Interface) {
+	key := keyOf(ip)
+	f.holders[key] = without(f.holders[key], i)
+	if len(f.holders[key]) == 0 {
+		delete(f.holders, key)
+	}
+}
+
+// New returns an empty fabric with no faults. The seed decides which packets are
+// lost, doubled or delayed under later Conditions.
 func New(seed uint64) *Fabric {
 	return &Fabric{random: rand.New(rand.NewPCG(seed, 0)), holders: map[ipKey][]*Interface{}}
 }
@@ -62,8 +78,8 @@ type Counts struct {
 	Unicast, Broadcast, Multicast int
 	// Solicitations counts IPv6 neighbour solicitations.
 	Solicitations int
-	// Queued, Lost and Overflowed count copies: those that reached a watcher's
-	// queue, fell to Conditions.Loss, or found the queue full.
+	// Queued, Lost and Overflowed count a packet once for each receiver. It has reached
+	// the watcher's queue, been lost to Conditions.Loss, or found the queue full.
 	Queued, Lost, Overflowed int
 }
 
@@ -77,8 +93,8 @@ func (f *Fabric) Counts() Counts {
 	return f.counts
 }
 
-// arrivals draws the fate of a packet that leaves at a given time for one
-// receiver: it arrives never, once or twice.
+// arrivals decides when a packet that leaves at a given time reaches one receiver.
+// It arrives never, once or twice, and copies says how many of the times count.
 func (f *Fabric) arrivals(left time.Time) (times [2]time.Time, copies int) {
 	if f.chance(f.conditions.Loss) {
 		f.counts.Lost++

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -15,11 +14,13 @@ import (
 
 // A Host is one network namespace, with a kernel.
 type Host struct {
-	fabric       *Fabric
-	name         string
-	interfaces   []*Interface
-	inbox        *inbox  // nil unless it is watched
-	ports        []*Port // its own, not those that it only has interfaces on
+	fabric     *Fabric
+	name       string
+	interfaces []*Interface
+	// inbox is nil unless the host is being watched.
+	inbox *inbox
+	// ports leaves out those of other hosts, on which a container has its interfaces.
+	ports        []*Port
 	lastID       hw.InterfaceID
 	crashed      bool
 	stalledUntil time.Time
@@ -66,9 +67,9 @@ func (h *Host) Crash() {
 	h.detach()
 }
 
-// Stall stops the process that watches the host for a while, as a signal would. What
-// it sends meanwhile is lost, and so are the packets for it: the worst that a full
-// socket can do. The kernel goes on.
+// Stall stops the process that watches the host for a while, as SIGSTOP would. What it
+// sends meanwhile is lost. So are the packets for it, as if its socket were full.
+// The kernel goes on answering.
 func (h *Host) Stall(d time.Duration) {
 	h.fabric.mu.Lock()
 	defer h.fabric.mu.Unlock()
@@ -98,7 +99,8 @@ func (h *Host) attach() (*inbox, error) {
 	if h.inbox != nil {
 		return nil, errors.New("the simulated host is already being watched")
 	}
-	h.inbox, h.crashed = newInbox(), false
+	h.inbox = newInbox()
+	h.crashed = false
 	h.fabric.watched = append(h.fabric.watched, h)
 	h.reportInterfaces()
 	return h.inbox, nil
@@ -117,11 +119,12 @@ func (h *Host) reportInterfaces() {
 		return
 	}
 	state := h.snapshot()
-	if !reflect.DeepEqual(state, h.inbox.reported) {
-		h.inbox.reported = state
-		theirs := h.snapshot()
-		h.inbox.post(time.Now(), func(o hw.Observer) { o.InterfacesChanged(theirs) })
+	if reflect.DeepEqual(state, h.inbox.reported) {
+		return
 	}
+	h.inbox.reported = state
+	forObserver := h.snapshot() // The observer may keep and change it.
+	h.inbox.post(time.Now(), func(o hw.Observer) { o.InterfacesChanged(forObserver) })
 }
 
 // snapshot never returns nil, so that the first one counts as a change.
@@ -138,14 +141,17 @@ func (h *Host) Send(from hw.InterfaceID, to hw.Addr, arp []byte) error {
 	if len(arp) > hw.MaxARPLen {
 		return fmt.Errorf("an ARP packet of %d bytes is over the limit of %d", len(arp), hw.MaxARPLen)
 	}
-	i, crashed, err := h.sender(from)
-	if err == nil && len(arp) > i.mtu {
-		return fmt.Errorf("sending %d bytes: %w", len(arp), syscall.EMSGSIZE)
+	i, isRunning, err := h.sender(from)
+	if err != nil {
+		return err
 	}
-	if err == nil && !crashed {
+	if len(arp) > i.mtu {
+		return fmt.Errorf("sending %d bytes: %w", len(arp), hw.ErrMTU)
+	}
+	if isRunning {
 		i.Send(to, arp)
 	}
-	return err
+	return nil
 }
 
 // Solicit implements hw.Neighbours.
@@ -153,19 +159,24 @@ func (h *Host) Solicit(from hw.InterfaceID, ip netip.Addr) error {
 	if !ip.Is6() || ip.Is4In6() {
 		return fmt.Errorf("cannot solicit %v: it is not an IPv6 address", ip)
 	}
-	i, crashed, err := h.sender(from)
-	if err == nil && !crashed {
+	i, isRunning, err := h.sender(from)
+	if err != nil {
+		return err
+	}
+	if isRunning {
 		i.solicit(ip)
 	}
-	return err
+	return nil
 }
 
-func (h *Host) sender(id hw.InterfaceID) (_ *Interface, crashed bool, _ error) {
+// sender returns an interface, and whether the process that watches the host can send now.
+func (h *Host) sender(id hw.InterfaceID) (_ *Interface, isRunning bool, _ error) {
 	h.fabric.mu.Lock()
 	defer h.fabric.mu.Unlock()
 	for _, i := range h.interfaces {
 		if i.id == id {
-			return i, h.crashed || time.Now().Before(h.stalledUntil), nil
+			stalled := time.Now().Before(h.stalledUntil)
+			return i, !h.crashed && !stalled, nil
 		}
 	}
 	return nil, false, fmt.Errorf("the simulated host has no interface %d", id)

@@ -12,15 +12,18 @@ import (
 
 // An inbox holds a watcher's reports until they are due.
 type inbox struct {
-	wake     chan struct{}
-	reported []hw.Interface // guarded by the fabric's lock
+	wake chan struct{}
+	// reported is the last report of the interfaces. The fabric's lock guards it.
+	reported []hw.Interface
 
-	mu       sync.Mutex
-	reports  []report  // soonest first
-	lastRead time.Time // when the watcher will have read every packet
+	mu sync.Mutex
+	// reports is in the order in which they are due.
+	reports []report
+	// lastRead is when the watcher will have read every packet so far.
+	lastRead time.Time
 }
 
-// A report is a packet, unless it has a call.
+// A report is a packet, or else another call to the observer.
 type report struct {
 	due    time.Time
 	packet hw.Packet
@@ -44,10 +47,7 @@ func (b *inbox) offer(arrival time.Time, p hw.Packet, c *Conditions) bool {
 		return false
 	}
 	if c.ReadTime > 0 {
-		if b.lastRead.After(arrival) {
-			arrival = b.lastRead
-		}
-		arrival = arrival.Add(c.ReadTime)
+		arrival = later(arrival, b.lastRead).Add(c.ReadTime)
 		b.lastRead = arrival
 	}
 	b.insert(report{due: arrival, packet: p})
@@ -77,18 +77,11 @@ func (b *inbox) serve(ctx context.Context, o hw.Observer) {
 		r, wait, ok := b.next()
 		switch {
 		case !ok:
-			if timer.Stop(); wait > 0 {
-				timer.Reset(wait)
-			}
-			select {
-			case <-ctx.Done():
-			case <-b.wake:
-			case <-timer.C:
-			}
+			b.sleep(ctx, timer, wait)
 		case r.call != nil:
 			r.call(o)
 		default:
-			// Reusing one buffer, as a socket's reader does, shows up an observer that keeps the bytes.
+			// The buffer is reused and cleared, so that a test fails if the observer keeps the bytes.
 			scratch = append(scratch[:0], r.packet.ARP...)
 			r.packet.ARP = scratch
 			o.Received(r.packet)
@@ -97,8 +90,21 @@ func (b *inbox) serve(ctx context.Context, o hw.Observer) {
 	}
 }
 
-// next takes a report that is due. Failing that, it gives the time until one
-// will be, or zero if the inbox is empty.
+// sleep returns when a report has come or ctx has ended, or else after wait. Zero means no limit.
+func (b *inbox) sleep(ctx context.Context, timer *time.Timer, wait time.Duration) {
+	timer.Stop()
+	if wait > 0 {
+		timer.Reset(wait)
+	}
+	select {
+	case <-ctx.Done():
+	case <-b.wake:
+	case <-timer.C:
+	}
+}
+
+// next takes a report that is due. If there is none, it returns the time until there
+// will be one, or zero if the inbox is empty.
 func (b *inbox) next() (r report, wait time.Duration, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -108,7 +114,8 @@ func (b *inbox) next() (r report, wait time.Duration, ok bool) {
 	if wait := time.Until(b.reports[0].due); wait > 0 {
 		return report{}, wait, false
 	}
-	r, b.reports[0] = b.reports[0], report{}
+	r = b.reports[0]
+	b.reports[0] = report{} // This lets the garbage collector have the packet.
 	b.reports = b.reports[1:]
 	return r, 0, true
 }

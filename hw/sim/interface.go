@@ -22,7 +22,7 @@ type InterfaceConfig struct {
 	Prefixes []netip.Prefix
 	// Child marks an interface that shares its parent's port.
 	Child bool
-	// AnswersForSiblings stands for arp_ignore=0, which is Linux's default but not ours.
+	// AnswersForSiblings stands for arp_ignore=0. That is Linux's default, but ibarp asks for 1.
 	AnswersForSiblings bool
 	// FiltersReversePath stands for rp_filter=1: it ignores ARP from a sender that
 	// the host would reach by another interface.
@@ -43,7 +43,7 @@ type Interface struct {
 	id                 hw.InterfaceID
 	mtu                int
 	qpn                hw.QPN
-	pkey               hw.PKey // in the full member's form
+	pkey               hw.PKey // The membership bit is always set.
 	flags              hw.Flags
 	child              bool
 	answersForSiblings bool
@@ -119,13 +119,13 @@ func (i *Interface) State() hw.Interface {
 // AddIP adds an IP, given with its prefix length. Other interfaces may hold it too.
 func (i *Interface) AddIP(prefix netip.Prefix) { i.change(func() { i.addIP(prefix) }) }
 
-// Proxy makes the kernel answer ARP here for an IP that the host does not hold, as
-// proxy_arp does: to a broadcast, only after up to 800 ms.
+// Proxy makes the kernel answer ARP here for an IP that the host does not have, as
+// proxy_arp does. It answers a broadcast only after up to 800 ms.
 func (i *Interface) Proxy(ip netip.Addr) {
 	i.change(func() {
 		i.removeIP(ip)
-		holders := i.host.fabric.holders
-		i.proxied, holders[keyOf(ip)] = append(i.proxied, ip), append(holders[keyOf(ip)], i)
+		i.proxied = append(i.proxied, ip)
+		i.host.fabric.addHolder(ip, i)
 	})
 }
 
@@ -137,7 +137,10 @@ func (i *Interface) SetUp(up bool) { i.change(func() { i.down = !up }) }
 
 // SetQPN changes the QPN and flags of the hardware address, as a reboot may.
 func (i *Interface) SetQPN(qpn hw.QPN, flags hw.Flags) {
-	i.change(func() { i.qpn, i.flags = qpn, flags })
+	i.change(func() {
+		i.qpn = qpn
+		i.flags = flags
+	})
 }
 
 // SetPKey moves the interface to another partition, which its port joins.
@@ -185,8 +188,7 @@ func (i *Interface) change(apply func()) {
 func (i *Interface) addIP(prefix netip.Prefix) {
 	i.removeIP(prefix.Addr())
 	i.prefixes = append(i.prefixes, prefix)
-	holders, key := i.host.fabric.holders, keyOf(prefix.Addr())
-	holders[key] = append(holders[key], i)
+	i.host.fabric.addHolder(prefix.Addr(), i)
 }
 
 func (i *Interface) removeIP(ip netip.Addr) {
@@ -195,10 +197,7 @@ func (i *Interface) removeIP(ip netip.Addr) {
 	}
 	i.proxied = without(i.proxied, ip)
 	i.prefixes = slices.DeleteFunc(i.prefixes, func(p netip.Prefix) bool { return p.Addr() == ip })
-	holders, key := i.host.fabric.holders, keyOf(ip)
-	if holders[key] = without(holders[key], i); len(holders[key]) == 0 {
-		delete(holders, key)
-	}
+	i.host.fabric.removeHolder(ip, i)
 }
 
 func (i *Interface) holds(ip netip.Addr) bool {
@@ -208,32 +207,40 @@ func (i *Interface) holds(ip netip.Addr) bool {
 func (i *Interface) addr() hw.Addr { return hw.Addr{GID: i.port.gid(), QPN: i.qpn, Flags: i.flags} }
 
 func (i *Interface) carrier() bool {
-	return !i.down && !i.removed && i.port.state == hw.PortActive && i.port.membership(i.pkey) != 0
+	isUp := !i.down && !i.removed
+	inPartition := i.port.membership(i.pkey) != 0
+	return isUp && inPartition && i.port.state == hw.PortActive
 }
 
+// carries reports whether packets can pass through the interface.
 func (i *Interface) carries() bool { return i.carrier() && i.port.carries() && !i.port.rejoining() }
 
 // reaches reports whether a packet from this interface can arrive at another.
 func (i *Interface) reaches(other *Interface) bool {
-	return i.pkey == other.pkey && i.port.shares(other.port, i.pkey) && i.carries() && other.carries() && !other.port.deaf
+	if i.pkey != other.pkey || !i.port.shares(other.port, i.pkey) {
+		return false
+	}
+	return i.carries() && other.carries() && !other.port.deaf
 }
 
 func (i *Interface) snapshot() hw.Interface {
 	return hw.Interface{
-		ID:        i.id,
-		Name:      cmp.Or(i.name, "ib"+strconv.Itoa(int(i.id)-1)),
-		Addr:      i.addr(),
-		Broadcast: hw.BroadcastGroup(i.pkey),
-		PKey:      i.pkey,
-		Port:      i.port.snapshot(),
-		Prefixes:  slices.Clone(i.prefixes),
-		Carrier:   i.carrier(),
-		Child:     i.child, Disabled: i.down,
+		ID:                 i.id,
+		Name:               cmp.Or(i.name, "ib"+strconv.Itoa(int(i.id)-1)),
+		Addr:               i.addr(),
+		Broadcast:          hw.BroadcastGroup(i.pkey),
+		PKey:               i.pkey,
+		Port:               i.port.snapshot(),
+		Prefixes:           slices.Clone(i.prefixes),
+		Carrier:            i.carrier(),
+		Child:              i.child,
+		Disabled:           i.down,
 		AnswersForSiblings: i.answersForSiblings,
 		Unanswered:         i.unanswered(),
 	}
 }
 
+// without removes an item from a list, in place.
 func without[T comparable](list []T, unwanted T) []T {
 	return slices.DeleteFunc(list, func(item T) bool { return item == unwanted })
 }

@@ -18,7 +18,7 @@ const (
 	standardLen  = 56
 )
 
-// Hardware type 32, IPv4, the two address lengths, and the opcode.
+// A header has the hardware type 32, the protocol IPv4, the two address lengths, and the opcode.
 var (
 	requestHeader = []byte{0, 32, 0x08, 0x00, hw.AddrLen, 4, 0, 1}
 	replyHeader   = []byte{0, 32, 0x08, 0x00, hw.AddrLen, 4, 0, 2}
@@ -29,7 +29,7 @@ type arpRequest struct {
 	senderIP, targetIP netip.Addr
 }
 
-// parseRequest accepts what Linux would answer, and so ignores trailing bytes.
+// parseRequest accepts the requests that Linux would answer. Like Linux, it ignores trailing bytes.
 func parseRequest(arp []byte) (arpRequest, bool) {
 	if len(arp) < standardLen || !bytes.HasPrefix(arp, requestHeader) {
 		return arpRequest{}, false
@@ -42,7 +42,8 @@ func parseRequest(arp []byte) (arpRequest, bool) {
 }
 
 func standardARP(header []byte, sender hw.Addr, senderIP netip.Addr, target hw.Addr, targetIP netip.Addr) []byte {
-	senderAddr, targetAddr := sender.Bytes(), target.Bytes()
+	senderAddr := sender.Bytes()
+	targetAddr := target.Bytes()
 	return slices.Concat(header, senderAddr[:], senderIP.AsSlice(), targetAddr[:], targetIP.AsSlice())
 }
 
@@ -51,33 +52,54 @@ func standardARP(header []byte, sender hw.Addr, senderIP netip.Addr, target hw.A
 func (f *Fabric) withHolders(watched []*Host, ip netip.Addr) []*Host {
 	hosts := slices.Clip(watched)
 	for _, holder := range f.holders[keyOf(ip)] {
-		if holder.host.inbox == nil && !slices.Contains(hosts[len(watched):], holder.host) {
+		added := hosts[len(watched):]
+		if holder.host.inbox == nil && !slices.Contains(added, holder.host) {
 			hosts = append(hosts, holder.host)
 		}
 	}
 	return hosts
 }
 
-// answers reports whether the kernel answers a request that arrives here. Linux
-// takes one from any of its own IPs for a forgery.
+// answers reports whether the kernel answers a request that arrives on this interface.
 func (i *Interface) answers(r arpRequest) bool {
-	ours := i.holds(r.targetIP) || i.answersForSiblings && i.host.holds(r.targetIP) || slices.Contains(i.proxied, r.targetIP)
-	return ours && !i.host.holds(r.senderIP) && !i.filters(r.senderIP)
+	if !i.answersFor(r.targetIP) {
+		return false
+	}
+	// Linux takes a request from one of its own IPs for a forgery.
+	return !i.host.holds(r.senderIP) && !i.filters(r.senderIP)
 }
 
-// filters reports whether the reverse path leads elsewhere. A subnet's route is by the
-// first interface that is up and has it, whether that has a carrier or not.
+func (i *Interface) answersFor(ip netip.Addr) bool {
+	if i.holds(ip) || slices.Contains(i.proxied, ip) {
+		return true
+	}
+	return i.answersForSiblings && i.host.holds(ip)
+}
+
+// filters reports whether rp_filter drops a packet from this sender, because the route back is by another interface.
 func (i *Interface) filters(sender netip.Addr) bool {
 	if !i.filtersReversePath || !sender.Is4() {
 		return false
 	}
-	route := slices.IndexFunc(i.host.interfaces, func(other *Interface) bool {
-		return !other.down && slices.ContainsFunc(other.prefixes, func(p netip.Prefix) bool { return !p.IsSingleIP() && p.Contains(sender) })
-	})
-	return route >= 0 && i.host.interfaces[route] != i
+	out := i.host.routeTo(sender)
+	return out != nil && out != i
 }
 
-func (i *Interface) unanswered() (ips []netip.Addr) {
+// routeTo returns the first interface that is up and has a subnet with this IP, or nil.
+// As on Linux, the interface need not have a carrier.
+func (h *Host) routeTo(ip netip.Addr) *Interface {
+	hasRoute := func(p netip.Prefix) bool { return !p.IsSingleIP() && p.Contains(ip) }
+	for _, i := range h.interfaces {
+		if !i.down && slices.ContainsFunc(i.prefixes, hasRoute) {
+			return i
+		}
+	}
+	return nil
+}
+
+// unanswered returns the IPs whose subnet's ARP is dropped by rp_filter on this interface.
+func (i *Interface) unanswered() []netip.Addr {
+	var ips []netip.Addr
 	for _, prefix := range i.prefixes {
 		if i.filters(prefix.Addr()) && i.carrier() {
 			ips = append(ips, prefix.Addr())
@@ -86,7 +108,8 @@ func (i *Interface) unanswered() (ips []netip.Addr) {
 	return ips
 }
 
-// replyDelay is Linux's proxy_delay, which lets an IP's real holder answer first.
+// replyDelay returns how long the kernel waits before it answers. A proxy waits for up to
+// Linux's proxy_delay, so that the IP's real holder can answer first.
 func (i *Interface) replyDelay(r arpRequest, by hw.Delivery) time.Duration {
 	const proxyDelay = 800 * time.Millisecond
 	if by == hw.Unicast || !slices.Contains(i.proxied, r.targetIP) {
@@ -105,7 +128,8 @@ func (i *Interface) reply(r arpRequest) Frame {
 func (i *Interface) KernelRequest(target netip.Addr) {
 	state := i.State()
 	source := netip.IPv4Unspecified()
-	if at := slices.IndexFunc(state.Prefixes, func(p netip.Prefix) bool { return p.Addr().Is4() }); at >= 0 {
+	at := slices.IndexFunc(state.Prefixes, func(p netip.Prefix) bool { return p.Addr().Is4() })
+	if at >= 0 {
 		source = state.Prefixes[at].Addr()
 	}
 	i.broadcastRequest(&state, source, target)
@@ -126,7 +150,7 @@ func (i *Interface) broadcastRequest(state *hw.Interface, source, target netip.A
 	i.host.fabric.transmit(Frame{From: i, To: state.Broadcast, ARP: arp, Kernel: true})
 }
 
-// solicit is neighbour discovery, in which an interface answers only for its own IPs.
+// solicit does IPv6 neighbour discovery. An interface answers only for its own IPs.
 func (i *Interface) solicit(ip netip.Addr) {
 	f := i.host.fabric
 	f.mu.Lock()
@@ -136,7 +160,8 @@ func (i *Interface) solicit(ip netip.Addr) {
 		if holder.host == i.host || !i.reaches(holder) || !holder.reaches(i) {
 			continue
 		}
-		if due, ok := f.roundTrip(); ok && i.host.inbox != nil {
+		due, ok := f.roundTrip()
+		if ok && i.host.inbox != nil {
 			answer := hw.Neighbour{Interface: i.id, IP: ip, Addr: holder.addr()}
 			i.host.inbox.post(due, func(o hw.Observer) { o.NeighbourAnswered(answer) })
 		}

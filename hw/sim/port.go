@@ -12,10 +12,10 @@ import (
 
 // A PortConfig describes a new port. Zero fields take working values.
 type PortConfig struct {
-	GUID hw.GUID // unique in the fabric by default
-	LID  hw.LID  // the rail's next by default
-	MTU  hw.MTU  // 4096 by default
-	Rate hw.Rate // 100 Gb/s by default
+	GUID hw.GUID // The default is unique in the fabric.
+	LID  hw.LID  // The default is the rail's next.
+	MTU  hw.MTU  // The default is 4096.
+	Rate hw.Rate // The default is 100 Gb/s.
 	LMC  uint8
 	// Virtual makes it the port of a virtual function. Its paths then have a hop limit.
 	Virtual bool
@@ -196,7 +196,8 @@ func (p *Port) join(pkey hw.PKey) {
 // shares reports whether two ports may talk within a partition: both must be
 // members, and one a full member.
 func (p *Port) shares(other *Port, pkey hw.PKey) bool {
-	ours, theirs := p.membership(pkey), other.membership(pkey)
+	ours := p.membership(pkey)
+	theirs := other.membership(pkey)
 	bothMembers := ours != 0 && theirs != 0
 	oneFullMember := ours == pkey.Partition() || theirs == pkey.Partition()
 	return p.rail == other.rail && bothMembers && oneFullMember

@@ -87,8 +87,8 @@ func withPair(t *testing.T, test func(*testing.T, *pair)) {
 	})
 }
 
-// hears sends one byte from a to the extended group, to the broadcast group and
-// to b, and spells out which of them b heard.
+// hears sends three packets from a: "b" to the broadcast group, "e" to the extended
+// group and "u" by unicast. It returns the letters that host b has heard.
 func (p *pair) hears() string {
 	for letter, to := range map[byte]hw.Addr{'b': broadcast, 'e': extended, 'u': p.b.State().Addr} {
 		p.a.Send(to, []byte{letter})
@@ -101,7 +101,7 @@ func (p *pair) hears() string {
 	return string(heard)
 }
 
-func TestSwitchesDecideWhoHears(t *testing.T) {
+func TestFaultsDecideWhoHears(t *testing.T) {
 	const limited = hw.PKey(0x7fff)
 	for name, c := range map[string]struct {
 		fault func(*pair)
@@ -159,8 +159,9 @@ func TestKernelAnswersAsLinuxDoes(t *testing.T) {
 			t.Errorf("got %x, want one unicast %x", got, want)
 		}
 
-		p.a.Send(extended, request) // which b has left
+		p.a.Send(extended, request) // Nobody watches b, so it has left this group.
 		p.a.Send(broadcast, request[:55])
+		// These change the hardware type, the address length, the opcode, the sender's IP and the target's.
 		for at, value := range map[int]byte{1: 1, 4: 28, 7: 2, 31: 2, 55: 3} {
 			changed := bytes.Clone(request)
 			changed[at] = value
@@ -172,7 +173,7 @@ func TestKernelAnswersAsLinuxDoes(t *testing.T) {
 	})
 }
 
-func TestOnlyALaxSiblingAnswersToo(t *testing.T) {
+func TestASiblingAnswersOnlyUnderARPIgnore0(t *testing.T) {
 	for lax, want := range map[bool]int{false: 1, true: 2} {
 		withPair(t, func(t *testing.T, p *pair) {
 			plug(p.b.Host(), p.rail, sim.InterfaceConfig{AnswersForSiblings: lax})
@@ -228,7 +229,7 @@ func TestACrashSilencesTheProcessUntilTheNextWatch(t *testing.T) {
 			}
 			return len(p.atB.take())
 		}
-		if host.Watch(t.Context(), &recorder{}) == nil {
+		if err := host.Watch(t.Context(), &recorder{}); err == nil {
 			t.Error("a second watcher was let in")
 		}
 		host.Crash()
@@ -240,7 +241,8 @@ func TestACrashSilencesTheProcessUntilTheNextWatch(t *testing.T) {
 		if send() != 1 {
 			t.Error("the new process was not heard")
 		}
-		if p.b.Send(extended, []byte{1}); len(second.take()) != 1 {
+		p.b.Send(extended, []byte{1})
+		if len(second.take()) != 1 {
 			t.Error("the old watcher took the new one with it")
 		}
 	})
@@ -287,8 +289,15 @@ func TestTapAndCountsSeeKernelsButNotInjections(t *testing.T) {
 		p.b.Inject(hw.Multicast, []byte{1})
 		stop()
 		p.a.Send(extended, []byte{2})
-		if len(frames) != 2 || frames[0].Kernel || !frames[1].Kernel || frames[1].From != p.b || !p.a.Receives(frames[1]) {
-			t.Errorf("the tap saw %+v, want a's request and b's kernel's reply", frames)
+		if len(frames) != 2 {
+			t.Fatalf("the tap saw %+v, want a request and its reply", frames)
+		}
+		request, reply := frames[0], frames[1]
+		if request.Kernel {
+			t.Errorf("the request is marked as the kernel's: %+v", request)
+		}
+		if !reply.Kernel || reply.From != p.b || !p.a.Receives(reply) {
+			t.Errorf("the reply is not one from b's kernel to a: %+v", reply)
 		}
 		if got, want := p.fabric.Counts(), (sim.Counts{Unicast: 1, Broadcast: 1, Multicast: 1, Queued: 4}); got != want {
 			t.Errorf("counts are %+v, want %+v", got, want)

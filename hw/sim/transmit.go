@@ -19,8 +19,8 @@ type Frame struct {
 	Kernel bool
 }
 
-// Tap shows fn every frame that enters the fabric, whatever then becomes of it,
-// until stop is called. It runs on the sender's goroutine, and may use the fabric.
+// Tap calls fn with every frame that enters the fabric, even one that is then lost, until
+// stop is called. fn runs on the sender's goroutine, and may use the fabric.
 func (f *Fabric) Tap(fn func(Frame)) (stop func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -46,8 +46,8 @@ func (i *Interface) Inject(by hw.Delivery, arp []byte) {
 	f.enqueue(i, time.Now(), by, bytes.Clone(arp))
 }
 
-// Receives reports whether the frame can arrive at an interface, loss aside, if
-// that has joined the frame's group. It lets a tap stand in for many watchers.
+// Receives reports whether the frame would reach the interface, if the interface had joined
+// the frame's group and nothing were lost. With it, one tap can stand in for many watchers.
 func (i *Interface) Receives(frame Frame) bool {
 	i.host.fabric.mu.Lock()
 	defer i.host.fabric.mu.Unlock()
@@ -56,39 +56,44 @@ func (i *Interface) Receives(frame Frame) bool {
 
 func (i *Interface) receives(frame *Frame) bool {
 	from := frame.From
-	switch {
-	case !from.reaches(i):
+	if !from.reaches(i) {
 		return false
-	case frame.Delivery == hw.Unicast:
-		return frame.To.Same(i.addr())
-	case frame.Delivery == hw.Broadcast:
-		return i != from
 	}
-	extended := hw.ExtendedGroup(hw.BroadcastGroup(i.pkey))
-	return i != from && frame.To.Same(extended) && !i.port.noExtended && !from.port.noExtended
+	if frame.Delivery == hw.Unicast {
+		return frame.To.Same(i.addr())
+	}
+	if i == from {
+		return false // The driver drops its own multicast.
+	}
+	if frame.Delivery == hw.Broadcast {
+		return true
+	}
+	blocked := i.port.noExtended || from.port.noExtended
+	return !blocked && frame.To.Same(hw.ExtendedGroup(hw.BroadcastGroup(i.pkey)))
 }
 
-// A flight is a frame and the time at which it leaves. A kernel's answer is
-// worked out together with the request, and dated by that request's arrival.
-type flight struct {
+// A transmission is a frame, and the time at which it leaves. That time can be in the future,
+// because a kernel's answer is worked out when the request is sent.
+type transmission struct {
 	Frame
 	leaves time.Time
 }
 
+// transmit carries a frame and every answer that it causes, and then shows them to the taps.
 func (f *Fabric) transmit(frame Frame) {
 	f.mu.Lock()
-	var flights []flight
+	var queue []transmission
 	if frame.From.carries() {
-		flights = append(flights, flight{frame, time.Now()})
+		queue = append(queue, transmission{frame, time.Now()})
 	}
-	for n := 0; n < len(flights); n++ {
-		answers := f.carry(&flights[n])
-		flights = append(flights, answers...)
+	for n := 0; n < len(queue); n++ {
+		answers := f.carry(&queue[n])
+		queue = append(queue, answers...)
 	}
 	taps := f.taps
 	f.mu.Unlock()
 
-	for _, sent := range flights {
+	for _, sent := range queue {
 		for _, tap := range taps {
 			(*tap)(sent.Frame)
 		}
@@ -96,48 +101,68 @@ func (f *Fabric) transmit(frame Frame) {
 }
 
 // carry delivers a frame, and returns what the kernels send in answer.
-func (f *Fabric) carry(fl *flight) (answers []flight) {
-	f.address(&fl.Frame)
-	request, isRequest := parseRequest(fl.ARP)
-	deliver := func(to *Interface) {
-		joined := fl.Delivery != hw.Multicast || to.host.inbox != nil
-		if !joined || !to.receives(&fl.Frame) {
-			return
-		}
-		times, copies := f.arrivals(fl.leaves)
-		for _, arrival := range times[:copies] {
-			f.enqueue(to, arrival, fl.Delivery, fl.ARP)
-			if isRequest && to.answers(request) {
-				answers = append(answers, flight{to.reply(request), arrival.Add(to.replyDelay(request, fl.Delivery))})
-			}
-		}
+func (f *Fabric) carry(t *transmission) []transmission {
+	f.classify(&t.Frame)
+	var request *arpRequest
+	if parsed, ok := parseRequest(t.ARP); ok {
+		request = &parsed
+	}
+	if t.Delivery == hw.Unicast {
+		return f.carryUnicast(t, request)
 	}
 
-	if fl.Delivery == hw.Unicast {
-		rail := fl.From.port.rail
-		if to := rail.interfaceAt(fl.To); to != nil {
-			var resolved bool
-			if fl.leaves, resolved = rail.awaitPath(fl.From.port, to.port, fl.leaves); resolved {
-				deliver(to)
-			}
-		}
-		return answers
-	}
 	hosts := f.watched
-	if isRequest {
+	if request != nil {
 		hosts = f.withHolders(hosts, request.targetIP)
 	}
+	var answers []transmission
 	for _, h := range hosts {
 		for _, to := range h.interfaces {
-			deliver(to)
+			answers = append(answers, f.deliver(t, request, to)...)
 		}
 	}
 	return answers
 }
 
-// address settles and counts a frame's delivery. Like the driver, it gives a
-// group the sender's own P_Key.
-func (f *Fabric) address(frame *Frame) {
+func (f *Fabric) carryUnicast(t *transmission, request *arpRequest) []transmission {
+	rail := t.From.port.rail
+	to := rail.interfaceAt(t.To)
+	if to == nil {
+		return nil
+	}
+	leaves, hasPath := rail.awaitPath(t.From.port, to.port, t.leaves)
+	if !hasPath {
+		return nil
+	}
+	t.leaves = leaves
+	return f.deliver(t, request, to)
+}
+
+// deliver hands a frame to one interface, if it gets there, and returns the answers of
+// that host's kernel. The request is nil unless the frame is one that a kernel reads.
+func (f *Fabric) deliver(t *transmission, request *arpRequest, to *Interface) []transmission {
+	// Only a host that is being watched has joined the extended group.
+	if t.Delivery == hw.Multicast && to.host.inbox == nil {
+		return nil
+	}
+	if !to.receives(&t.Frame) {
+		return nil
+	}
+	var answers []transmission
+	times, copies := f.arrivals(t.leaves)
+	for _, arrival := range times[:copies] {
+		f.enqueue(to, arrival, t.Delivery, t.ARP)
+		if request != nil && to.answers(*request) {
+			delay := to.replyDelay(*request, t.Delivery)
+			answers = append(answers, transmission{to.reply(*request), arrival.Add(delay)})
+		}
+	}
+	return answers
+}
+
+// classify sets a frame's Delivery, and counts the frame. Like the driver, it
+// puts the sender's own P_Key into a group's address.
+func (f *Fabric) classify(frame *Frame) {
 	if !frame.To.IsMulticast() {
 		frame.Delivery = hw.Unicast
 		f.counts.Unicast++
@@ -154,12 +179,16 @@ func (f *Fabric) address(frame *Frame) {
 	f.counts.Multicast++
 }
 
+// enqueue puts a packet in the queue of the host's watcher, if one is running.
 func (f *Fabric) enqueue(to *Interface, arrival time.Time, by hw.Delivery, arp []byte) {
-	switch box := to.host.inbox; {
-	case box == nil, arrival.Before(to.host.stalledUntil):
-	case box.offer(arrival, hw.Packet{Interface: to.id, Delivery: by, ARP: arp}, &f.conditions):
+	box := to.host.inbox
+	if box == nil || arrival.Before(to.host.stalledUntil) {
+		return
+	}
+	queued := box.offer(arrival, hw.Packet{Interface: to.id, Delivery: by, ARP: arp}, &f.conditions)
+	if queued {
 		f.counts.Queued++
-	default:
+	} else {
 		f.counts.Overflowed++
 	}
 }
