@@ -11,6 +11,8 @@ import (
 type Takeover struct {
 	On  bool    `json:"on"`
 	IPs []OwnIP `json:"ips"`
+	// Excluded names the interfaces on which the Corefile allows no copy.
+	Excluded []string `json:"excluded,omitempty"`
 }
 
 // An IPState says what takeover has done with an IP.
@@ -35,6 +37,8 @@ type OwnIP struct {
 	Rival     hw.GID     `json:"rival,omitzero"`
 	// StandIns are the working interfaces of other ports in its subnet and partition.
 	StandIns []string `json:"stand_ins,omitempty"`
+	// LeftWithCarrier is set if the IP has been seen to leave its interface when the carrier went.
+	LeftWithCarrier bool `json:"left_with_carrier,omitempty"`
 }
 
 func (ip OwnIP) String() string {

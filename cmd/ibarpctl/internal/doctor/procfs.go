@@ -22,6 +22,10 @@ type Kernel struct {
 	GrantedBuffer, WantedBuffer, MaxBuffer int
 	// FiltersARP is arp_filter, for all interfaces.
 	FiltersARP bool
+	// ProxyARP is true for each interface that answers ARP for other hosts.
+	ProxyARP map[string]bool
+	// LNetLoaded says that the network module of Lustre is loaded.
+	LNetLoaded bool
 }
 
 // A Family is an IP version, as sysctls spell it.
@@ -52,6 +56,9 @@ type NeighbourTable struct {
 func readKernel(m Machine) *Kernel {
 	k := &Kernel{MaxBuffer: readNumber(m.Root, "proc/sys/net/core/rmem_max")}
 	k.FiltersARP = readNumber(m.Root, "proc/sys/net/ipv4/conf/all/arp_filter") != 0
+	k.ProxyARP = readProxyARP(m.Root)
+	_, err := fs.Stat(m.Root, "sys/module/lnet")
+	k.LNetLoaded = err == nil
 	k.Subnets, k.SubnetsErr = m.CheckSubnets()
 	k.GrantedBuffer, k.WantedBuffer = m.ReceiveBuffer()
 	k.Neighbours = []NeighbourTable{
