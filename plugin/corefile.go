@@ -115,8 +115,9 @@ func (in *instance) checkAgreement(l line, before *daemon.Config) error {
 func sameOptions(a, b *daemon.Config) bool {
 	sameInterfaces := slices.Equal(a.Interfaces, b.Interfaces) && a.NoInterfaces == b.NoInterfaces
 	sameEngine := a.Engine == b.Engine && a.Simulate == b.Simulate
-	sameFiles := slices.Equal(a.Inventory, b.Inventory) && a.Control == b.Control
-	return sameInterfaces && sameEngine && sameFiles
+	sameFiles := slices.Equal(a.Inventory, b.Inventory) && a.Control == b.Control && a.State == b.State
+	sameTakeover := a.TakeoverPolicy.Equal(b.TakeoverPolicy)
+	return sameInterfaces && sameEngine && sameFiles && sameTakeover
 }
 
 // checkCombinations refuses options that contradict each other.

@@ -58,6 +58,7 @@ func TestSharedOptions(t *testing.T) {
 		"control /run//ibarp.sock": {Control: "/run/ibarp.sock"},
 		"kernel_paths":             {KernelPaths: true},
 		"takeover":                 {Takeover: true},
+		"state /var/lib//ibarp/":   {State: "/var/lib/ibarp"},
 	} {
 		directive := "ibarp {;" + lines + ";}"
 		// A shared option may stand in any one server block, or in several.

@@ -65,7 +65,8 @@ var options = map[string]option{
 	"mark":         {"", 0, 0, allBlocks, settings.setMark},
 	"control":      {"SOCKET", 1, 1, allBlocks, settings.setControl},
 	"kernel_paths": {"", 0, 0, allBlocks, settings.setKernelPaths},
-	"takeover":     {"", 0, 0, allBlocks, settings.setTakeover},
+	"takeover":     {"[IP|PREFIX...] [on PATTERN...]", 0, many, allBlocks, settings.setTakeover},
+	"state":        {"DIR", 1, 1, allBlocks, settings.setState},
 	"publish":      {"NAME PORT", 2, 2, allBlocks, settings.addPublish},
 	"via":          {"PATTERN...", 1, many, ownBlock, settings.setVia},
 	"upstream":     {"SUFFIX", 1, 1, ownBlock, settings.setUpstream},
@@ -253,8 +254,15 @@ func (s settings) setKernelPaths([]string) error {
 	return nil
 }
 
-func (s settings) setTakeover([]string) error {
-	s.shared.Takeover = true
+func (s settings) setState(args []string) error {
+	dir := args[0]
+	if dir == "" {
+		return errors.New("the folder's path is empty")
+	}
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(s.root, dir)
+	}
+	s.shared.State = filepath.Clean(dir)
 	return nil
 }
 

@@ -13,6 +13,7 @@ data:
         bind 127.0.0.1
         ibarp {
             control /run/ibarp/control.sock
+            state /var/lib/ibarp
             inventory /etc/ibarp/hosts
         }
         health 127.0.0.1:8173
@@ -86,8 +87,11 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/ibarp, readOnly: true}
             - {name: control, mountPath: /run/ibarp}
+            - {name: state, mountPath: /var/lib/ibarp}
       volumes:
         - name: config
           configMap: {name: ibarp}
         - name: control
           hostPath: {path: /run/ibarp, type: DirectoryOrCreate}
+        - name: state
+          hostPath: {path: /var/lib/ibarp-pod, type: DirectoryOrCreate}

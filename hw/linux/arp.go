@@ -22,80 +22,84 @@ const (
 	receiveBuffer = 8 << 20
 )
 
-// An arpSocket carries the ARP of one interface, and keeps it in a group.
+// An arpSocket carries the ARP of one interface, and keeps the interface in the extended group.
 type arpSocket struct {
-	listener, multicast rawSocket
-	id                  hw.InterfaceID
-	// unicast is apart, since IPoIB holds on to the packets for a port that has no path.
-	// They stay charged to their socket, and in the end it takes no more.
-	unicast atomic.Pointer[rawSocket]
-	clogged atomic.Bool
+	id       hw.InterfaceID
+	listener rawSocket
+	// Unicast has a sending socket of its own, which is replaced when it is full. IPoIB keeps the
+	// packets for a port to which it has no path, and they count against their socket's buffer.
+	multicast   rawSocket
+	unicast     atomic.Pointer[rawSocket]
+	unicastFull atomic.Bool
 }
 
-func openARP(id hw.InterfaceID, group hw.Addr) (s *arpSocket, err error) {
-	s = &arpSocket{id: id}
-	if s.listener, err = listenARP(id); err != nil {
+func openARP(id hw.InterfaceID, group hw.Addr) (*arpSocket, error) {
+	listener, err := listenARP(id)
+	if err != nil {
 		return nil, err
 	}
-	if err = join(s.listener.conn, id, group); err != nil {
-		s.listener.close()
+	if err := joinGroup(listener.conn, id, group); err != nil {
+		listener.close()
 		return nil, fmt.Errorf("joining the extended group: %w", err)
 	}
-	if s.multicast, err = openSender(); err != nil {
-		s.listener.close()
+	multicast, err := openSender()
+	if err != nil {
+		listener.close()
 		return nil, err
 	}
-	if err = s.renewUnicast(); err != nil {
-		s.listener.close()
-		s.multicast.close()
+	s := &arpSocket{id: id, listener: listener, multicast: multicast}
+	if err := s.renewUnicast(); err != nil {
+		listener.close()
+		multicast.close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// listenARP has the kernel cut off the link header, whose length is the driver's
-// choice: Omni-Path's gives unicast another than multicast.
+// listenARP opens a socket that receives an interface's ARP. With SOCK_DGRAM the kernel removes the
+// link header, whose length depends on the driver. Omni-Path's differs between unicast and multicast.
 func listenARP(id hw.InterfaceID) (rawSocket, error) {
-	// With no protocol, the socket hears nothing until it is bound.
+	// With protocol 0, the socket receives nothing until it is bound.
 	return openSocket(unix.AF_PACKET, unix.SOCK_DGRAM, 0, func(conn *socket.Conn) error {
 		return errors.Join(conn.SetReadBuffer(receiveBuffer), conn.Bind(arpEndpoint(id)))
 	})
 }
 
-// renewUnicast is not for senders to call, whose threads may be in another network namespace.
+// renewUnicast replaces the socket for unicast. Only Watch calls it, because a
+// sender's thread may be in another network namespace.
 func (s *arpSocket) renewUnicast() error {
 	fresh, err := openSender()
 	if err != nil {
 		return err
 	}
-	if old := s.unicast.Swap(&fresh); old != nil {
+	old := s.unicast.Swap(&fresh)
+	if old != nil {
 		old.close()
 	}
-	s.clogged.Store(false)
+	s.unicastFull.Store(false)
 	return nil
 }
 
 func arpEndpoint(id hw.InterfaceID) *unix.SockaddrLinklayer {
-	networkOrder := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ARP))
-	return &unix.SockaddrLinklayer{Protocol: networkOrder, Ifindex: int(id)}
+	// The kernel wants the protocol in network byte order.
+	bigEndian := binary.BigEndian.AppendUint16(nil, unix.ETH_P_ARP)
+	return &unix.SockaddrLinklayer{Protocol: binary.NativeEndian.Uint16(bigEndian), Ifindex: int(id)}
 }
 
-func join(conn *socket.Conn, id hw.InterfaceID, group hw.Addr) error {
-	return conn.SetsockoptString(unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, string(membership(id, group)))
-}
-
-// membership is a packet_mreq with a longer address than the public struct has room for.
-func membership(id hw.InterfaceID, group hw.Addr) []byte {
-	b := binary.NativeEndian.AppendUint32(nil, uint32(id))
-	b = binary.NativeEndian.AppendUint16(b, unix.PACKET_MR_MULTICAST)
-	b = binary.NativeEndian.AppendUint16(b, hw.AddrLen)
+// joinGroup makes an interface a member of a group for as long as the socket is open.
+func joinGroup(conn *socket.Conn, id hw.InterfaceID, group hw.Addr) error {
+	// This is a packet_mreq, with a longer address than the public struct has room for.
+	mreq := binary.NativeEndian.AppendUint32(nil, uint32(id))
+	mreq = binary.NativeEndian.AppendUint16(mreq, unix.PACKET_MR_MULTICAST)
+	mreq = binary.NativeEndian.AppendUint16(mreq, hw.AddrLen)
 	addr := group.Bytes()
-	return append(b, addr[:]...)
+	mreq = append(mreq, addr[:]...)
+	return conn.SetsockoptString(unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, string(mreq))
 }
 
-// bound turns false for good when the interface leaves the network namespace,
-// even if it comes back with the same index.
-func (s *arpSocket) bound() bool {
+// isBound reports whether the socket is still on its interface. It is not once the
+// interface has left the network namespace, even if that comes back with the same index.
+func (s *arpSocket) isBound() bool {
 	name, _ := s.listener.conn.Getsockname()
 	local, ok := name.(*unix.SockaddrLinklayer)
 	return ok && local.Ifindex == int(s.id)
@@ -103,7 +107,8 @@ func (s *arpSocket) bound() bool {
 
 func (s *arpSocket) send(to hw.Addr, arp []byte) error {
 	frame := make([]byte, frameHeaderLen+len(arp))
-	*(*[hw.AddrLen]byte)(frame) = to.Bytes()
+	destination := to.Bytes()
+	copy(frame, destination[:])
 	binary.BigEndian.PutUint16(frame[hw.AddrLen:], unix.ETH_P_ARP)
 	copy(frame[frameHeaderLen:], arp)
 	if to.IsMulticast() {
@@ -111,7 +116,7 @@ func (s *arpSocket) send(to hw.Addr, arp []byte) error {
 	}
 	err := s.unicast.Load().sendTo(frame, arpEndpoint(s.id))
 	if errors.Is(err, unix.EAGAIN) {
-		s.clogged.Store(true)
+		s.unicastFull.Store(true)
 	}
 	return err
 }
@@ -123,33 +128,38 @@ func (s *arpSocket) close() {
 }
 
 // read delivers packets until the socket is closed.
-func (s *arpSocket) read(drops tally, deliver func(hw.Packet)) {
+func (s *arpSocket) read(drops counters, deliver func(hw.Packet)) {
 	buffer := make([]byte, hw.MaxARPLen)
 	for {
 		d, ok := s.listener.receive(buffer, nil)
 		if !ok {
 			return
 		}
-		if delivery, ok := deliveryOf(d.from); ok && !d.truncated {
-			deliver(hw.Packet{Interface: s.id, Delivery: delivery, ARP: d.data})
-		} else {
+		delivery, ok := deliveryOf(d.from)
+		if !ok || d.truncated {
 			drops.count(dropBadFrame)
+			continue
 		}
+		deliver(hw.Packet{Interface: s.id, Delivery: delivery, ARP: d.data})
 	}
 }
 
+// deliveryOf returns false for a packet that was not addressed to this interface.
 func deliveryOf(from unix.Sockaddr) (hw.Delivery, bool) {
-	if link, ok := from.(*unix.SockaddrLinklayer); ok {
-		switch link.Pkttype {
-		case unix.PACKET_HOST:
-			return hw.Unicast, true
-		case unix.PACKET_BROADCAST:
-			return hw.Broadcast, true
-		case unix.PACKET_MULTICAST:
-			return hw.Multicast, true
-		}
+	link, ok := from.(*unix.SockaddrLinklayer)
+	if !ok {
+		return 0, false
 	}
-	return 0, false
+	switch link.Pkttype {
+	case unix.PACKET_HOST:
+		return hw.Unicast, true
+	case unix.PACKET_BROADCAST:
+		return hw.Broadcast, true
+	case unix.PACKET_MULTICAST:
+		return hw.Multicast, true
+	default:
+		return 0, false
+	}
 }
 
 // takeOverflows returns how many packets found the buffer full since the last call.

@@ -18,7 +18,8 @@ func TestARPIsFoundBehindAnyLinkHeader(t *testing.T) {
 		t.Skip("needs loopback")
 	}
 	s := &arpSocket{id: hw.InterfaceID(lo.Index)}
-	if s.listener, err = listenARP(s.id); errors.Is(err, os.ErrPermission) {
+	s.listener, err = listenARP(s.id)
+	if errors.Is(err, os.ErrPermission) {
 		t.Skip("needs CAP_NET_RAW")
 	}
 	sender, errSender := openSender()
@@ -28,10 +29,11 @@ func TestARPIsFoundBehindAnyLinkHeader(t *testing.T) {
 	defer sender.close()
 
 	arp := bytes.Repeat([]byte("an ARP. "), 7)
-	same(t, "sending", sender.sendTo(append(unhex("000000000000 000000000000 0806"), arp...), arpEndpoint(s.id)), nil)
+	ethernetHeader := unhex("000000000000 000000000000 0806")
+	same(t, "sending", sender.sendTo(append(ethernetHeader, arp...), arpEndpoint(s.id)), nil)
 	var got []byte
 	stop := time.AfterFunc(time.Minute, s.listener.close)
-	s.read(newTally(dropBadFrame), func(p hw.Packet) {
+	s.read(newCounters(dropBadFrame), func(p hw.Packet) {
 		if stop.Stop() {
 			got = bytes.Clone(p.ARP)
 			s.listener.close()

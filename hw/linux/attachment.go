@@ -10,36 +10,40 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-// An attachment is all that a Host holds open on one interface.
+// An attachment holds the sockets that a Host has open on one interface.
 type attachment struct {
-	arp  *arpSocket
-	ndp  *ndpSocket // nil on a kernel without IPv6
+	arp *arpSocket
+	ndp *ndpSocket // This is nil on a kernel without IPv6.
+	// addr is the interface's hardware address, which changes when a bond fails over.
 	addr atomic.Pointer[hw.Addr]
 
-	// Watch alone uses these.
-	broadcast    hw.Addr
-	sentinel     sentinel
-	stopSentinel context.CancelFunc
+	// Only Watch uses the rest.
+	broadcast           hw.Addr
+	reregisterWatch     reregisterWatch
+	stopReregisterWatch func()
 }
 
-// attach brings an interface's attachment up to date, or makes a new one. The
-// old one stays the caller's to close.
-func (h *Host) attach(a *attachment, iface *hw.Interface) (*attachment, error) {
-	// A new P_Key means another group to join, and makes queued packets another partition's.
-	if a == nil || a.broadcast != iface.Broadcast || !a.arp.bound() {
+// attach brings an interface's attachment up to date, or makes a new one. The old
+// one may be nil. If it is replaced, the caller must close it.
+func (h *Host) attach(old *attachment, iface *hw.Interface) (*attachment, error) {
+	a := old
+	// A new P_Key means another group to join, and the packets in the socket belong to the old partition.
+	if a == nil || a.broadcast != iface.Broadcast || !a.arp.isBound() {
 		var err error
-		if a, err = h.newAttachment(iface); err != nil {
+		a, err = h.newAttachment(iface)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if a.arp.clogged.Load() {
-		_ = a.arp.renewUnicast() // or else at the next look
+	if a.arp.unicastFull.Load() {
+		_ = a.arp.renewUnicast() // If this fails, the next refresh tries again.
 	}
 	addr := iface.Addr
 	a.addr.Store(&addr)
-	if s := sentinelFor(iface); s != a.sentinel {
-		a.stopSentinel()
-		a.sentinel, a.stopSentinel = s, h.post(s)
+	if watch := reregisterWatchFor(iface); watch != a.reregisterWatch {
+		a.stopReregisterWatch()
+		a.reregisterWatch = watch
+		a.stopReregisterWatch = h.startReregisterWatch(watch)
 	}
 	return a, nil
 }
@@ -54,35 +58,47 @@ func (h *Host) newAttachment(iface *hw.Interface) (*attachment, error) {
 		arp.close()
 		return nil, err
 	}
-	h.readers.Go(func() {
-		arp.read(h.drops, func(p hw.Packet) { h.tell(func(o hw.Observer) { o.Received(p) }) })
-	})
+	h.readers.Go(func() { arp.read(h.drops, h.deliverPacket) })
 	if ndp != nil {
-		h.readers.Go(func() {
-			ndp.read(h.drops, func(n hw.Neighbour) { h.tell(func(o hw.Observer) { o.NeighbourAnswered(n) }) })
-		})
+		h.readers.Go(func() { ndp.read(h.drops, h.deliverNeighbour) })
 	}
-	return &attachment{arp: arp, ndp: ndp, broadcast: iface.Broadcast, stopSentinel: func() {}}, nil
+	return &attachment{arp: arp, ndp: ndp, broadcast: iface.Broadcast, stopReregisterWatch: func() {}}, nil
 }
 
-// post runs a sentinel until stop is called.
-func (h *Host) post(s sentinel) (stop context.CancelFunc) {
-	if s == (sentinel{}) {
+func (h *Host) deliverPacket(p hw.Packet) {
+	h.observerMu.RLock()
+	defer h.observerMu.RUnlock()
+	if h.observer != nil {
+		h.observer.Received(p)
+	}
+}
+
+func (h *Host) deliverNeighbour(n hw.Neighbour) {
+	h.observerMu.RLock()
+	defer h.observerMu.RUnlock()
+	if h.observer != nil {
+		h.observer.NeighbourAnswered(n)
+	}
+}
+
+// startReregisterWatch runs a watch until stop is called. The zero watch does nothing.
+func (h *Host) startReregisterWatch(watch reregisterWatch) (stop func()) {
+	if watch == (reregisterWatch{}) {
 		return func() {}
 	}
-	ctx, stop := context.WithCancel(h.closing)
-	alarm := func() { h.noteReregistration(s.port) }
-	blind := func(err error) {
-		h.warnedBlind.Do(func() {
-			h.log.Warn("cannot see SM restarts, so paths are rechecked by their age alone", "port", s.port, "error", err)
+	reregistered := func() { h.noteReregistration(watch.port) }
+	failing := func(err error) {
+		h.warnOfNoRDMACM.Do(func() {
+			h.log.Warn("cannot see SM restarts, so paths are rechecked by their age alone", "port", watch.port, "error", err)
 		})
 	}
-	h.readers.Go(func() { s.run(ctx, alarm, blind) })
-	return stop
+	ctx, cancel := context.WithCancel(h.closing)
+	h.readers.Go(func() { watch.run(ctx, reregistered, failing) })
+	return cancel
 }
 
 func (a *attachment) close() {
-	a.stopSentinel()
+	a.stopReregisterWatch()
 	a.arp.close()
 	if a.ndp != nil {
 		a.ndp.close()

@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -39,7 +40,7 @@ func (t tree) ports() ([]hw.Port, error) {
 	return ports, errors.Join(errs...)
 }
 
-// patterns choose interfaces by name. None chooses them all.
+// patterns choose interfaces by name. An empty list chooses them all.
 type patterns []string
 
 func newPatterns(list []string) (patterns, error) {
@@ -52,21 +53,22 @@ func newPatterns(list []string) (patterns, error) {
 }
 
 func (p patterns) match(name string) bool {
-	return len(p) == 0 || slices.ContainsFunc(p, func(pattern string) bool {
-		matched, _ := path.Match(pattern, name)
+	matches := func(pattern string) bool {
+		matched, _ := path.Match(pattern, name) // newPatterns has refused any bad pattern.
 		return matched
-	})
+	}
+	return len(p) == 0 || slices.ContainsFunc(p, matches)
 }
 
-// choose returns the interfaces to serve, in order.
+// choose returns the interfaces to serve, in the order of their indexes.
 func (p patterns) choose(devs []netdev) []netdev {
 	chosen := slices.DeleteFunc(foldBonds(devs), func(dev netdev) bool { return !p.match(dev.name) })
-	slices.SortFunc(chosen, func(a, b netdev) int { return int(a.id - b.id) })
+	slices.SortFunc(chosen, func(a, b netdev) int { return cmp.Compare(a.id, b.id) })
 	return chosen
 }
 
-// describe joins the chosen interfaces with their ports, and waits for those to be read.
-// One whose port cannot be is described as down, and has an entry in troubles.
+// describe returns the chosen interfaces with their ports. Unlike a portWatch, it waits for the ports
+// to be read. An interface whose port cannot be read is down, and has an entry in troubles.
 func describe(t tree, devs []netdev, chosen patterns) (interfaces []hw.Interface, troubles map[hw.InterfaceID]error) {
 	troubles = make(map[hw.InterfaceID]error)
 	// Each port is read once, so that its interfaces agree about it.
@@ -75,7 +77,7 @@ func describe(t tree, devs []netdev, chosen patterns) (interfaces []hw.Interface
 		guid := dev.addr.GID.GUID()
 		reading, ok := readings[guid]
 		if !ok {
-			reading.port, reading.err = t.portWith(guid)
+			reading.port, reading.err = t.portWithGUID(guid)
 			readings[guid] = reading
 		}
 		if reading.err != nil {
@@ -86,6 +88,7 @@ func describe(t tree, devs []netdev, chosen patterns) (interfaces []hw.Interface
 	return interfaces, troubles
 }
 
+// interfaceOn combines what rtnetlink says of an interface with its port and its sysctls.
 func (t tree) interfaceOn(dev netdev, port hw.Port) hw.Interface {
 	var copies []netip.Addr
 	for _, prefix := range dev.copies {
@@ -96,7 +99,7 @@ func (t tree) interfaceOn(dev netdev, port hw.Port) hw.Interface {
 		Name:               dev.name,
 		Addr:               dev.addr,
 		Broadcast:          dev.broadcast,
-		PKey:               hw.PKey(binary.BigEndian.Uint16(dev.broadcast.GID[4:])),
+		PKey:               partitionOf(dev.broadcast),
 		Port:               port,
 		Prefixes:           slices.Concat(dev.prefixes, dev.copies),
 		Carrier:            dev.carrier,
@@ -108,27 +111,36 @@ func (t tree) interfaceOn(dev netdev, port hw.Port) hw.Interface {
 	}
 }
 
-// foldBonds leaves out the members of bonds, and gives each bond the traits of
-// its active member, whose address it has.
+// partitionOf returns the P_Key that is part of a broadcast group's address (RFC 4391, section 4).
+func partitionOf(broadcast hw.Addr) hw.PKey {
+	return hw.PKey(binary.BigEndian.Uint16(broadcast.GID[4:]))
+}
+
+// foldBonds leaves out the members of bonds, and completes each bond from its active member.
+// The active member is the one whose hardware address the bond has.
 func foldBonds(devs []netdev) []netdev {
 	var folded []netdev
 	for _, dev := range devs {
-		if slices.ContainsFunc(devs, func(bond netdev) bool { return bond.id == dev.master }) {
+		isMember := slices.ContainsFunc(devs, func(bond netdev) bool { return bond.id == dev.master })
+		if isMember {
 			continue
 		}
-		active := slices.IndexFunc(devs, func(member netdev) bool { return member.master == dev.id && member.addr.Same(dev.addr) })
-		if active >= 0 {
-			dev.broadcast, dev.child = devs[active].broadcast, devs[active].child
-			dev.carrier = dev.carrier && devs[active].carrier
-			dev.carrierChanges += devs[active].carrierChanges
+		i := slices.IndexFunc(devs, func(member netdev) bool { return member.master == dev.id && member.addr.Same(dev.addr) })
+		if i >= 0 {
+			active := devs[i]
+			dev.broadcast = active.broadcast
+			dev.child = active.child
+			dev.carrier = dev.carrier && active.carrier
+			dev.carrierChanges += active.carrierChanges
 		}
 		folded = append(folded, dev)
 	}
 	return folded
 }
 
-func (t tree) portWith(guid hw.GUID) (hw.Port, error) {
-	id, ok := t.findPort(t.portIDs(), guid)
+// portWithGUID finds and reads the port that has a GUID.
+func (t tree) portWithGUID(guid hw.GUID) (hw.Port, error) {
+	id, ok := t.findPort(guid)
 	if !ok {
 		return hw.Port{}, fmt.Errorf("no InfiniBand port under /%s has GUID %v", devicesDir, guid)
 	}

@@ -1,7 +1,6 @@
 package linux
 
 import (
-	"encoding/binary"
 	"fmt"
 	"net"
 	"net/netip"
@@ -26,6 +25,13 @@ type machine fstest.MapFS
 
 func (m machine) set(name, line string) { m[name] = &fstest.MapFile{Data: []byte(line + "\n")} }
 
+// setSysctls takes pairs of an IPv4 sysctl and its value, such as "all/rp_filter 1 ib0/arp_ignore 2".
+func (m machine) setSysctls(pairs string) {
+	for pair := range slices.Chunk(strings.Fields(pairs), 2) {
+		m.set(ipv4Dir+"/"+pair[0], pair[1])
+	}
+}
+
 // port adds an active port. Changes are pairs of a file and its line.
 func (m machine) port(device string, guid hw.GUID, changes ...string) {
 	files := append([]string{
@@ -39,6 +45,7 @@ func (m machine) port(device string, guid hw.GUID, changes ...string) {
 
 func (m machine) tree() tree { return tree{fstest.MapFS(m)} }
 
+// ipoib returns the interface ibN, with carrier, on the port that has this GUID.
 func ipoib(n hw.InterfaceID, guid hw.GUID) netdev {
 	return netdev{
 		id: n + 1, name: fmt.Sprint("ib", n), carrier: true, broadcast: hw.BroadcastGroup(hw.DefaultPKey),
@@ -80,9 +87,13 @@ func TestRealSysfsTrees(t *testing.T) {
 	} {
 		t.Run(archive, func(t *testing.T) {
 			root := unpack(t, archive)
-			want.Name, want.PKey, want.Broadcast = "ib0", hw.DefaultPKey, hw.BroadcastGroup(hw.DefaultPKey)
-			want.Carrier, want.AnswersForSiblings = true, true
-			got, troubles := describe(root, parseNetdevs([]netlink.Message{linkInTree(t, root, "ib0")}, nil), nil)
+			want.Name = "ib0"
+			want.PKey = hw.DefaultPKey
+			want.Broadcast = hw.BroadcastGroup(hw.DefaultPKey)
+			want.Carrier = true
+			want.AnswersForSiblings = true
+			devs := parseNetdevs([]netlink.Message{linkInTree(t, root, "ib0")}, nil)
+			got, troubles := describe(root, devs, nil)
 			if diff := cmp.Diff([]hw.Interface{want}, got); diff != "" || len(troubles) > 0 {
 				t.Errorf("troubles: %v; diff (-want +got):\n%s", troubles, diff)
 			}
@@ -94,7 +105,8 @@ func TestRealSysfsTrees(t *testing.T) {
 }
 
 func unpack(t *testing.T, name string) tree {
-	archive, dir := filepath.Join("../../../shared/data/sysfs", name+".tar.gz"), t.TempDir()
+	archive := filepath.Join("../../../shared/data/sysfs", name+".tar.gz")
+	dir := t.TempDir()
 	if _, err := os.Stat(archive); err != nil {
 		t.Skipf("this public sysfs tree is not beside the checkout: %v", err)
 	}
@@ -113,7 +125,11 @@ func linkInTree(t *testing.T, root tree, name string) netlink.Message {
 		}
 		return uint32(n)
 	}
-	return linkMessage(uint16(value("type")), value("ifindex"), value("flags")|value("carrier")*unix.IFF_LOWER_UP, func(e *netlink.AttributeEncoder) {
+	flags := value("flags")
+	if value("carrier") == 1 {
+		flags |= unix.IFF_LOWER_UP
+	}
+	return linkMessage(uint16(value("type")), value("ifindex"), flags, func(e *netlink.AttributeEncoder) {
 		e.String(unix.IFLA_IFNAME, name)
 		e.Uint32(unix.IFLA_LINK, value("iflink"))
 		e.Do(unix.IFLA_ADDRESS, func() ([]byte, error) { return net.ParseMAC(root.text("sys/class/net", name, "address")) })
@@ -132,7 +148,7 @@ func withAttrs(header []byte, encode func(*netlink.AttributeEncoder)) []byte {
 }
 
 func linkMessage(kind uint16, index, flags uint32, encode func(*netlink.AttributeEncoder)) netlink.Message {
-	header, _ := binary.Append(nil, binary.NativeEndian, unix.IfInfomsg{Type: kind, Index: int32(index), Flags: flags})
+	header := encodeStruct(unix.IfInfomsg{Type: kind, Index: int32(index), Flags: flags})
 	return netlink.Message{Data: withAttrs(header, encode)}
 }
 
@@ -145,8 +161,9 @@ func linkWithAddrLen(kind uint16, index uint32, size int) netlink.Message {
 
 func addrMessage(index uint32, flags uint8, prefix string) netlink.Message {
 	p := netip.MustParsePrefix(prefix)
-	header, _ := binary.Append(nil, binary.NativeEndian, unix.IfAddrmsg{Prefixlen: uint8(p.Bits()), Flags: flags, Index: index})
-	return netlink.Message{Data: withAttrs(header, func(e *netlink.AttributeEncoder) { e.Bytes(unix.IFA_ADDRESS, p.Addr().AsSlice()) })}
+	header := encodeStruct(unix.IfAddrmsg{Prefixlen: uint8(p.Bits()), Flags: flags, Index: index})
+	addIP := func(e *netlink.AttributeEncoder) { e.Bytes(unix.IFA_ADDRESS, p.Addr().AsSlice()) }
+	return netlink.Message{Data: withAttrs(header, addIP)}
 }
 
 func TestOnlyIPoIBLinksAndUsableAddressesAreRead(t *testing.T) {
@@ -158,9 +175,12 @@ func TestOnlyIPoIBLinksAndUsableAddressesAreRead(t *testing.T) {
 		{}, addrMessage(20, 0, "10.0.0.2/24"), addrMessage(7, 0, "192.0.2.1/24"), addrMessage(20, 0, "fe80::2/64"),
 		addrMessage(20, unix.IFA_F_TENTATIVE, "fd00::3/64"), addrMessage(20, unix.IFA_F_PERMANENT, "fd00::2/64"),
 	})
-	if len(devs) != 1 || devs[0].id != 20 || devs[0].carrier || fmt.Sprint(devs[0].prefixes) != "[10.0.0.2/24 fd00::2/64]" {
-		t.Errorf("got %+v", devs)
+	if len(devs) != 1 {
+		t.Fatalf("got %+v", devs)
 	}
+	same(t, "index", devs[0].id, 20)
+	same(t, "carrier", devs[0].carrier, false)
+	same(t, "prefixes", fmt.Sprint(devs[0].prefixes), "[10.0.0.2/24 fd00::2/64]")
 }
 
 func TestOddDevicesAreSkippedOneByOne(t *testing.T) {
@@ -230,7 +250,9 @@ func TestBondStandsForItsActiveMember(t *testing.T) {
 	m.port("mlx5_1", 2)
 	m.port("mlx5_2", 3)
 	backup, active, inVRF, bond := ipoib(1, 1), ipoib(2, 2), ipoib(3, 3), ipoib(9, 2)
-	backup.master, active.master, inVRF.master, bond.name = bond.id, bond.id, 77, "bond0"
+	bond.name = "bond0"
+	backup.master, active.master = bond.id, bond.id
+	inVRF.master = 77
 	same(t, "all", m.served(nil, bond, backup, active, inVRF), "ib3@mlx5_2/1 bond0@mlx5_1/1")
 	same(t, "ib*", m.served(patterns{"eth0", "ib*"}, bond, backup, active, inVRF), "ib3@mlx5_2/1")
 	active.carrier = false
@@ -251,11 +273,13 @@ func TestPKeysAreValuesAndTheSAsIsAnIndex(t *testing.T) {
 }
 
 func TestARPIgnore(t *testing.T) {
-	for values, want := range map[[2]string]bool{{"0", "0"}: true, {"1", "0"}: false, {"0", "2"}: false, {"1", "3"}: true, {"8", "3"}: false} {
+	for _, c := range []struct {
+		all, own int
+		answers  bool
+	}{{0, 0, true}, {1, 0, false}, {0, 2, false}, {1, 3, true}, {8, 3, false}} {
 		m := machine{}
-		m.set(ipv4Dir+"/all/arp_ignore", values[0])
-		m.set(ipv4Dir+"/ib0.8123/arp_ignore", values[1])
-		same(t, fmt.Sprint(values), m.tree().answersForSiblings("ib0.8123"), want)
+		m.setSysctls(fmt.Sprintf("all/arp_ignore %d ib0.8123/arp_ignore %d", c.all, c.own))
+		same(t, fmt.Sprint(c), m.tree().answersForSiblings("ib0.8123"), c.answers)
 	}
 }
 

@@ -1,6 +1,6 @@
 // Package linux implements hw.Host on the kernel's IPoIB stack, in pure Go.
 //
-//	What                     From                       Needs
+//	What                     Source                     What it needs
 //	interfaces and IPs       rtnetlink
 //	ports                    /sys/class/infiniband
 //	ARP                      a packet socket            CAP_NET_RAW
@@ -11,10 +11,9 @@
 //	the kernel's own paths   RDMA netlink               CAP_NET_ADMIN
 //	copies of IPs            rtnetlink                  CAP_NET_ADMIN
 //
-// A Host sees the interfaces of its network namespace, and changes nothing in the
-// kernel's configuration: only a Copier does.
-// It leaves hw.Port.MTU unknown, as sysfs does not show it.
+// A [Host] sees the interfaces of its network namespace. It changes nothing in the kernel's
+// configuration; only a [Copier] does. It leaves hw.Port.MTU unknown, because sysfs does not show it.
 //
-// An interface has one server. While another Host, in any process, is on one that
-// a Host would take, it logs that and takes none.
+// An interface has one server. If another Host, in any process, is on an interface that
+// a Host wants, the Host logs that and takes none until the other has gone.
 package linux

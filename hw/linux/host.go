@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"os"
 	"slices"
 	"sync"
 
@@ -15,8 +14,8 @@ import (
 
 // Config says what a Host attaches to.
 type Config struct {
-	// Patterns choose interfaces by name, as path.Match does. None chooses every
-	// IPoIB interface. A bond goes by its own name, and hides its members.
+	// Patterns choose interfaces by name, as path.Match does. If there are none, every IPoIB
+	// interface is chosen. A bond is chosen by its own name, and its members never are.
 	Patterns []string
 	// Log takes warnings. Nil discards them.
 	Log *slog.Logger
@@ -25,28 +24,32 @@ type Config struct {
 // A Host is this machine's attachment to the fabric. It sends on the interfaces
 // that Watch last reported, also after Watch has returned.
 type Host struct {
-	tree    tree
-	log     *slog.Logger
-	drops   tally
-	changed chan struct{} // tells Watch to look again
+	tree  tree
+	log   *slog.Logger
+	drops counters
+	// changed tells Watch to look at the interfaces again.
+	changed chan struct{}
+	// closing ends when Close is called.
 	closing context.Context
 	cancel  context.CancelFunc
 	readers sync.WaitGroup
 
-	warnedBlind sync.Once
-	watching    sync.Mutex // held for as long as Watch runs
+	warnOfNoRDMACM sync.Once
+	// watching is held for as long as Watch runs.
+	watching sync.Mutex
 
-	// Readers hold gate while they call the observer, and Watch shuts it while it
-	// reports. So no packet overtakes the news of its interface.
-	gate     sync.RWMutex
-	observer hw.Observer
+	// Socket readers hold observerMu for reading while they call the observer. Watch holds it
+	// for writing while it opens sockets and reports. So no packet comes before its interface.
+	observerMu sync.RWMutex
+	observer   hw.Observer
 
 	mu          sync.RWMutex
 	chosen      patterns
 	attachments map[hw.InterfaceID]*attachment
 	saPorts     map[hw.PortID]*saPort
 	events      map[hw.PortID]portEvents
-	netdevs     []netdev // chosen or not
+	// netdevs holds every IPoIB interface, whether it is chosen or not.
+	netdevs []netdev
 }
 
 var _ hw.Host = (*Host)(nil)
@@ -62,7 +65,8 @@ func Open(cfg Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if devs = chosen.choose(devs); len(devs) > 0 {
+	devs = chosen.choose(devs)
+	if len(devs) > 0 {
 		if err := CheckRawAccess(); err != nil {
 			return nil, fmt.Errorf("%s: %w", devs[0].name, err)
 		}
@@ -73,7 +77,7 @@ func Open(cfg Config) (*Host, error) {
 	h := &Host{
 		tree:        machineTree(),
 		log:         cfg.Log,
-		drops:       newTally(dropOverflow, dropBadFrame, dropBadAdvertisement, dropSendFailed),
+		drops:       newCounters(dropOverflow, dropBadFrame, dropBadAdvertisement, dropSendFailed),
 		changed:     make(chan struct{}, 1),
 		chosen:      chosen,
 		attachments: make(map[hw.InterfaceID]*attachment),
@@ -104,7 +108,8 @@ func (h *Host) Close() error {
 	defer h.watching.Unlock()
 
 	h.mu.Lock()
-	attachments, saPorts := h.attachments, h.saPorts
+	attachments := h.attachments
+	saPorts := h.saPorts
 	h.attachments = nil
 	h.mu.Unlock()
 	for _, a := range attachments {
@@ -124,7 +129,7 @@ func (h *Host) Send(from hw.InterfaceID, to hw.Addr, arp []byte) error {
 	}
 	return h.sendOn(from, func(a *attachment) error {
 		err := a.arp.send(to, arp)
-		if a.arp.clogged.Load() {
+		if a.arp.unicastFull.Load() {
 			h.lookAgain()
 		}
 		return err
@@ -136,7 +141,7 @@ func (h *Host) Solicit(from hw.InterfaceID, ip netip.Addr) error {
 	return h.sendNDP(from, ip, func(a *attachment) error { return a.ndp.solicit(ip, *a.addr.Load()) })
 }
 
-// Advertise tells all neighbours, unasked, who holds an IPv6 address.
+// Advertise sends an unsolicited neighbour advertisement, which tells every neighbour who has an IPv6 address.
 func (h *Host) Advertise(from hw.InterfaceID, ip netip.Addr, holder hw.Addr) error {
 	return h.sendNDP(from, ip, func(a *attachment) error { return a.ndp.advertise(h.tree, ip, holder) })
 }
@@ -168,85 +173,17 @@ func (h *Host) sendOn(id hw.InterfaceID, send func(*attachment) error) error {
 	return nil
 }
 
-// IsLocal reports whether Watch last found an address on any interface, chosen or not.
+// IsLocal reports whether a hardware address is that of one of this host's interfaces, chosen or not.
 func (h *Host) IsLocal(addr hw.Addr) bool {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	return slices.ContainsFunc(h.netdevs, func(dev netdev) bool { return dev.addr.Same(addr) })
 }
 
-// QueryPath implements hw.SA.
-func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
-	port, err := h.saPortOf(q.Port)
-	if err != nil {
-		return hw.Path{}, err
-	}
-	path, err := port.client.QueryPath(ctx, q)
-	if errors.Is(err, hw.ErrSASilent) && !errors.Is(err, hw.ErrSADeclined) {
-		h.noteSATrouble(q.Port)
-	}
-	return path, err
-}
-
-// QueryLID implements hw.SA.
-func (h *Host) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error) {
-	port, err := h.saPortOf(from)
-	if err != nil {
-		return hw.NodeRecord{}, err
-	}
-	gid, err := h.tree.portGID(from)
-	if err != nil {
-		return hw.NodeRecord{}, fmt.Errorf("%w: %w", hw.ErrNoSAAccess, err)
-	}
-	record, err := port.client.QueryLID(ctx, gid, lid)
-	if errors.Is(err, hw.ErrSASilent) || errors.Is(err, context.DeadlineExceeded) {
-		h.noteSATrouble(from)
-	}
-	return record, err
-}
-
-func (h *Host) saPortOf(id hw.PortID) (*saPort, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.closing.Err() != nil {
-		return nil, fmt.Errorf("%w: %w", hw.ErrNoSAAccess, os.ErrClosed)
-	}
-	if h.saPorts[id] == nil {
-		h.saPorts[id] = newSAPort(h.tree, id, func() { h.noteSATrouble(id) })
-	}
-	return h.saPorts[id], nil
-}
-
-// noteSATrouble has the port read again, as it may have another SM.
-func (h *Host) noteSATrouble(id hw.PortID) {
-	h.mu.Lock()
-	events := h.events[id]
-	events.saTroubles++
-	h.events[id] = events
-	h.mu.Unlock()
-}
-
-func (h *Host) noteReregistration(id hw.PortID) {
-	h.mu.Lock()
-	events := h.events[id]
-	events.reregistrations++
-	h.events[id] = events
-	h.mu.Unlock()
-	h.lookAgain()
-}
-
+// lookAgain makes Watch read the interfaces now.
 func (h *Host) lookAgain() {
 	select {
 	case h.changed <- struct{}{}:
 	default:
-	}
-}
-
-// tell calls the observer, if there is one.
-func (h *Host) tell(call func(hw.Observer)) {
-	h.gate.RLock()
-	defer h.gate.RUnlock()
-	if h.observer != nil {
-		call(h.observer)
 	}
 }

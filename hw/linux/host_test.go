@@ -26,12 +26,19 @@ func TestHostWithNoInterfaceWaits(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	reports, ended := make(interfaceReports), make(chan error)
+	reports := make(interfaceReports)
+	ended := make(chan error)
 	go func() { ended <- h.Watch(t.Context(), reports) }()
 	same(t, "interfaces", len(<-reports), 0)
 
-	if h.Watch(t.Context(), reports) == nil || h.Send(1, hw.Addr{}, nil) == nil || h.Solicit(1, netip.IPv6Loopback()) == nil {
-		t.Error("a second watch, or an unknown interface, was accepted")
+	if err := h.Watch(t.Context(), reports); err == nil {
+		t.Error("a second watch was accepted")
+	}
+	if err := h.Send(1, hw.Addr{}, nil); err == nil {
+		t.Error("Send accepted an unknown interface")
+	}
+	if err := h.Solicit(1, netip.IPv6Loopback()); err == nil {
+		t.Error("Solicit accepted an unknown interface")
 	}
 	same(t, "failed sends", h.Stats().Drops["send_failed"], 2)
 	if _, err := h.QueryPath(t.Context(), hw.PathQuery{Port: hw.PortID{Device: "absent"}}); !errors.Is(err, hw.ErrNoSAAccess) {

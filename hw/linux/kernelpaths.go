@@ -17,7 +17,8 @@ import (
 const (
 	// kernelPathDeadline is a quarter of the time that the kernel waits by default.
 	kernelPathDeadline = 500 * time.Millisecond
-	maxKernelQueries   = 1024 // at once; the kernel takes the rest to the SA
+	// maxKernelQueries may be open at once. The kernel takes any more to the SA.
+	maxKernelQueries = 1024
 )
 
 // A PathSource returns a path that is known to be current, or false. It returns when ctx ends.
@@ -32,19 +33,19 @@ type KernelPathStats struct {
 	Declined map[string]uint64
 }
 
-// KernelPaths answers the path queries of rdma_cm and the kernel's other users,
-// which would each cost an SA query. The kernel asks the SA itself about one
-// that is declined, and about all once nobody listens. It offers them only to
-// the first network namespace, for every namespace. Among several listeners, such
-// as ibacm, the first reply counts.
+// KernelPaths answers the kernel's path queries, such as those of rdma_cm, and so saves the SA a query for each.
+//
+// The kernel asks the SA itself about a query that is declined, and about all of them once nobody
+// listens. It sends the queries of every network namespace to listeners in the initial one. If
+// there are several listeners, such as ibacm, the first reply counts.
 type KernelPaths struct {
 	conn     kernelConn
 	source   PathSource
 	cancel   context.CancelFunc
 	done     chan struct{}
-	err      error // set before done is closed
+	err      error // This is set before done is closed.
 	answered atomic.Uint64
-	declined tally
+	declined counters
 }
 
 // A kernelConn is the part of a netlink.Conn that KernelPaths uses.
@@ -65,7 +66,7 @@ func ListenKernelPaths(source PathSource) (*KernelPaths, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listening for the kernel's path queries: %w", err)
 	}
-	if err := joinIfHeeded(conn); err != nil {
+	if err := joinIfAllowedToReply(conn); err != nil {
 		_ = conn.Close()
 		return nil, needsCapability(fmt.Errorf("listening for the kernel's path queries: %w", err), "CAP_NET_ADMIN")
 	}
@@ -74,12 +75,12 @@ func ListenKernelPaths(source PathSource) (*KernelPaths, error) {
 	return serveKernelPaths(conn, source), nil
 }
 
-// joinIfHeeded first tries a reply, to a query that nobody asked. Linux 6.12 lets anybody
-// listen, and then holds each query for 2 s for a reply that it would not accept.
-func joinIfHeeded(conn *netlink.Conn) error {
+// joinIfAllowedToReply subscribes to the kernel's queries, after sending a trial reply. Linux 6.12 lets
+// any process listen. It would then hold each query for 2 s, waiting for a reply that it does not accept.
+func joinIfAllowedToReply(conn *netlink.Conn) error {
 	trial := refusalOf(netlink.Header{Type: lsResolvePath})
 	trial.Header.Flags |= netlink.Acknowledge
-	// Other network namespaces get no queries, and refuse every reply as invalid.
+	// Only EPERM counts. In another network namespace, which gets no queries, every reply is refused as invalid.
 	if _, err := conn.Execute(trial); errors.Is(err, unix.EPERM) {
 		return err
 	}
@@ -89,8 +90,11 @@ func joinIfHeeded(conn *netlink.Conn) error {
 func serveKernelPaths(conn kernelConn, source PathSource) *KernelPaths {
 	ctx, cancel := context.WithCancel(context.Background())
 	k := &KernelPaths{
-		conn: conn, source: source, cancel: cancel, done: make(chan struct{}),
-		declined: newTally(declineMalformed, declineUnidirectional, declineQoS, declineUnsupported, declineUnconfirmed, declineBusy),
+		conn:     conn,
+		source:   source,
+		cancel:   cancel,
+		done:     make(chan struct{}),
+		declined: newCounters(declineReasons...),
 	}
 	go k.serve(ctx)
 	return k
@@ -103,7 +107,7 @@ func (k *KernelPaths) Close() error {
 	return nil
 }
 
-// Wait returns nil after Close, or else why the listening has ended by itself.
+// Wait waits until the listening has ended. It returns the reason, or nil if Close was called.
 func (k *KernelPaths) Wait() error {
 	<-k.done
 	return k.err
@@ -117,8 +121,9 @@ func (k *KernelPaths) Stats() KernelPathStats {
 func (k *KernelPaths) serve(ctx context.Context) {
 	defer close(k.done)
 	defer k.conn.Close()
-	// Only the reading ends with ctx, so that open queries are still declined and do not time out.
-	defer context.AfterFunc(ctx, func() { _ = k.conn.SetReadDeadline(time.Now()) })()
+	// When ctx ends, only the reading stops. Open queries are still declined, so that the kernel need not wait for them.
+	stop := context.AfterFunc(ctx, func() { _ = k.conn.SetReadDeadline(time.Now()) })
+	defer stop()
 
 	var lookups errgroup.Group
 	lookups.SetLimit(maxKernelQueries)
@@ -161,8 +166,7 @@ func (k *KernelPaths) answer(ctx context.Context, request netlink.Header, q kern
 	ctx, cancel := context.WithTimeout(ctx, kernelPathDeadline)
 	defer cancel()
 	path, ok := k.source(ctx, q.PathQuery)
-	exact := path.SGID == q.SGID && path.DGID == q.DGID && path.PKey.Partition() == q.PKey.Partition()
-	if !ok || !exact || path.MTU == 0 && path.MTUCode == 0 || path.Rate == 0 && path.RateCode == 0 {
+	if !ok || !q.isAnsweredBy(path) {
 		k.decline(request, declineUnconfirmed)
 		return
 	}
@@ -175,5 +179,5 @@ func (k *KernelPaths) decline(request netlink.Header, why reason) {
 	k.reply(refusalOf(request))
 }
 
-// reply ignores failure, after which the kernel times out and asks the SA.
+// reply ignores a failure. The kernel then times out, and asks the SA.
 func (k *KernelPaths) reply(m netlink.Message) { _, _ = k.conn.Send(m) }

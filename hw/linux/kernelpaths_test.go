@@ -57,19 +57,19 @@ func TestKernelQueries(t *testing.T) {
 		body []byte
 		want reason
 	}{
-		"for management":     {lsQuery(lsUseGMP), ""},
-		"for all uses":       {lsQuery(lsUseAll), ""},
-		"traffic class 0":    {plus(lsAttrMandatory|lsAttrTrafficClass, 0), ""},
-		"optional novelty":   {plus(99, 1), ""},
-		"IPoIB's":            {lsQuery(lsUseUnidirectional), declineUnidirectional},
-		"a traffic class":    {plus(lsAttrMandatory|lsAttrTrafficClass, 96), declineQoS},
-		"a QoS class":        {plus(lsAttrMandatory|lsAttrQoSClass, 1, 1), declineQoS},
-		"mandatory novelty":  {plus(lsAttrMandatory|99, 1), declineUnsupported},
-		"an unknown use":     {lsQuery(3), declineUnsupported},
-		"no GIDs, no P_Key":  {lsHeader(lsUseAll), declineUnsupported},
-		"a short GID":        {plus(lsAttrDGID, 1, 2, 3), declineMalformed},
-		"a short header":     {lsHeader(lsUseAll)[:offLSUse], declineMalformed},
-		"attributes cut off": {lsQuery(lsUseAll)[:lsHeaderLen+20], declineMalformed},
+		"for management":        {lsQuery(lsUseGMP), ""},
+		"for all uses":          {lsQuery(lsUseAll), ""},
+		"traffic class 0":       {plus(lsAttrMandatory|lsAttrTrafficClass, 0), ""},
+		"an unknown option":     {plus(99, 1), ""},
+		"IPoIB's":               {lsQuery(lsUseUnidirectional), declineUnidirectional},
+		"a traffic class":       {plus(lsAttrMandatory|lsAttrTrafficClass, 96), declineQoS},
+		"a QoS class":           {plus(lsAttrMandatory|lsAttrQoSClass, 1, 1), declineQoS},
+		"unknown and mandatory": {plus(lsAttrMandatory|99, 1), declineUnsupported},
+		"an unknown use":        {lsQuery(3), declineUnsupported},
+		"no GIDs, no P_Key":     {lsHeader(lsUseAll), declineUnsupported},
+		"a short GID":           {plus(lsAttrDGID, 1, 2, 3), declineMalformed},
+		"a short header":        {lsHeader(lsUseAll)[:offLSUse], declineMalformed},
+		"attributes cut off":    {lsQuery(lsUseAll)[:lsHeaderLen+20], declineMalformed},
 	} {
 		q, why := parseKernelQuery(test.body)
 		same(t, name, why, test.want)
@@ -105,9 +105,20 @@ func (k *fakeKernel) Receive() ([]netlink.Message, error) {
 	}
 }
 
-func (k *fakeKernel) Send(m netlink.Message) (netlink.Message, error) { k.replies <- m; return m, nil }
-func (k *fakeKernel) SetReadDeadline(time.Time) error                 { close(k.expired); return nil }
-func (k *fakeKernel) Close() error                                    { k.closed.Store(true); return nil }
+func (k *fakeKernel) Send(m netlink.Message) (netlink.Message, error) {
+	k.replies <- m
+	return m, nil
+}
+
+func (k *fakeKernel) SetReadDeadline(time.Time) error {
+	close(k.expired)
+	return nil
+}
+
+func (k *fakeKernel) Close() error {
+	k.closed.Store(true)
+	return nil
+}
 
 func (k *fakeKernel) ask(sequence uint32, body []byte) {
 	k.requests <- netlink.Message{Header: netlink.Header{Type: lsResolvePath, Flags: netlink.Request, Sequence: sequence}, Data: body}
@@ -130,7 +141,7 @@ func TestGoldenAnswer(t *testing.T) {
 	same(t, "answered", k.Stats().Answered, 1)
 }
 
-func TestARateFromTheFutureReachesTheKernel(t *testing.T) {
+func TestAnUnknownRateCodeReachesTheKernel(t *testing.T) {
 	const offRate = 4 + 8 + 55
 	fromSA := mad.NewRecord(confirmed)
 	fromSA[55] = 0x80 | 40
@@ -138,7 +149,8 @@ func TestARateFromTheFutureReachesTheKernel(t *testing.T) {
 	k := serveKernelPaths(kernel, func(context.Context, hw.PathQuery) (hw.Path, bool) { return fromSA.Path(), true })
 	defer k.Close()
 	kernel.ask(1, lsQuery(lsUseAll))
-	if reply := <-kernel.replies; len(reply.Data) <= offRate || reply.Data[offRate] != fromSA[55] {
+	reply := <-kernel.replies
+	if len(reply.Data) <= offRate || reply.Data[offRate] != fromSA[55] {
 		t.Errorf("the reply is %+v", reply)
 	}
 }
@@ -163,16 +175,18 @@ func TestAListenerThatMayNotReplyLeaves(t *testing.T) {
 }
 
 func TestOnlyTheExactPathIsGiven(t *testing.T) {
-	for name, spoil := range map[string]func(*hw.Path) bool{
-		"unconfirmed":       func(*hw.Path) bool { return false },
-		"a sibling port":    func(p *hw.Path) bool { p.DGID[15]++; return true },
-		"another source":    func(p *hw.Path) bool { p.SGID[15]++; return true },
-		"another partition": func(p *hw.Path) bool { p.PKey++; return true },
-		"no rate":           func(p *hw.Path) bool { p.Rate = 0; return true },
+	for name, spoil := range map[string]func(*hw.Path){
+		"unconfirmed":       func(*hw.Path) {},
+		"a sibling port":    func(p *hw.Path) { p.DGID[15]++ },
+		"another source":    func(p *hw.Path) { p.SGID[15]++ },
+		"another partition": func(p *hw.Path) { p.PKey++ },
+		"no rate":           func(p *hw.Path) { p.Rate = 0 },
 	} {
-		path, kernel := confirmed, newFakeKernel()
-		ok := spoil(&path)
-		k := serveKernelPaths(kernel, func(context.Context, hw.PathQuery) (hw.Path, bool) { return path, ok })
+		path := confirmed
+		spoil(&path)
+		isConfirmed := name != "unconfirmed"
+		kernel := newFakeKernel()
+		k := serveKernelPaths(kernel, func(context.Context, hw.PathQuery) (hw.Path, bool) { return path, isConfirmed })
 		kernel.ask(5, lsQuery(lsUseAll))
 		same(t, name, (<-kernel.replies).Header, netlink.Header{Type: lsResolvePath, Flags: lsFlagError, Sequence: 5})
 		same(t, name, k.Stats().Declined["unconfirmed"], 1)
@@ -208,7 +222,11 @@ func FuzzKernelQuery(f *testing.F) {
 	f.Add(lsQuery(lsUseUnidirectional, netlink.Attribute{Type: lsAttrTrafficClass, Data: []byte{1}}))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		q, why := parseKernelQuery(body)
-		if why == "" && (body[offLSUse] == lsUseUnidirectional || q.SGID.IsZero() || q.DGID.IsZero() || q.PKey == 0) {
+		if why != "" {
+			return
+		}
+		isIncomplete := q.SGID.IsZero() || q.DGID.IsZero() || q.PKey == 0
+		if isIncomplete || body[offLSUse] == lsUseUnidirectional {
 			t.Errorf("accepted %+v", q)
 		}
 	})

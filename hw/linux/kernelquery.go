@@ -10,7 +10,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/internal/mad"
 )
 
-// The "local service" of rdma_netlink.h.
+// These describe the "local service" of rdma_netlink.h.
 const (
 	lsGroup       = 3       // RDMA_NL_GROUP_LS
 	lsResolvePath = 4 << 10 // RDMA_NL_LS, RDMA_NL_LS_OP_RESOLVE
@@ -47,36 +47,53 @@ const (
 	declineBusy           reason = "busy"
 )
 
+var declineReasons = []reason{declineMalformed, declineUnidirectional, declineQoS, declineUnsupported, declineUnconfirmed, declineBusy}
+
 // A kernelQuery is the kernel's request for a path.
 type kernelQuery struct {
 	hw.PathQuery
 	serviceID uint64
 }
 
-// parseKernelQuery returns a reason for each query that a cached path does not answer.
+// isAnsweredBy reports whether a path is the one that was asked for, and has all that the kernel needs.
+func (q kernelQuery) isAnsweredBy(path hw.Path) bool {
+	isAskedFor := path.SGID == q.SGID && path.DGID == q.DGID && path.PKey.Partition() == q.PKey.Partition()
+	hasMTU := path.MTU != 0 || path.MTUCode != 0
+	hasRate := path.Rate != 0 || path.RateCode != 0
+	return isAskedFor && hasMTU && hasRate
+}
+
+// parseKernelQuery reads a query. If a cached path cannot answer it, it also returns the reason to decline it.
 func parseKernelQuery(body []byte) (kernelQuery, reason) {
 	if len(body) < lsHeaderLen {
 		return kernelQuery{}, declineMalformed
 	}
 	q, why := parseKernelAttrs(body[lsHeaderLen:])
-	q.Port = hw.PortID{Device: unix.ByteSliceToString(body[:lsDeviceNameLen]), Number: body[offLSPort]}
-	switch use := body[offLSUse]; {
-	case why == declineMalformed:
+	if why == declineMalformed {
 		return q, why
-	case use == lsUseUnidirectional:
-		// These are IPoIB's. It keeps an answer for good, so one stale answer would cut a peer off.
+	}
+	q.Port = hw.PortID{Device: unix.ByteSliceToString(body[:lsDeviceNameLen]), Number: body[offLSPort]}
+
+	use := body[offLSUse]
+	if use == lsUseUnidirectional {
+		// These queries are IPoIB's. It keeps an answer for good, so one stale answer would cut a peer off.
 		return q, declineUnidirectional
-	case use != lsUseAll && use != lsUseGMP, q.SGID.IsZero(), q.DGID.IsZero(), q.PKey == 0:
+	}
+	isKnownUse := use == lsUseAll || use == lsUseGMP
+	isComplete := !q.SGID.IsZero() && !q.DGID.IsZero() && q.PKey != 0
+	if !isKnownUse || !isComplete {
 		return q, declineUnsupported
 	}
 	return q, why
 }
 
+// parseKernelAttrs reads a query's attributes. Its reason is as for parseKernelQuery.
 func parseKernelAttrs(b []byte) (q kernelQuery, why reason) {
 	attrs, err := netlink.NewAttributeDecoder(b)
 	if err != nil {
 		return q, declineMalformed
 	}
+	// classes is not zero if the query has a traffic class or a QoS class.
 	var classes uint16
 	for attrs.Next() {
 		switch attrs.Type() &^ lsAttrMandatory {
@@ -107,6 +124,7 @@ func parseKernelAttrs(b []byte) (q kernelQuery, why reason) {
 	return q, why
 }
 
+// gidInto returns a function that decodes an attribute into a GID.
 func gidInto(gid *hw.GID) func([]byte) error {
 	return func(b []byte) error {
 		if len(b) != len(gid) {
@@ -117,7 +135,7 @@ func gidInto(gid *hw.GID) func([]byte) error {
 	}
 }
 
-// answerTo holds one ib_path_rec_data: flags, four reserved bytes and the record.
+// answerTo returns a reply with one attribute, an ib_path_rec_data. That holds flags, four reserved bytes and the record.
 func answerTo(request netlink.Header, q kernelQuery, path hw.Path) netlink.Message {
 	record := mad.NewRecord(path)
 	record.SetServiceID(q.serviceID)
@@ -128,7 +146,7 @@ func answerTo(request netlink.Header, q kernelQuery, path hw.Path) netlink.Messa
 	return netlink.Message{Header: netlink.Header{Type: request.Type, Sequence: request.Sequence}, Data: append(b, record[:]...)}
 }
 
-// refusalOf makes the kernel ask the SA itself, at once.
+// refusalOf returns a reply that makes the kernel ask the SA itself, at once.
 func refusalOf(request netlink.Header) netlink.Message {
 	return netlink.Message{Header: netlink.Header{Type: request.Type, Sequence: request.Sequence, Flags: lsFlagError}}
 }

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// From rdma/rdma_netlink.h, but for the state, which is rdma_cm's own.
+// These are from rdma/rdma_netlink.h, except stateListening, which is private to rdma_cm.
 const (
 	listDevices     = 5<<10 | 1
 	listCMIDs       = 5<<10 | 11
@@ -30,8 +30,9 @@ type Listener struct {
 	Owner string
 }
 
-// BoundListeners lists those that this process may see. It needs no privileges.
-func BoundListeners() (listeners []Listener, err error) {
+// BoundListeners lists the RDMA listeners that are bound to one IP, as far as this process
+// may see them. It needs no privileges.
+func BoundListeners() ([]Listener, error) {
 	conn, err := netlink.Dial(unix.NETLINK_RDMA, nil)
 	if err != nil {
 		return nil, fmt.Errorf("opening RDMA netlink: %w", err)
@@ -41,10 +42,9 @@ func BoundListeners() (listeners []Listener, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing RDMA devices: %w", err)
 	}
+	var listeners []Listener
 	for _, device := range devices {
-		index := slices.DeleteFunc(attributes(device.Data), func(a netlink.Attribute) bool { return a.Type != attrDeviceIndex })
-		request, _ := netlink.MarshalAttributes(index) // it has just been read
-		replies, err := conn.Execute(netlink.Message{Header: netlink.Header{Type: listCMIDs, Flags: netlink.Request | netlink.Dump}, Data: request})
+		replies, err := request(conn, listCMIDs, netlink.Dump, deviceIndexOf(device.Data))
 		if err != nil {
 			return nil, fmt.Errorf("listing RDMA listeners: %w", err)
 		}
@@ -52,16 +52,27 @@ func BoundListeners() (listeners []Listener, err error) {
 			listeners = append(listeners, parseListeners(reply.Data)...)
 		}
 	}
-	return listeners, nil
+	isWildcard := func(l Listener) bool { return l.Addr.Addr().IsUnspecified() }
+	return slices.DeleteFunc(listeners, isWildcard), nil
 }
 
-func parseListeners(body []byte) (listeners []Listener) {
-	for _, table := range attributes(body) {
+// deviceIndexOf returns the attribute that identifies a device, ready to be the body of a request.
+func deviceIndexOf(device []byte) []byte {
+	index := slices.DeleteFunc(parseAttributes(device), func(a netlink.Attribute) bool { return a.Type != attrDeviceIndex })
+	encoded, _ := netlink.MarshalAttributes(index) // What has just been decoded can be encoded.
+	return encoded
+}
+
+// parseListeners returns the rdma_cm IDs in a reply that listen at an IP.
+func parseListeners(body []byte) []Listener {
+	var listeners []Listener
+	for _, table := range parseAttributes(body) {
 		if table.Type&^netlink.Nested != attrCMIDs {
 			continue
 		}
-		for _, entry := range attributes(table.Data) {
-			if l, listens := parseListener(entry.Data); listens && l.Addr.IsValid() && !l.Addr.Addr().IsUnspecified() {
+		for _, entry := range parseAttributes(table.Data) {
+			l, isListening := parseListener(entry.Data)
+			if isListening && l.Addr.IsValid() {
 				listeners = append(listeners, l)
 			}
 		}
@@ -69,12 +80,15 @@ func parseListeners(body []byte) (listeners []Listener) {
 	return listeners
 }
 
-func parseListener(entry []byte) (l Listener, listens bool) {
+func parseListener(entry []byte) (l Listener, isListening bool) {
 	attrs, err := netlink.NewAttributeDecoder(entry)
-	for err == nil && attrs.Next() {
+	if err != nil {
+		return Listener{}, false
+	}
+	for attrs.Next() {
 		switch attrs.Type() {
 		case attrState:
-			listens = attrs.Uint8() == stateListening
+			isListening = attrs.Uint8() == stateListening
 		case attrPID:
 			l.Owner = fmt.Sprint("process ", attrs.Uint32())
 		case attrKernelName:
@@ -83,7 +97,7 @@ func parseListener(entry []byte) (l Listener, listens bool) {
 			l.Addr = parseSockaddr(attrs.Bytes())
 		}
 	}
-	return l, listens
+	return l, isListening
 }
 
 // parseSockaddr reads a sockaddr_storage.
@@ -91,16 +105,13 @@ func parseSockaddr(b []byte) netip.AddrPort {
 	if len(b) < unix.SizeofSockaddrInet6 {
 		return netip.AddrPort{}
 	}
-	switch port := binary.BigEndian.Uint16(b[2:]); binary.NativeEndian.Uint16(b) {
+	family := binary.NativeEndian.Uint16(b)
+	port := binary.BigEndian.Uint16(b[2:])
+	switch family {
 	case unix.AF_INET:
 		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(b[4:])), port)
 	case unix.AF_INET6:
 		return netip.AddrPortFrom(netip.AddrFrom16([16]byte(b[8:])), port)
 	}
 	return netip.AddrPort{}
-}
-
-func attributes(b []byte) []netlink.Attribute {
-	attrs, _ := netlink.UnmarshalAttributes(b) // the kernel's are well formed
-	return attrs
 }

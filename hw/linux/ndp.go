@@ -19,6 +19,7 @@ const (
 	flagRouter        = 0x80
 	flagSolicited     = 0x40
 	flagOverride      = 0x20
+	offNDPCode        = 1
 	offNDPFlags       = 4
 	offNDPTarget      = 8
 	offNDPOptions     = 24
@@ -33,8 +34,8 @@ const (
 
 var errBadAdvertisement = errors.New("malformed neighbour advertisement")
 
-// An ndpSocket asks who holds an IPv6 address. The kernel's neighbour table is no
-// use for that: it vouches for a holder that answered half a minute ago.
+// An ndpSocket asks who has an IPv6 address. The kernel's neighbour table cannot tell
+// that, because it calls a holder reachable for half a minute after its last answer.
 type ndpSocket struct {
 	rawSocket
 	id   hw.InterfaceID
@@ -42,13 +43,14 @@ type ndpSocket struct {
 }
 
 func openNDP(id hw.InterfaceID, name string) (*ndpSocket, error) {
-	var filter unix.ICMPv6Filter // a set bit blocks its type
+	// The filter passes only advertisements. A set bit blocks its type of message.
+	var filter unix.ICMPv6Filter
 	for i := range filter.Data {
 		filter.Data[i] = ^uint32(0)
 	}
 	filter.Data[typeAdvertisement/32] &^= 1 << (typeAdvertisement % 32)
 
-	raw, err := openRaw(unix.AF_INET6, unix.IPPROTO_ICMPV6, func(conn *socket.Conn) error {
+	raw, err := openSocket(unix.AF_INET6, unix.SOCK_RAW, unix.IPPROTO_ICMPV6, func(conn *socket.Conn) error {
 		return errors.Join(
 			conn.SetsockoptICMPv6Filter(unix.SOL_ICMPV6, unix.ICMPV6_FILTER, &filter),
 			conn.SetsockoptString(unix.SOL_SOCKET, unix.SO_BINDTODEVICE, name),
@@ -63,17 +65,19 @@ func openNDP(id hw.InterfaceID, name string) (*ndpSocket, error) {
 	return &ndpSocket{rawSocket: raw, id: id, name: name}, nil
 }
 
-// solicit asks all nodes, as ARP does. To send to the target's solicited-node
-// group, IPoIB would first have the SA join it, and create it for each miss.
+// solicit asks all nodes, as ARP does. It avoids the target's solicited-node group, because
+// IPoIB would first ask the SA to join that group, and so create one for each absent address.
 func (s *ndpSocket) solicit(target netip.Addr, own hw.Addr) error {
 	return s.sendToAll(solicitation(target, own))
 }
 
-// advertise is unsolicited (RFC 4861, section 7.2.6). Without the flag, peers would drop a router's routes.
+// advertise sends an unsolicited advertisement (RFC 4861, section 7.2.6).
 func (s *ndpSocket) advertise(t tree, target netip.Addr, holder hw.Addr) error {
 	b := ndpMessage(typeAdvertisement, target, optionTargetAddr, holder)
 	b[offNDPFlags] = flagOverride
-	if forwards, _ := number[uint8](t, ipv6Dir, s.name, "forwarding"); forwards != 0 {
+	// If a router's advertisement lacked its flag, peers would drop their routes through it.
+	forwarding, _ := readNumber[uint8](t, ipv6Dir, s.name, "forwarding")
+	if forwarding != 0 {
 		b[offNDPFlags] |= flagRouter
 	}
 	return s.sendToAll(b)
@@ -87,60 +91,81 @@ func solicitation(target netip.Addr, own hw.Addr) []byte {
 	return ndpMessage(typeSolicitation, target, optionSourceAddr, own)
 }
 
-// ndpMessage leaves the checksum to the kernel.
+// ndpMessage builds a message with one address option. The kernel fills in the checksum.
 func ndpMessage(kind byte, target netip.Addr, optionKind byte, addr hw.Addr) []byte {
 	b := make([]byte, offNDPOptions+addrOptionLen)
 	b[0] = kind
-	*(*[16]byte)(b[offNDPTarget:]) = target.As16()
+	copy(b[offNDPTarget:], target.AsSlice())
 	option := b[offNDPOptions:]
-	option[0], option[1] = optionKind, addrOptionLen/optionUnit
-	*(*[hw.AddrLen]byte)(option[offOptionAddr:]) = addr.Bytes()
+	option[0] = optionKind
+	option[1] = addrOptionLen / optionUnit
+	addrBytes := addr.Bytes()
+	copy(option[offOptionAddr:], addrBytes[:])
 	return b
 }
 
-// read delivers answers until the socket is closed. Those that the kernel asked
-// for are among them, and just as fresh.
-func (s *ndpSocket) read(drops tally, deliver func(hw.Neighbour)) {
-	buffer, control := make([]byte, hw.MaxARPLen), make([]byte, unix.CmsgSpace(4))
+// read delivers answers until the socket is closed. It includes the answers to the kernel's own solicitations.
+func (s *ndpSocket) read(drops counters, deliver func(hw.Neighbour)) {
+	buffer := make([]byte, hw.MaxARPLen)
+	control := make([]byte, unix.CmsgSpace(4))
 	for {
 		d, ok := s.receive(buffer, control)
 		if !ok {
 			return
 		}
-		switch n, answers, err := parseAdvertisement(d.data); {
-		case err != nil || d.truncated || !cameOnLink(d.control):
+		neighbour, isAnswer, err := parseAdvertisement(d.data)
+		if err != nil || d.truncated || !isFromLink(d.control) {
 			drops.count(dropBadAdvertisement)
-		case answers:
-			n.Interface = s.id
-			deliver(n)
+			continue
+		}
+		if isAnswer {
+			neighbour.Interface = s.id
+			deliver(neighbour)
 		}
 	}
 }
 
-func cameOnLink(control []byte) bool {
+// isFromLink reports whether a packet's hop limit shows that it has passed no router.
+func isFromLink(control []byte) bool {
 	messages, err := unix.ParseSocketControlMessage(control)
-	return err == nil && len(messages) == 1 && len(messages[0].Data) == 4 &&
-		binary.NativeEndian.Uint32(messages[0].Data) == onLinkHopLimit
+	if err != nil || len(messages) != 1 || len(messages[0].Data) != 4 {
+		return false
+	}
+	return binary.NativeEndian.Uint32(messages[0].Data) == onLinkHopLimit
 }
 
-// parseAdvertisement reports whether b answers a solicitation with an IPoIB address.
-func parseAdvertisement(b []byte) (n hw.Neighbour, answers bool, err error) {
-	if len(b) < offNDPOptions || b[0] != typeAdvertisement || b[1] != 0 {
-		return n, false, errBadAdvertisement
+// parseAdvertisement reads an advertisement. It is an answer if it was solicited, and has an IPoIB interface's address.
+func parseAdvertisement(b []byte) (n hw.Neighbour, isAnswer bool, err error) {
+	if len(b) < offNDPOptions || b[0] != typeAdvertisement || b[offNDPCode] != 0 {
+		return hw.Neighbour{}, false, errBadAdvertisement
 	}
-	if n.IP = netip.AddrFrom16([16]byte(b[offNDPTarget:])); n.IP.IsMulticast() {
-		return n, false, errBadAdvertisement
+	ip := netip.AddrFrom16([16]byte(b[offNDPTarget:]))
+	if ip.IsMulticast() {
+		return hw.Neighbour{}, false, errBadAdvertisement
 	}
-	for options := b[offNDPOptions:]; len(options) > 0; {
-		if len(options) < optionUnit || options[1] == 0 || len(options) < int(options[1])*optionUnit {
-			return n, false, errBadAdvertisement
+	addr, found, err := findTargetAddr(b[offNDPOptions:])
+	if err != nil {
+		return hw.Neighbour{}, false, err
+	}
+	solicited := b[offNDPFlags]&flagSolicited != 0
+	return hw.Neighbour{IP: ip, Addr: addr}, solicited && found && !addr.IsMulticast(), nil
+}
+
+// findTargetAddr looks among a message's options for a target address of IPoIB's size.
+func findTargetAddr(options []byte) (addr hw.Addr, found bool, err error) {
+	for len(options) > 0 {
+		if len(options) < optionUnit {
+			return hw.Addr{}, false, errBadAdvertisement
 		}
-		size := int(options[1]) * optionUnit
-		if options[0] == optionTargetAddr && size == addrOptionLen {
-			n.Addr = hw.AddrFrom([hw.AddrLen]byte(options[offOptionAddr:]))
-			answers = !n.Addr.IsMulticast()
+		kind, size := options[0], int(options[1])*optionUnit
+		if size == 0 || size > len(options) {
+			return hw.Addr{}, false, errBadAdvertisement
+		}
+		if kind == optionTargetAddr && size == addrOptionLen {
+			addr = hw.AddrFrom([hw.AddrLen]byte(options[offOptionAddr:]))
+			found = true
 		}
 		options = options[size:]
 	}
-	return n, answers && b[offNDPFlags]&flagSolicited != 0, nil
+	return addr, found, nil
 }

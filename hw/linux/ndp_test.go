@@ -49,7 +49,9 @@ func TestAdvertisements(t *testing.T) {
 		"a cut header":          {hex: "88000000 60000000", malformed: true},
 	} {
 		got, answers, err := parseAdvertisement(unhex(test.hex))
-		if answers != test.answers || (err != nil) != test.malformed || answers && got != holder {
+		malformed := err != nil
+		wrongHolder := answers && got != holder
+		if answers != test.answers || malformed != test.malformed || wrongHolder {
 			t.Errorf("%s: got %+v, %v, %v", name, got, answers, err)
 		}
 	}
@@ -58,7 +60,9 @@ func TestAdvertisements(t *testing.T) {
 func FuzzAdvertisement(f *testing.F) {
 	f.Add(unhex(solicitedHex + holderHex))
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if n, answers, err := parseAdvertisement(b); answers && (err != nil || n.IP.IsMulticast() || n.Addr.IsMulticast()) {
+		n, answers, err := parseAdvertisement(b)
+		isBad := err != nil || n.IP.IsMulticast() || n.Addr.IsMulticast()
+		if answers && isBad {
 			t.Errorf("accepted %+v, %v", n, err)
 		}
 	})

@@ -11,34 +11,39 @@ import (
 )
 
 const (
-	// portLifetime finds what has no event, such as a new SM that asks nobody to register again.
+	// portLifetime is how often a port is read without a reason. That finds changes which have
+	// no event, such as a new SM that asks nobody to register again.
 	portLifetime = 30 * time.Second
 	// portDeadline is how long an adapter may take over a reading. A healthy one needs milliseconds.
 	portDeadline = 3 * time.Second
-	// portRest is the least time between the readings that hints of another SM call for.
-	portRest = time.Second
+	// minHintedReading is the least time between readings that are made because the SM may have changed.
+	minHintedReading = time.Second
 )
 
 var errPortHangs = fmt.Errorf("its adapter has not told the port's state within %v", portDeadline)
 
-// A portWatch joins interfaces with their ports, which it reads seldom and in the
-// background. Each attribute costs commands to the adapter's firmware, on the queue that
-// makes applications' queue pairs, and a command to an adapter that hangs takes a minute.
+// A portWatch adds to each interface the state of its port.
+//
+// It reads ports seldom, and in the background. Each attribute in sysfs costs commands to the
+// adapter's firmware, on the queue that also creates applications' queue pairs. And a command
+// to an adapter that hangs takes a minute.
 type portWatch struct {
 	tree tree
 	log  *slog.Logger
 	// lookAgain is called, from another goroutine, when a reading is ready.
 	lookAgain func()
 
-	ports     map[hw.GUID]*watchedPort
+	ports map[hw.GUID]*watchedPort
+	// described holds the interfaces as describe last returned them.
 	described map[hw.InterfaceID]hw.Interface
 }
 
 // portEvents counts, for one port, the events that rtnetlink does not show.
 type portEvents struct{ reregistrations, saTroubles uint32 }
 
-// A sign is all that changes about an interface when its port gets another state or LID.
-type sign struct {
+// A fingerprint holds the facts about an interface that cost nothing to read, and of which
+// one changes whenever its port gets another state or LID.
+type fingerprint struct {
 	id                hw.InterfaceID
 	gid               hw.GID
 	carrier, disabled bool
@@ -46,133 +51,197 @@ type sign struct {
 	reregistrations   uint32
 }
 
+func (d netdev) fingerprint(reregistrations uint32) fingerprint {
+	return fingerprint{
+		id:              d.id,
+		gid:             d.addr.GID,
+		carrier:         d.carrier,
+		disabled:        d.disabled,
+		carrierChanges:  d.carrierChanges,
+		reregistrations: reregistrations,
+	}
+}
+
 type portReading struct {
 	port hw.Port
 	err  error
 }
 
-// A watchedPort is the port with one GUID.
+// A watchedPort is what is known of the port that has one GUID.
 type watchedPort struct {
-	port hw.Port
-	err  error // of the latest reading
-	// confirmed has the signs that were seen before port was read.
-	confirmed []sign
+	// port is the last good reading. It holds for an interface whose fingerprint is in confirmed.
+	port      hw.Port
+	confirmed []fingerprint
+	// err is the error of the last reading that has ended.
+	err error
 
-	// The rest is about the latest reading, which is in progress while result is not nil.
-	result chan portReading
-	began  time.Time
-	signs  []sign
-	hints  uint32 // counts the reasons to expect another SM
-	// retry is how soon to read again after one that settled nothing.
-	retry  time.Duration
-	warned bool
+	// These describe the latest reading. It is in progress while result is not nil.
+	result    chan portReading
+	startedAt time.Time
+	// fingerprints and smHints have the values from just before that reading.
+	fingerprints []fingerprint
+	smHints      uint32
+
+	// retryAfter is how soon to read again after a reading that failed or settled nothing. It is zero otherwise.
+	retryAfter time.Duration
+	warned     bool
 }
 
-// describe never waits. An interface whose port may have changed stays as it was, but for
-// a loss of carrier, until the port has been read; a new one is left out, and whole is then
-// false. If that reading fails or hangs, the interface is down, and has an entry in troubles.
-func (w *portWatch) describe(devs []netdev, events map[hw.PortID]portEvents) (found []hw.Interface, troubles map[hw.InterfaceID]error, whole bool) {
-	onPort := make(map[hw.GUID][]netdev)
-	for _, dev := range devs {
-		onPort[dev.addr.GID.GUID()] = append(onPort[dev.addr.GID.GUID()], dev)
-	}
-	ports := make(map[hw.GUID]*watchedPort)
-	for guid, devs := range onPort {
-		if ports[guid] = w.ports[guid]; ports[guid] == nil {
-			ports[guid] = new(watchedPort)
-		}
-		w.follow(ports[guid], guid, devs, events)
-	}
+// describe returns the interfaces with their ports, and never waits.
+//
+// A new interface is left out until its port has been read, and complete is then false.
+// An interface whose port cannot be read is down, and has an entry in troubles.
+func (w *portWatch) describe(
+	devs []netdev, events map[hw.PortID]portEvents,
+) (found []hw.Interface, troubles map[hw.InterfaceID]error, complete bool) {
+	w.updatePorts(devs, events)
 
 	described := make(map[hw.InterfaceID]hw.Interface)
-	troubles, whole = make(map[hw.InterfaceID]error), true
+	troubles = make(map[hw.InterfaceID]error)
 	for _, dev := range devs {
-		p := ports[dev.addr.GID.GUID()]
-		reregistrations := events[p.port.ID].reregistrations
-		iface, known := w.described[dev.id]
-		switch {
-		case slices.Contains(p.confirmed, dev.sign(reregistrations)):
-			iface = w.tree.interfaceOn(dev, p.port)
-		case p.trouble() != nil:
-			iface, troubles[dev.id] = w.tree.interfaceOn(dev, hw.Port{ID: p.port.ID, Virtual: p.port.Virtual}), p.trouble()
-		case known:
-			iface.Carrier, reregistrations = iface.Carrier && dev.carrier, iface.Port.Reregistrations
-		default:
-			whole = false
+		iface, ok, trouble := w.describeOne(dev, events)
+		if !ok {
 			continue
 		}
-		iface.Port.Reregistrations = reregistrations
-		described[dev.id], found = iface, append(found, iface)
+		if trouble != nil {
+			troubles[dev.id] = trouble
+		}
+		described[dev.id] = iface
+		found = append(found, iface)
 	}
-	w.ports, w.described = ports, described
-	return found, troubles, whole
+	w.described = described
+	return found, troubles, len(found) == len(devs)
 }
 
-// follow takes a port's reading if it is ready, and starts another if one is called for.
-func (w *portWatch) follow(p *watchedPort, guid hw.GUID, devs []netdev, events map[hw.PortID]portEvents) {
-	select {
-	case reading := <-p.result:
-		p.take(reading)
-	default:
+// describeOne returns false if nothing is known of the interface's port yet.
+func (w *portWatch) describeOne(dev netdev, events map[hw.PortID]portEvents) (iface hw.Interface, ok bool, trouble error) {
+	p := w.ports[dev.addr.GID.GUID()]
+	reregistrations := events[p.port.ID].reregistrations
+	if slices.Contains(p.confirmed, dev.fingerprint(reregistrations)) {
+		port := p.port
+		port.Reregistrations = reregistrations
+		return w.tree.interfaceOn(dev, port), true, nil
 	}
-	// An interface that is not confirmed is down, and has its own line in the log.
-	if p.trouble() != nil && !p.warned && len(p.confirmed) > 0 {
-		w.log.Warn("cannot read a port; its last state stands until an event puts it in doubt", "port", p.port.ID, "error", p.trouble())
+	if err := p.trouble(); err != nil {
+		down := hw.Port{ID: p.port.ID, Virtual: p.port.Virtual, Reregistrations: reregistrations}
+		return w.tree.interfaceOn(dev, down), true, err
 	}
-	p.warned = p.trouble() != nil
 
-	seen := events[p.port.ID]
-	// An SM that has restarted is also that of the ports which have no IP, and so no sentinel.
-	hints := seen.saTroubles
-	for _, other := range events {
-		hints += other.reregistrations
+	// The port may have changed, and is being read. Until then, only a loss of carrier is
+	// passed on, so that no event is reported together with an old LID.
+	iface, ok = w.described[dev.id]
+	iface.Carrier = iface.Carrier && dev.carrier
+	return iface, ok, nil
+}
+
+// updatePorts follows the ports of these interfaces, and forgets any other.
+func (w *portWatch) updatePorts(devs []netdev, events map[hw.PortID]portEvents) {
+	devsOnPort := make(map[hw.GUID][]netdev)
+	for _, dev := range devs {
+		guid := dev.addr.GID.GUID()
+		devsOnPort[guid] = append(devsOnPort[guid], dev)
 	}
-	signs := make([]sign, len(devs))
-	for i, dev := range devs {
-		signs[i] = dev.sign(seen.reregistrations)
+	ports := make(map[hw.GUID]*watchedPort)
+	for guid, onPort := range devsOnPort {
+		p := w.ports[guid]
+		if p == nil {
+			p = new(watchedPort)
+		}
+		ports[guid] = p
+		p.collectReading()
+		w.warnOfTrouble(p)
+		w.readIfDue(p, guid, onPort, events)
 	}
-	switch age := time.Since(p.began); {
-	case p.result != nil:
+	w.ports = ports
+}
+
+// warnOfTrouble logs when a port that has been read before can no longer be.
+// A port that has never been read makes its interfaces down, and that is logged for each.
+func (w *portWatch) warnOfTrouble(p *watchedPort) {
+	trouble := p.trouble()
+	if trouble != nil && !p.warned && len(p.confirmed) > 0 {
+		w.log.Warn("cannot read a port; its last state stands until an event puts it in doubt", "port", p.port.ID, "error", trouble)
+	}
+	p.warned = trouble != nil
+}
+
+// readIfDue starts a reading of the port, if none is in progress and there is a reason for one.
+func (w *portWatch) readIfDue(p *watchedPort, guid hw.GUID, devs []netdev, events map[hw.PortID]portEvents) {
+	if p.result != nil {
 		return
-	case !slices.Equal(signs, p.signs):
-		p.retry = 0
-	case age < cmp.Or(p.retry, portLifetime) && (age < portRest || hints == p.hints):
+	}
+	var fingerprints []fingerprint
+	for _, dev := range devs {
+		fingerprints = append(fingerprints, dev.fingerprint(events[p.port.ID].reregistrations))
+	}
+	smHints := countSMHints(p.port.ID, events)
+
+	age := time.Since(p.startedAt)
+	changed := !slices.Equal(fingerprints, p.fingerprints)
+	expired := age >= cmp.Or(p.retryAfter, portLifetime)
+	hinted := smHints != p.smHints && age >= minHintedReading
+	if !changed && !expired && !hinted {
 		return
 	}
+	if changed {
+		p.retryAfter = 0
+	}
+
 	result := make(chan portReading, 1)
-	p.result, p.began, p.signs, p.hints = result, time.Now(), signs, hints
-	// Nobody waits for this goroutine, since a system call that hangs cannot be cancelled.
+	p.result = result
+	p.startedAt = time.Now()
+	p.fingerprints = fingerprints
+	p.smHints = smHints
+	// Nobody waits for this goroutine, because a system call that hangs cannot be cancelled.
 	go func() {
-		port, err := w.tree.portWith(guid)
+		port, err := w.tree.portWithGUID(guid)
 		result <- portReading{port, err}
 		w.lookAgain()
 	}()
 }
 
-func (p *watchedPort) take(reading portReading) {
-	p.result, p.err = nil, reading.err
-	if p.err == nil || len(p.confirmed) == 0 {
-		p.port = reading.port
+// countSMHints counts the events that suggest that a port has another SM. It includes the
+// reregistrations of every port, because a port with no IP cannot see its own.
+func countSMHints(id hw.PortID, events map[hw.PortID]portEvents) uint32 {
+	hints := events[id].saTroubles
+	for _, other := range events {
+		hints += other.reregistrations
 	}
+	return hints
+}
+
+// collectReading takes the result of the reading in progress, if it is ready.
+func (p *watchedPort) collectReading() {
+	var reading portReading
+	select {
+	case reading = <-p.result:
+	default:
+		return
+	}
+	p.result = nil
+	p.err = reading.err
 	if p.err == nil {
-		p.confirmed = p.signs
+		p.port = reading.port
+		p.confirmed = p.fingerprints
+	} else if len(p.confirmed) == 0 {
+		p.port = reading.port // A failed reading may still have found the port's name.
 	}
-	// Carrier on a port that is not active is a passing state.
+
+	// The port's state can lag behind the carrier for a moment.
 	isActive := p.port.State == hw.PortActive && p.port.LID.IsUnicast()
-	if p.err != nil || !isActive && slices.ContainsFunc(p.signs, func(s sign) bool { return s.carrier }) {
-		p.retry = min(max(2*p.retry, settlingPoll), portLifetime)
+	hasCarrier := slices.ContainsFunc(p.fingerprints, func(f fingerprint) bool { return f.carrier })
+	lagging := hasCarrier && !isActive
+	if p.err != nil || lagging {
+		p.retryAfter = min(max(2*p.retryAfter, settlingPoll), portLifetime)
 	} else {
-		p.retry = 0
+		p.retryAfter = 0
 	}
 }
 
+// trouble returns why the port cannot be read, or nil.
 func (p *watchedPort) trouble() error {
-	if p.result != nil && time.Since(p.began) >= portDeadline {
+	if p.result != nil && time.Since(p.startedAt) >= portDeadline {
 		return errPortHangs
 	}
 	return p.err
-}
-
-func (d netdev) sign(reregistrations uint32) sign {
-	return sign{d.id, d.addr.GID, d.carrier, d.disabled, d.carrierChanges, reregistrations}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
 
-// A firmware is a machine that counts the readings of its ports' files, and can hang in them.
+// A firmware is a machine that counts how often each file of its ports is read. It can make a read hang.
 type firmware struct {
 	mu      sync.Mutex
 	machine machine
@@ -71,7 +71,7 @@ func (f *firmware) takeReads() map[string]int {
 	return reads
 }
 
-// A twoAdapters is a host with ib0 on a and ib1 on b.
+// A twoAdapters is a host with ib0 on the adapter a, and ib1 on the adapter b.
 type twoAdapters struct {
 	*firmware
 	watch  portWatch
@@ -84,13 +84,18 @@ var portA, portB = hw.PortID{Device: "a", Number: 1}, hw.PortID{Device: "b", Num
 
 func onTwoAdapters(t *testing.T, test func(*testing.T, *twoAdapters)) {
 	synctest.Test(t, func(t *testing.T) {
-		h := &twoAdapters{firmware: newFirmware("a", "b"), devs: []netdev{ipoib(0, 1), ipoib(1, 2)}, events: map[hw.PortID]portEvents{}}
+		h := &twoAdapters{
+			firmware: newFirmware("a", "b"),
+			devs:     []netdev{ipoib(0, 1), ipoib(1, 2)},
+			events:   map[hw.PortID]portEvents{},
+		}
 		h.watch = portWatch{tree: tree{h.firmware}, log: slog.New(slog.NewTextHandler(&h.log, nil)), lookAgain: func() {}}
 		test(t, h)
 	})
 }
 
-// glance gives each interface's LID, with a star for each time that its port has registered again.
+// glance describes the interfaces without waiting for a reading. It gives each one's LID,
+// with a star for each time that its port has registered again.
 func (h *twoAdapters) glance() string {
 	found, troubles, _ := h.watch.describe(h.devs, h.events)
 	var states []string
@@ -106,13 +111,14 @@ func (h *twoAdapters) glance() string {
 	return strings.Join(states, " ")
 }
 
-// look is a glance after the readings that one starts.
+// look is like glance, but waits for the readings that it starts.
 func (h *twoAdapters) look() string {
 	h.glance()
 	synctest.Wait()
 	return h.glance()
 }
 
+// poll looks as often as Watch does, for a time, and returns the last description.
 func (h *twoAdapters) poll(d time.Duration) (state string) {
 	for range d / settlingPoll {
 		time.Sleep(settlingPoll)
@@ -150,9 +156,18 @@ func TestNoEventIsToldWithAnOlderLID(t *testing.T) {
 		event         func(*twoAdapters)
 		before, after string
 	}{
-		"a flap between two looks": {func(h *twoAdapters) { h.devs[0].carrierChanges += 2 }, "ib0=26 ib1=26", "ib0=7 ib1=26"},
-		"a request to register":    {func(h *twoAdapters) { h.events[portA] = portEvents{reregistrations: 1} }, "ib0=26 ib1=26", "ib0=7* ib1=26"},
-		"a new child":              {func(h *twoAdapters) { h.devs = append(h.devs, ipoib(2, 1)) }, "ib0=26 ib1=26", "ib0=7 ib1=26 ib2=7"},
+		"a flap between two looks": {
+			func(h *twoAdapters) { h.devs[0].carrierChanges += 2 },
+			"ib0=26 ib1=26", "ib0=7 ib1=26",
+		},
+		"a request to register": {
+			func(h *twoAdapters) { h.events[portA] = portEvents{reregistrations: 1} },
+			"ib0=26 ib1=26", "ib0=7* ib1=26",
+		},
+		"a new child": {
+			func(h *twoAdapters) { h.devs = append(h.devs, ipoib(2, 1)) },
+			"ib0=26 ib1=26", "ib0=7 ib1=26 ib2=7",
+		},
 		"carrier's return": {func(h *twoAdapters) {
 			h.set("a", "lid", "0x1a")
 			h.setCarrier(0, false)
@@ -183,8 +198,8 @@ func TestHintsOfAnotherSMHaveThePortReadOnceASecond(t *testing.T) {
 
 		h.set("a", "sm_lid", "0x9")
 		h.events[portB] = portEvents{reregistrations: 1}
-		h.poll(portRest)
-		same(t, "the SM of a port with no sentinel", h.watch.described[1].Port.SMLID, 9)
+		h.poll(minHintedReading)
+		same(t, "the SM of a port that has no IP", h.watch.described[1].Port.SMLID, 9)
 	})
 }
 
@@ -215,7 +230,8 @@ func TestAHungAdapterDelaysNoNews(t *testing.T) {
 
 func TestAnAdapterThatHangsAtTheStartIsListedAsDown(t *testing.T) {
 	onTwoAdapters(t, func(t *testing.T, h *twoAdapters) {
-		defer h.hang("a", "state")()
+		release := h.hang("a", "state")
+		defer release()
 		same(t, "at first", h.look(), "ib1=26")
 		same(t, "by the deadline", h.poll(portDeadline), "ib0=trouble ib1=26")
 	})

@@ -29,7 +29,7 @@ const (
 	cmQPTypeUD       = 4
 
 	cmHeaderLen   = 8
-	cmResponseLen = 512 // more than any kernel's event
+	cmResponseLen = 512 // No kernel's event is larger.
 	offCMEvent    = 12
 
 	sockaddrIBLen    = 48
@@ -45,7 +45,7 @@ type (
 		_             [5]byte
 	}
 	cmBindIPCommand struct {
-		_    uint64 // it has no response
+		_    uint64 // This command has no response.
 		Addr [unix.SizeofSockaddrInet6]byte
 		ID   uint32
 	}
@@ -53,7 +53,7 @@ type (
 		Response, UID uint64
 		ID            uint32
 		AddrLen       uint16
-		_             uint16 // as a full member
+		_             uint16 // Zero asks for full membership.
 		Addr          [128]byte
 	}
 	cmGetEventCommand struct {
@@ -64,7 +64,7 @@ type (
 // A cm is an open rdma_cm device. Closing it undoes all that was done through it.
 type cm struct {
 	file     *os.File
-	response *[cmResponseLen]byte // commands carry its address
+	response *[cmResponseLen]byte // The kernel writes here. Each command carries this address.
 }
 
 func openCM() (*cm, error) {
@@ -96,7 +96,7 @@ func (c *cm) join(local netip.Addr, group hw.GID) error {
 	return execute(c, cmJoin, join)
 }
 
-// expect waits for the next event, or for close.
+// expect waits for the next event, and fails unless it is the wanted one. Closing the device ends the wait.
 func (c *cm) expect(want uint32) error {
 	if err := execute(c, cmGetEvent, cmGetEventCommand{Response: c.responseAddr()}); err != nil {
 		return err
@@ -107,8 +107,13 @@ func (c *cm) expect(want uint32) error {
 	return nil
 }
 
-// execute writes a command. One that has to wait does so for the device to be readable.
-func execute[T cmCreateIDCommand | cmBindIPCommand | cmJoinCommand | cmGetEventCommand](c *cm, code uint32, command T) error {
+type cmCommand interface {
+	cmCreateIDCommand | cmBindIPCommand | cmJoinCommand | cmGetEventCommand
+}
+
+// execute writes a command to the device. If the command needs an event, the write
+// fails with EAGAIN until one has come, so execute waits for the device to be readable.
+func execute[T cmCommand](c *cm, code uint32, command T) error {
 	b := binary.NativeEndian.AppendUint32(make([]byte, 0, cmHeaderLen), code)
 	b = binary.NativeEndian.AppendUint16(b, uint16(binary.Size(command)))
 	b = binary.NativeEndian.AppendUint16(b, cmResponseLen)
@@ -131,6 +136,7 @@ func execute[T cmCreateIDCommand | cmBindIPCommand | cmJoinCommand | cmGetEventC
 	return errors.Join(err, writeErr)
 }
 
+// sockaddrIP returns a sockaddr_in or a sockaddr_in6 with no port.
 func sockaddrIP(ip netip.Addr) (b [unix.SizeofSockaddrInet6]byte) {
 	if ip.Is4() {
 		binary.NativeEndian.PutUint16(b[:], unix.AF_INET)

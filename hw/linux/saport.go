@@ -13,40 +13,43 @@ import (
 )
 
 const (
-	// routePatience is how long the SA may be silent before the way to it is read again.
-	// It is short enough that the first retry finds an SM that has moved.
+	// routePatience is how long the SA may be silent before the route to it is read again.
+	// It is short enough for the first retry to find an SM that has moved.
 	routePatience = 200 * time.Millisecond
-	// maxFailedWrites in a row show that the fault is ours, and no packet's bad luck.
+	// maxFailedWrites in a row show that the kernel refuses this process, and not just one packet.
 	maxFailedWrites = 2
 )
 
-// QueryPath asks the SA for one path, with no Host. Its errors are those of hw.SA.
+// QueryPath asks the SA for one path, without a Host. Its errors are those of hw.SA.
 func QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
 	port := newSAPort(machineTree(), q.Port, func() {})
 	defer port.close()
 	return port.client.QueryPath(ctx, q)
 }
 
-// An saPort is the SA client of one port, and its transport. It has the umad device open
-// only while an answer may come, as an open one keeps its driver from being unloaded. So
-// it also follows an adapter that is removed and comes back.
+// An saPort is the SA client of one port, and that client's transport.
+//
+// It keeps the umad device open only while an answer may come, because an open device keeps its
+// driver from being unloaded. Opening it afresh also follows an adapter that is removed and comes back.
 type saPort struct {
 	tree     tree
 	id       hw.PortID
 	client   *sa.Client
 	openUMAD func() (*umad, error)
-	// rerouted is called when the way to the SA is found to have changed.
+	// rerouted is called when the route to the SA is found to have changed.
 	rerouted func()
 	readers  sync.WaitGroup
-	// heard is set by each answer, and doubted by a sign of another SM.
-	heard, doubted atomic.Bool
+	// answered is set by each answer, and routeInDoubt by each change of the port. Send clears both.
+	answered, routeInDoubt atomic.Bool
 
-	// Only Send uses these, which the client calls one at a time.
-	route                 saRoute
-	routedAt, silentSince time.Time
+	// Only Send uses these. The client makes one call of it at a time.
+	route       saRoute
+	routeReadAt time.Time
+	silentSince time.Time
 
-	mu           sync.Mutex
-	closed       bool
+	mu     sync.Mutex
+	closed bool
+	// device is nil while it is not open. The idle timer closes it.
 	device       *umad
 	idle         *time.Timer
 	failedWrites int
@@ -61,30 +64,35 @@ func newSAPort(t tree, id hw.PortID, rerouted func()) *saPort {
 
 // Send implements sa.Transport.
 func (p *saPort) Send(datagram []byte) error {
-	// This can hang with the adapter, so it holds no lock.
+	// Reading the route can hang with the adapter, so it is done without the lock.
 	routeErr := p.refreshRoute()
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.open(); err != nil {
+	// An error from the device comes first, because it tells the caller that there is no access at all.
+	if err := p.openDevice(); err != nil {
 		return err
 	}
 	p.idle.Reset(sa.Lifetime)
 	if routeErr != nil {
 		return routeErr
 	}
+
 	err := p.device.send(p.route, datagram)
 	if err == nil {
 		p.failedWrites = 0
 		return nil
 	}
-	p.release(p.device)
-	if p.failedWrites++; p.failedWrites >= maxFailedWrites {
+	p.closeDeviceLocked()
+	p.failedWrites++
+	if p.failedWrites >= maxFailedWrites {
 		return fmt.Errorf("%w: the kernel refuses to send from port %v: %w", hw.ErrNoSAAccess, p.id, err)
 	}
 	return err
 }
 
-func (p *saPort) open() error {
+// openDevice opens the umad device and starts its reader, unless it is open. The caller holds p.mu.
+func (p *saPort) openDevice() error {
 	if p.closed {
 		return fmt.Errorf("%w: %w", hw.ErrNoSAAccess, os.ErrClosed)
 	}
@@ -95,66 +103,77 @@ func (p *saPort) open() error {
 	if err != nil {
 		return err
 	}
-	release := func() {
+	closeIfCurrent := func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.release(device)
+		if p.device == device {
+			p.closeDeviceLocked()
+		}
 	}
-	p.device, p.idle = device, time.AfterFunc(sa.Lifetime, release)
+	p.device = device
+	p.idle = time.AfterFunc(sa.Lifetime, closeIfCurrent)
 	p.readers.Go(func() {
-		defer release()
-		device.read(func(datagram []byte) {
-			p.heard.Store(true)
-			p.client.Deliver(datagram)
-		})
+		defer closeIfCurrent()
+		device.read(p.deliver)
 	})
 	return nil
 }
 
-// refreshRoute reads the port, which costs firmware commands, only if the route is in doubt.
+func (p *saPort) deliver(datagram []byte) {
+	p.answered.Store(true)
+	p.client.Deliver(datagram)
+}
+
+// refreshRoute reads the route to the SA if it is old or in doubt. Each reading costs commands to the adapter's firmware.
 func (p *saPort) refreshRoute() error {
-	if p.heard.Swap(false) || p.silentSince.IsZero() {
+	answered := p.answered.Swap(false)
+	if answered || p.silentSince.IsZero() {
 		p.silentSince = time.Now()
 	}
-	lifetime := portLifetime
+	maxAge := portLifetime
 	if time.Since(p.silentSince) >= routePatience {
-		lifetime = routePatience
+		maxAge = routePatience
 	}
-	if !p.doubted.Swap(false) && time.Since(p.routedAt) < lifetime {
+	inDoubt := p.routeInDoubt.Swap(false)
+	if !inDoubt && time.Since(p.routeReadAt) < maxAge {
 		return nil
 	}
+
 	route, err := p.tree.saRoute(p.id)
 	if err != nil {
-		p.routedAt = time.Time{}
+		p.routeReadAt = time.Time{}
 		return err
 	}
-	if route != p.route && p.route != (saRoute{}) {
+	hadRoute := p.route != saRoute{}
+	if hadRoute && route != p.route {
 		p.rerouted()
 	}
-	p.route, p.routedAt = route, time.Now()
+	p.route = route
+	p.routeReadAt = time.Now()
 	return nil
 }
 
-// release closes a device, unless that has been done. The caller holds p.mu.
-func (p *saPort) release(device *umad) {
-	if device != nil && device == p.device {
-		p.idle.Stop()
-		device.close()
-		p.device = nil
-	}
-}
-
-// letGo closes the device until the next query.
-func (p *saPort) letGo() {
+// closeDevice closes the umad device. The next query opens it again.
+func (p *saPort) closeDevice() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.release(p.device)
+	p.closeDeviceLocked()
 }
 
+func (p *saPort) closeDeviceLocked() {
+	if p.device == nil {
+		return
+	}
+	p.idle.Stop()
+	p.device.close()
+	p.device = nil
+}
+
+// close closes the umad device for good, and waits for its reader.
 func (p *saPort) close() {
 	p.mu.Lock()
 	p.closed = true
-	p.release(p.device)
+	p.closeDeviceLocked()
 	p.mu.Unlock()
 	p.readers.Wait()
 }

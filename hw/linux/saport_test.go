@@ -17,7 +17,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/sa"
 )
 
-// A fakeSA is what lies behind port a's umad device. It answers at LID 1, until it moves.
+// A fakeSA is the SA behind the umad device of port a. It answers only the datagrams that are sent to its LID.
 type fakeSA struct {
 	*firmware
 	port *saPort
@@ -68,16 +68,18 @@ func (u fakeUMAD) Write(b []byte) (int, error) {
 	}
 	request, err := mad.DecodeRequest(b[umadHeaderLen:])
 	if header[offUMADLID+1] == u.lid {
-		u.answers <- slices.Concat(make([]byte, umadHeaderLen), mad.Response{TID: request.TID, Path: confirmed}.Encode())
+		response := mad.Response{TID: request.TID, Path: confirmed}
+		u.answers <- slices.Concat(make([]byte, umadHeaderLen), response.Encode())
 	}
 	return len(b), err
 }
 
 func (u fakeUMAD) Read(b []byte) (int, error) {
-	if answer, ok := <-u.answers; ok {
-		return copy(b, answer), nil
+	answer, ok := <-u.answers
+	if !ok {
+		return 0, os.ErrClosed
 	}
-	return 0, os.ErrClosed
+	return copy(b, answer), nil
 }
 
 func (u fakeUMAD) Close() error {
@@ -105,7 +107,12 @@ func TestAGRHIsSentOnlyWhereItIsRequired(t *testing.T) {
 		same(t, "an ordinary port", s.query(t), nil)
 		same(t, "its GRH", s.written[0][32], 0)
 
-		s.refuses = func(header []byte) error { return map[byte]error{0: unix.EINVAL}[header[32]] }
+		s.refuses = func(header []byte) error {
+			if hasGRH := header[32] != 0; !hasGRH {
+				return unix.EINVAL
+			}
+			return nil
+		}
 		same(t, "the first query", s.query(t), nil)
 		same(t, "the second", s.query(t), nil)
 		same(t, "writes", len(s.written), 4)
@@ -117,7 +124,12 @@ func TestAGRHIsSentOnlyWhereItIsRequired(t *testing.T) {
 
 func TestOnlyALastingWriteErrorIsBlamedOnThePort(t *testing.T) {
 	withFakeSA(t, func(t *testing.T, s *fakeSA) {
-		s.refuses = func([]byte) error { return map[int]error{1: unix.ENOMEM}[len(s.written)] }
+		s.refuses = func([]byte) error {
+			if len(s.written) == 1 {
+				return unix.ENOMEM
+			}
+			return nil
+		}
 		same(t, "after one failure", s.query(t), nil)
 
 		s.refuses = func([]byte) error { return unix.EINVAL }
@@ -127,7 +139,7 @@ func TestOnlyALastingWriteErrorIsBlamedOnThePort(t *testing.T) {
 	})
 }
 
-func TestTheWayToTheSAIsReadOnlyWhenInDoubt(t *testing.T) {
+func TestTheRouteToTheSAIsReadOnlyWhenInDoubt(t *testing.T) {
 	withFakeSA(t, func(t *testing.T, s *fakeSA) {
 		for range 60 {
 			same(t, "query", s.query(t), nil)
@@ -145,7 +157,8 @@ func TestTheWayToTheSAIsReadOnlyWhenInDoubt(t *testing.T) {
 
 func TestAHungAdapterDoesNotHoldUpClosing(t *testing.T) {
 	withFakeSA(t, func(t *testing.T, s *fakeSA) {
-		defer s.hang("a", "sm_lid")()
+		release := s.hang("a", "sm_lid")
+		defer release()
 		if err := s.query(t); !errors.Is(err, hw.ErrSASilent) {
 			t.Errorf("got %v", err)
 		}

@@ -11,8 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// CheckRawAccess reports whether this process may send and receive ARP. If not,
-// the error says how to grant it.
+// CheckRawAccess returns nil if this process may send and receive ARP. Otherwise the error says how to allow it.
 func CheckRawAccess() error {
 	s, err := openSender()
 	if err == nil {
@@ -21,7 +20,7 @@ func CheckRawAccess() error {
 	return err
 }
 
-// needsCapability explains a refusal, and passes other errors through.
+// needsCapability adds to a permission error how to grant the capability. It returns any other error unchanged.
 func needsCapability(err error, capability string) error {
 	if !errors.Is(err, os.ErrPermission) {
 		return err
@@ -30,19 +29,15 @@ func needsCapability(err error, capability string) error {
 		"with --cap-add=%[2]s for a container, or with `setcap %[2]s+ep PROGRAM`", err, capability)
 }
 
-// A rawSocket never blocks a sender, and has one reader.
+// A rawSocket is a packet or ICMPv6 socket. Sending never blocks, and only one goroutine may receive.
 type rawSocket struct {
 	conn   *socket.Conn
 	closed chan struct{}
 }
 
-func openRaw(family, protocol int, configure func(*socket.Conn) error) (rawSocket, error) {
-	return openSocket(family, unix.SOCK_RAW, protocol, configure)
-}
-
-// openSender opens a packet socket that hears nothing.
+// openSender opens a packet socket that receives nothing.
 func openSender() (rawSocket, error) {
-	return openRaw(unix.AF_PACKET, 0, func(*socket.Conn) error { return nil })
+	return openSocket(unix.AF_PACKET, unix.SOCK_RAW, 0, func(*socket.Conn) error { return nil })
 }
 
 func openSocket(family, kind, protocol int, configure func(*socket.Conn) error) (rawSocket, error) {
@@ -67,13 +62,13 @@ func (s rawSocket) sendTo(b []byte, to unix.Sockaddr) error {
 	return errors.Join(err, sendErr)
 }
 
-// receive waits for a datagram, and returns false once the socket is closed. It
-// outlasts other errors, such as the one that tells of an interface going down.
+// receive waits for a datagram, and returns false once the socket is closed. It goes on
+// waiting after any other error, such as the one that the kernel gives when the interface goes down.
 func (s rawSocket) receive(buffer, control []byte) (d datagram, ok bool) {
 	for {
 		n, controlLen, flags, from, err := s.conn.Recvmsg(context.Background(), buffer, control, 0)
 		if err == nil {
-			return datagram{buffer[:n], control[:controlLen], from, flags&unix.MSG_TRUNC != 0}, true
+			return datagram{data: buffer[:n], control: control[:controlLen], from: from, truncated: flags&unix.MSG_TRUNC != 0}, true
 		}
 		select {
 		case <-s.closed:

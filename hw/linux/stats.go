@@ -25,22 +25,22 @@ const (
 	dropSendFailed       reason = "send_failed"
 )
 
-// A tally counts by reason. Its keys never change, so it needs no lock.
-type tally map[reason]*atomic.Uint64
+// counters holds a count for each reason. Its keys never change, so it needs no lock.
+type counters map[reason]*atomic.Uint64
 
-func newTally(reasons ...reason) tally {
-	t := make(tally)
+func newCounters(reasons ...reason) counters {
+	c := make(counters)
 	for _, r := range reasons {
-		t[r] = new(atomic.Uint64)
+		c[r] = new(atomic.Uint64)
 	}
-	return t
+	return c
 }
 
-func (t tally) count(r reason) { t[r].Add(1) }
+func (c counters) count(r reason) { c[r].Add(1) }
 
-func (t tally) snapshot() map[string]uint64 {
-	counts := make(map[string]uint64, len(t))
-	for r, n := range t {
+func (c counters) snapshot() map[string]uint64 {
+	counts := make(map[string]uint64, len(c))
+	for r, n := range c {
 		counts[string(r)] = n.Load()
 	}
 	return counts

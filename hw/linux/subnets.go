@@ -8,9 +8,9 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-// A SubnetCheck judges one sysctl on the interfaces of a partition that share an IP subnet.
+// A SubnetCheck is the verdict on one sysctl, for interfaces that share an IP subnet and a partition.
 type SubnetCheck struct {
-	// Sysctl is the last part of its name, such as rp_filter.
+	// Sysctl is the last part of the sysctl's name, such as rp_filter.
 	Sysctl     string
 	Subnet     netip.Prefix
 	Interfaces []string
@@ -26,10 +26,11 @@ func CheckSubnets() ([]SubnetCheck, error) {
 	if err != nil {
 		return nil, err
 	}
-	return machineTree().askAboutSubnets(sharedSubnets(devs))
+	return machineTree().checkSubnetsInKernel(sharedSubnets(devs))
 }
 
-func (t tree) askAboutSubnets(subnets []sharedSubnet) ([]SubnetCheck, error) {
+// checkSubnetsInKernel is checkSubnets with the kernel's own routes.
+func (t tree) checkSubnetsInKernel(subnets []sharedSubnet) ([]SubnetCheck, error) {
 	if len(subnets) == 0 {
 		return nil, nil
 	}
@@ -41,143 +42,113 @@ func (t tree) askAboutSubnets(subnets []sharedSubnet) ([]SubnetCheck, error) {
 	return t.checkSubnets(subnets, kernelRouter(conn)), nil
 }
 
-// A sharedSubnet is one to which several interfaces have a route.
+// A sharedSubnet is an IP subnet to which several interfaces have a route.
 type sharedSubnet struct {
 	prefix  netip.Prefix
 	members []netdev
 }
 
-// sharedSubnets keeps partitions apart, and VRFs, which have tables of their own.
-func sharedSubnets(devs []netdev) (subnets []sharedSubnet) {
-	type scope struct {
-		prefix    netip.Prefix
-		broadcast hw.Addr // holds the P_Key
-		vrf       hw.InterfaceID
-	}
-	seen := map[scope]bool{}
+// A subnetScope tells IP subnets apart. One prefix is a different subnet in each
+// partition, and in each VRF, because a VRF has its own routing table.
+type subnetScope struct {
+	prefix    netip.Prefix
+	partition hw.PKey
+	vrf       hw.InterfaceID
+}
+
+// includes reports whether an interface has a route that covers the whole subnet.
+func (s subnetScope) includes(dev *netdev) bool {
+	covers := func(p netip.Prefix) bool { return p.Bits() <= s.prefix.Bits() && p.Contains(s.prefix.Addr()) }
+	return partitionOf(dev.broadcast) == s.partition && dev.master == s.vrf && slices.ContainsFunc(dev.prefixes, covers)
+}
+
+func sharedSubnets(devs []netdev) []sharedSubnet {
 	devs = foldBonds(devs)
+	var subnets []sharedSubnet
+	seen := map[subnetScope]bool{}
 	for _, dev := range devs {
 		for _, prefix := range dev.prefixes {
-			s := scope{prefix.Masked(), dev.broadcast, dev.master}
-			if prefix.IsSingleIP() || seen[s] {
+			scope := subnetScope{prefix: prefix.Masked(), partition: partitionOf(dev.broadcast), vrf: dev.master}
+			if prefix.IsSingleIP() || seen[scope] {
 				continue
 			}
-			seen[s] = true
-			covers := func(p netip.Prefix) bool { return p.Bits() <= prefix.Bits() && p.Contains(prefix.Addr()) }
-			members := slices.DeleteFunc(slices.Clone(devs), func(other netdev) bool {
-				return other.broadcast != s.broadcast || other.master != s.vrf || !slices.ContainsFunc(other.prefixes, covers)
-			})
+			seen[scope] = true
+			members := slices.DeleteFunc(slices.Clone(devs), func(other netdev) bool { return !scope.includes(&other) })
 			if len(members) > 1 {
-				subnets = append(subnets, sharedSubnet{s.prefix, members})
+				subnets = append(subnets, sharedSubnet{prefix: scope.prefix, members: members})
 			}
 		}
 	}
 	return subnets
 }
 
+// spansPorts reports whether the members are on more than one port.
 func (s sharedSubnet) spansPorts() bool {
-	return slices.ContainsFunc(s.members, func(dev netdev) bool { return dev.addr.GID != s.members[0].addr.GID })
+	first := s.members[0].addr.GID
+	return slices.ContainsFunc(s.members, func(dev netdev) bool { return dev.addr.GID != first })
 }
 
-// detoured returns the members whose own packets leave by another interface, as all but
-// one's do unless rules route by source.
-func (s sharedSubnet) detoured(routeOf router) (detoured []netdev) {
+// asymmetricMembers returns the working members whose own packets leave by another interface.
+// That is so for all members but one, unless rules route by source.
+func (s sharedSubnet) asymmetricMembers(routeOf router) []netdev {
 	local := localIPs(s.members)
+	var asymmetric []netdev
 	for _, dev := range s.members {
-		if dev.carrier && slices.ContainsFunc(dev.prefixes, func(p netip.Prefix) bool {
-			return s.prefix.Contains(p.Addr()) && routeOf.detours(&dev, p.Addr(), s.prefix, local)
-		}) {
-			detoured = append(detoured, dev)
+		leavesByAnother := func(p netip.Prefix) bool {
+			return s.prefix.Contains(p.Addr()) && routeOf.leavesByAnother(&dev, p.Addr(), s.prefix, local)
+		}
+		if dev.carrier && slices.ContainsFunc(dev.prefixes, leavesByAnother) {
+			asymmetric = append(asymmetric, dev)
 		}
 	}
-	return detoured
+	return asymmetric
 }
 
-// A subnetRule is what one sysctl must be on the members of a shared subnet.
-type subnetRule struct {
-	sysctl string
-	// mend returns the assignments that an interface needs.
-	mend func(t tree, name string) []assignment
-	// harm takes the name of the interface that suffers.
-	harm, good string
-	// bySibling is set if the harm comes from another port's setting.
-	bySibling bool
-}
-
-// detourRules matter only where a member's packets leave by another interface.
-var detourRules = []subnetRule{{
-	sysctl: "rp_filter",
-	harm:   "rp_filter=1 drops ARP and all else that comes to %s, since the route back is by another interface",
-	good:   "it is not strict",
-	mend: func(t tree, name string) []assignment {
-		return assignIf(t.setting(name, "rp_filter") == strictPath, assignment{ipv4Dir, name, "rp_filter", loosePath})
-	},
-}, {
-	sysctl: "arp_filter",
-	harm:   "arp_filter=1 keeps %s from answering ARP, since the route back is by another interface",
-	good:   "it is off",
-	mend: func(t tree, name string) []assignment {
-		all, own := assignment{ipv4Dir, "all", "arp_filter", 0}, assignment{ipv4Dir, name, "arp_filter", 0}
-		return append(assignIf(t.differs(all), all), assignIf(t.differs(own), own)...)
-	},
-}, {
-	sysctl: "arp_announce", bySibling: true,
-	harm: "another port's ARP requests claim the IP of %s, so peers send to that port, even once it has failed",
-	good: "each port's ARP requests carry its own IP",
-	mend: func(t tree, name string) []assignment {
-		return assignIf(t.setting(name, "arp_announce") != announceOwnAddress, assignment{ipv4Dir, name, "arp_announce", announceOwnAddress})
-	},
-}}
-
-// linkdownRule holds even where rules route by source: a program that connects has no source yet.
-func linkdownRule(dir string) subnetRule {
-	const key = "ignore_routes_with_linkdown"
-	return subnetRule{
-		sysctl: key,
-		harm:   "the route by %s stays in use without carrier, so connections do not move to another port",
-		good:   "a port that loses carrier loses its route",
-		mend: func(t tree, name string) []assignment {
-			own, _ := number[uint8](t, dir, name, key)
-			// IPv6 copies a change of "all" to each interface. IPv4 ignored it before Linux 5.11.
-			isSet := own != 0 || dir == ipv4Dir && t.setting(name, key) != 0 && t.kernelIsAtLeast(5, 11)
-			return assignIf(!isSet, assignment{dir, name, key, 1})
-		},
-	}
-}
-
-func (t tree) checkSubnets(subnets []sharedSubnet, routeOf router) (checks []SubnetCheck) {
+func (t tree) checkSubnets(subnets []sharedSubnet, routeOf router) []SubnetCheck {
+	var checks []SubnetCheck
 	for _, s := range subnets {
-		dir := ipv6Dir
+		linkdownRule := ipv6LinkdownRule
 		if s.prefix.Addr().Is4() {
-			dir = ipv4Dir
-			detoured := s.detoured(routeOf)
-			for _, rule := range detourRules {
-				if len(detoured) == 0 {
-					rule.good = "each interface that is up sends its own packets"
-				}
-				if s.spansPorts() || !rule.bySibling {
-					checks = append(checks, t.check(s, rule, detoured))
-				}
-			}
+			linkdownRule = ipv4LinkdownRule
+			checks = append(checks, t.checkAsymmetry(s, routeOf)...)
 		}
 		if s.spansPorts() {
-			checks = append(checks, t.check(s, linkdownRule(dir), s.members))
+			checks = append(checks, t.check(s, linkdownRule, s.members))
 		}
 	}
 	return checks
 }
 
-// check finds fault only with the exposed members, but mends all: which route comes first
-// changes whenever an interface is restarted.
+func (t tree) checkAsymmetry(s sharedSubnet, routeOf router) []SubnetCheck {
+	asymmetric := s.asymmetricMembers(routeOf)
+	var checks []SubnetCheck
+	for _, rule := range asymmetryRules {
+		if rule.harmsOtherPorts && !s.spansPorts() {
+			continue
+		}
+		if len(asymmetric) == 0 {
+			rule.good = "each interface that is up sends its own packets"
+		}
+		checks = append(checks, t.check(s, rule, asymmetric))
+	}
+	return checks
+}
+
+// check applies a rule. It finds fault only if one of the exposed members is harmed now. But its fix
+// covers every member, because the order of the routes changes whenever an interface is restarted.
 func (t tree) check(s sharedSubnet, rule subnetRule, exposed []netdev) SubnetCheck {
 	c := SubnetCheck{Sysctl: rule.sysctl, Subnet: s.prefix, Detail: rule.good}
 	var fix []assignment
 	for _, dev := range s.members {
-		c.Interfaces, fix = append(c.Interfaces, dev.name), append(fix, rule.mend(t, dev.name)...)
+		c.Interfaces = append(c.Interfaces, dev.name)
+		fix = append(fix, rule.fix(t, dev.name)...)
 	}
 	for _, dev := range exposed {
-		if len(rule.mend(t, dev.name)) > 0 || rule.bySibling && len(fix) > 0 {
-			c.Detail, c.Fix = fmt.Sprintf(rule.harm, dev.name), sysctlCommand(fix)
+		byOwnSetting := len(rule.fix(t, dev.name)) > 0
+		byOthersSetting := rule.harmsOtherPorts && len(fix) > 0
+		if byOwnSetting || byOthersSetting {
+			c.Detail = fmt.Sprintf(rule.harm, dev.name)
+			c.Fix = sysctlCommand(fix)
 			break
 		}
 	}

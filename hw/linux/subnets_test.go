@@ -1,10 +1,10 @@
 package linux
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 
@@ -23,6 +23,14 @@ func readdress(devs []netdev, prefixes ...string) {
 		devs[i].prefixes = []netip.Prefix{netip.MustParsePrefix(prefix)}
 	}
 }
+
+// routeAllBy returns a router that gives every packet the same route.
+func routeAllBy(r route) router {
+	return func(*netdev, netip.Addr, netip.Addr) route { return r }
+}
+
+// routeBySource is a router with a table for each interface.
+func routeBySource(dev *netdev, _, _ netip.Addr) route { return route{out: dev.id, bits: 24} }
 
 func TestSharedSubnets(t *testing.T) {
 	const (
@@ -63,23 +71,19 @@ func TestSharedSubnets(t *testing.T) {
 			want: `sysctl -w net/ipv4/conf/ib0.8001/rp_filter=2 'net.ipv4.conf.it'\''s.rp_filter=2'`,
 		},
 	} {
-		m, devs := machine{}, twoPortsInOneSubnet()
-		if m.set("proc/sys/kernel/osrelease", "6.1.0-41-amd64"); c.kernel != "" {
-			m.set("proc/sys/kernel/osrelease", c.kernel)
-		}
-		for pair := range slices.Chunk(strings.Fields(c.sysctls), 2) {
-			m.set(ipv4Dir+"/"+pair[0], pair[1])
-		}
+		m := machine{}
+		m.set("proc/sys/kernel/osrelease", cmp.Or(c.kernel, "6.1.0-41-amd64"))
+		m.setSysctls(c.sysctls)
+		devs := twoPortsInOneSubnet()
 		if c.change != nil {
 			c.change(devs)
 		}
+		routeOf := routeAllBy(route{out: devs[0].id, bits: 24})
+		if c.bySource {
+			routeOf = routeBySource
+		}
 		var fixes []string
-		for _, check := range m.tree().checkSubnets(sharedSubnets(devs), func(dev *netdev, _, _ netip.Addr) route {
-			if c.bySource {
-				return route{dev.id, 24}
-			}
-			return route{devs[0].id, 24}
-		}) {
+		for _, check := range m.tree().checkSubnets(sharedSubnets(devs), routeOf) {
 			if check.Fix != "" {
 				fixes = append(fixes, check.Fix)
 			}
@@ -91,8 +95,9 @@ func TestSharedSubnets(t *testing.T) {
 func TestTheLogWarnsOnceOfASharedSubnet(t *testing.T) {
 	var out logtest.Buffer
 	var w subnetWarner
-	log, devs := slog.New(slog.NewTextHandler(&out, nil)), twoPortsInOneSubnet()
-	devs[0].carrier, devs[1].carrier = false, false // so that this machine's routes do not count
+	log := slog.New(slog.NewTextHandler(&out, nil))
+	devs := twoPortsInOneSubnet()
+	devs[0].carrier, devs[1].carrier = false, false // Without carrier, this machine's real routes are not asked for.
 	var counts []int
 	for _, chosen := range []patterns{{"ib2"}, nil, nil} {
 		w.look(log, machine{}.tree(), devs, chosen)

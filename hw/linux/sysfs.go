@@ -19,7 +19,7 @@ const (
 	ipv4Dir    = "proc/sys/net/ipv4/conf"
 )
 
-// A tree is a machine's root folder, for what /sys and /proc say.
+// A tree is a machine's root folder, from which /sys and /proc are read. Tests make up their own.
 type tree struct{ fs.FS }
 
 func machineTree() tree { return tree{os.DirFS("/")} }
@@ -28,7 +28,7 @@ func portDir(id hw.PortID) string {
 	return path.Join(devicesDir, id.Device, "ports", strconv.Itoa(int(id.Number)))
 }
 
-// text returns a file's line, or nothing if it cannot be read.
+// text returns the contents of a one-line file, or "" if it cannot be read.
 func (t tree) text(elem ...string) string {
 	b, err := fs.ReadFile(t, path.Join(elem...))
 	if err != nil {
@@ -37,8 +37,8 @@ func (t tree) text(elem ...string) string {
 	return strings.TrimSpace(string(b))
 }
 
-// number reads the number that starts a file, as in "0x1a" or "4: ACTIVE".
-func number[T ~uint8 | ~uint16](t tree, elem ...string) (T, error) {
+// readNumber reads the number that starts a file, as in "0x1a" or "4: ACTIVE".
+func readNumber[T ~uint8 | ~uint16](t tree, elem ...string) (T, error) {
 	name := path.Join(elem...)
 	b, err := fs.ReadFile(t, name)
 	if err != nil {
@@ -46,13 +46,14 @@ func number[T ~uint8 | ~uint16](t tree, elem ...string) (T, error) {
 	}
 	digits, _, _ := strings.Cut(strings.TrimSpace(string(b)), ":")
 	n, err := strconv.ParseUint(digits, 0, 16)
-	if err != nil || uint64(T(n)) != n {
+	fitsType := uint64(T(n)) == n
+	if err != nil || !fitsType {
 		return 0, fmt.Errorf("/%s holds %q, not a number in range", name, digits)
 	}
 	return T(n), nil
 }
 
-// names lists a folder. A missing one is empty: its driver is not loaded.
+// names lists a folder. A folder is missing if its driver is not loaded, and then counts as empty.
 func (t tree) names(elem ...string) []string {
 	entries, _ := fs.ReadDir(t, path.Join(elem...))
 	names := make([]string, len(entries))
@@ -77,20 +78,22 @@ func (t tree) portIDs() []hw.PortID {
 	return ids
 }
 
+// port reads the state of a port. With an error, it still returns the ID, and whether the port is virtual.
 func (t tree) port(id hw.PortID) (hw.Port, error) {
 	dir := portDir(id)
-	state, errState := number[hw.PortState](t, dir, "state")
-	lid, errLID := number[hw.LID](t, dir, "lid")
-	lmc, errLMC := number[uint8](t, dir, "lid_mask_count")
-	smLID, errSM := number[hw.LID](t, dir, "sm_lid")
+	state, errState := readNumber[hw.PortState](t, dir, "state")
+	lid, errLID := readNumber[hw.LID](t, dir, "lid")
+	lmc, errLMC := readNumber[uint8](t, dir, "lid_mask_count")
+	smLID, errSM := readNumber[hw.LID](t, dir, "sm_lid")
 	if err := errors.Join(errState, errLID, errLMC, errSM); err != nil {
 		return hw.Port{ID: id, Virtual: t.isVirtual(id.Device)}, fmt.Errorf("port %v: %w", id, err)
 	}
 	// A port with no link has no rate to read.
 	gbps, _, _ := strings.Cut(t.text(dir, "rate"), " ")
 	rate, _ := hw.ParseRate(gbps)
-	// ACTIVE_DEFER, the state after ACTIVE, is an active port riding out a link error.
-	return hw.Port{ID: id, State: min(state, hw.PortActive), LID: lid, LMC: lmc, Rate: rate, SMLID: smLID, Virtual: t.isVirtual(id.Device)}, nil
+	// ACTIVE_DEFER, the state after ACTIVE, is that of an active port during a short link error.
+	state = min(state, hw.PortActive)
+	return hw.Port{ID: id, State: state, LID: lid, LMC: lmc, Rate: rate, SMLID: smLID, Virtual: t.isVirtual(id.Device)}, nil
 }
 
 // portGID reads a port's own GID. The kernel has it cached, so the adapter is not asked.
@@ -102,20 +105,24 @@ func (t tree) portGID(id hw.PortID) (hw.GID, error) {
 	return gid, nil
 }
 
-// isVirtual reports whether a device is a virtual function. A guest has no link to the
-// physical one, and goes by the PCI IDs that the mlx4 and mlx5 drivers take for virtual.
+const mellanoxVendorID = "0x15b3"
+
+// mellanoxVirtualIDs are the PCI device IDs that the mlx4 and mlx5 drivers take for virtual functions.
+var mellanoxVirtualIDs = []string{"0x1002", "0x1004", "0x1012", "0x1014", "0x1016", "0x1018", "0x101a", "0x101c", "0x101e", "0xa2d3"}
+
+// isVirtual reports whether a device is a virtual function.
 func (t tree) isVirtual(device string) bool {
-	if _, err := fs.Stat(t, path.Join(devicesDir, device, "device", "physfn")); err == nil {
+	pciDir := path.Join(devicesDir, device, "device")
+	if _, err := fs.Stat(t, path.Join(pciDir, "physfn")); err == nil {
 		return true
 	}
-	const mellanox = "0x15b3"
-	virtualIDs := []string{"0x1002", "0x1004", "0x1012", "0x1014", "0x1016", "0x1018", "0x101a", "0x101c", "0x101e", "0xa2d3"}
-	return t.text(devicesDir, device, "device", "vendor") == mellanox && slices.Contains(virtualIDs, t.text(devicesDir, device, "device", "device"))
+	// In a virtual machine there is no link to the physical function.
+	return t.text(pciDir, "vendor") == mellanoxVendorID && slices.Contains(mellanoxVirtualIDs, t.text(pciDir, "device"))
 }
 
 // findPort finds the port that has a GUID. Unlike an interface's dev_port, this
 // works for bonds, for children, in any network namespace and on old kernels.
-func (t tree) findPort(among []hw.PortID, guid hw.GUID) (hw.PortID, bool) {
+func (t tree) findPort(guid hw.GUID) (hw.PortID, bool) {
 	if guid == 0 {
 		return hw.PortID{}, false
 	}
@@ -123,13 +130,14 @@ func (t tree) findPort(among []hw.PortID, guid hw.GUID) (hw.PortID, bool) {
 		gid, err := hw.ParseGID(t.text(portDir(id), "gids", slot))
 		return err == nil && gid.GUID() == guid
 	}
-	for _, id := range among {
+	ids := t.portIDs()
+	for _, id := range ids {
 		if holds(id, "0") {
 			return id, true
 		}
 	}
-	// The tables are long, and only an alias GUID sits further down.
-	for _, id := range among {
+	// Only an alias GUID is in a later slot. The tables are long, so they are searched last.
+	for _, id := range ids {
 		for _, slot := range t.names(portDir(id), "gids") {
 			if holds(id, slot) {
 				return id, true
@@ -142,7 +150,7 @@ func (t tree) findPort(among []hw.PortID, guid hw.GUID) (hw.PortID, bool) {
 // pkeyIndex finds a partition in a port's table, as a full or a limited member.
 func (t tree) pkeyIndex(id hw.PortID, partition hw.PKey) (uint16, bool) {
 	for i := uint16(0); ; i++ {
-		pkey, err := number[hw.PKey](t, portDir(id), "pkeys", strconv.Itoa(int(i)))
+		pkey, err := readNumber[hw.PKey](t, portDir(id), "pkeys", strconv.Itoa(int(i)))
 		if err != nil {
 			return 0, false
 		}
@@ -155,8 +163,12 @@ func (t tree) pkeyIndex(id hw.PortID, partition hw.PKey) (uint16, bool) {
 // umadName returns the name of a port's device under /dev/infiniband.
 func (t tree) umadName(id hw.PortID) (string, bool) {
 	for _, name := range t.names(umadsDir) {
-		if strings.HasPrefix(name, "umad") && t.text(umadsDir, name, "ibdev") == id.Device &&
-			t.text(umadsDir, name, "port") == strconv.Itoa(int(id.Number)) {
+		if !strings.HasPrefix(name, "umad") {
+			continue
+		}
+		device := t.text(umadsDir, name, "ibdev")
+		port := t.text(umadsDir, name, "port")
+		if device == id.Device && port == strconv.Itoa(int(id.Number)) {
 			return name, true
 		}
 	}

@@ -25,7 +25,7 @@ const (
 	// Every SA listens on this queue pair, with this key.
 	saQPN  = 1
 	saQKey = 0x80010000
-	// saGUID is the SA's on every subnet, for packets that need a GRH.
+	// saGUID is the SA's well-known GUID. It addresses the packets that need a GRH.
 	saGUID = 0x0200000000000002
 )
 
@@ -38,7 +38,7 @@ const (
 	offUMADQKey      = 24
 	offUMADLID       = 28
 	offUMADSL        = 30
-	offUMADHasGRH    = 32 // the index of our GID follows, and stays zero
+	offUMADHasGRH    = 32 // The next byte is the index of the port's GID, which stays zero.
 	offUMADGID       = 36
 	offUMADPKeyIndex = 56
 	umadHeaderLen    = 64
@@ -48,7 +48,7 @@ const (
 type agentRequest struct {
 	id, qpn             uint32
 	class, classVersion uint8
-	_                   [30]byte // no unsolicited MADs, and no RMPP
+	_                   [30]byte // Zeros here ask for no unsolicited MADs, and no RMPP.
 }
 
 // An saRoute says where a port's SA is.
@@ -63,13 +63,13 @@ type saRoute struct {
 type umad struct {
 	file  io.ReadWriteCloser
 	agent uint32
-	// needsGRH is found by trial, as sysfs does not show it. A GRH will not do for
-	// every port: the kernel drops an answer that lacks one if the query had one.
+	// needsGRH is set if the port refuses packets with no GRH. Sysfs does not show that, so it is found by trial.
+	// Always sending one would not work: if a query had a GRH, the kernel drops an answer that lacks one.
 	needsGRH bool
 }
 
-// CheckSAAccess reports whether this process may query the SA from a port. If
-// not, the error wraps hw.ErrNoSAAccess and says how to allow it. It sends nothing.
+// CheckSAAccess returns nil if this process may query the SA from a port.
+// Otherwise the error wraps hw.ErrNoSAAccess and says how to allow it. It sends nothing.
 func CheckSAAccess(id hw.PortID) error {
 	u, err := openUMAD(machineTree(), id)
 	if err == nil {
@@ -104,15 +104,15 @@ func registerAgent(file *os.File) (uint32, error) {
 	if err != nil {
 		return 0, err
 	}
-	request := agentRequest{qpn: saQPN, class: mad.ClassSA, classVersion: mad.ClassVersion}
+	agent := agentRequest{qpn: saQPN, class: mad.ClassSA, classVersion: mad.ClassVersion}
 	var errno unix.Errno
 	err = raw.Control(func(fd uintptr) {
-		_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, ioctlRegisterAgent2, uintptr(unsafe.Pointer(&request)))
+		_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, ioctlRegisterAgent2, uintptr(unsafe.Pointer(&agent)))
 	})
 	if errno != 0 {
 		return 0, errno
 	}
-	return request.id, err
+	return agent.id, err
 }
 
 func (u *umad) send(to saRoute, datagram []byte) error {
@@ -150,7 +150,7 @@ func (u *umad) read(deliver func([]byte)) {
 		if err != nil || n < umadHeaderLen {
 			return
 		}
-		// With a status, it is our own request, returned unanswered.
+		// A MAD with a status is a request that the kernel has returned unanswered.
 		if binary.NativeEndian.Uint32(buffer[offUMADStatus:]) == 0 {
 			deliver(buffer[umadHeaderLen:n])
 		}
@@ -159,16 +159,17 @@ func (u *umad) read(deliver func([]byte)) {
 
 func (u *umad) close() { _ = u.file.Close() }
 
+// saRoute reads where a port's SA is.
 func (t tree) saRoute(id hw.PortID) (saRoute, error) {
-	lid, errLID := number[hw.LID](t, portDir(id), "sm_lid")
-	sl, errSL := number[uint8](t, portDir(id), "sm_sl")
+	lid, errLID := readNumber[hw.LID](t, portDir(id), "sm_lid")
+	sl, errSL := readNumber[uint8](t, portDir(id), "sm_sl")
 	if err := errors.Join(errLID, errSL); err != nil {
 		return saRoute{}, err
 	}
 	if !lid.IsUnicast() {
 		return saRoute{}, fmt.Errorf("port %v knows of no SM", id)
 	}
-	// The SA lives in the default partition. Failing that, the kernel tries the first entry too.
+	// The SA is in the default partition. If the table lacks that, index 0 is used, as the kernel does.
 	index, _ := t.pkeyIndex(id, hw.DefaultPKey)
 	own, err := t.portGID(id)
 	if err != nil {

@@ -1,10 +1,8 @@
 package linux
 
 import (
-	"encoding/binary"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 
@@ -15,7 +13,7 @@ import (
 )
 
 func TestUnansweredIPs(t *testing.T) {
-	byFirst := func(*netdev, netip.Addr, netip.Addr) route { return route{1, 24} }
+	byFirst := routeAllBy(route{out: 1, bits: 24})
 	for _, c := range []struct {
 		name, sysctls string
 		routeOf       router
@@ -26,18 +24,17 @@ func TestUnansweredIPs(t *testing.T) {
 		{name: "strict", sysctls: "all/rp_filter 1", routeOf: byFirst, want: "10.0.0.2 10.0.0.77"},
 		{name: "loose outweighs strict", sysctls: "all/rp_filter 1 ib1/rp_filter 2", routeOf: byFirst},
 		{name: "arp_filter", sysctls: "ib1/arp_filter 1", routeOf: byFirst, want: "10.0.0.2 10.0.0.77"},
-		{name: "a table for each", sysctls: "all/rp_filter 1", routeOf: func(dev *netdev, _, _ netip.Addr) route { return route{dev.id, 24} }},
-		{name: "a route to one host", sysctls: "all/rp_filter 1", routeOf: func(*netdev, netip.Addr, netip.Addr) route { return route{9, 32} }},
-		{name: "no word from the kernel", sysctls: "all/rp_filter 1", routeOf: func(*netdev, netip.Addr, netip.Addr) route { return route{} }},
+		{name: "a table for each", sysctls: "all/rp_filter 1", routeOf: routeBySource},
+		{name: "a route to one host", sysctls: "all/rp_filter 1", routeOf: routeAllBy(route{out: 9, bits: 32})},
+		{name: "no word from the kernel", sysctls: "all/rp_filter 1", routeOf: routeAllBy(route{})},
 		{name: "no carrier", sysctls: "all/rp_filter 1", routeOf: byFirst, change: func(dev *netdev) { dev.carrier = false }},
 		{name: "own subnets only", sysctls: "all/arp_ignore 2", want: "192.0.2.7"},
 		{name: "never", sysctls: "ib1/arp_ignore 8", want: "10.0.0.2 10.0.0.77 192.0.2.7"},
 		{name: "arp off", change: func(dev *netdev) { dev.noARP = true }, want: "10.0.0.2 10.0.0.77 192.0.2.7"},
 	} {
-		m, devs := machine{}, []netdev{ipoib(0, 2), ipoib(1, 3)}
-		for pair := range slices.Chunk(strings.Fields(c.sysctls), 2) {
-			m.set(ipv4Dir+"/"+pair[0], pair[1])
-		}
+		m := machine{}
+		m.setSysctls(c.sysctls)
+		devs := []netdev{ipoib(0, 2), ipoib(1, 3)}
 		devs[0].prefixes = []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24")}
 		for prefix := range strings.FieldsSeq("10.0.0.2/24 10.0.0.77/32 192.0.2.7/32 fd00::2/64") {
 			devs[1].prefixes = append(devs[1].prefixes, netip.MustParsePrefix(prefix))
@@ -57,7 +54,7 @@ func TestUnansweredIPs(t *testing.T) {
 func TestIPv6AddressesComeOldestFirst(t *testing.T) {
 	createdAt := func(stamp uint32, prefix string) netlink.Message {
 		m := addrMessage(20, 0, prefix)
-		info, _ := binary.Append(nil, binary.NativeEndian, unix.IfaCacheinfo{Cstamp: stamp})
+		info := encodeStruct(unix.IfaCacheinfo{Cstamp: stamp})
 		m.Data = withAttrs(m.Data, func(e *netlink.AttributeEncoder) { e.Bytes(unix.IFA_CACHEINFO, info) })
 		return m
 	}

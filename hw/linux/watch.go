@@ -17,27 +17,25 @@ import (
 )
 
 const (
-	// idlePoll finds what has no event: a new route or sysctl. It reads no port.
+	// idlePoll is how often Watch looks for changes that have no event, such as a new route or sysctl. It reads no port.
 	idlePoll = time.Second
-	// The kernel holds back a carrier event for up to a second after the last
-	// one. For that long after a change, Watch polls often.
+	// The kernel holds back a carrier event for up to a second after the one before. So for
+	// settlingTime after a change, Watch looks every settlingPoll.
 	settlingPoll = 50 * time.Millisecond
 	settlingTime = 1500 * time.Millisecond
 )
 
 // A watch is the state of one call of Host.Watch.
 type watch struct {
-	*Host
-	observer  hw.Observer
-	reported  []hw.Interface
-	changedAt time.Time // zero before the first report
-	claimant  claimant
-	ports     portWatch
-	subnets   subnetWarner
+	host     *Host
+	observer hw.Observer
+	// reported is the last report, which was made at reportedAt. That is zero before the first.
+	reported   []hw.Interface
+	reportedAt time.Time
 
-	troubles       map[hw.InterfaceID]string // as last logged
-	checkedPorts   map[hw.PortID]bool
-	warnedOverflow bool
+	guard    serverGuard
+	ports    portWatch
+	warnings watchWarnings
 }
 
 // Watch implements hw.Watcher. One call runs at a time, and Close ends it.
@@ -50,193 +48,207 @@ func (h *Host) Watch(ctx context.Context, o hw.Observer) error {
 		return os.ErrClosed
 	}
 
-	events, err := dialRoute(unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR)
+	stopListening, err := h.listenForEvents()
 	if err != nil {
 		return err
 	}
-	var listener sync.WaitGroup
-	stopped := make(chan struct{})
-	listener.Go(func() { h.listen(events, stopped) })
-	defer func() {
-		close(stopped)
-		_ = events.Close()
-		listener.Wait()
-		h.gate.Lock()
-		h.observer = nil
-		h.gate.Unlock()
-	}()
+	defer stopListening()
+	defer h.dropObserver()
 
-	w := watch{Host: h, observer: o, checkedPorts: make(map[hw.PortID]bool)}
-	w.claimant = claimant{log: h.log, lookAgain: h.lookAgain}
-	w.ports = portWatch{tree: h.tree, log: h.log, lookAgain: h.lookAgain}
+	w := watch{
+		host:     h,
+		observer: o,
+		guard:    serverGuard{log: h.log, lookAgain: h.lookAgain},
+		ports:    portWatch{tree: h.tree, log: h.log, lookAgain: h.lookAgain},
+		warnings: newWatchWarnings(h.log),
+	}
 	return w.run(ctx)
+}
+
+func (h *Host) dropObserver() {
+	h.observerMu.Lock()
+	defer h.observerMu.Unlock()
+	h.observer = nil
 }
 
 func (w *watch) run(ctx context.Context) error {
 	if err := w.refresh(); err != nil {
 		return err
 	}
-	for failing := false; ; {
+	failing := false
+	for {
 		poll := idlePoll
-		if w.changedAt.IsZero() || time.Since(w.changedAt) < settlingTime {
+		if !w.hasReported() || time.Since(w.reportedAt) < settlingTime {
 			poll = settlingPoll
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-w.closing.Done():
+		case <-w.host.closing.Done():
 			return nil
-		case <-w.changed:
+		case <-w.host.changed:
 		case <-time.After(poll):
 		}
 		err := w.refresh()
 		if err != nil && !failing {
-			w.log.Warn("cannot read the interfaces; keeping their last state", "error", err)
+			w.host.log.Warn("cannot read the interfaces; keeping their last state", "error", err)
 		}
 		failing = err != nil
 	}
 }
 
-// listen turns the rtnetlink events that concern us into fresh looks. It need
-// not understand them, or get them all.
-func (h *Host) listen(events *netlink.Conn, stopped <-chan struct{}) {
+func (w *watch) hasReported() bool { return !w.reportedAt.IsZero() }
+
+// listenForEvents makes Watch look again after each rtnetlink event for an IPoIB interface.
+// Watch reads the whole state anyway, so it does no harm if events are lost.
+func (h *Host) listenForEvents() (stop func(), err error) {
+	conn, err := dialRoute(unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR)
+	if err != nil {
+		return nil, err
+	}
+	var listening sync.WaitGroup
+	stopping := make(chan struct{})
+	listening.Go(func() { h.receiveEvents(conn, stopping) })
+	return func() {
+		close(stopping)
+		_ = conn.Close()
+		listening.Wait()
+	}, nil
+}
+
+func (h *Host) receiveEvents(conn *netlink.Conn, stopping <-chan struct{}) {
 	for {
-		messages, err := events.Receive()
-		if err != nil || slices.ContainsFunc(messages, h.concerns) {
-			h.lookAgain()
-		}
-		if err != nil {
-			select {
-			case <-stopped:
-				return
-			case <-time.After(settlingPoll):
+		events, err := conn.Receive()
+		if err == nil {
+			if slices.ContainsFunc(events, h.isRelevant) {
+				h.lookAgain()
 			}
+			continue
+		}
+		// Either the socket is closed, or it has overflowed and lost events.
+		h.lookAgain()
+		select {
+		case <-stopping:
+			return
+		case <-time.After(settlingPoll):
 		}
 	}
 }
 
-func (h *Host) concerns(event netlink.Message) bool {
+func (h *Host) isRelevant(event netlink.Message) bool {
 	if event.Header.Type == unix.RTM_NEWLINK && isIPoIB(event.Data) {
 		return true
 	}
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return h.attachments[subjectOf(event.Data)] != nil
+	return h.attachments[interfaceOf(event.Data)] != nil
 }
 
-// refresh reads the host's state afresh, brings the sockets into line, and reports any change.
+// refresh reads the host's interfaces, opens and closes sockets to match, and reports any change.
 func (w *watch) refresh() error {
+	h := w.host
 	devs, err := dumpNetdevs()
 	if err != nil {
 		return err
 	}
-	w.mu.RLock()
-	chosen, events, before, saPorts := w.chosen, maps.Clone(w.events), w.attachments, maps.Clone(w.saPorts)
-	w.mu.RUnlock()
-	found, troubles, whole := w.ports.describe(chosen.choose(devs), events)
-	if !whole && w.changedAt.IsZero() {
-		return nil // the first report decides the node's GUID
-	}
-	found, done := w.claimant.claim(found, before)
-	defer done()
+	h.mu.RLock()
+	chosen := h.chosen
+	events := maps.Clone(h.events)
+	before := h.attachments
+	h.mu.RUnlock()
 
-	w.gate.Lock()
-	after := make(map[hw.InterfaceID]*attachment)
-	var usable []hw.Interface
-	for _, iface := range found {
-		a, err := w.attach(before[iface.ID], &iface)
-		if err != nil {
-			troubles[iface.ID] = err
-			continue
-		}
-		after[iface.ID], usable = a, append(usable, iface)
+	found, troubles, complete := w.ports.describe(chosen.choose(devs), events)
+	if !complete && !w.hasReported() {
+		return nil // The first report must have every port, because the node's GUID is chosen from it.
 	}
-	w.mu.Lock()
-	w.attachments, w.netdevs = after, devs
-	w.mu.Unlock()
-	w.followSAPorts(saPorts, usable)
+	granted, release := w.guard.claim(found, before)
+	defer release()
+
+	h.observerMu.Lock()
+	after, usable := w.attachAll(granted, before, troubles)
+	h.mu.Lock()
+	h.attachments = after
+	h.netdevs = devs
+	h.mu.Unlock()
+	w.updateSAPorts(usable)
 	w.report(usable)
-	w.gate.Unlock()
+	h.observerMu.Unlock()
 
 	for id, a := range before {
 		if after[id] != a {
 			a.close()
 		}
 	}
-	w.logTroubles(found, troubles)
-	w.subnets.look(w.log, w.tree, devs, chosen)
-	w.checkSAAccess(usable)
+	w.warnings.logTroubles(granted, troubles)
+	w.warnings.subnets.look(h.log, h.tree, devs, chosen)
+	w.warnings.checkSAAccess(usable)
 	w.countOverflows(after)
 	return nil
 }
 
-// followSAPorts tells the SA clients of changes to their ports, before anybody can ask for a path again.
-func (w *watch) followSAPorts(saPorts map[hw.PortID]*saPort, interfaces []hw.Interface) {
-	for _, old := range w.reported {
-		client := saPorts[old.Port.ID]
-		if client == nil {
+// attachAll attaches to each interface, and returns those for which that worked. It adds the others to troubles.
+func (w *watch) attachAll(
+	interfaces []hw.Interface, before map[hw.InterfaceID]*attachment, troubles map[hw.InterfaceID]error,
+) (after map[hw.InterfaceID]*attachment, usable []hw.Interface) {
+	after = make(map[hw.InterfaceID]*attachment)
+	for _, iface := range interfaces {
+		a, err := w.host.attach(before[iface.ID], &iface)
+		if err != nil {
+			troubles[iface.ID] = err
 			continue
 		}
-		switch i := slices.IndexFunc(interfaces, func(i hw.Interface) bool { return i.Port.ID == old.Port.ID }); {
-		case i < 0:
-			// IPoIB is the first to go when the drivers are unloaded.
-			client.doubted.Store(true)
-			w.readers.Go(client.letGo)
-		case interfaces[i].Port != old.Port:
-			client.doubted.Store(true)
+		after[iface.ID] = a
+		usable = append(usable, iface)
+	}
+	return after, usable
+}
+
+// updateSAPorts tells each SA client whose port has changed. That comes before the report,
+// which makes the observer ask for paths again.
+func (w *watch) updateSAPorts(interfaces []hw.Interface) {
+	h := w.host
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for _, old := range w.reported {
+		port := h.saPorts[old.Port.ID]
+		if port == nil {
+			continue
+		}
+		i := slices.IndexFunc(interfaces, func(i hw.Interface) bool { return i.Port.ID == old.Port.ID })
+		gone := i < 0
+		if gone || interfaces[i].Port != old.Port {
+			port.routeInDoubt.Store(true)
+		}
+		if gone {
+			// When the drivers are unloaded, IPoIB goes first. An open umad device would hold up the rest.
+			h.readers.Go(port.closeDevice)
 		}
 	}
 }
 
-// report needs the gate shut.
+// report gives the observer the interfaces, unless they are unchanged. The caller holds observerMu.
 func (w *watch) report(interfaces []hw.Interface) {
-	if !w.changedAt.IsZero() && reflect.DeepEqual(interfaces, w.reported) {
+	if w.hasReported() && reflect.DeepEqual(interfaces, w.reported) {
 		return
 	}
-	w.reported, w.changedAt = slices.Clone(interfaces), time.Now()
+	w.reported = slices.Clone(interfaces)
+	w.reportedAt = time.Now()
+
+	// The observer may keep what it is given, so it gets slices of its own.
 	for i := range interfaces {
 		interfaces[i].Prefixes = slices.Clone(interfaces[i].Prefixes)
 		interfaces[i].Unanswered = slices.Clone(interfaces[i].Unanswered)
 		interfaces[i].Copies = slices.Clone(interfaces[i].Copies)
 	}
-	w.Host.observer = w.observer
+	w.host.observer = w.observer
 	w.observer.InterfacesChanged(interfaces)
-}
-
-// logTroubles logs each trouble when it begins.
-func (w *watch) logTroubles(interfaces []hw.Interface, troubles map[hw.InterfaceID]error) {
-	current := make(map[hw.InterfaceID]string)
-	for _, iface := range interfaces {
-		if err := troubles[iface.ID]; err != nil {
-			if current[iface.ID] = err.Error(); current[iface.ID] != w.troubles[iface.ID] {
-				w.log.Error("cannot use an interface", "interface", iface.Name, "error", err)
-			}
-		}
-	}
-	w.troubles = current
-}
-
-// checkSAAccess waits for a port to be up, by when udev has set up its devices.
-func (w *watch) checkSAAccess(interfaces []hw.Interface) {
-	for _, iface := range interfaces {
-		if w.checkedPorts[iface.Port.ID] || !iface.Up() {
-			continue
-		}
-		w.checkedPorts[iface.Port.ID] = true
-		if err := CheckSAAccess(iface.Port.ID); err != nil {
-			w.log.Warn("serving a port without paths, and without the LIDs of legacy hosts", "port", iface.Port.ID, "error", err)
-		}
-	}
 }
 
 func (w *watch) countOverflows(attachments map[hw.InterfaceID]*attachment) {
 	for _, a := range attachments {
-		lost := a.arp.takeOverflows()
-		w.drops[dropOverflow].Add(lost)
-		if lost > 0 && !w.warnedOverflow {
-			w.warnedOverflow = true
-			w.log.Warn("a burst of ARP overflowed the receive buffer; raise net.core.rmem_max and restart",
-				"lost", lost, "wanted_bytes", receiveBuffer)
+		if lost := a.arp.takeOverflows(); lost > 0 {
+			w.host.drops[dropOverflow].Add(lost)
+			w.warnings.logOverflow(lost)
 		}
 	}
 }

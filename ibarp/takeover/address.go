@@ -4,138 +4,125 @@ import (
 	"net/netip"
 	"slices"
 	"time"
-
-	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-const (
-	// holdDown is how long a port must stay up to get its IPs back.
-	holdDown = 10 * time.Second
-	// probeWait gives another holder of an IP the time to get a path to us, and answer.
-	probeWait = 20 * time.Millisecond
-	// beat is the longest time between the probes, and the announcements, of a moved IP.
-	beat = 10 * time.Second
-	// rivalMemory outlasts one lost probe.
-	rivalMemory = 2*beat + time.Second
-	// Announcements start firstGap apart. At home they go on for long enough to outlast an SM restart.
-	firstGap, homeAnnouncing = 100 * time.Millisecond, time.Minute
-)
-
-// An address is one of the administrator's IPs.
+// An address is one of the IPs that the administrator has given to an interface.
 type address struct {
 	prefix netip.Prefix
-	// home has it from the administrator. standIn has its copy, or is nil.
-	home, standIn *link
-	// subnet is where it was last served.
+	home   *link
+	// standIn holds the copy. It is nil if there is none.
+	standIn *link
+	// subnet is where the IP was last served, and so where its peers are.
 	subnet *subnet
-	// ignored is set if its kernel was not answering for it.
-	ignored bool
-	// displaced is set from its first copy until it is home again.
+
+	// unanswered is set if the kernel ignored ARP for the IP at home. No peer can be using such an IP.
+	unanswered bool
+	// displaced is set from the first copy until the IP is served at home again.
 	displaced bool
-	// refusals has the time at which each link's kernel last refused a copy.
-	refusals map[*link]time.Time
+	// missing is set while the IP is off its home interface, having left when that had no carrier.
+	// systemd-networkd and NetworkManager do this by default, and add the IP again when the carrier returns.
+	missing bool
+	// leftWithCarrier is set if the IP went missing in the last long outage, or in any since.
+	leftWithCarrier bool
 
-	// askedSince is the first probe of the present search for a stand-in.
-	askedSince, probedAt time.Time
-	rival                hw.Addr
-	rivalAt              time.Time
+	// seeking is set while the IP has a possible stand-in, and waits for the check for a rival.
+	seeking bool
+	// refusedAt holds the time at which each link's kernel last refused a copy.
+	refusedAt map[*link]time.Time
 
-	herald herald
+	check     rivalCheck
+	announcer announcer
+}
+
+func newAddress(home *link) *address {
+	return &address{home: home, subnet: home.subnet(), refusedAt: map[*link]time.Time{}}
 }
 
 func (a *address) ip() netip.Addr { return a.prefix.Addr() }
 
-func (a *address) isContested(now time.Time) bool { return now.Sub(a.rivalAt) < rivalMemory }
+func (a *address) isUpAtHome() bool { return a.home.Up() && !a.missing }
 
-func (a *address) isUnserved() bool { return a.standIn == nil && !a.home.Up() && !a.ignored }
+// isUnserved reports whether peers may be waiting for an IP that no working interface has.
+func (a *address) isUnserved() bool { return a.standIn == nil && !a.isUpAtHome() && !a.unanswered }
 
-func (a *address) wantsStandIn() bool { return a.isUnserved() && (a.home.failed || a.displaced) }
+// needsCopy reports whether the IP is unserved for a reason that will not pass by itself.
+func (a *address) needsCopy() bool { return a.isUnserved() && (a.home.failed || a.displaced) }
 
-// release drops a copy that has had its day.
-func (a *address) release(now time.Time, plan *plan) {
-	switch {
-	case a.standIn == nil:
-	case a.isContested(now):
-		// Our announcements may have drawn the rival's peers away.
-		plan.announce(a.standIn, a.ip(), a.rival)
+// mayReturn reports whether an IP that is not on its home interface is likely to come back with the carrier.
+// An IP that leaves a working interface, or one that is set down, was removed by the administrator.
+func (a *address) mayReturn() bool {
+	lostCarrier := !a.home.Carrier && !a.home.Disabled
+	return a.missing || lostCarrier
+}
+
+// isGoneForGood reports whether a missing IP has had its chance to come back.
+func (a *address) isGoneForGood(now time.Time) bool {
+	return a.missing && (a.home.isSettled(now) || a.home.isSwitchedOff(now))
+}
+
+// reviewCopy gives up the copy if it is no longer needed, or can no longer work.
+func (a *address) reviewCopy(plan *plan) {
+	if a.standIn == nil {
+		return
+	}
+	if a.check.isContested(plan.now) {
+		// This host's announcements may have drawn the rival's peers away, so send them back.
+		plan.announce(a.standIn, a.ip(), a.check.rival)
 		a.standIn = nil
-	case a.standIn.failed, a.home.isSettled(now):
+		return
+	}
+	if a.standIn.failed || a.home.isSettled(plan.now) {
 		a.standIn = nil
 	}
-	if a.standIn == nil && a.home.Up() {
-		a.subnet, a.ignored = a.home.subnet, !a.displaced && slices.Contains(a.home.Unanswered, a.ip())
+}
+
+// reviewHome notes how the IP fares on its home interface.
+func (a *address) reviewHome(now time.Time) {
+	if a.standIn == nil && a.isUpAtHome() {
+		a.subnet = a.home.subnet()
+		// While a copy exists, its route can make the kernel ignore ARP at home. That ends with the copy.
+		a.unanswered = !a.displaced && slices.Contains(a.home.Unanswered, a.ip())
 		a.displaced = false
 	}
 	if !a.isUnserved() {
-		a.askedSince = time.Time{}
+		a.seeking = false
+	}
+
+	// NetworkManager removes an IP 6 s after the carrier. An IP that stays for longer is configured to stay.
+	longOutage := !a.home.Carrier && now.Sub(a.home.since) >= holdDown
+	if longOutage && !a.missing {
+		a.leftWithCarrier = false
 	}
 }
 
-// move copies the address to a survivor, which may be nil, once a probe has gone unanswered.
-// The probe goes out when the carrier does, while the port's state is still being read.
-func (a *address) move(now time.Time, survivor *link, plan *plan) {
-	if survivor == nil {
-		a.askedSince = time.Time{}
+// seekStandIn copies an unserved IP to a link, once no rival has answered there. The link is nil if none can take it.
+//
+// The check starts as soon as the carrier goes. It thus runs while the port's state is still being read.
+func (a *address) seekStandIn(plan *plan, candidate *link) {
+	if candidate == nil {
+		a.seeking = false
 		return
 	}
-	if a.askedSince.IsZero() {
-		a.askedSince, a.probedAt = now, time.Time{}
+	if !a.seeking {
+		a.seeking = true
+		a.check.restart()
 	}
-	a.probe(now, survivor, plan)
-	if plan.reached(now, a.askedSince.Add(probeWait)) && plan.reached(now, a.rivalAt.Add(rivalMemory)) && a.wantsStandIn() {
-		a.standIn, a.displaced, a.herald.owes = survivor, true, true
-		a.askedSince = time.Time{}
-	}
-}
-
-func (a *address) probe(now time.Time, from *link, plan *plan) {
-	if plan.reached(now, a.probedAt.Add(beat)) {
-		plan.probes, a.probedAt = append(plan.probes, notice{from.Interface, a.ip(), from.Addr}), now
-		plan.wakeAt(now.Add(beat))
+	a.checkForRival(plan, candidate)
+	if a.check.outcome == unanswered && a.needsCopy() {
+		a.copyTo(candidate)
 	}
 }
 
-// announce keeps peers pointed at the copy, or else at home. rdma_cm never checks a stale neighbour.
-func (a *address) announce(now time.Time, plan *plan) {
-	h, speaker := &a.herald, a.home
-	if a.standIn != nil {
-		speaker = a.standIn
-	}
-	// A home port that comes or goes calls for them too: while it is up, its kernel claims the IP.
-	if c := (cue{speaker, speaker.since, a.home.since}); c != h.cue {
-		wasCopied := h.cue.speaker != nil && h.cue.speaker != a.home
-		h.cue, h.began, h.next, h.gap, h.spoke = c, now, now, firstGap, false
-		if speaker == a.home && !wasCopied {
-			a.probedAt, h.next = time.Time{}, now.Add(probeWait) // it may have been given away meanwhile
-		}
-	}
-	switch {
-	case !speaker.Up() || a.ignored:
-	case speaker == a.home && (a.isContested(now) || now.Sub(h.began) > homeAnnouncing):
-		if h.spoke && a.isContested(now) {
-			plan.announce(speaker, a.ip(), a.rival)
-		}
-		h.began, h.spoke, h.owes = time.Time{}, false, false
-	default:
-		a.probe(now, speaker, plan)
-		if plan.reached(now, h.next) {
-			plan.announce(speaker, a.ip(), speaker.Addr)
-			h.next, h.gap, h.spoke = now.Add(h.gap), min(2*h.gap, beat), true
-			plan.wakeAt(h.next)
-		}
-	}
+func (a *address) copyTo(standIn *link) {
+	a.standIn = standIn
+	a.seeking = false
+	a.displaced = true
+	a.announcer.mustCallHome = true
 }
 
-// A herald times an address's announcements, which start afresh at each cue.
-type herald struct {
-	cue         cue
-	began, next time.Time
-	gap         time.Duration
-	// spoke is set while they are under way, and owes while peers may still point at a copy.
-	spoke, owes bool
-}
-
-type cue struct {
-	speaker                 *link
-	speakerSince, homeSince time.Time
+func (a *address) checkForRival(plan *plan, from *link) {
+	sendProbe := a.check.run(plan)
+	if sendProbe {
+		plan.probe(from, a.ip())
+	}
 }

@@ -11,10 +11,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/internal/state"
 )
-
-// renewal leaves a restart most of a copy's lifetime.
-const renewal = hw.CopyLifetime / 10
 
 // A Fabric is the part of a linux.Host that a Keeper sends through.
 type Fabric interface {
@@ -25,50 +23,64 @@ type Fabric interface {
 	IsLocal(addr hw.Addr) bool
 }
 
-// A Kernel holds the copies, as linux.Copier does.
+// A Kernel holds the copies. linux.Copier is the real one.
 type Kernel interface {
+	// Keep adds or renews the wanted copies, and removes any other. It returns those that it could not add.
 	Keep(interfaces []hw.Interface, wanted []hw.Copy) (refused []hw.Copy, err error)
 }
 
-// A Keeper observes a host, and carries out the plans. Until it is given a Kernel
-// it changes nothing, and sends nothing.
+// A Keeper observes a host, and carries out the planner's decisions. It changes
+// nothing and sends nothing until it is turned on.
 type Keeper struct {
 	fabric Fabric
 	log    *slog.Logger
 	awake  chan struct{}
+	reader arpReader
 
-	mu       sync.Mutex
-	planner  planner
-	kernel   Kernel // the last that it was given
-	managers map[hw.PortID]*inquiry
+	mu      sync.Mutex
+	planner planner
+	// kernel stays set when takeover is turned off, so that the copies can be removed.
+	kernel    Kernel
+	smQueries map[hw.PortID]*smQuery
 
-	// Run alone uses these.
-	untidy    bool // the kernel may hold copies
-	logged    map[ipOf]IPStatus
-	complain  rate.Sometimes
-	inquiries sync.WaitGroup
+	// Only Run uses the rest.
+	// kernelCleared is set once the kernel has been called, which undoes what an earlier server left behind.
+	kernelCleared bool
+	// kernelHasCopies is set while the kernel may hold copies.
+	kernelHasCopies bool
+	kernelErrors    rate.Sometimes
+	changes         changeLog
+	store           pairingStore
+	querying        sync.WaitGroup
 }
 
-type ipOf struct {
-	ip   netip.Addr
-	home string
+// NewKeeper returns a Keeper that is off. It keeps in the folder which ports can stand in for each other.
+func NewKeeper(fabric Fabric, folder *state.Folder, log *slog.Logger) *Keeper {
+	return &Keeper{
+		fabric:       fabric,
+		log:          log,
+		awake:        make(chan struct{}, 1),
+		smQueries:    map[hw.PortID]*smQuery{},
+		kernelErrors: rate.Sometimes{Interval: time.Minute},
+		changes:      changeLog{log: log},
+		store:        newPairingStore(folder),
+	}
 }
 
-// NewKeeper returns one that is off.
-func NewKeeper(fabric Fabric, log *slog.Logger) *Keeper {
-	return &Keeper{fabric: fabric, log: log, awake: make(chan struct{}, 1), complain: rate.Sometimes{Interval: time.Minute}}
+// TurnOn turns takeover on, or changes its policy. Copies that the policy does not allow are removed.
+func (k *Keeper) TurnOn(kernel Kernel, policy Policy) {
+	k.change(func() {
+		k.kernel = kernel
+		k.planner.mode = on
+		k.planner.policy = policy
+	})
 }
 
-// Use turns takeover on, or with nil off, which removes the copies.
-func (k *Keeper) Use(kernel Kernel) {
-	k.tell(func(time.Time) bool {
-		if kernel == nil {
-			k.planner.setMode(off)
-		} else {
-			k.kernel = kernel
-			k.planner.setMode(on)
-		}
-		return true
+// TurnOff turns takeover off, and removes the copies.
+func (k *Keeper) TurnOff() {
+	k.change(func() {
+		k.planner.mode = off
+		k.planner.policy = Policy{}
 	})
 }
 
@@ -81,143 +93,151 @@ func (k *Keeper) Status() Status {
 
 // InterfacesChanged implements hw.Observer.
 func (k *Keeper) InterfacesChanged(interfaces []hw.Interface) {
-	k.tell(func(now time.Time) bool {
-		k.planner.setInterfaces(now, interfaces)
-		k.reviewManagers()
-		return true
+	k.change(func() {
+		k.planner.setInterfaces(time.Now(), interfaces)
+		k.reviewSMQueries()
 	})
 }
 
 // Received implements hw.Observer.
 func (k *Keeper) Received(p hw.Packet) {
-	if sender, ip, ok := senderOf(p.ARP); ok {
-		k.hear(p.Interface, sender, ip)
+	if heard, ok := k.reader.read(p); ok {
+		k.hear(heard)
 	}
 }
 
-// NeighbourAnswered implements hw.Observer.
-func (k *Keeper) NeighbourAnswered(n hw.Neighbour) { k.hear(n.Interface, n.Addr, n.IP) }
-
-func (k *Keeper) hear(by hw.InterfaceID, sender hw.Addr, claimed netip.Addr) {
-	if k.fabric.IsLocal(sender) {
-		claimed = netip.Addr{} // under arp_ignore=0, even a port that we do not use answers for our IPs
-	}
-	k.tell(func(now time.Time) bool { return k.planner.hear(now, by, sender, claimed) })
+// NeighbourAnswered implements hw.Observer. A solicitation is IPv6's probe.
+func (k *Keeper) NeighbourAnswered(n hw.Neighbour) {
+	k.hear(hearing{on: n.Interface, sender: n.Addr, ip: n.IP, answersProbe: true})
 }
 
-func (k *Keeper) tell(event func(now time.Time) (isNews bool)) {
+func (k *Keeper) hear(heard hearing) {
+	if k.fabric.IsLocal(heard.sender) {
+		// Under arp_ignore=0, even a port that the server does not use answers for this host's IPs.
+		heard.ip = netip.Addr{}
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if event(time.Now()) {
-		select {
-		case k.awake <- struct{}{}:
-		default:
-		}
+	isNews := k.planner.hear(time.Now(), heard)
+	if isNews {
+		k.wake()
 	}
 }
 
-// Run works until ctx ends. It then leaves the copies, freshly renewed, to the next process or to expire.
+// change makes a change under the lock, and has Run plan again.
+func (k *Keeper) change(apply func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	apply()
+	k.wake()
+}
+
+func (k *Keeper) wake() {
+	select {
+	case k.awake <- struct{}{}:
+	default:
+	}
+}
+
+// Run works until ctx ends. It then renews the copies once more, and leaves them
+// for the next server to take over. If none comes, they expire.
 func (k *Keeper) Run(ctx context.Context) {
-	defer k.inquiries.Wait()
+	defer k.querying.Wait()
 	for ctx.Err() == nil {
-		var alarm <-chan time.Time
-		if due := k.step(ctx); !due.IsZero() {
-			alarm = time.After(max(time.Until(due), time.Microsecond))
+		var timer <-chan time.Time
+		nextStep := k.step(ctx)
+		if !nextStep.IsZero() {
+			timer = time.After(time.Until(nextStep))
 		}
 		select {
 		case <-ctx.Done():
 		case <-k.awake:
-		case <-alarm:
+		case <-timer:
 		}
 	}
-	k.tell(func(time.Time) bool {
+
+	k.change(func() {
 		if k.planner.mode == on {
-			k.planner.setMode(leaving)
+			k.planner.mode = stopping
 		}
-		return false
 	})
 	k.step(ctx)
 }
 
-func (k *Keeper) step(ctx context.Context) (due time.Time) {
+// step makes a plan and carries it out. It returns the time of the next step, or zero if none is due.
+func (k *Keeper) step(ctx context.Context) time.Time {
+	k.loadPairings()
+
 	k.mu.Lock()
-	now, kernel := time.Now(), k.kernel
-	plan := k.planner.step(now)
-	var interfaces []hw.Interface
-	for _, l := range k.planner.links {
-		interfaces = append(interfaces, l.Interface)
-		k.untidy = k.untidy || len(l.Copies) > 0 && k.planner.mode != off
-	}
+	plan := k.planner.step(time.Now())
+	interfaces := k.planner.interfaces()
+	kernel := k.kernel
+	isOff := k.planner.mode == off
 	if k.planner.mode == on {
-		k.askForManagers(ctx)
+		k.startSMQueries(ctx)
 	}
+	k.savePairings()
 	k.mu.Unlock()
 
 	var refused []hw.Copy
-	if k.untidy || len(plan.copies) > 0 {
-		refused = k.keep(kernel, interfaces, plan.copies)
+	hasNewWork := !isOff && k.kernelNeedsUpdate(interfaces, plan)
+	if k.kernelHasCopies || hasNewWork {
+		refused = k.updateKernel(kernel, interfaces, plan.copies)
 	}
-	if k.untidy {
-		plan.wakeAt(now.Add(renewal))
+	if k.kernelHasCopies {
+		plan.stepAt(plan.now.Add(renewInterval))
 	}
-	for _, n := range plan.announcements {
-		if !slices.ContainsFunc(refused, func(cp hw.Copy) bool { return cp.Prefix.Addr() == n.ip }) {
-			k.announce(n)
-		}
-	}
-	for _, n := range plan.probes {
-		k.probe(n)
-	}
-	k.logChanges()
-	return plan.due
+	k.sendPackets(plan, refused)
+	k.changes.update(k.Status())
+	return plan.nextStep
 }
 
-func (k *Keeper) keep(kernel Kernel, interfaces []hw.Interface, copies []hw.Copy) (refused []hw.Copy) {
-	refused, err := kernel.Keep(interfaces, copies)
-	if k.untidy = err != nil || len(copies) > 0; err != nil {
-		k.complain.Do(func() { k.log.Error("takeover: " + err.Error()) })
+// kernelNeedsUpdate reports whether there is a copy to make, or one of an earlier server to remove.
+func (k *Keeper) kernelNeedsUpdate(interfaces []hw.Interface, plan *plan) bool {
+	if len(interfaces) == 0 {
+		return false
+	}
+	hasCopies := func(i hw.Interface) bool { return len(i.Copies) > 0 }
+	return !k.kernelCleared || len(plan.copies) > 0 || slices.ContainsFunc(interfaces, hasCopies)
+}
+
+// updateKernel gives the kernel the wanted copies, and returns those that it has refused.
+func (k *Keeper) updateKernel(kernel Kernel, interfaces []hw.Interface, wanted []hw.Copy) []hw.Copy {
+	refused, err := kernel.Keep(interfaces, wanted)
+	k.kernelCleared = true
+	k.kernelHasCopies = len(wanted) > 0 || err != nil
+	if err != nil {
+		k.kernelErrors.Do(func() { k.log.Error("takeover: " + err.Error()) })
 	}
 	for _, cp := range refused {
-		k.tell(func(now time.Time) bool {
-			k.planner.refused(now, cp)
-			return true
-		})
+		k.change(func() { k.planner.noteRefusal(time.Now(), cp) })
 	}
 	return refused
 }
 
-// announce and probe ignore failures: the host counts them, and both are repeated.
-func (k *Keeper) announce(n notice) {
-	if n.ip.Is4() {
-		_ = k.fabric.Send(n.from.ID, n.from.Broadcast, arpAnnouncement(n.holder, n.ip))
-	} else {
-		_ = k.fabric.Advertise(n.from.ID, n.ip, n.holder)
-	}
-}
-
-func (k *Keeper) probe(n notice) {
-	if n.ip.Is4() {
-		_ = k.fabric.Send(n.from.ID, n.from.Broadcast, arpProbe(n.holder, n.ip))
-	} else {
-		_ = k.fabric.Solicit(n.from.ID, n.ip)
-	}
-}
-
-func (k *Keeper) logChanges() {
-	logged := map[ipOf]IPStatus{}
-	for _, ip := range k.Status().IPs {
-		id := ipOf{ip.IP, ip.Interface}
-		old, known := k.logged[id]
-		switch {
-		case ip.State == Moving:
-			ip = old
-		case ip.State == old.State && ip.MovedTo == old.MovedTo:
-		case ip.State != Home:
-			k.log.Warn(ip.logLine())
-		case known && old.State != "":
-			k.log.Info(ip.logLine())
+// sendPackets ignores failures. The host counts them, and every packet is repeated.
+func (k *Keeper) sendPackets(plan *plan, refused []hw.Copy) {
+	for _, p := range plan.announcements {
+		isRefused := slices.ContainsFunc(refused, func(cp hw.Copy) bool { return cp.Prefix.Addr() == p.ip })
+		if !isRefused {
+			_ = k.sendAnnouncement(p)
 		}
-		logged[id] = ip
 	}
-	k.logged = logged
+	for _, p := range plan.probes {
+		_ = k.sendProbe(p)
+	}
+}
+
+func (k *Keeper) sendAnnouncement(p packet) error {
+	if p.ip.Is4() {
+		return k.fabric.Send(p.from.ID, p.from.Broadcast, arpAnnouncement(p.holder, p.ip))
+	}
+	return k.fabric.Advertise(p.from.ID, p.ip, p.holder)
+}
+
+func (k *Keeper) sendProbe(p packet) error {
+	if p.ip.Is4() {
+		return k.fabric.Send(p.from.ID, p.from.Broadcast, arpProbe(p.from.Addr, p.ip))
+	}
+	return k.fabric.Solicit(p.from.ID, p.ip)
 }

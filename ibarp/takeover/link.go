@@ -7,97 +7,114 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-// rejoinTime is how long an active port may be without carrier, as it is while an SM restarts.
-const rejoinTime = 30 * time.Second
-
-// A subnet is a partition of one InfiniBand subnet. Rails can repeat every prefix
-// and LID, so each link starts in one of its own, which evidence joins to others.
-type subnet struct{ joinedTo *subnet }
-
-func (s *subnet) root() *subnet {
-	for s.joinedTo != nil {
-		s = s.joinedTo
-	}
-	return s
-}
-
-func (s *subnet) is(other *subnet) bool { return s.root() == other.root() }
-
-func (s *subnet) join(other *subnet) {
-	if !s.is(other) {
-		s.root().joinedTo = other.root()
-	}
-}
-
-// A link is an interface, for as long as it keeps its port and partition.
+// A link is an interface, for as long as it keeps its port and its partition.
 type link struct {
 	hw.Interface
 	// since is when it last came up or went down.
 	since time.Time
-	// These stay set until it is up. A link that was cut has failed, and so has one that its siblings left behind.
-	cut, failed bool
-
-	subnet *subnet
-	// manager is the port of the SM that it last saw, while it was in the subnet managed.
-	manager hw.GUID
-	managed *subnet
-	// adopted is set once the copies that it came with have been looked at.
+	// disabledAt is when it was last set down.
+	disabledAt time.Time
+	// cut is set if its port has gone down or it has been set down. It is cleared when the link is up again.
+	cut bool
+	// failed is set if its IPs need a stand-in. A link fails when it is cut, or in failIfLeftBehind.
+	failed bool
+	// adopted is set once the copies that it had at first have been taken over.
 	adopted bool
+
+	location location
 }
 
+func newLink(now time.Time) *link { return &link{since: now, location: newLocation()} }
+
+// is reports whether a reported interface is still this link.
+func (l *link) is(i *hw.Interface) bool {
+	return l.ID == i.ID && l.Addr.GID == i.Addr.GID && l.partition() == i.PKey.Partition()
+}
+
+// update takes the interface's new state.
 func (l *link) update(now time.Time, i hw.Interface) {
+	l.updateLocation(now, &i)
 	if i.Up() != l.Up() {
 		l.since = now
 	}
-	if i.Up() && l.cut {
-		l.subnet = new(subnet) // its cable may now lead elsewhere
+	if i.Disabled && !l.Disabled {
+		l.disabledAt = now
 	}
 	l.Interface = i
-	l.cut = !l.Up() && (l.cut || !l.Carrier && (l.Disabled || l.Port.State != hw.PortActive))
-	l.failed = !l.Up() && (l.failed || l.cut)
-}
 
-// judge fails an active port that stays without carrier while a sibling has it, as when it has lost its partition.
-func (l *link) judge(now time.Time, siblings []*link, plan *plan) {
 	if l.Up() {
-		plan.reached(now, l.since.Add(holdDown))
+		l.cut = false
+		l.failed = false
 		return
 	}
-	for _, other := range siblings {
-		if !l.failed && other.canServe(l, l.subnet) {
-			l.failed = plan.reached(now, l.since.Add(rejoinTime)) && plan.reached(now, other.since.Add(rejoinTime))
+	// An active port also loses its carrier, for a moment, when the SM restarts.
+	if !l.Carrier && (l.Disabled || l.Port.State != hw.PortActive) {
+		l.cut = true
+		l.failed = true
+	}
+}
+
+// markGone is for a link whose interface is no longer reported.
+func (l *link) markGone() {
+	l.Carrier = false
+	l.failed = true
+}
+
+// failIfLeftBehind fails a link whose port is active, but that has had no carrier for rejoinTime
+// while another port of its subnet had one. That happens when a port is taken out of its partition.
+func (l *link) failIfLeftBehind(plan *plan, others []*link) {
+	if l.Up() || l.failed {
+		return
+	}
+	for _, other := range others {
+		if !other.canStandIn(l, l.subnet()) {
+			continue
 		}
+		ownDeadline := l.since.Add(rejoinTime)
+		otherDeadline := other.since.Add(rejoinTime)
+		if plan.isDue(ownDeadline) && plan.isDue(otherDeadline) {
+			l.failed = true
+			return
+		}
+		plan.stepAt(ownDeadline)
+		plan.stepAt(otherDeadline)
 	}
 }
 
-// sawManager lets a link that has come back find its subnet while no sibling is up to hear it.
-func (l *link) sawManager(port hw.GUID) {
-	if port == l.manager {
-		l.subnet.join(l.managed)
-	}
-	l.manager, l.managed = port, l.subnet
-}
-
+// isSettled reports whether the link has been up for the hold-down.
 func (l *link) isSettled(now time.Time) bool { return l.Up() && now.Sub(l.since) >= holdDown }
+
+// isSwitchedOff reports whether the link has been set down for the hold-down. A network
+// manager also sets an interface down, but only for a moment.
+func (l *link) isSwitchedOff(now time.Time) bool {
+	return l.Disabled && now.Sub(l.disabledAt) >= holdDown
+}
+
+// scheduleHoldDown asks for a step when the link will be settled or switched off.
+func (l *link) scheduleHoldDown(plan *plan) {
+	if l.Up() {
+		plan.stepAt(l.since.Add(holdDown))
+	}
+	if l.Disabled {
+		plan.stepAt(l.disabledAt.Add(holdDown))
+	}
+}
 
 func (l *link) partition() hw.PKey { return l.PKey.Partition() }
 
-// canServe reports whether the link could stand in for home, which was last in s.
-func (l *link) canServe(home *link, s *subnet) bool {
-	return l.Up() && l.Addr.GID != home.Addr.GID && l.subnet.is(s)
+// canStandIn reports whether the link could take an IP from home, whose peers are in subnet s.
+func (l *link) canStandIn(home *link, s *subnet) bool {
+	return l.Up() && l.Addr.GID != home.Addr.GID && l.subnet().is(s)
 }
 
-// own returns the administrator's IPs, each with the widest prefix that the link has for it:
-// rdma_cm rejects a request that comes in by an interface with no route back.
-func (l *link) own() (prefixes []netip.Prefix) {
-	for _, p := range l.OwnPrefixes() {
-		bits := p.Bits()
-		for _, other := range l.OwnPrefixes() {
-			if other.Contains(p.Addr()) {
-				bits = min(bits, other.Bits())
-			}
+// withWidestPrefix gives one of the link's IPs the widest prefix that the link has for it. A copy needs
+// that prefix's route, because rdma_cm rejects a request that comes in by an interface with no route back.
+func (l *link) withWidestPrefix(own netip.Prefix) netip.Prefix {
+	bits := own.Bits()
+	for _, other := range l.OwnPrefixes() {
+		if other.Contains(own.Addr()) {
+			bits = min(bits, other.Bits())
 		}
-		prefixes = append(prefixes, netip.PrefixFrom(p.Addr(), bits))
 	}
-	return prefixes
+	return netip.PrefixFrom(own.Addr(), bits)
 }

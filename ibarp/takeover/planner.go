@@ -1,7 +1,6 @@
 package takeover
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,236 +11,235 @@ import (
 type mode uint8
 
 const (
-	// off still learns which links share a subnet.
+	// off makes no copies. The planner still learns which links share a subnet.
 	off mode = iota
 	on
-	// leaving is the last step of a process. It leaves the copies to its successor.
-	leaving
+	// stopping is for the server's last step, which leaves the copies to the next server.
+	stopping
 )
 
 // A planner decides where each IP is served. Its zero value is off, and has no links.
 type planner struct {
-	mode      mode
+	mode   mode
+	policy Policy
+
 	links     []*link
 	addresses []*address
-	byKey     map[key]*address
+	byKey     map[addressKey]*address
+	// pairings is what is known of the ports' subnets, including what earlier servers knew.
+	pairings []pairing
 }
 
-// One IP can be a different host's in each partition.
-type key struct {
+// An addressKey has the partition, because one IP can belong to a different host in each.
+type addressKey struct {
 	partition hw.PKey
 	ip        netip.Addr
 }
 
-// A plan is what should hold now.
-type plan struct {
-	copies                []hw.Copy
-	probes, announcements []notice
-	// due is when to plan again if nothing happens, or zero.
-	due time.Time
-}
+func (a *address) key() addressKey { return addressKey{a.home.partition(), a.ip()} }
 
-// A notice is a packet about an IP.
-type notice struct {
-	from   hw.Interface
-	ip     netip.Addr
-	holder hw.Addr
-}
-
-func (p *plan) announce(from *link, ip netip.Addr, holder hw.Addr) {
-	if from.Up() {
-		p.announcements = append(p.announcements, notice{from.Interface, ip, holder})
+// findLink returns the first link that matches, or nil.
+func (p *planner) findLink(matches func(*link) bool) *link {
+	i := slices.IndexFunc(p.links, matches)
+	if i < 0 {
+		return nil
 	}
+	return p.links[i]
 }
 
-func (p *plan) wakeAt(t time.Time) {
-	if p.due.IsZero() || t.Before(p.due) {
-		p.due = t
+func (p *planner) interfaces() []hw.Interface {
+	var interfaces []hw.Interface
+	for _, l := range p.links {
+		interfaces = append(interfaces, l.Interface)
 	}
+	return interfaces
 }
 
-// reached reports whether t has come, and otherwise asks for a step then.
-func (p *plan) reached(now, t time.Time) bool {
-	if now.Before(t) {
-		p.wakeAt(t)
-	}
-	return !now.Before(t)
-}
-
-func (p *planner) setMode(m mode) {
-	for _, a := range p.addresses {
-		if p.mode == off && m == on {
-			a.herald.cue = cue{}
-		}
-	}
-	p.mode = m
-}
-
-func (p *planner) find(match func(*link) bool) *link {
-	if i := slices.IndexFunc(p.links, match); i >= 0 {
-		return p.links[i]
-	}
-	return nil
-}
-
+// setInterfaces takes the host's report of its interfaces.
 func (p *planner) setInterfaces(now time.Time, interfaces []hw.Interface) {
 	var links []*link
 	for _, i := range interfaces {
-		l := p.find(func(l *link) bool {
-			return l.ID == i.ID && l.Addr.GID == i.Addr.GID && l.partition() == i.PKey.Partition()
-		})
+		l := p.findLink(func(l *link) bool { return l.is(&i) })
 		if l == nil {
-			l = &link{since: now, subnet: new(subnet)}
+			l = newLink(now)
 		}
 		l.update(now, i)
 		links = append(links, l)
 	}
 	for _, l := range p.links {
 		if !slices.Contains(links, l) {
-			l.Carrier, l.failed = false, true
+			l.markGone()
 		}
 	}
 	p.links = links
-	p.gatherAddresses()
+	p.updateAddresses()
 }
 
-// gatherAddresses forgets an IP that the administrator has taken away, and its copy with it.
-func (p *planner) gatherAddresses() {
-	before := p.byKey
-	p.addresses, p.byKey = nil, map[key]*address{}
+// updateAddresses makes the addresses match the links. It forgets an IP that the
+// administrator has removed, and so its copy goes too.
+func (p *planner) updateAddresses() {
+	oldAddresses, oldByKey := p.addresses, p.byKey
+	p.addresses = nil
+	p.byKey = map[addressKey]*address{}
+
 	for _, l := range p.links {
-		for _, prefix := range l.own() {
-			k := key{l.partition(), prefix.Addr()}
-			a := p.byKey[k]
-			if a == nil {
-				a = cmp.Or(before[k], &address{subnet: l.subnet, refusals: map[*link]time.Time{}})
-				p.addresses, p.byKey[k] = append(p.addresses, a), a
-			} else if a.home.Up() || !l.Up() {
-				continue
-			}
-			a.home, a.prefix = l, prefix
+		for _, prefix := range l.OwnPrefixes() {
+			p.addOwnIP(l, prefix, oldByKey)
+		}
+	}
+	for _, a := range oldAddresses {
+		if p.byKey[a.key()] == nil && slices.Contains(p.links, a.home) && a.mayReturn() {
+			a.missing = true
+			a.leftWithCarrier = true
+			p.addAddress(a)
 		}
 	}
 	for _, a := range p.addresses {
 		if a.standIn == a.home {
-			a.standIn = nil // the administrator has made the copy permanent
+			a.standIn = nil // The administrator has made the copy permanent.
 		}
 	}
 }
 
-// hear takes a packet's sender, and the IP that it claims, if any. It reports whether that is news.
-func (p *planner) hear(now time.Time, by hw.InterfaceID, sender hw.Addr, ip netip.Addr) bool {
-	l := p.find(func(l *link) bool { return l.ID == by })
-	if l == nil || !l.Up() {
+// addOwnIP notes an IP that a link has. If several links have it, its home is the first that is up.
+func (p *planner) addOwnIP(l *link, prefix netip.Prefix, oldByKey map[addressKey]*address) {
+	key := addressKey{l.partition(), prefix.Addr()}
+	a, isListed := p.byKey[key]
+	if isListed && (a.home.Up() || !l.Up()) {
+		return
+	}
+	if a == nil {
+		a = oldByKey[key]
+	}
+	if a == nil {
+		a = newAddress(l)
+	}
+	a.home = l
+	a.prefix = l.withWidestPrefix(prefix)
+	a.missing = false
+	if !isListed {
+		p.addAddress(a)
+	}
+}
+
+func (p *planner) addAddress(a *address) {
+	p.addresses = append(p.addresses, a)
+	p.byKey[a.key()] = a
+}
+
+// hear takes a packet that a link has received. It reports whether the plan may change.
+func (p *planner) hear(now time.Time, heard hearing) bool {
+	receiver := p.findLink(func(l *link) bool { return l.ID == heard.on })
+	if receiver == nil || !receiver.Up() {
 		return false
 	}
-	if own := p.find(func(l *link) bool { return l.Addr.Same(sender) }); own != nil {
-		isNews := own.Up() && own.partition() == l.partition() && !own.subnet.is(l.subnet)
-		if isNews {
-			own.subnet.join(l.subnet)
-		}
-		return isNews
+	sibling := p.findLink(func(l *link) bool { return l.Addr.Same(heard.sender) })
+	if sibling != nil {
+		return receiver.noteHeard(sibling)
 	}
-	a := p.byKey[key{l.partition(), ip}]
-	if a == nil || !l.subnet.is(a.subnet) {
+
+	a := p.byKey[addressKey{receiver.partition(), heard.ip}]
+	if a == nil || !receiver.subnet().is(a.subnet) {
 		return false
 	}
-	isNews := !a.isContested(now)
-	a.rival, a.rivalAt = sender, now
-	return isNews
-}
-
-func (p *planner) sawManager(from hw.PortID, manager hw.GUID) {
-	for _, l := range p.links {
-		if l.Up() && l.Port.ID == from {
-			l.sawManager(manager)
-		}
+	if heard.answersProbe {
+		return a.check.noteAnswer(now, heard.sender)
 	}
+	return a.check.noteClaim(now)
 }
 
-// refused has another survivor tried for a copy that the kernel would not make.
-func (p *planner) refused(now time.Time, cp hw.Copy) {
+// noteRefusal takes a copy that the kernel would not make, so that the next step tries another link.
+func (p *planner) noteRefusal(now time.Time, refused hw.Copy) {
 	for _, a := range p.addresses {
-		if a.standIn != nil && a.standIn.ID == cp.On && a.prefix == cp.Prefix {
-			a.refusals[a.standIn], a.standIn = now, nil
-		}
-	}
-}
-
-func (p *planner) step(now time.Time) (plan plan) {
-	for _, l := range p.links {
-		if p.mode != off {
-			p.adopt(l)
-			l.judge(now, p.links, &plan)
-		}
-	}
-	for _, a := range p.addresses {
-		if p.mode == off {
+		if a.standIn != nil && a.standIn.ID == refused.On && a.prefix == refused.Prefix {
+			a.refusedAt[a.standIn] = now
 			a.standIn = nil
 		}
-		a.release(now, &plan)
+	}
+}
+
+// step decides what should hold now.
+func (p *planner) step(now time.Time) *plan {
+	plan := &plan{now: now}
+	p.forgetMissingAddresses(now)
+	if p.mode != off {
+		p.adoptCopies()
+		p.updatePairings(plan)
+	}
+	for _, l := range p.links {
+		l.scheduleHoldDown(plan)
+		if p.mode != off {
+			l.failIfLeftBehind(plan, p.links)
+		}
+	}
+
+	// Copies are given up before any is made, since the choice of a stand-in counts them.
+	for _, a := range p.addresses {
+		if a.standIn != nil && !p.mayCopy(a, a.standIn) {
+			a.standIn = nil
+		}
+		a.reviewCopy(plan)
+		a.reviewHome(now)
 	}
 	for _, a := range p.addresses {
-		if p.mode == on && a.isUnserved() {
-			a.move(now, p.survivor(now, a, &plan), &plan)
+		if p.mode == on && p.manages(a) && a.isUnserved() {
+			a.seekStandIn(plan, p.bestStandIn(plan, a))
 		}
 		if a.standIn != nil {
 			plan.copies = append(plan.copies, hw.Copy{On: a.standIn.ID, Prefix: a.prefix})
 		}
-		switch {
-		case p.mode == leaving && a.displaced && a.home.Up():
-			plan.announce(a.home, a.ip(), a.home.Addr) // there may be no successor to do so
-		case p.mode != off || a.herald.owes:
-			a.announce(now, &plan)
-		}
+		p.planAnnouncements(plan, a)
 	}
 	return plan
 }
 
-// adopt takes over an earlier process's copies. It knew the link to be in their subnet.
-func (p *planner) adopt(l *link) {
-	if l.adopted {
-		return
-	}
-	l.adopted = true
-	for _, ip := range l.Copies {
-		if a := p.byKey[key{l.partition(), ip}]; a != nil && a.standIn == nil && a.home != l && !l.failed {
-			if !a.home.Up() {
-				a.subnet.join(l.subnet)
-			}
-			a.standIn, a.subnet, a.displaced, a.herald.owes = l, l.subnet, true, true
+// manages reports whether takeover applies to an IP.
+func (p *planner) manages(a *address) bool { return p.mode != off && p.policy.mayMove(a.ip()) }
+
+// mayCopy reports whether the administrator allows a copy of an IP on a link.
+func (p *planner) mayCopy(a *address, l *link) bool { return p.manages(a) && p.policy.mayHoldCopies(l) }
+
+func (p *planner) forgetMissingAddresses(now time.Time) {
+	var kept []*address
+	for _, a := range p.addresses {
+		if a.isGoneForGood(now) {
+			delete(p.byKey, a.key())
+		} else {
+			kept = append(kept, a)
 		}
 	}
+	p.addresses = kept
 }
 
-// survivor returns the best link for an address's copy, or nil. A listener that is bound
-// to the IP follows it only within an adapter, so that counts for most.
-func (p *planner) survivor(now time.Time, a *address, plan *plan) *link {
-	var best *link
-	var bestRank []int
+// adoptCopies takes over the copies that an earlier server has left on each new link.
+func (p *planner) adoptCopies() {
 	for _, l := range p.links {
-		if !l.canServe(a.home, a.subnet) || !plan.reached(now, a.refusals[l].Add(beat)) {
+		if l.adopted {
 			continue
 		}
-		rank := []int{count(l.Port.ID.Device != a.home.Port.ID.Device), count(!l.isSettled(now)), p.load(l)}
-		if best == nil || slices.Compare(rank, bestRank) < 0 {
-			best, bestRank = l, rank
+		l.adopted = true
+		if l.failed {
+			continue
+		}
+		for _, ip := range l.Copies {
+			a := p.byKey[addressKey{l.partition(), ip}]
+			if a == nil || a.standIn != nil || a.home == l {
+				continue
+			}
+			a.noteCopyFoundOn(l)
+			a.copyTo(l)
 		}
 	}
-	return best
 }
 
-// load is the number of copies on a link's port.
-func (p *planner) load(l *link) (copies int) {
-	for _, a := range p.addresses {
-		copies += count(a.standIn != nil && a.standIn.Port.ID == l.Port.ID)
+func (p *planner) planAnnouncements(plan *plan, a *address) {
+	switch {
+	case p.mode == stopping && a.displaced && a.isUpAtHome():
+		// There may be no next server to call the peers home.
+		plan.announce(a.home, a.ip(), a.home.Addr)
+	case p.manages(a) || a.announcer.mustCallHome:
+		a.announce(plan)
+	default:
+		a.announcer = announcer{}
 	}
-	return copies
-}
-
-func count(holds bool) int {
-	if holds {
-		return 1
-	}
-	return 0
 }

@@ -15,6 +15,9 @@ import (
 
 var schedules = flag.Int("schedules", 100, "how many random schedules to run")
 
+// strayRail is where a cable is plugged in by mistake.
+const strayRail = 9
+
 func TestRandomSchedules(t *testing.T) {
 	for seed := range *schedules {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -23,101 +26,143 @@ func TestRandomSchedules(t *testing.T) {
 	}
 }
 
-// A schedule brings faults on a world, and judges it by the truth about its cables.
+// A schedule makes random faults in a world, and checks takeover against the truth about the cables.
 type schedule struct {
 	*world
 	random *rand.Rand
-	// rails has each interface's first. A cable is moved to rail 9, which is its own.
-	rails []int
-	// changed is when each interface last came or went, or a process started.
-	changed []time.Time
-	// known is set for an interface whose place on its first rail the process has had the means to learn.
-	known []bool
+	truths []truth // There is one for each interface.
+	// hasStrayed is set once a cable has been in the stray rail.
+	hasStrayed bool
 }
 
+// A truth is what the schedule knows of an interface.
+type truth struct {
+	// rail is the rail to which the interface belongs.
+	rail int
+	// changedAt is when the interface last came or went, or a server started.
+	changedAt time.Time
+	// learnable is set if the server has had the means to learn that the interface is on its rail.
+	learnable bool
+}
+
+// newSchedule makes a host with two to six ports. Each has one or two partitions, with up to three IPs in each.
 func newSchedule(t *testing.T, seed uint64) *schedule {
 	s := &schedule{random: rand.New(rand.NewPCG(seed, 0))}
 	var interfaces []string
 	for port := range 2 + s.random.IntN(5) {
-		rail := 1 + s.random.IntN(3)/2
-		for _, pkey := range []int{0xffff, 0x8001}[:1+s.random.IntN(2)] {
-			text, n := fmt.Sprintf("%d/%d %d %x", port/2, 1+port%2, rail, pkey), len(interfaces)
-			for _, form := range []string{" 10.0.%d.1/24", " fd00:%d::1/64", " 10.0.%d.2/24"}[:s.random.IntN(4)] {
-				text += fmt.Sprintf(form, n)
+		rail := []int{1, 1, 2}[s.random.IntN(3)]
+		partitions := []int{0xffff, 0x8001}[:1+s.random.IntN(2)]
+		for _, pkey := range partitions {
+			text := fmt.Sprintf("%d/%d %d %x", port/2, 1+port%2, rail, pkey)
+			ipFormats := []string{" 10.0.%d.1/24", " fd00:%d::1/64", " 10.0.%d.2/24"}[:s.random.IntN(4)]
+			for _, format := range ipFormats {
+				text += fmt.Sprintf(format, len(interfaces))
 			}
-			interfaces, s.rails = append(interfaces, text), append(s.rails, rail)
+			interfaces = append(interfaces, text)
+			s.truths = append(s.truths, truth{rail: rail, learnable: true})
 		}
 	}
 	s.world = newWorld(t, interfaces...)
-	s.changed, s.known = make([]time.Time, len(interfaces)), make([]bool, len(interfaces))
+	s.proxyARP = s.random.IntN(2) == 0
+	if s.random.IntN(2) == 0 {
+		s.stateDir = ""
+	}
 	return s
 }
 
 func (s *schedule) run() {
-	s.begin()
+	s.startServer()
 	for range 40 {
-		s.fault()
+		s.makeFault()
 		for range 1 + s.random.IntN(3) {
-			s.pass(3*probeWait + time.Duration(s.random.Int64N(int64(holdDown)))>>s.random.IntN(6))
+			s.pass(3*probeWait + s.randomTime(holdDown)>>s.random.IntN(6))
 			s.check()
 		}
 	}
-	for n, rail := range s.rails {
-		s.cable(n, 0)
-		s.cable(n, rail)
+
+	// With every cable back in place, no copy may be left.
+	for n, truth := range s.truths {
+		s.cable(n, unplugged)
+		s.cable(n, truth.rail)
 	}
 	s.pass(holdDown)
 	s.want()
 	s.check()
 }
 
-func (s *schedule) begin() {
-	s.start(true)
+func (s *schedule) randomTime(limit time.Duration) time.Duration {
+	return time.Duration(s.random.Int64N(int64(limit)))
+}
+
+func (s *schedule) startServer() {
+	s.start()
+	// A port that has been on another rail loses its pairings, which may have been a dead port's only ones.
+	remembered := s.stateDir != "" && !s.hasStrayed
 	for n, i := range s.interfaces {
-		s.changed[n], s.known[n] = time.Now(), i.rail == s.rails[n]
+		truth := &s.truths[n]
+		truth.changedAt = time.Now()
+		truth.learnable = i.rail == truth.rail || remembered
 	}
 }
 
+// cable plugs the port of interface n into a rail.
 func (s *schedule) cable(n, rail int) {
 	s.plug(n, rail)
 	for m, i := range s.interfaces {
-		if i.Port.ID == s.interfaces[n].Port.ID {
-			s.changed[m], s.known[m] = time.Now(), s.known[m] && (rail == 0 || rail == s.rails[m])
+		if i.Port.ID != s.interfaces[n].Port.ID {
+			continue
+		}
+		s.truths[m].changedAt = time.Now()
+		if rail == strayRail {
+			s.truths[m].learnable = false
+			s.hasStrayed = true
 		}
 	}
 }
 
-func (s *schedule) fault() {
-	switch n, kind := s.random.IntN(len(s.interfaces)), s.random.IntN(20); {
+func (s *schedule) makeFault() {
+	n := s.random.IntN(len(s.interfaces))
+	kind := s.random.IntN(20)
+	switch {
 	case kind == 0:
 		s.stop()
 		s.pass(time.Second)
-		s.begin()
+		s.startServer()
 	case kind == 1:
 		s.crash()
-		s.pass(time.Duration(s.random.Int64N(int64(2 * hw.CopyLifetime))))
-		s.begin()
-	case kind == 2: // an SM restarts, and the port is given another LID
-		if i := s.interfaces[n]; i.Up() {
-			made := s.read(&s.made)
-			s.change(func() { i.Carrier = false })
-			s.pass(time.Second)
-			s.change(func() { i.Carrier = true; i.Port.Reregistrations++ })
-			if s.changed[n] = time.Now(); s.read(&s.made) != made {
-				s.t.Fatalf("an SM restart on %s made a copy", i.Name)
-			}
-		}
-	case s.interfaces[n].rail != 0:
-		s.cable(n, 0)
-	case kind == 3 && len(s.interfaces[n].Prefixes) == 0 && s.isAlone(n):
-		s.cable(n, 9)
+		s.pass(s.randomTime(2 * hw.CopyLifetime))
+		s.startServer()
+	case kind == 2:
+		s.restartSM(n)
+	case s.interfaces[n].rail != unplugged:
+		s.cable(n, unplugged)
+	case kind == 3 && len(s.interfaces[n].Prefixes) == 0 && s.hasPortToItself(n):
+		s.cable(n, strayRail)
 	default:
-		s.cable(n, s.rails[n])
+		s.cable(n, s.truths[n].rail)
 	}
 }
 
-func (s *schedule) isAlone(n int) bool {
-	return !slices.ContainsFunc(s.interfaces, func(i *cabled) bool { return i != s.interfaces[n] && i.Port.ID == s.interfaces[n].Port.ID })
+// restartSM takes an interface's carrier away for a second, as an SM does that gives its port another LID.
+func (s *schedule) restartSM(n int) {
+	i := s.interfaces[n]
+	if !i.Up() {
+		return
+	}
+	made := s.count().copiesMade
+	s.setCarrier(n, false)
+	s.pass(time.Second)
+	s.change(func() {
+		i.Carrier = true
+		i.Port.Reregistrations++
+	})
+	s.truths[n].changedAt = time.Now()
+	s.wantCopiesMade(made)
+}
+
+func (s *schedule) hasPortToItself(n int) bool {
+	own := s.interfaces[n]
+	return !slices.ContainsFunc(s.interfaces, func(i *cabled) bool { return i != own && i.Port.ID == own.Port.ID })
 }
 
 func (s *schedule) check() {
@@ -125,33 +170,41 @@ func (s *schedule) check() {
 	defer s.mu.Unlock()
 	for n, home := range s.interfaces {
 		for _, prefix := range home.Prefixes {
-			if problem := s.judge(n, prefix); problem != "" {
+			if problem := s.problemWith(n, prefix); problem != "" {
 				s.t.Fatalf("%v of %s %s\n%s", prefix, home.Name, problem, s.log.String())
 			}
 		}
 	}
 }
 
-func (s *schedule) judge(n int, prefix netip.Prefix) string {
-	home := s.interfaces[n]
-	fits := func(i *cabled) bool { return i.Up() && i.rail == s.rails[n] && i.PKey == home.PKey }
-	copies := slices.DeleteFunc(s.held(), func(cp hw.Copy) bool { return cp.Prefix != prefix })
-	server := home
-	if len(copies) > 0 {
-		server = s.interfaces[copies[0].On-1]
-	}
-	switch {
-	case len(copies) > 1:
+// problemWith says what is wrong with one IP of interface n, or returns "".
+func (s *schedule) problemWith(n int, prefix netip.Prefix) string {
+	home, truth := s.interfaces[n], s.truths[n]
+	couldServe := func(i *cabled) bool { return i.Up() && i.rail == truth.rail && i.PKey == home.PKey }
+
+	copies := slices.DeleteFunc(s.heldCopies(), func(cp hw.Copy) bool { return cp.Prefix != prefix })
+	if len(copies) > 1 {
 		return "has several copies"
-	case server != home && !fits(server):
-		return "is copied to " + server.Name + ", which is down or elsewhere"
-	case server != home && home.Up() && time.Since(s.changed[n]) > holdDown:
-		return "is still on two live ports"
-	case server.Up() && s.believed[heardOn{server.rail, key{home.PKey, prefix.Addr()}}] != server.Addr:
-		return "is not where peers were told"
+	}
+	holder := home
+	if len(copies) == 1 {
+		holder = s.interfaces[copies[0].On-1]
+		if !couldServe(holder) {
+			return "is copied to " + holder.Name + ", which is down or elsewhere"
+		}
+		if home.Up() && time.Since(truth.changedAt) > holdDown {
+			return "is still on two working ports"
+		}
+	}
+
+	if holder.Up() {
+		if s.believed[ipOnRail{holder.rail, addressKey{home.PKey, prefix.Addr()}}] != holder.Addr {
+			return "is not where peers were told"
+		}
+		return ""
 	}
 	for m, i := range s.interfaces {
-		if !server.Up() && fits(i) && s.known[n] && s.known[m] {
+		if couldServe(i) && truth.learnable && s.truths[m].learnable {
 			return "is down, though " + i.Name + " could have it"
 		}
 	}

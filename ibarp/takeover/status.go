@@ -1,43 +1,18 @@
 package takeover
 
 import (
-	"fmt"
 	"net/netip"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
-func (p *planner) status(now time.Time) Status {
-	status := Status{On: p.mode != off}
-	for _, a := range p.addresses {
-		ip := IPStatus{IP: a.ip(), Interface: a.home.Name, State: Home}
-		for _, l := range p.links {
-			if l.canServe(a.home, a.subnet) {
-				ip.StandIns = append(ip.StandIns, l.Name)
-			}
-		}
-		switch {
-		case a.standIn != nil:
-			ip.State, ip.MovedTo = Moved, a.standIn.Name
-		case p.mode != off && a.ignored:
-			ip.State = Unanswered
-		case p.mode == off || !a.wantsStandIn():
-		case a.isContested(now):
-			ip.State, ip.Rival = Contested, a.rival.GID
-		case a.askedSince.IsZero():
-			ip.State = Stranded
-		default:
-			ip.State = Moving
-		}
-		status.IPs = append(status.IPs, ip)
-	}
-	return status
-}
-
 // A Status says where each of a host's IPs is, and where it could go.
 type Status struct {
-	On  bool
+	On bool
+	// Excluded names the interfaces on which the policy allows no copy.
+	Excluded []string
+	// IPs leaves out those that the policy does not let move.
 	IPs []IPStatus
 }
 
@@ -70,21 +45,55 @@ type IPStatus struct {
 	Rival hw.GID
 	// StandIns are the interfaces that could take a copy now.
 	StandIns []string
+	// LeftWithCarrier is set if the IP has been seen to leave its interface when the carrier went.
+	LeftWithCarrier bool
 }
 
-// logLine describes the state for the server's log.
-func (ip IPStatus) logLine() string {
-	subject := fmt.Sprintf("takeover: %v of %s", ip.IP, ip.Interface)
-	switch ip.State {
-	case Moved:
-		return fmt.Sprintf("%s has moved to %s", subject, ip.MovedTo)
-	case Stranded:
-		return fmt.Sprintf("%s cannot move: no working port that is known to be in its subnet and partition can take it", subject)
-	case Contested:
-		return fmt.Sprintf("%s stays down: another host answers for it, from %v", subject, ip.Rival)
-	case Unanswered:
-		return fmt.Sprintf("%s would not move, since the kernel ignores ARP for it", subject)
+func (p *planner) status(now time.Time) Status {
+	status := Status{On: p.mode != off}
+	for _, l := range p.links {
+		if !p.policy.mayHoldCopies(l) {
+			status.Excluded = append(status.Excluded, l.Name)
+		}
+	}
+	for _, a := range p.addresses {
+		if p.policy.mayMove(a.ip()) {
+			status.IPs = append(status.IPs, p.statusOf(now, a))
+		}
+	}
+	return status
+}
+
+func (p *planner) statusOf(now time.Time, a *address) IPStatus {
+	ip := IPStatus{IP: a.ip(), Interface: a.home.Name, State: Home, LeftWithCarrier: a.leftWithCarrier}
+	for _, l := range p.standIns(a) {
+		ip.StandIns = append(ip.StandIns, l.Name)
+	}
+	if a.standIn != nil {
+		ip.State = Moved
+		ip.MovedTo = a.standIn.Name
+		return ip
+	}
+	if p.mode != off {
+		ip.State = a.stateWithoutCopy(now)
+	}
+	if ip.State == Contested {
+		ip.Rival = a.check.rival.GID
+	}
+	return ip
+}
+
+func (a *address) stateWithoutCopy(now time.Time) State {
+	switch {
+	case a.unanswered:
+		return Unanswered
+	case !a.needsCopy():
+		return Home
+	case a.check.isContested(now):
+		return Contested
+	case a.seeking:
+		return Moving
 	default:
-		return fmt.Sprintf("%s is %s", subject, ip.State)
+		return Stranded
 	}
 }

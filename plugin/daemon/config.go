@@ -5,6 +5,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/resolver"
 )
 
@@ -22,9 +23,12 @@ type Config struct {
 	// Inventory holds the paths of the inventory files.
 	Inventory []string
 	// Control is the path of the control socket, or empty for none.
-	Control     string
-	KernelPaths bool
-	Takeover    bool
+	Control        string
+	KernelPaths    bool
+	Takeover       bool
+	TakeoverPolicy takeover.Policy
+	// State is the path of the state folder. If it is empty, the folder that systemd names is used, if any.
+	State string
 
 	// Server describes the DNS server to clients of the control socket.
 	Server Server

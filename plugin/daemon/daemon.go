@@ -1,10 +1,13 @@
 package daemon
 
 import (
+	"cmp"
+
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
+	"github.com/ibarp/coredns-ibarp/internal/state"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
@@ -15,6 +18,7 @@ import (
 type Daemon struct {
 	cfg Config
 
+	state         *state.Folder
 	fabric        *fabric
 	inventory     *inventory.Source
 	stopInventory func()
@@ -31,6 +35,7 @@ func (d *Daemon) open(old *Daemon) error {
 		old = &Daemon{memory: resolver.NewMemory()}
 	}
 	d.memory = old.memory
+	d.openState(old)
 	if err := d.openCopier(old); err != nil {
 		return &OptionError{"takeover", err}
 	}
@@ -49,6 +54,16 @@ func (d *Daemon) open(old *Daemon) error {
 	return nil
 }
 
+// openState always borrows the old folder. applyOptions then points it at the new path.
+func (d *Daemon) openState(old *Daemon) {
+	d.state = old.state
+	if d.state == nil {
+		d.state = state.Open(d.stateDir(), d.cfg.Log)
+	}
+}
+
+func (d *Daemon) stateDir() string { return cmp.Or(d.cfg.State, state.DefaultDir()) }
+
 func (d *Daemon) openCopier(old *Daemon) error {
 	if !d.cfg.Takeover {
 		return nil
@@ -57,7 +72,7 @@ func (d *Daemon) openCopier(old *Daemon) error {
 		d.copier = old.copier
 		return nil
 	}
-	copier, err := linux.NewCopier()
+	copier, err := linux.NewCopier(d.state)
 	if err != nil {
 		return err
 	}
@@ -77,7 +92,7 @@ func (d *Daemon) openFabric(old *Daemon) error {
 	if d.cfg.Simulate > 0 {
 		d.fabric, err = startSimulatedFabric(d.cfg)
 	} else {
-		d.fabric, err = startRealFabric(d.cfg)
+		d.fabric, err = startRealFabric(d.cfg, d.state)
 	}
 	return err
 }
@@ -134,6 +149,7 @@ func (d *Daemon) openKernelPaths(old *Daemon) error {
 
 // applyOptions puts the Daemon's options into effect on the parts that it may have borrowed.
 func (d *Daemon) applyOptions() {
+	d.state.SetDir(d.stateDir())
 	if d.fabric != nil {
 		d.fabric.configure(d.cfg, d.copier)
 	}
@@ -169,6 +185,9 @@ func (d *Daemon) close(survivor *Daemon) {
 	}
 	if d.fabric != nil && d.fabric != survivor.fabric {
 		d.fabric.stop()
+	}
+	if d.state != survivor.state {
+		d.state.Close()
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
+	"github.com/ibarp/coredns-ibarp/internal/state"
 )
 
 // A fabric is an engine together with what it runs on: hardware, or a simulated cluster.
@@ -34,12 +35,12 @@ type fabric struct {
 	published map[query.Service]func()
 }
 
-func startRealFabric(cfg Config) (*fabric, error) {
+func startRealFabric(cfg Config, folder *state.Folder) (*fabric, error) {
 	host, err := linux.Open(linux.Config{Patterns: cfg.Interfaces, Log: cfg.Log})
 	if err != nil {
 		return nil, err
 	}
-	f := &fabric{hardware: host, keeper: takeover.NewKeeper(host, cfg.Log), cfg: cfg}
+	f := &fabric{hardware: host, keeper: takeover.NewKeeper(host, folder, cfg.Log), cfg: cfg}
 	hostname := hostName()
 	f.setDefaultName(hostname)
 
@@ -128,10 +129,15 @@ func (f *fabric) configure(cfg Config, copier takeover.Kernel) {
 	f.cfg = cfg
 	f.engine.Reconfigure(f.engineConfig())
 	f.updateServices()
-	if f.hardware != nil {
-		f.keeper.Use(copier)
-		warnIfFailed(cfg.Log, "choosing interfaces", f.hardware.SetPatterns(cfg.Interfaces))
+	if f.hardware == nil {
+		return
 	}
+	if cfg.Takeover {
+		f.keeper.TurnOn(copier, cfg.TakeoverPolicy)
+	} else {
+		f.keeper.TurnOff()
+	}
+	warnIfFailed(cfg.Log, "choosing interfaces", f.hardware.SetPatterns(cfg.Interfaces))
 }
 
 // updateServices makes the published services match the Corefile's. It does not touch

@@ -63,6 +63,7 @@ var optionsSeenInStatus = []struct{ option, want string }{
 var optionsTestedElsewhere = []string{
 	"control",      // every case of optionsSeenInStatus uses it
 	"kernel_paths", // in test/fabric, as it needs RDMA netlink
+	"state",        // in test/fabric/takeover, as takeover is what uses it
 	"takeover",     // in test/fabric/takeover, as it needs real interfaces
 }
 

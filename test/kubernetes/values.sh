@@ -19,6 +19,9 @@ check_bad_values() {
 	refused 'set image to' --set image=
 	refused "'kernel_paths' not allowed" --set kernel_paths=true
 	refused /takeover --set takeover=no
+	refused 'need takeover: true' --set 'takeoverInterfaces={ib2}'
+	refused /takeoverIPs/0 --set takeover=true --set 'takeoverIPs={ib0}'
+	refused /stateDir --set stateDir=state
 	refused /nodeLabel --set nodeLabel=infiniband
 	refused /nodeSelector/gpu --set nodeSelector.gpu=true
 	refused /rdmaResources --set rdmaResources=rdma/rail0
@@ -39,7 +42,7 @@ check_documented_options() {
 	local options
 	# These have values of their own, or would make every node the same one.
 	options=$(sed -n '/^ibarp \[ZONES/,/^}/s/^ \+\([a-z_]\+\).*/\1/p' plugin/README.md |
-		grep -vxE 'control|inventory|kernel_paths|takeover|name|guid' | paste -sd,)
+		grep -vxE 'control|inventory|kernel_paths|takeover|state|name|guid' | paste -sd,)
 	render --set "options={$options}" >/dev/null
 }
 
@@ -49,6 +52,11 @@ check_capabilities() {
 	same 'NET_RAW' jq -r "$summary" <(accepted)
 	same 'kernel_paths NET_RAW NET_ADMIN' jq -r "$summary" <(accepted --set kernelPaths=true)
 	same 'takeover NET_RAW NET_ADMIN' jq -r "$summary" <(accepted --set takeover=true)
+}
+
+check_takeover_limits() {
+	same 'takeover 10.0.0.0/24 fd00::1 on ib2 ibp*' jq -r '.ConfigMap.data.Corefile | scan("takeover.*")' \
+		<(accepted --set takeover=true --set 'takeoverIPs={10.0.0.0/24,fd00::1}' --set 'takeoverInterfaces={ib2,ibp*}')
 }
 
 check_inventory_is_unchanged() {

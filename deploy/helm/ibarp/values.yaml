@@ -26,6 +26,13 @@ inventory:
 # The Corefile's kernel_paths and takeover. Either adds the capability NET_ADMIN.
 kernelPaths: false
 takeover: false
+# Under takeover, the IPs or prefixes that may move, and patterns of the interfaces that may hold them. Empty means all.
+takeoverIPs: []
+takeoverInterfaces: []
+
+# The node's folder for what a server must remember across a restart. It differs from the
+# package's /var/lib/ibarp, which belongs to a user that the pod does not run as.
+stateDir: /var/lib/ibarp-pod
 
 # Further lines of the Corefile's ibarp block, such as "interfaces ib0 ib1".
 options: []

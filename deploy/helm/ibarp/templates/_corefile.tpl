@@ -3,6 +3,7 @@
     bind 127.0.0.1
     ibarp {
         control /run/ibarp/control.sock
+        state /var/lib/ibarp
         {{- with .Values.inventory }}
         inventory{{ range keys . | sortAlpha }} /etc/ibarp/{{ . }}{{ end }}
         {{- end }}
@@ -10,7 +11,7 @@
         kernel_paths
         {{- end }}
         {{- if .Values.takeover }}
-        takeover
+        takeover{{ range .Values.takeoverIPs }} {{ . }}{{ end }}{{ with .Values.takeoverInterfaces }} on {{ join " " . }}{{ end }}
         {{- end }}
         {{- range .Values.options }}
         {{ . }}

@@ -15,6 +15,10 @@
   {{- end }}
 {{- end }}
 
+{{- if and (not .Values.takeover) (or .Values.takeoverIPs .Values.takeoverInterfaces) }}
+  {{- fail "takeoverIPs and takeoverInterfaces need takeover: true" }}
+{{- end }}
+
 {{- $bytes := len (include "ibarp.corefile" .) }}
 {{- range $name, $text := .Values.inventory }}
   {{- if eq $name "Corefile" }}

@@ -19,10 +19,10 @@ spec:
     metadata:
       labels:
         {{- include "ibarp.selector" . | nindent 8 }}
-      {{- if or .Values.options .Values.serverBlocks }}
+      {{- if or .Values.options .Values.serverBlocks .Values.takeoverIPs .Values.takeoverInterfaces }}
       annotations:
         # A running server only logs a wrong Corefile. New pods fail on it, and stop the update.
-        checksum/options: {{ list .Values.options .Values.serverBlocks | toJson | sha256sum | quote }}
+        checksum/options: {{ list .Values.options .Values.serverBlocks .Values.takeoverIPs .Values.takeoverInterfaces | toJson | sha256sum | quote }}
       {{- end }}
     spec:
       hostNetwork: true # for the node's IPoIB interfaces, and its host name
@@ -75,8 +75,11 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/ibarp, readOnly: true}
             - {name: control, mountPath: /run/ibarp}
+            - {name: state, mountPath: /var/lib/ibarp}
       volumes:
         - name: config
           configMap: {name: {{ toYaml .Release.Name }}}
         - name: control
           hostPath: {path: /run/ibarp, type: DirectoryOrCreate}
+        - name: state
+          hostPath: {path: {{ toYaml .Values.stateDir }}, type: DirectoryOrCreate}
