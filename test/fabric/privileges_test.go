@@ -102,6 +102,12 @@ func TestPackagedUnitWithKernelPathsAndTakeover(t *testing.T) {
 	a.Ping(b.IB[0].IP)
 	a.Rping(b, b.IB[0].IP)
 
+	// The unit has a state folder, in which the daemon may write.
+	rig.Eventually(t, func() error {
+		_, err := os.Stat("/var/lib/ibarp/takeover-pairs.json")
+		return err
+	})
+
 	// The unit cannot write /proc/sys. Even so, takeover must make the kernel ignore a dead port's route.
 	t.Cleanup(func() { a.Sysctl("net/ipv4/conf/ib0/ignore_routes_with_linkdown", "0") })
 	a.Ports[0].Pull()

@@ -16,76 +16,106 @@ const (
 	giveUp = 10 * time.Second
 )
 
-// BenchmarkTakeover times, from the pull of a server's cable, the first new rping to its IP that works.
-// It times the first announcement, which follows the copy, from the kernel's event. That has pulls of its
-// own, since starting rping takes the emulated processors.
+// BenchmarkTakeover pulls a server's cable, and takes two times: from the pull to the first rping
+// that works, and from the kernel's event to the first announcement. Each has pulls of its own,
+// because starting rping occupies the emulated processors.
 func BenchmarkTakeover(b *testing.B) {
-	for _, way := range []string{"takeover", "bond", "none"} {
-		b.Run(way, func(b *testing.B) { timeWay(b, way) })
+	for _, method := range []string{"takeover", "bond", "none"} {
+		b.Run(method, func(b *testing.B) { benchmarkMethod(b, method) })
 	}
 }
 
-func timeWay(b *testing.B, way string) {
-	f, _ := rig.Start(b)
-	client, server := f.Host("a"), f.Host("b")
-	ip := server.IB[0].IP
-	switch way {
-	case "takeover":
-		server.Launch("takeover")
-		awaitPairing(b, server)
-	case "bond":
-		server.Bond(ip + "/24")
-	}
-	server.Listen("rping", "-s", "-P", "-a", "0.0.0.0")
-	connects := func() bool {
-		rping := client.Start("timeout", "3", "rping", "-c", "-v", "-C", "1", "-a", ip)
-		rping.Wait()
-		return strings.Contains(rping.Output(), "rdma-ping-0:")
-	}
-	tap := client.IB[0].Tap()
-
-	// trial pulls the cable, and plugs it in again once the time is known.
-	trial := func(measure func(pulled, lost time.Time, heard <-chan time.Time) time.Duration) time.Duration {
-		if !connects() {
-			b.Fatal("rping fails before the pull")
-		}
-		time.Sleep(3 * time.Second) // the kernel holds back a carrier event that follows another
-		lost, _ := server.IB[0].NextOutage()
-		heard, pulled := tap.NextAnnouncement(ip, server.Ports[1]), time.Now()
-		server.Ports[0].Pull()
-		took := measure(pulled, <-lost, heard)
-		server.Ports[0].Plug()
-		server.IB[0].AwaitCarrier()
-		if way == "takeover" {
-			rig.Eventually(b, server.Holds(ip, "ib0"))
-		}
-		return took
-	}
-
-	var announced, connected []time.Duration
+func benchmarkMethod(b *testing.B, method string) {
+	s := newBench(b, method)
 	b.ReportMetric(0, "ns/op")
+	var announced, connected []time.Duration
 	for range trials {
-		took := trial(func(pulled, _ time.Time, _ <-chan time.Time) time.Duration {
-			for time.Since(pulled) < giveUp {
-				if connects() {
-					break
-				}
-			}
-			return time.Since(pulled)
-		})
+		took := s.timeRping()
 		if took >= giveUp {
 			b.ReportMetric(milliseconds(giveUp), "ms-and-still-down")
 			return
 		}
 		connected = append(connected, took)
-		announced = append(announced, trial(func(_, lost time.Time, heard <-chan time.Time) time.Duration { return (<-heard).Sub(lost) }))
+		announced = append(announced, s.timeAnnouncement())
 	}
-	slices.Sort(announced)
-	slices.Sort(connected)
-	b.ReportMetric(milliseconds(announced[trials/2]), "ms-announced")
-	b.ReportMetric(milliseconds(announced[trials-1]), "ms-announced-worst")
-	b.ReportMetric(milliseconds(connected[trials/2]), "ms-rping")
-	b.ReportMetric(milliseconds(connected[trials-1]), "ms-rping-worst")
+	reportMedianAndWorst(b, "ms-announced", announced)
+	reportMedianAndWorst(b, "ms-rping", connected)
+}
+
+// A bench is a client, and a server that has one method to keep its IP reachable.
+type bench struct {
+	b              *testing.B
+	method         string
+	client, server *rig.Host
+	ip             string
+	tap            *rig.Tap
+}
+
+func newBench(b *testing.B, method string) *bench {
+	f, _ := rig.Start(b)
+	s := &bench{b: b, method: method, client: f.Host("a"), server: f.Host("b")}
+	s.ip = s.server.IB[0].IP
+	switch method {
+	case "takeover":
+		s.server.Launch("takeover")
+		awaitPairing(b, s.server)
+	case "bond":
+		s.server.Bond(s.ip + "/24")
+	}
+	s.server.Listen("rping", "-s", "-P", "-a", "0.0.0.0")
+	s.tap = s.client.IB[0].Tap()
+	return s
+}
+
+func (s *bench) connects() bool {
+	rping := s.client.Start("timeout", "3", "rping", "-c", "-v", "-C", "1", "-a", s.ip)
+	rping.Wait()
+	return strings.Contains(rping.Output(), "rdma-ping-0:")
+}
+
+func (s *bench) timeRping() time.Duration {
+	s.prepare()
+	defer s.replug()
+	pulled := time.Now()
+	s.server.Ports[0].Pull()
+	for time.Since(pulled) < giveUp {
+		if s.connects() {
+			break
+		}
+	}
+	return time.Since(pulled)
+}
+
+func (s *bench) timeAnnouncement() time.Duration {
+	s.prepare()
+	defer s.replug()
+	lost, _ := s.server.IB[0].NextOutage()
+	heard := s.tap.NextAnnouncement(s.ip, s.server.Ports[1])
+	s.server.Ports[0].Pull()
+	lostAt := <-lost
+	heardAt := <-heard
+	return heardAt.Sub(lostAt)
+}
+
+func (s *bench) prepare() {
+	if !s.connects() {
+		s.b.Fatal("rping fails before the pull")
+	}
+	time.Sleep(3 * time.Second) // The kernel holds back a carrier event that closely follows another.
+}
+
+func (s *bench) replug() {
+	s.server.Ports[0].Plug()
+	s.server.IB[0].AwaitCarrier()
+	if s.method == "takeover" {
+		rig.Eventually(s.b, s.server.Holds(s.ip, "ib0"))
+	}
+}
+
+func reportMedianAndWorst(b *testing.B, unit string, times []time.Duration) {
+	slices.Sort(times)
+	b.ReportMetric(milliseconds(times[len(times)/2]), unit)
+	b.ReportMetric(milliseconds(slices.Max(times)), unit+"-worst")
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Milliseconds()) }

@@ -1,2 +1,2 @@
-// Package takeover tests the option takeover in the rig. Its tests have the build tag fabric.
+// Package takeover tests the Corefile's takeover in the rig. Its tests have the build tag fabric.
 package takeover

@@ -18,52 +18,79 @@ import (
 
 const blockSize = 256 << 10
 
-// storage is a client's open TCP connection, NFS mount and NVMe disk, all on the server's first IP.
+// A storage is a client's open TCP connection, and its NFS mount and NVMe disk if it has them.
+// All use the server's first IP.
 type storage struct {
-	t      *testing.T
-	fabric *rig.Fabric
-	client *rig.Host
-	echo   net.Conn
-	// files has the server's file for each of the client's.
+	t              *testing.T
+	fabric         *rig.Fabric
+	client, server *rig.Host
+	echo           net.Conn
+	// files maps each of the client's files to the server's.
 	files map[string]string
 }
 
-func attach(t *testing.T, f *rig.Fabric, client, server *rig.Host) storage {
-	ip := server.IB[0].IP
-	store := f.File("store", string(make([]byte, blockSize)))
-	exported, mounted := client.MountNFS(server, ip)
-	rig.Must(t, os.WriteFile(filepath.Join(exported, "data"), nil, 0o644))
-	return storage{t, f, client, client.DialEcho(server, ip), map[string]string{
-		client.AttachNVMe(server, ip, store): store,
-		filepath.Join(mounted, "data"):       filepath.Join(exported, "data"),
-	}}
+func newStorage(t *testing.T, f *rig.Fabric, client, server *rig.Host) storage {
+	echo := client.DialEcho(server, server.IB[0].IP)
+	return storage{t: t, fabric: f, client: client, server: server, echo: echo, files: map[string]string{}}
 }
 
-// verify writes new data by each, past the client's cache, and reads it back. RDMA must go by these ports of the server.
+func (s storage) mountNFS() {
+	exported, mounted := s.client.MountNFS(s.server, s.server.IB[0].IP)
+	rig.Must(s.t, os.WriteFile(filepath.Join(exported, "data"), nil, 0o644))
+	s.files[filepath.Join(mounted, "data")] = filepath.Join(exported, "data")
+	s.replugOnFailure()
+}
+
+func (s storage) attachNVMe() {
+	store := s.fabric.File("store", string(make([]byte, blockSize)))
+	disk := s.client.AttachNVMe(s.server, s.server.IB[0].IP, store)
+	s.files[disk] = store
+	s.replugOnFailure()
+}
+
+// replugOnFailure keeps a failed test from hanging while it detaches the storage.
+func (s storage) replugOnFailure() {
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			s.server.Ports[0].Plug()
+			s.client.Ports[0].Plug()
+		}
+	})
+}
+
+// verify writes new data to each file, past the client's cache, and reads it back.
+// RDMA must carry the data through the given ports of the server.
 func (s storage) verify(when string, via ...rig.Port) {
 	s.t.Helper()
-	carried := func() (sum int) {
-		for _, port := range via {
-			sum += port.ConnectedBytes()
-		}
-		return sum
-	}
-	began, before, data := time.Now(), carried(), make([]byte, blockSize)
-	_, _ = rand.Read(data) // it never fails
-	source, back := s.fabric.File("source", string(data)), s.fabric.File("back", "")
-	for near, far := range s.files {
-		s.client.Run("sh", "-ec", `dd if=$0 of=$1 bs=256k oflag=direct conv=notrunc; dd if=$1 of=$2 bs=256k iflag=direct`, source, near, back)
-		for _, path := range []string{far, back} {
+	began := time.Now()
+	carriedBefore := connectedBytes(via)
+	data := make([]byte, blockSize)
+	_, _ = rand.Read(data) // It never fails.
+	source := s.fabric.File("source", string(data))
+	readBack := s.fabric.File("back", "")
+
+	const writeAndRead = `dd if=$0 of=$1 bs=256k oflag=direct conv=notrunc; dd if=$1 of=$2 bs=256k iflag=direct`
+	for onClient, onServer := range s.files {
+		s.client.Run("sh", "-ec", writeAndRead, source, onClient, readBack)
+		for _, path := range []string{onServer, readBack} {
 			if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, data) {
-				s.t.Fatalf("%s: %s is not what was written to %s: %v", when, path, near, err)
+				s.t.Fatalf("%s: %s is not what was written to %s: %v", when, path, onClient, err)
 			}
 		}
 	}
-	if n := carried() - before; n < 2*len(s.files)*blockSize {
-		s.t.Errorf("%s: RDMA carried only %d bytes", when, n)
+	if carried := connectedBytes(via) - carriedBefore; carried < 2*len(s.files)*blockSize {
+		s.t.Errorf("%s: RDMA carried only %d bytes", when, carried)
 	}
 	verifyEcho(s.t, s.echo)
 	s.t.Logf("%s: verified after %v", when, time.Since(began).Round(100*time.Millisecond))
+}
+
+func connectedBytes(ports []rig.Port) int {
+	sum := 0
+	for _, port := range ports {
+		sum += port.ConnectedBytes()
+	}
+	return sum
 }
 
 func verifyEcho(t *testing.T, echo net.Conn) {
@@ -82,13 +109,9 @@ func TestStorageSurvivesAPullAtEitherEnd(t *testing.T) {
 	f, _ := rig.Start(t)
 	server, client := f.RootHost(), f.Host("b")
 	server.Serve("takeover", "interfaces ib0 ib1")
-	s := attach(t, f, client, server)
-	t.Cleanup(func() {
-		if t.Failed() { // or detaching hangs
-			server.Ports[0].Plug()
-			client.Ports[0].Plug()
-		}
-	})
+	s := newStorage(t, f, client, server)
+	s.mountNFS()
+	s.attachNVMe()
 	awaitPairing(t, server)
 	s.verify("at first", server.Ports[0])
 
@@ -98,7 +121,7 @@ func TestStorageSurvivesAPullAtEitherEnd(t *testing.T) {
 	rig.Eventually(t, server.Holds(server.IB[0].IP, "ib0"))
 	s.verify("the server's IP is back", server.Ports[:]...)
 
-	// Failback need not move a connection. Only the next ones show that the client has heard of it.
+	// Failback leaves open connections where they are. Breaking them shows that the client knows where the IP is now.
 	server.Ports[1].Pull()
 	s.verify("the survivor is pulled", server.Ports[0])
 

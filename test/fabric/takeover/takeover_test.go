@@ -3,9 +3,7 @@
 package takeover
 
 import (
-	"errors"
-	"fmt"
-	"strings"
+	"net"
 	"testing"
 	"time"
 
@@ -13,44 +11,6 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
-
-// awaitPairing waits until some of the host's ports have heard each other.
-func awaitPairing(t testing.TB, h *rig.Host) {
-	t.Helper()
-	h.AwaitServing()
-	rig.Eventually(t, func() error {
-		if status := h.Run("ibarpctl", "status", "--json"); !strings.Contains(status, "stand_ins") {
-			return errors.New(status)
-		}
-		return nil
-	})
-}
-
-func requireText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
-}
-
-// configuration leaves out link-local routes, which wait for duplicate detection.
-func configuration(h *rig.Host) string {
-	return h.Run("sh", "-c", "ip -brief address; ip route show table all | grep -v fe80; ip rule")
-}
-
-func settings(h *rig.Host) string { return h.Run("sh", "-c", "grep -r . /proc/sys/net/ipv4/conf/ib*") }
-
-func awaitSame(t *testing.T, h *rig.Host, read func(*rig.Host) string, before string) {
-	t.Helper()
-	rig.Eventually(t, func() error {
-		if now := read(h); now != before {
-			return fmt.Errorf("%s had\n%s\nand has\n%s", h.Name, before, now)
-		}
-		return nil
-	})
-}
 
 func TestEveryIPMovesAndComesBack(t *testing.T) {
 	f := rig.New(t)
@@ -65,22 +25,23 @@ func TestEveryIPMovesAndComesBack(t *testing.T) {
 	h.Child("ib0.8001", "0x8001", "10.1.0.2/24")
 	h.ChildOf(h.IB[1], "ib1.8001", "0x8001", "10.1.1.2/24")
 	client.Launch()
-	daemon := h.Serve("takeover")
+	state := newStateFolder(t)
+	daemon := h.Serve("takeover", state.option())
 	watch := h.Start("ibarpctl", "watch")
 	watch.AwaitOutput("watching")
 	ips := []string{"10.0.0.2", "10.0.0.50", "fd00::2", "10.1.0.2"}
-	var verifications []func()
+	var connections []net.Conn
 	for _, ip := range ips {
-		echo := client.DialEcho(h, ip)
-		verifications = append(verifications, func() { verifyEcho(t, echo) })
+		connections = append(connections, client.DialEcho(h, ip))
 	}
 	verify := func() {
-		for _, verification := range verifications {
-			verification()
+		for _, connection := range connections {
+			verifyEcho(t, connection)
 		}
 	}
-	madeConfiguration, madeSettings := configuration(h), settings(h)
+	originalRoutes, originalSysctls := addressesAndRoutes(h), sysctls(h)
 
+	// Every IP of the port moves, and open connections go on.
 	h.Ports[0].Pull()
 	verify()
 	client.Rping(h, "10.0.0.50")
@@ -93,11 +54,11 @@ func TestEveryIPMovesAndComesBack(t *testing.T) {
 	watch.AwaitOutput("ib1.8001 holds the moved 10.1.0.2")
 	h.AwaitMetric("takeover_moved", `ip="fd00::2"`, `to="ib1"`)
 
-	// Neither a reload, a restart nor a new SM takes a copy away for a moment.
+	// A reload, a restart and a new SM each leave the copies in place.
 	removals := h.CountRemovals()
 	daemon.Reload()
 	daemon.Stop()
-	daemon = h.Serve("takeover")
+	daemon = h.Serve("takeover", state.option())
 	sm.MoveLIDs(map[rig.Port]int{h.Ports[1]: 99})
 	client.AwaitTXT(rig.IPTarget("10.0.0.2"), rig.Record{"lid": "99"})
 	if n := removals(); n != 0 {
@@ -105,40 +66,32 @@ func TestEveryIPMovesAndComesBack(t *testing.T) {
 	}
 	rig.Must(t, h.Holds(h.IB[1].IP, "ib1")())
 
-	// The copy is now the primary address of its prefix on ib1, and the route back is by ib0 again.
+	// Failback meets two traps. An address that was added after the copy would be removed with it.
+	// And during the hold-down the route back is by ib0 again, which a strict rp_filter on ib1 would not allow.
 	h.IP("addr add 10.0.0.60/24 dev ib1")
 	h.Ports[0].Plug()
 	h.IB[0].AwaitCarrier()
-	rig.Eventually(t, func() error {
-		if h.Setting("net/ipv4/conf/ib1/rp_filter") != "2" {
-			return errors.New("the filter is still strict")
-		}
-		return nil
-	})
+	awaitSysctl(t, h, "ib1/rp_filter", "2")
 	verify()
 	rig.Eventually(t, h.Holds("10.0.0.2", "ib0"))
 	rig.Must(t, h.Holds("10.0.0.60", "ib1")())
 	h.IP("addr del 10.0.0.60/24 dev ib1")
 	verify()
-	client.AwaitTXT(rig.IPTarget("10.0.0.2"), h.IB[0].Record("aware").With("ip", "10.0.0.2,10.0.0.50,fd00::2"), h.IB[1].Record("aware"))
-	awaitSame(t, h, configuration, madeConfiguration)
+	home := h.IB[0].Record("aware").With("ip", "10.0.0.2,10.0.0.50,fd00::2")
+	client.AwaitTXT(rig.IPTarget("10.0.0.2"), home, h.IB[1].Record("aware"))
+	awaitSame(t, h, addressesAndRoutes, originalRoutes)
+	awaitSame(t, h, sysctls, originalSysctls)
 	if conflicts := client.Metric("conflicts_total"); conflicts != 0 {
 		t.Errorf("the peer counted %v conflicts", conflicts)
 	}
 
-	// What the first process set, the second cannot know to restore.
-	for _, harmless := range []string{"ib0/ignore_routes_with_linkdown", "ib0.8001/ignore_routes_with_linkdown", "ib1/promote_secondaries", "ib1.8001/promote_secondaries"} {
-		h.Sysctl("net/ipv4/conf/"+harmless, "0")
-	}
-	awaitSame(t, h, settings, madeSettings)
-
-	// One process restores all.
+	// A reload without takeover removes the copy, and restores the sysctls.
 	h.Ports[1].Pull()
 	rig.Eventually(t, h.Holds(h.IB[1].IP, "ib0", "ib1"))
 	h.Corefile()
 	daemon.Reload()
 	rig.Eventually(t, h.Holds(h.IB[1].IP, "ib1"))
-	awaitSame(t, h, settings, madeSettings)
+	awaitSame(t, h, sysctls, originalSysctls)
 }
 
 func TestSecondFailureMovesOnToAnotherAdapter(t *testing.T) {
@@ -149,9 +102,7 @@ func TestSecondFailureMovesOnToAnotherAdapter(t *testing.T) {
 	daemon := h.Launch("takeover")
 	awaitPairing(t, h)
 	bound := h.Listen("rping", "-s", "-a", h.IB[0].IP, "-p", "7002")
-	doctor := h.Start("ibarpctl", "doctor")
-	doctor.Wait()
-	requireText(t, doctor.Output(), "ib1 (same adapter)", "could stand in for ib0", "listener 10.0.0.2:7002", "on another adapter")
+	requireText(t, doctor(h), "ib1 (same adapter)", "could stand in for ib0", "listener 10.0.0.2:7002", "on another adapter")
 	bound.Kill()
 
 	echo := client.DialEcho(h, h.IB[0].IP)
@@ -160,7 +111,7 @@ func TestSecondFailureMovesOnToAnotherAdapter(t *testing.T) {
 	rig.Eventually(t, h.Holds("fd00::2", "ib0", "ib1"))
 	requireText(t, h.IP("route get fd00::99"), "dev ib5", "src fd00::5")
 
-	// A copy would take the route of ib2 with it in the end.
+	// ib2 gets no copy, because removing that would make the kernel delete ib2's route.
 	h.Corefile("takeover", "interfaces ib[0-3]")
 	daemon.Reload()
 	links[1].Port.Pull()
@@ -170,79 +121,62 @@ func TestSecondFailureMovesOnToAnotherAdapter(t *testing.T) {
 
 	h.Corefile("takeover", "interfaces ib[0-2]")
 	daemon.Reload()
-	rig.Eventually(t, func() error {
-		if h.Setting("net/ipv4/conf/ib3/promote_secondaries") != "0" {
-			return errors.New("ib3 is still set up for a copy")
-		}
-		return nil
-	})
+	awaitSysctl(t, h, "ib3/promote_secondaries", "0")
 	rig.Must(t, h.Holds(h.IB[0].IP, "ib0")())
 	requireText(t, h.IP("route show"), "10.9.0.0/24 dev ib2")
 }
 
-func TestWhatMustNotMove(t *testing.T) {
-	f := rig.New(t)
-	railed, rival, h := f.Ports()[1], f.Ports()[4], f.Ports()[2]
-	first, second := f.Manager(1), f.Manager(2)
-	railed.PlugInto(2)
-	second.Port().PlugInto(2)
-	second.LIDs[railed], second.LIDs[second.Port()] = first.LIDs[f.Ports()[0]], first.LIDs[first.Port()]
-	first.Start()
-	second.Start()
-	a, b, c := f.Host("a"), f.Host("b"), f.Host("c")
-	daemonA, daemonB := a.Launch("takeover"), b.Launch("takeover")
+func TestOnlyTheNamedIPsMoveAndOnlyToTheNamedInterfaces(t *testing.T) {
+	f, _ := rig.Start(t)
+	client := f.Host("a")
+	h, links := f.WideHost()
+	const nfs = "10.0.0.50"
+	h.IP("addr add " + nfs + "/24 dev ib0")
+	h.Launch("takeover " + nfs + " on ib[3-4]")
+	awaitPairing(t, h)
 
-	// Host a's rails repeat the prefix and the LIDs.
-	a.AwaitTXT(b.Target(), b.Records("aware")...)
-	a.Ports[0].Pull()
-	daemonA.AwaitOutput("10.0.0.1 of ib0 cannot move")
-	a.AwaitMetric("takeover_stuck", "stranded")
-	rig.Must(t, a.Holds(a.IB[0].IP, "ib0")())
-
-	// Host c, which runs no ibarp, has been given b's IPs.
-	b.IP("addr add fd00::2/64 dev ib0 nodad")
-	c.IP("addr add 10.0.0.2/24 dev ib0", "addr add fd00::2/64 dev ib0 nodad")
-	awaitPairing(t, b)
-	h.Pull() // under emulation, its answer can come after the copy
-	for _, ip := range []string{"10.0.0.2", "fd00::2"} {
-		daemonB.AwaitOutput(ip + " of ib0 stays down: another host answers for it, from " + rival.GID())
-		rig.Eventually(t, b.Holds(ip, "ib0"))
-	}
+	// Without the option, both IPs would go to ib1, which is on the same adapter.
+	links[0].Port.Pull()
+	rig.Eventually(t, h.Holds(nfs, "ib0", "ib3"))
+	client.Rping(h, nfs)
+	links[3].Port.Pull()
+	rig.Eventually(t, h.Holds(nfs, "ib0", "ib4"))
+	links[4].Port.Pull()
+	rig.Eventually(t, h.Holds(nfs, "ib0"))
+	rig.Throughout(t, 2*time.Second, h.Holds(nfs, "ib0"))
+	rig.Must(t, h.Holds(h.IB[0].IP, "ib0")())
 }
 
-// Each host is killed in another state, so that all wait for their copies to expire at once.
-func TestAKilledServerLeavesNothingBehind(t *testing.T) {
-	f, _ := rig.Start(t)
-	hosts := []*rig.Host{f.Host("a"), f.Host("b"), f.Host("c")}
-	hosts[2].ShareSubnet()
-	var daemons []*rig.Process
-	var made []string
-	for n, h := range hosts {
-		h.Sysctl("net/ipv6/route/gc_interval", "1") // an expired route is unused, but listed until then
-		h.IP(fmt.Sprintf("addr add fd00::%d/64 dev ib0 nodad", n+1))
-		daemons = append(daemons, h.Launch("takeover"))
+// startTwoRails starts an SM on each switch, and moves the given ports to the second.
+// Both rails have the same prefix, and both SMs the same LID.
+func startTwoRails(t *testing.T, f *rig.Fabric, onSecond ...rig.Port) {
+	t.Helper()
+	first, second := f.Manager(1), f.Manager(2)
+	second.Port().PlugInto(2)
+	second.LIDs[second.Port()] = first.LIDs[first.Port()]
+	for _, port := range onSecond {
+		port.PlugInto(2)
+		second.LIDs[port] = first.LIDs[f.Ports()[0]]
 	}
-	for _, h := range hosts {
-		awaitPairing(t, h)
-		made = append(made, configuration(h))
-	}
-	for n, h := range hosts {
-		h.Ports[0].Pull()
-		rig.Eventually(t, h.Holds(h.IB[0].IP, "ib0", "ib1"))
-		if n == 1 {
-			h.Ports[0].Plug()
-			h.IB[0].AwaitCarrier()
-		}
-		daemons[n].Kill()
-	}
-	rig.Throughout(t, 5*time.Second, hosts[2].Holds(hosts[2].IB[0].IP, "ib0", "ib1"))
-	for n, h := range hosts {
-		if n != 1 {
-			h.Ports[0].Plug()
-		}
-		rig.Eventually(t, h.Holds(h.IB[0].IP, "ib0"))
-	}
-	for n, h := range hosts {
-		awaitSame(t, h, configuration, made[n])
-	}
+	first.Start()
+	second.Start()
+}
+
+func TestAnIPNeverMovesToAnotherRail(t *testing.T) {
+	f := rig.New(t)
+	startTwoRails(t, f, f.Ports()[1]) // Host a's two ports then have the same LID too.
+	h, peer := f.Host("a"), f.Host("b")
+	state := newStateFolder(t)
+	server := h.Launch("takeover", state.option())
+	peer.Launch()
+	h.AwaitTXT(peer.Target(), peer.Records("aware")...)
+
+	h.Ports[0].Pull()
+	server.AwaitOutput("10.0.0.1 of ib0 cannot move")
+	h.AwaitMetric("takeover_stuck", "stranded")
+	rig.Must(t, h.Holds(h.IB[0].IP, "ib0")())
+
+	server.Stop()
+	h.Serve("takeover", state.option())
+	rig.Throughout(t, 3*time.Second, h.Holds(h.IB[0].IP, "ib0"))
 }
