@@ -105,7 +105,7 @@ func (a *address) seekStandIn(plan *plan, candidate *link) {
 	}
 	if !a.seeking {
 		a.seeking = true
-		a.check.restart()
+		a.check.startAfresh()
 	}
 	a.checkForRival(plan, candidate)
 	if a.check.outcome == unanswered && a.needsCopy() {

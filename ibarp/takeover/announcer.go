@@ -60,7 +60,7 @@ func (a *address) restartSeriesIfTriggered(now time.Time) {
 	servedElsewhere := old.speaker != nil && old.speaker != a.home
 	awaitsCheck := speaker == a.home && a.isUpAtHome() && !servedElsewhere
 	if awaitsCheck {
-		a.check.restart()
+		a.check.startAfresh()
 	}
 	a.announcer = announcer{
 		trigger:      current,

@@ -38,7 +38,13 @@ func (c *rivalCheck) isContested(now time.Time) bool { return now.Sub(c.answered
 
 func (c *rivalCheck) isClaimed(now time.Time) bool { return now.Sub(c.claimedAt) < claimMemory }
 
-// restart drops the present check, so that only fresh probes count.
+// startAfresh makes only the answers to new probes count. An earlier answer still calls for careful probes.
+func (c *rivalCheck) startAfresh() {
+	c.answeredAt = time.Time{}
+	c.restart()
+}
+
+// restart drops the present check, so that run starts another.
 func (c *rivalCheck) restart() {
 	c.startedAt = time.Time{}
 	c.probes = 0

@@ -95,6 +95,9 @@ func TestWhoIsNoRival(t *testing.T) {
 		w.t.Helper()
 		w.pass(3*time.Second - 2*probeWait)
 		w.want(onIB1)
+		if w.log.Count("another host answers") > 0 {
+			w.t.Errorf("the log blames a host that is gone:\n%s", w.log.String())
+		}
 	}
 	run(t, "a host that claimed the IP once, and is gone", twoPorts, func(w *world) {
 		w.receive(1, arpAnnouncement(rivalAddr, theIP))

@@ -29,7 +29,10 @@ mount -o remount,bind,ro /sys
 
 const runNetworkd = `
 echo 'systemd-network:x:998:998::/:/bin/false' >>/etc/passwd
-exec /lib/systemd/systemd-networkd
+echo 0123456789abcdef0123456789abcdef >/etc/machine-id
+mkdir -p /run/systemd/netif/links /run/systemd/netif/leases
+chown -R 998:998 /run/systemd/netif
+SYSTEMD_LOG_TARGET=console exec /lib/systemd/systemd-networkd
 `
 
 const runNetworkManager = `
