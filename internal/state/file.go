@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/google/renameio/v2"
 )
@@ -38,7 +39,7 @@ func (f File[T]) Load() T {
 		return zero
 	}
 	path := filepath.Join(dir, f.name)
-	value, err := f.read(path)
+	value, err := f.readInTime(path)
 	if err == nil {
 		return value
 	}
@@ -50,6 +51,27 @@ func (f File[T]) Load() T {
 		f.folder.log.Warn("starting without a file of the state folder", "file", path, "error", err)
 	}
 	return zero
+}
+
+// readInTime is read, but gives up on a disk that hangs. A system call cannot be
+// cancelled, so the goroutine is then left to end by itself.
+func (f File[T]) readInTime(path string) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := f.read(path)
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-time.After(diskTimeout):
+		var zero T
+		return zero, errors.New("the disk does not respond")
+	}
 }
 
 func (f File[T]) read(path string) (value T, err error) {

@@ -12,8 +12,8 @@ import (
 const (
 	// retryInterval is the time between attempts to write a file.
 	retryInterval = time.Minute
-	// closeTimeout is how long Close waits for a disk that hangs.
-	closeTimeout = 2 * time.Second
+	// diskTimeout is how long Load and Close wait for a disk that hangs.
+	diskTimeout = 2 * time.Second
 )
 
 // DefaultDir returns the folder that systemd gives a unit with StateDirectory=, or "" if there is none.
@@ -84,7 +84,7 @@ func (f *Folder) Close() {
 	close(f.closing)
 	select {
 	case <-f.closed:
-	case <-time.After(closeTimeout):
+	case <-time.After(diskTimeout):
 		f.log.Warn("the state folder does not respond, so the last changes may be lost", "folder", f.Dir())
 	}
 }

@@ -174,6 +174,7 @@ func TestAFailedWriteIsLoggedOnceAndTriedAgain(t *testing.T) {
 }
 
 func TestADiskThatHangsHoldsUpNobody(t *testing.T) {
+	t.Parallel()
 	// Opening a pipe blocks until its other end is opened.
 	dir := t.TempDir()
 	pipe := filepath.Join(dir, fileName)
@@ -187,6 +188,19 @@ func TestADiskThatHangsHoldsUpNobody(t *testing.T) {
 
 	must(t, os.WriteFile(pipe, nil, 0o600))
 	<-written
+}
+
+func TestAFileThatHangsIsNotWaitedFor(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	pipe := filepath.Join(dir, fileName)
+	must(t, syscall.Mkfifo(pipe, 0o600))
+	s := start(dir)
+	defer s.folder.Close()
+	if got := s.file.Load(); got.Names != nil || s.log.Count("does not respond") != 1 {
+		t.Errorf("read %v, and logged %q", got, s.log.String())
+	}
+	must(t, os.WriteFile(pipe, nil, 0o600)) // This lets the read end.
 }
 
 func TestSystemdMayNameSeveralFolders(t *testing.T) {
