@@ -27,12 +27,15 @@ mount --bind /sys/devices /sys/devices
 mount -o remount,bind,ro /sys
 `
 
+// The shell stays the first process of its PID namespace. In that place systemd-networkd would
+// outlive the test, because a process that changes its user is no longer killed with its parent.
 const runNetworkd = `
 echo 'systemd-network:x:998:998::/:/bin/false' >>/etc/passwd
 echo 0123456789abcdef0123456789abcdef >/etc/machine-id
 mkdir -p /run/systemd/netif/links /run/systemd/netif/leases
 chown -R 998:998 /run/systemd/netif
-SYSTEMD_LOG_TARGET=console exec /lib/systemd/systemd-networkd
+SYSTEMD_LOG_TARGET=console /lib/systemd/systemd-networkd &
+wait
 `
 
 const runNetworkManager = `
