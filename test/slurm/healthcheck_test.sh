@@ -4,7 +4,8 @@
 
 # port NODE DEVICE active|init|down [GBPS [LINK_LAYER]]
 port() {
-	local folder=$work/$1/adapters/$2/ports/1 state='4: ACTIVE' phys_state='5: LinkUp' rate="${4:-400} Gb/sec (4X NDR)"
+	local folder=$work/$1/adapters/$2/ports/1
+	local state='4: ACTIVE' phys_state='5: LinkUp' rate="${4:-400} Gb/sec (4X NDR)"
 	case $3 in
 	init) state='2: INIT' ;;
 	down) state='1: DOWN' phys_state='2: Polling' rate='10 Gb/sec (4X SDR)' ;;
@@ -16,7 +17,7 @@ port() {
 	echo "${5:-InfiniBand}" >"$folder/link_layer"
 }
 
-# Holds Slurm's checks off, so that none sees a change half made.
+# Keeps Slurm's checks from running, so that none sees a change half made.
 pause_checks() {
 	exec 7>"$work/node01/lock" 8>"$work/node02/lock"
 	flock 7
@@ -42,7 +43,7 @@ check() {
 	fi
 }
 
-# expect_node01 PATTERN: after a check, and with its peer left in service.
+# expect_node01 PATTERN: runs a check. Then node01's state must match, and node02 must be in service.
 expect_node01() {
 	check
 	expect "$1" "$(state_of node01)"
@@ -141,6 +142,79 @@ test_healthcheck_leaves_an_administrators_drain() {
 	expect_node01 'd*: new board'
 }
 
+# return_to_service VALUE: sets Slurm's ReturnToService.
+return_to_service() {
+	echo "ReturnToService=$1" >"$work/site.conf"
+	slurm scontrol reconfigure
+	await shows_return_to_service "$1"
+}
+
+shows_return_to_service() { slurm scontrol show config | grep -x "ReturnToService *= $1"; }
+has_ended() { ! slurm kill -0 "$1"; }
+is_up() { [[ $(show "$1") != down* && $(show "$1") != *'*'* ]]; }
+
+# reboot_node01_with_a_dead_rail REASON: takes the node down, pulls a cable, and starts its slurmd
+# again. It sets first_verdict to what the check says that slurmd runs before it registers.
+reboot_node01_with_a_dead_rail() {
+	local slurmd
+	slurmd=$(<"$work/node01/pid")
+	touch "$work/node01/stopped"
+	slurm kill "$slurmd"
+	await has_ended "$slurmd"
+	set_node01 State=DOWN "Reason=$1"
+	port node01 mlx5_1 down
+	: >"$work/node01/output"
+	rm "$work/node01/stopped"
+	check_by_slurm
+	first_verdict=$(grep -v -m 1 '^rails:' "$work/node01/output")
+}
+
+test_healthcheck_drains_a_node_before_it_returns_to_service() {
+	new_nodes
+	return_to_service 2
+	reboot_node01_with_a_dead_rail 'Not responding'
+	expect 'drained node01: mlx5_1/1 is down' "$first_verdict"
+	await is_up node01
+	expect 'drained: ibarp: mlx5_1/1 is down' "$(state_of node01)"
+	port node01 mlx5_1 active
+	await undrained_by_a_check
+	return_to_service 0
+}
+
+undrained_by_a_check() {
+	check
+	[[ $(state_of node01) == "$in_service" ]]
+}
+
+test_healthcheck_keeps_the_reason_on_which_a_return_depends() {
+	new_nodes
+	return_to_service 1
+	reboot_node01_with_a_dead_rail 'Not responding'
+	expect 'node01 is left as it is*Not responding*' "$first_verdict"
+	await is_up node01
+	expect_node01 'drained: ibarp: mlx5_1/1 is down'
+	return_to_service 0
+}
+
+test_healthcheck_keeps_an_administrators_reason_for_a_down_node() {
+	new_nodes
+	return_to_service 2
+	reboot_node01_with_a_dead_rail 'Not responding, ticket 7'
+	expect 'node01 is left as it is*ticket 7*' "$first_verdict"
+	await is_up node01
+	return_to_service 0
+}
+
+# Nodes keep this file through an upgrade, so its format must not change.
+test_healthcheck_keeps_the_format_of_its_list_of_ports() {
+	local list=$work/node01/lib/ibarp-slurm/ports
+	new_nodes
+	expect 'mlx5_0/1@400 mlx5_1/1@400 mlx5_2/1' "$(<"$list")"
+	echo 'mlx5_0/1@800 mlx5_1/1@2.5 mlx5_2/1@400' >"$list"
+	expect_node01 'drained: ibarp: mlx5_0/1 runs at 400 Gb/s instead of 800, mlx5_2/1 is down'
+	expect 'mlx5_0/1@800 mlx5_1/1@400 mlx5_2/1@400' "$(<"$list")"
+}
+
 test_healthcheck_takes_the_sites_list_of_rails() {
 	new_nodes
 	port node01 mlx5_1 down
@@ -157,7 +231,7 @@ test_healthcheck_keeps_a_drain_when_it_has_lost_its_memory() {
 	new_nodes
 	port node01 mlx5_1 down
 	expect_node01 'drained: ibarp: mlx5_1/1 is down'
-	rm -r "$work/node01/lib/"* # as when a diskless node boots
+	rm -r "$work/node01/lib/"* # A diskless node loses these files at each boot.
 	expect_node01 'drained: ibarp: mlx5_1/1 is down'
 }
 

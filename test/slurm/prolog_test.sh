@@ -17,7 +17,7 @@ stop_ibarp() {
 	wait "$ibarp"
 }
 
-# A job on both nodes must run, and leave them in service. Sets logged.
+# Runs a job on both nodes, which must leave them in service. It sets logged to what the prolog has logged.
 run_job() {
 	local output
 	await is_idle node01
@@ -30,8 +30,8 @@ run_job() {
 	logged=$(<"$work/syslog")
 }
 
-# run_prolog NODELIST: as node01's slurmd would, for jobs that two nodes cannot hold.
-# Slurm reads its output to the end, as this does. Sets logged.
+# run_prolog NODELIST: runs the prolog as node01's slurmd would, for jobs that are too large for
+# two nodes. Like Slurm, it reads the prolog's output to the end. It sets logged.
 run_prolog() {
 	local output
 	: >"$work/syslog"
@@ -41,8 +41,8 @@ run_prolog() {
 	logged=$(<"$work/syslog")
 }
 
-# until_logged PATTERN COMMAND...: on a stalled machine, the prolog's limit can end it
-# before it has logged. Every run must pass all the same.
+# until_logged PATTERN COMMAND...: repeats a command until the prolog has logged a line. On a
+# stalled machine, the prolog's time limit can end it before it logs. Every run must still pass.
 until_logged() {
 	local deadline=$((SECONDS + 40))
 	"${@:2}"
@@ -67,7 +67,9 @@ test_prolog_warms_the_peers_of_a_job() {
 	start_ibarp 16
 	await ctl lookup node01
 	ctl flush >/dev/null
-	ctl cache node02 &>/dev/null && fail "node02 is cached before the job"
+	if ctl cache node02 &>/dev/null; then
+		fail "node02 is cached before the job"
+	fi
 	run_job
 	expect '*"dlid"*' "$(ctl --json cache node02)"
 	stop_ibarp
@@ -146,5 +148,5 @@ test_prolog_passes_with_any_node_list() {
 
 test_prolog_skips_a_job_of_one_node() {
 	run_prolog node01
-	expect '' "$logged" # with no server, it would have complained
+	expect '' "$logged" # There is no server, so a prolog that had asked would have logged that.
 }
