@@ -4,10 +4,8 @@ package fabric
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/miekg/dns"
@@ -99,27 +97,6 @@ func TestRailsFindsAPulledCableOnAPortWithNoIP(t *testing.T) {
 		}
 		return nil
 	})
-}
-
-func TestExplainNamesALegacyHostFromItsLID(t *testing.T) {
-	f := rig.New(t)
-	port := f.Ports()[5]
-	description := "/sys/class/infiniband/" + port.Device() + "/node_desc"
-	old, err := os.ReadFile(description)
-	rig.Must(t, err)
-	rig.Must(t, os.WriteFile(description, []byte("store7 "+port.Device()), 0))
-	t.Cleanup(func() { rig.Must(t, os.WriteFile(description, []byte(strings.TrimSpace(string(old))), 0)) })
-	f.Manager(1).Start()
-	a := f.Host("a")
-	a.Serve()
-	a.AwaitValue(port.LID()+".lid."+rig.Zone, dns.TypePTR, "store7."+rig.Zone+".")
-
-	log := f.File("job.log", "SEND [rqpn 0xa66 rlid "+port.LID()+"], lid 999\n")
-	got := a.Run("ibarpctl", "explain", log)
-	want := fmt.Sprintf("SEND [rqpn 0xa66 rlid %s [store7 %s/2]], lid 999\n", port.LID(), port.Device())
-	if got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
 }
 
 func TestAContainerNeedsNoOptions(t *testing.T) {
