@@ -27,6 +27,9 @@ var (
 )
 
 func findIPv4(line string) []mention {
+	if strings.Count(line, ".") < 3 {
+		return nil // This spares most lines the regular expression, which is slow.
+	}
 	var found []mention
 	for _, at := range dottedRun.FindAllStringIndex(line, -1) {
 		start, end := at[0], at[1]

@@ -65,6 +65,9 @@ func find(line []byte, makers []Maker) []mention {
 }
 
 func findLIDs(line string) []mention {
+	if !strings.Contains(strings.ToLower(line), "lid") {
+		return nil // This spares most lines the regular expression, which is slow.
+	}
 	var found []mention
 	for _, at := range lidPattern.FindAllStringSubmatchIndex(line, -1) {
 		end := at[1]
