@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/coredns/caddy"
 	"github.com/coredns/coredns/core/dnsserver"
@@ -14,6 +15,7 @@ import (
 	"github.com/coredns/coredns/plugin/pkg/transport"
 
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
+	"github.com/ibarp/coredns-ibarp/plugin/internal/dnssocket"
 	"github.com/ibarp/coredns-ibarp/plugin/internal/qname"
 )
 
@@ -24,11 +26,13 @@ func init() { plugin.Register(pluginName, setup) }
 // setup reads one server block's directive. It starts nothing, because CoreDNS may
 // still reject the Corefile, and does not tell a plugin when it does.
 func setup(c *caddy.Controller) error {
-	b, err := instanceOf(c).parse(c)
+	in := instanceOf(c)
+	b, err := in.parse(c)
 	if err != nil {
 		return plugin.Error(pluginName, err)
 	}
 	b.server.AddPlugin(func(next plugin.Handler) plugin.Handler {
+		in.afterSetup.Do(in.serveDNSSocketLast) // CoreDNS builds the chains after the last plugin's setup.
 		b.handler.next = next
 		return b.handler
 	})
@@ -43,8 +47,12 @@ type instance struct {
 	shared daemon.Config
 	// sharedLines holds, for each shared option, the first line that gave it.
 	sharedLines map[string]line
+	afterSetup  sync.Once
+
 	// daemon is nil until the instance has started.
 	daemon *daemon.Daemon
+	// socketHandler answers on the DNS socket. It is nil if this server has none.
+	socketHandler dnssocket.Handler
 }
 
 // A block is one server block's ibarp directive.
@@ -81,6 +89,9 @@ func (in *instance) start() error {
 	defer logQueue.Flush()
 	in.shared.Log = logQueue.Logger(logHandler{})
 	in.shared.Server = in.describeServer()
+	if err := in.prepareDNSSocket(); err != nil {
+		return plugin.Error(pluginName, err)
+	}
 	d, err := daemon.Start(in.shared)
 	if err != nil {
 		return plugin.Error(pluginName, in.addPlace(err))

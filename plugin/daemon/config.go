@@ -23,7 +23,9 @@ type Config struct {
 	// Inventory holds the paths of the inventory files.
 	Inventory []string
 	// Control is the path of the control socket, or empty for none.
-	Control        string
+	Control string
+	// DNSSocket is the path of the socket for the NSS module, or empty for none.
+	DNSSocket      string
 	KernelPaths    bool
 	Takeover       bool
 	TakeoverPolicy takeover.Policy

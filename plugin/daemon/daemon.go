@@ -8,13 +8,14 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/internal/state"
+	"github.com/ibarp/coredns-ibarp/plugin/internal/dnssocket"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
 // A Daemon holds the running parts that one Corefile asks for. A part that the
-// Corefile does not ask for is nil. The fields do not change after Start.
+// Corefile does not ask for is nil. No part is replaced after Start.
 type Daemon struct {
 	cfg Config
 
@@ -25,8 +26,12 @@ type Daemon struct {
 	control       *control.Server
 	kernelPaths   *linux.KernelPaths
 	copier        takeover.Kernel
+	dnsSocket     *dnssocket.Server
 	// memory is shared by all the resolvers of the process.
 	memory *resolver.Memory
+
+	// dnsHandler is nil until ServeDNSSocket is called. The registry's lock guards it.
+	dnsHandler dnssocket.Handler
 }
 
 // open starts each part, or borrows it from old. At the first start, old is nil.
@@ -51,6 +56,7 @@ func (d *Daemon) open(old *Daemon) error {
 	if err := d.openKernelPaths(old); err != nil {
 		return &OptionError{"kernel_paths", err}
 	}
+	d.openDNSSocket(old)
 	return nil
 }
 
@@ -166,6 +172,7 @@ func (d *Daemon) applyOptions() {
 			Takeover:    d.Takeover(),
 		})
 	}
+	d.applyDNSHandler()
 }
 
 // close stops the Daemon's parts, except those that it shares with the Daemon that
@@ -173,6 +180,9 @@ func (d *Daemon) applyOptions() {
 func (d *Daemon) close(survivor *Daemon) {
 	if survivor == nil {
 		survivor = new(Daemon)
+	}
+	if d.dnsSocket != nil && d.dnsSocket != survivor.dnsSocket {
+		warnIfFailed(d.cfg.Log, "closing the DNS socket", d.dnsSocket.Close())
 	}
 	if d.kernelPaths != nil && d.kernelPaths != survivor.kernelPaths {
 		warnIfFailed(d.cfg.Log, "closing the listener for kernel paths", d.kernelPaths.Close())

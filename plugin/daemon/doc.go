@@ -1,6 +1,6 @@
 // Package daemon runs the parts of which a process has only one: the engine with
-// its attachment to the fabric, the inventory, the control socket, and the listener
-// for the kernel's path queries.
+// its attachment to the fabric, the inventory, the control socket, the DNS socket,
+// and the listener for the kernel's path queries.
 //
 // Each loaded Corefile has one [Daemon]. During a reload there are two. The new one
 // borrows every part of the old one that it can use, so that the cache, the sockets
