@@ -1,10 +1,15 @@
-/* One round of queries to the server. */
+/* Sends a lookup's queries to the server, and collects the replies. */
 #pragma once
 
 #include "config.h"
 #include "message.h"
 
-enum { MAX_TYPES = 2 };
+enum {
+	/* A lookup asks for A and AAAA at most. That is also the most that one connection to the socket carries. */
+	MAX_TYPES = 2,
+	/* The pause before a server that was busy or absent is tried again. */
+	RETRY_PAUSE_MS = 20,
+};
 
 struct question {
 	char name[NAME_SIZE];
@@ -12,5 +17,6 @@ struct question {
 	size_t type_count;
 };
 
-/* Asks for all the types at once, as libc's DNS does. res_nsend cannot, and takes a round trip for each. */
-enum outcome exchange(const union server *server, const struct question *question, int timeout_ms, struct answer *answer);
+/* Asks for all the types at once, so that a lookup takes one round trip. */
+enum outcome exchange(const union server *server, const struct question *question, int timeout_ms,
+		      struct answer *answer);

@@ -1,7 +1,9 @@
-/* Says why a lookup failed. Standard error is the program's, and is used only if $IBARP_NSS_DEBUG is set. */
+/* Messages for the administrator. Standard error belongs to the program, so the module
+ * writes there only if $IBARP_NSS_DEBUG is set. */
 #pragma once
 
-/* For a fault that the administrator must mend. A process's first also goes to syslog. */
+/* Reports a fault that the administrator must fix. Without $IBARP_NSS_DEBUG, a process's first one goes to syslog. */
 __attribute__((format(printf, 1, 2))) void log_fault(const char *format, ...);
 
-void log_failure(const char *name, const char *reason);
+/* Says why the lookup of a name fails or waits. */
+void log_debug(const char *name, const char *reason);

@@ -1,19 +1,22 @@
-/* Decides which names and addresses the server is asked about, and what its word on them is worth. */
+/* Decides which names and addresses the server is asked about, and what its reply means for the program. */
 #pragma once
 
 #include "message.h"
 
 enum verdict {
 	ANSWERED,
-	/* The module has the last word on a name in its zones. */
+
+	/* After these three, no other source is asked: the module's result for a name in its zones is final. */
 	ABSENT,
 	WITHOUT_ADDRESS,
 	TRY_LATER,
-	/* The next source in nsswitch.conf is asked. */
+
+	/* After these two, libc asks the next source in nsswitch.conf. */
 	NOT_OURS,
 	UNAVAILABLE,
 };
 
+/* The result of a lookup whose verdict is ANSWERED. */
 struct host {
 	char name[NAME_SIZE];
 	struct answer answer;

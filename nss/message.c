@@ -3,7 +3,8 @@
 #include <resolv.h>
 #include <string.h>
 
-/* glibc 2.34 renamed these. Their first names let older ones, such as RHEL 8's, load the module. */
+/* glibc 2.34 renamed these two functions. The module links to their old names, so that an
+ * older glibc, such as RHEL 8's, can load it. */
 #if __GLIBC_PREREQ(2, 34) && defined(__x86_64__)
 #define FIRST_GLIBC "GLIBC_2.2.5"
 #elif __GLIBC_PREREQ(2, 34) && defined(__aarch64__)
@@ -16,88 +17,115 @@ __asm__(".symver dn_expand, __dn_expand@" FIRST_GLIBC);
 
 bool query_make(struct query *query, const char *name, ns_type type)
 {
-	int length = res_mkquery(ns_o_query, name, ns_c_in, (int)type, NULL, 0, NULL, query->bytes, sizeof query->bytes);
+	const int length =
+		res_mkquery(ns_o_query, name, ns_c_in, (int)type, NULL, 0, NULL, query->bytes, sizeof query->bytes);
+	if (length <= 0)
+		return false;
 	query->length = (size_t)length;
-	return length > 0;
+	return true;
 }
 
 bool reply_is_for(const struct query *query, const uint8_t *reply, size_t length)
 {
 	if (length < query->length)
 		return false;
-	HEADER asked, got;
-	memcpy(&asked, query->bytes, sizeof asked);
-	memcpy(&got, reply, sizeof got);
-	return got.qr && got.id == asked.id && got.qdcount == asked.qdcount &&
-	       memcmp(reply + NS_HFIXEDSZ, query->bytes + NS_HFIXEDSZ, query->length - NS_HFIXEDSZ) == 0;
+	HEADER sent;
+	HEADER received;
+	memcpy(&sent, query->bytes, sizeof sent);
+	memcpy(&received, reply, sizeof received);
+	if (!received.qr || received.id != sent.id || received.qdcount != sent.qdcount)
+		return false;
+	const size_t question_length = query->length - NS_HFIXEDSZ;
+	return memcmp(reply + NS_HFIXEDSZ, query->bytes + NS_HFIXEDSZ, question_length) == 0;
 }
 
-static bool read_name(const ns_msg *message, const ns_rr *record, char to[NAME_SIZE])
+/* Reads the name that a CNAME or PTR record points to. */
+static bool read_target(const ns_msg *message, const ns_rr *record, char to[NAME_SIZE])
 {
 	char name[NAME_SIZE];
-	int length = dn_expand(ns_msg_base(*message), ns_msg_end(*message), ns_rr_rdata(*record), name, sizeof name);
-	return length == ns_rr_rdlen(*record) && name_copy(to, name);
+	const int length = dn_expand(ns_msg_base(*message), ns_msg_end(*message), ns_rr_rdata(*record), name, sizeof name);
+	if (length != ns_rr_rdlen(*record))
+		return false;
+	return name_copy(to, name);
 }
 
-static bool add_record(const ns_msg *message, const ns_rr *record, struct answer *answer)
+static bool add_address(const ns_rr *record, struct answer *answer)
 {
-	if (ns_rr_type(*record) == ns_t_ptr)
-		return answer->pointer[0] || read_name(message, record, answer->pointer);
-	int family = ns_rr_type(*record) == ns_t_a ? AF_INET : AF_INET6;
-	if (ns_rr_rdlen(*record) != address_size(family) || answer->count == MAX_ADDRESSES)
+	const int family = ns_rr_type(*record) == ns_t_a ? AF_INET : AF_INET6;
+	const size_t size = address_size(family);
+	if (ns_rr_rdlen(*record) != size || answer->count == MAX_ADDRESSES)
 		return false;
-	struct address *address = &answer->addresses[answer->count++];
+	struct address *address = &answer->addresses[answer->count];
 	*address = (struct address){.family = family};
-	memcpy(address->bytes, ns_rr_rdata(*record), address_size(family));
+	memcpy(address->bytes, ns_rr_rdata(*record), size);
+	answer->count++;
 	return true;
 }
 
+/* Adds an A, AAAA or PTR record. Returns false if it is malformed. */
+static bool add_record(const ns_msg *message, const ns_rr *record, struct answer *answer)
+{
+	if (ns_rr_type(*record) != ns_t_ptr)
+		return add_address(record, answer);
+	const bool has_pointer = answer->pointer[0] != '\0';
+	if (has_pointer)
+		return true;
+	return read_target(message, record, answer->pointer);
+}
+
+/* Reads the records that answer the question, and follows CNAME records on the way. */
 static enum outcome read_records(ns_msg *message, struct answer *answer)
 {
-	ns_rr record;
-	char owner[NAME_SIZE];
-	if (ns_parserr(message, ns_s_qd, 0, &record) < 0 || !name_copy(owner, ns_rr_name(record)))
-		return TROUBLE;
-	const ns_type wanted = ns_rr_type(record);
+	ns_rr question;
+	if (ns_parserr(message, ns_s_qd, 0, &question) < 0)
+		return SERVER_FAILED;
+	char wanted_name[NAME_SIZE];
+	if (!name_copy(wanted_name, ns_rr_name(question)))
+		return SERVER_FAILED;
 
-	/* A reply that was cut short has the best ports, and that is enough; but an empty one proves nothing. */
-	enum outcome outcome = ns_msg_getflag(*message, ns_f_tc) ? TROUBLE : NO_RECORDS;
+	bool found = false;
 	for (int i = 0; i < ns_msg_count(*message, ns_s_an); i++) {
+		ns_rr record;
 		if (ns_parserr(message, ns_s_an, i, &record) < 0)
-			return TROUBLE;
-		if (ns_rr_class(record) != ns_c_in || !name_equal(ns_rr_name(record), owner))
+			return SERVER_FAILED;
+		if (ns_rr_class(record) != ns_c_in || !name_equal(ns_rr_name(record), wanted_name))
 			continue;
-		if (ns_rr_type(record) == wanted) {
+
+		if (ns_rr_type(record) == ns_rr_type(question)) {
 			if (!add_record(message, &record, answer))
-				return TROUBLE;
-			outcome = FOUND;
-		} else if (ns_rr_type(record) == ns_t_cname && !read_name(message, &record, owner)) {
-			return TROUBLE;
+				return SERVER_FAILED;
+			found = true;
+		} else if (ns_rr_type(record) == ns_t_cname) {
+			if (!read_target(message, &record, wanted_name))
+				return SERVER_FAILED;
 		}
 		if (ns_rr_ttl(record) < (uint32_t)answer->ttl)
 			answer->ttl = (int32_t)ns_rr_ttl(record);
 	}
-	return outcome;
+
+	/* A truncated reply still has the best ports, which is enough. But if it is empty, it proves nothing. */
+	if (found)
+		return FOUND;
+	const bool truncated = ns_msg_getflag(*message, ns_f_tc);
+	return truncated ? SERVER_FAILED : NO_RECORDS;
 }
 
 enum outcome reply_read(const uint8_t *reply, size_t length, struct answer *answer)
 {
 	ns_msg message;
 	if (ns_initparse(reply, (int)length, &message) < 0)
-		return TROUBLE;
-	switch (ns_msg_getflag(message, ns_f_rcode)) {
-	case ns_r_noerror:
-		break;
-	case ns_r_nxdomain:
+		return SERVER_FAILED;
+	const int rcode = ns_msg_getflag(message, ns_f_rcode);
+	if (rcode == ns_r_nxdomain)
 		return NO_SUCH_NAME;
-	case ns_r_refused:
+	if (rcode == ns_r_refused)
 		return WRONG_ZONE;
-	default:
-		return TROUBLE;
-	}
-	const size_t before = answer->count;
-	enum outcome outcome = read_records(&message, answer);
+	if (rcode != ns_r_noerror)
+		return SERVER_FAILED;
+
+	const size_t count_before = answer->count;
+	const enum outcome outcome = read_records(&message, answer);
 	if (outcome != FOUND)
-		answer->count = before;
+		answer->count = count_before; /* No address of a malformed reply is used. */
 	return outcome;
 }

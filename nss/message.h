@@ -1,4 +1,4 @@
-/* DNS messages, which libc's resolver writes and reads. */
+/* Writes DNS queries and reads the replies, with the help of libc's resolver. */
 #pragma once
 
 #include <arpa/nameser.h>
@@ -7,15 +7,19 @@
 
 #include "name.h"
 
-/* In rising order of weight: of the outcomes of an A and an AAAA query, the later here counts. */
+/* What became of a query. If an A and an AAAA query differ, the outcome that is later in this list counts. */
 enum outcome {
 	NO_SUCH_NAME,
 	NO_RECORDS,
-	WRONG_ZONE, /* REFUSED */
+	/* The server said REFUSED. */
+	WRONG_ZONE,
 	NO_REPLY,
-	NO_SERVER, /* nothing listens */
-	NO_SOCKET, /* as in a sandbox */
-	TROUBLE, /* SERVFAIL, or a reply that makes no sense */
+	/* Nothing listens at the server's address. */
+	NO_SERVER,
+	/* This process cannot open a socket or connect it, as in a sandbox. */
+	NO_ACCESS,
+	/* The server said SERVFAIL, or its reply makes no sense. */
+	SERVER_FAILED,
 	FOUND,
 };
 
@@ -24,7 +28,7 @@ struct query {
 	size_t length;
 };
 
-/* More than two replies of NS_PACKETSZ can hold. */
+/* Two replies of 512 bytes hold fewer addresses than this. */
 enum { MAX_ADDRESSES = 64 };
 
 struct address {
@@ -32,11 +36,14 @@ struct address {
 	uint8_t bytes[NS_IN6ADDRSZ];
 };
 
+/* The records of a lookup's replies. */
 struct answer {
 	struct address addresses[MAX_ADDRESSES];
 	size_t count;
-	char pointer[NAME_SIZE]; /* the first PTR record's */
-	int32_t ttl; /* the least */
+	/* The name in the first PTR record. */
+	char pointer[NAME_SIZE];
+	/* The shortest TTL. */
+	int32_t ttl;
 };
 
 static inline size_t address_size(int family)
@@ -46,7 +53,8 @@ static inline size_t address_size(int family)
 
 bool query_make(struct query *query, const char *name, ns_type type);
 
+/* Reports whether a packet is a response with the query's ID and question. */
 bool reply_is_for(const struct query *query, const uint8_t *reply, size_t length);
 
-/* Adds a reply's records to the answer, if the outcome is FOUND. */
+/* Returns a reply's outcome. If that is FOUND, it has added the reply's records to the answer. */
 enum outcome reply_read(const uint8_t *reply, size_t length, struct answer *answer);

@@ -4,18 +4,31 @@
 #include <stdio.h>
 #include <string.h>
 
+#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+
+/* Checks the labels in the first length bytes of a name. */
+static bool has_valid_labels(const char *name, size_t length)
+{
+	size_t position = 0;
+	for (;;) {
+		const size_t label_length = strspn(name + position, LABEL_CHARACTERS);
+		if (label_length == 0 || label_length > NS_MAXLABEL)
+			return false;
+		position += label_length;
+		if (position == length)
+			return true;
+		if (name[position] != '.')
+			return false;
+		position++;
+	}
+}
+
 bool name_copy(char to[NAME_SIZE], const char *name)
 {
-	const char *end = name;
-	do {
-		size_t label = strspn(end, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_");
-		if (label == 0 || label > NS_MAXLABEL)
-			return false;
-		end += label;
-	} while (*end == '.' && *++end);
-
-	size_t length = (size_t)(end - name) - (end[-1] == '.');
-	if (*end || length >= NAME_SIZE)
+	size_t length = strlen(name);
+	if (length > 0 && name[length - 1] == '.')
+		length--;
+	if (length >= NAME_SIZE || !has_valid_labels(name, length))
 		return false;
 	memcpy(to, name, length);
 	to[length] = '\0';
@@ -24,26 +37,31 @@ bool name_copy(char to[NAME_SIZE], const char *name)
 
 bool name_join(char to[NAME_SIZE], const char *labels, const char *zone)
 {
-	return snprintf(to, NAME_SIZE, "%s.%s", labels, zone) < NAME_SIZE;
+	const int length = snprintf(to, NAME_SIZE, "%s.%s", labels, zone);
+	return length < NAME_SIZE;
 }
 
-/* In a Turkish locale, strcasecmp tells "IB" from "ib". */
-static int lower(char c)
+/* libc's tolower and strcasecmp follow the locale, and in a Turkish one "IB" differs from "ib". */
+static int ascii_lower(char c)
 {
 	return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
 }
 
 bool name_equal(const char *a, const char *b)
 {
-	while (*a && lower(*a) == lower(*b))
-		a++, b++;
-	return !*a && !*b;
+	size_t i = 0;
+	while (a[i] != '\0' && ascii_lower(a[i]) == ascii_lower(b[i]))
+		i++;
+	return a[i] == '\0' && b[i] == '\0';
 }
 
 bool name_in_zone(const char *name, const char *zone)
 {
-	if (strlen(name) < strlen(zone))
+	const size_t name_length = strlen(name);
+	const size_t zone_length = strlen(zone);
+	if (name_length < zone_length)
 		return false;
-	const char *suffix = name + strlen(name) - strlen(zone);
-	return (suffix == name || suffix[-1] == '.') && name_equal(suffix, zone);
+	const char *suffix = name + (name_length - zone_length);
+	const bool starts_a_label = suffix == name || suffix[-1] == '.';
+	return starts_a_label && name_equal(suffix, zone);
 }

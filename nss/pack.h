@@ -1,4 +1,4 @@
-/* Lays a host out in the caller's buffer. Each function fails if the buffer is too small. */
+/* Writes a host into the buffer that libc provides. Each function returns false if the buffer is too small. */
 #pragma once
 
 #include <netdb.h>
@@ -6,13 +6,14 @@
 
 #include "lookup.h"
 
+/* The part of the buffer that is still free. */
 struct buffer {
 	char *next;
 	size_t left;
 };
 
-/* The host has at least one address, and all of one family. */
+/* The host must have at least one address, and all its addresses must be of one family. */
 bool pack_hostent(const struct host *host, struct buffer buffer, struct hostent *result);
 
-/* If *result is not NULL, the first tuple goes there. */
+/* Makes a linked list of the addresses. If libc has set *result, the list's first tuple is written there. */
 bool pack_tuples(const struct host *host, struct buffer buffer, struct gaih_addrtuple **result);

@@ -1,8 +1,9 @@
-/* Tells a server that is restarting from one that is stopped, and waits for the first. */
+/* Tells a server that is restarting from one that is stopped, and waits for the former. */
 #pragma once
 
 #include "exchange.h"
 
-/* Is exchange, but repeats it during a restart. A restart that takes too long is TROUBLE. */
+/* Works as exchange does, but tries again while the server restarts. If that takes too long,
+ * the outcome is SERVER_FAILED. */
 enum outcome exchange_across_restart(const union server *server, const struct question *question, int timeout_ms,
 				     struct answer *answer);

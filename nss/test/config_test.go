@@ -11,7 +11,7 @@ import (
 )
 
 func TestSettingsAsPeopleSaveThem(t *testing.T) {
-	const clean = "server 127.0.0.1:54\nreverse no\nbare_names yes\nzone storage.example ib.internal\n"
+	const clean = "server 127.0.0.1:54\nreverse yes\nbare_names yes\nzone storage.example ib.internal\n"
 	for name, content := range map[string]string{
 		"clean":           clean,
 		"from Windows":    "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
@@ -27,7 +27,11 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 			serve(t, "127.0.0.1:54", fabricRecords)
 			serve(t, "[::1]:54", fabricRecords)
 			h.configure(content)
-			h.expect(results{"any node02 any node02.ib.internal reverse 10.0.0.2": "10.0.1.2\n10.0.0.2\nnode02-ib.site.example"})
+			h.expect(results{
+				"any node02":             "10.0.1.2",
+				"any node02.ib.internal": "10.0.0.2",
+				"reverse 10.0.1.2":       "node02.storage.example",
+			})
 			h.ibarp.expectNoQuestion()
 		})
 	}
@@ -35,19 +39,28 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 
 func TestARunningProgramSeesAChange(t *testing.T) {
 	h := newHost(t)
-	wait := h.start("lookup", "await", "node03")
-	eventually(t, "it has tried the site's DNS", func() bool { return len(h.site.questions()) > 0 })
+	program := h.start("lookup", "await", "node03")
+	eventually(t, "the program has tried the site's DNS", func() bool { return len(h.site.questions()) > 0 })
 	h.configure("bare_names yes")
-	if got := wait(); got != "10.0.0.3" {
+	if got := program.wait(); got != "10.0.0.3" {
 		t.Errorf("got %q", got)
 	}
 }
 
-func TestReverseNoSendsNothing(t *testing.T) {
+func TestAddressesKeepTheSitesNames(t *testing.T) {
 	h := newHost(t)
+	h.expect(results{"reverse 10.0.0.2": "node02-ib.site.example"})
 	h.configure("reverse no")
 	h.expect(results{"reverse 10.0.0.2": "node02-ib.site.example"})
 	h.ibarp.expectNoQuestion()
+}
+
+// Only glibc's own DNS module applies the search list, so this is the way to keep bare names on one rail.
+func TestBareNamesCanStayInAScope(t *testing.T) {
+	h := newHost(t)
+	h.ibarp.add("node02.ib1.via.ib.internal. A 10.0.1.2")
+	h.configure("zone ib1.via.ib.internal ib.internal\nbare_names yes\n")
+	h.expect(results{"any node02": "10.0.1.2", "any node02.ib.internal": "10.0.0.2"})
 }
 
 func TestAWrongFileTurnsTheModuleOffAndSaysWhy(t *testing.T) {
@@ -77,7 +90,7 @@ func TestAWrongFileTurnsTheModuleOffAndSaysWhy(t *testing.T) {
 	} {
 		h.configure(content)
 		h.expectReason(want)
-		h.expect(results{"any node02.ib.internal any www reverse 192.0.2.80": "EAI_NONAME\n192.0.2.80\nwww.site.example"})
+		h.expect(results{"any node02.ib.internal": "EAI_NONAME", "any www": "192.0.2.80", "reverse 192.0.2.80": "www.site.example"})
 	}
 
 	must(t, os.Remove("/etc/ibarp/nss.conf"))
@@ -98,6 +111,7 @@ func TestAWrongFileGoesToSyslogOnce(t *testing.T) {
 	h.configure("zone\n")
 	h.expect(results{"any www any www": "192.0.2.80\n192.0.2.80"})
 
+	// If the next message after the module's is this marker, the module has sent only one.
 	_, err = syslog.WriteTo([]byte("the end"), syslog.LocalAddr())
 	must(t, err)
 	must(t, syslog.SetReadDeadline(time.Now().Add(time.Minute)))

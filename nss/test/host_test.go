@@ -3,125 +3,154 @@
 package test
 
 import (
-	"bytes"
-	"errors"
-	"flag"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
+	"time"
 
-	"github.com/vishvananda/netlink"
+	"github.com/ibarp/coredns-ibarp/internal/logtest"
 )
 
-var builds = flag.String("builds", "", "the `folder` where nss/test/run has built the module and the tools")
+const (
+	runtimeFolder = "/run/ibarp"
+	dnsSocket     = runtimeFolder + "/dns.sock"
+)
 
-const insideVariable = "IBARP_NSS_TEST_INSIDE"
-
-// TestMain runs the tests again in namespaces, where /etc, /run, /dev/log and loopback are their own.
-func TestMain(m *testing.M) {
-	flag.Parse()
-	if *builds == "" {
-		log.Fatal("use nss/test/run")
-	}
-	if os.Getenv(insideVariable) != "" && os.Getpid() == 1 {
-		if err := isolate(); err != nil {
-			log.Fatal(err)
-		}
-		os.Exit(m.Run())
-	}
-	// The sanitizers of Debian 12 can crash under a newer kernel's address randomization.
-	inside := exec.Command("setarch", append([]string{"-R", "unshare", "--map-root-user", "--mount", "--net", "--pid", "--kill-child", "--mount-proc"}, os.Args...)...)
-	inside.Env = append(os.Environ(), insideVariable+"=1")
-	inside.Stdout, inside.Stderr = os.Stdout, os.Stderr
-	if err := inside.Run(); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func isolate() error {
-	var errs []error
-	for _, folder := range []string{"/etc", "/run", "/dev"} {
-		errs = append(errs, syscall.Mount("own", folder, "tmpfs", 0, ""))
-	}
-	return errors.Join(append(errs, netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}))...)
-}
-
-// A host has the module in its nsswitch.conf, an ibarp, and the site's DNS.
+// A host has the module in its nsswitch.conf, a fake ibarp, and a fake of the site's DNS.
 type host struct {
-	t           *testing.T
+	t *testing.T
+	// build is the folder with the module and the tools.
 	build       string
-	env         []string
 	ibarp, site *server
 }
 
-func newHost(t *testing.T) *host { return newHostOf(t, "address") }
-
-func newHostOf(t *testing.T, build string) *host {
+func newHost(t *testing.T) *host {
 	t.Helper()
-	must(t, errors.Join(os.RemoveAll("/etc/ibarp"), os.RemoveAll("/run/ibarp")))
+	return newHostWithBuild(t, "address")
+}
+
+func newHostWithBuild(t *testing.T, build string) *host {
+	t.Helper()
+	h := newHostWithoutIbarp(t, build)
+	must(t, os.Mkdir(runtimeFolder, 0o755))
+	h.ibarp = serveIbarp(t, dnsSocket)
+	ageRuntimeFolder(t)
+	return h
+}
+
+// newHostOnPort returns a host whose nss.conf names a port, with these further settings.
+func newHostOnPort(t *testing.T, settings string) *host {
+	t.Helper()
+	h := newHostWithoutIbarp(t, "address")
+	h.ibarp = serveIbarp(t, "127.0.0.1:1053")
+	h.configure("server 127.0.0.1:1053\n" + settings)
+	return h
+}
+
+func newHostWithoutIbarp(t *testing.T, build string) *host {
+	t.Helper()
+	must(t, os.RemoveAll("/etc/ibarp"))
+	must(t, os.RemoveAll(runtimeFolder))
 	write(t, "/etc/nsswitch.conf", "hosts: files ibarp dns\n")
 	write(t, "/etc/resolv.conf", "nameserver 127.0.0.1\nsearch site.example\n")
 	write(t, "/etc/hosts", "")
-	return &host{
-		t: t, build: filepath.Join(*builds, build),
-		ibarp: serve(t, "127.0.0.1:1053", fabricRecords), site: serve(t, "127.0.0.1:53", siteRecords),
-	}
+	return &host{t: t, build: filepath.Join(builds, build), site: serve(t, "127.0.0.1:53", siteRecords)}
 }
 
-// onEachGlibc is for what depends on how libc treats a module.
+// ageRuntimeFolder makes it look as if the server last started or stopped a minute ago.
+func ageRuntimeFolder(t *testing.T) {
+	t.Helper()
+	must(t, os.Chtimes(runtimeFolder, time.Time{}, time.Now().Add(-time.Minute)))
+}
+
+// onEachGlibc runs a test whose result depends on how libc treats a module.
 func onEachGlibc(t *testing.T, test func(*host)) {
 	for _, build := range []string{"address", "glibc-2.28", "glibc-2.39"} {
-		t.Run(build, func(t *testing.T) { test(newHostOf(t, build)) })
+		t.Run(build, func(t *testing.T) { test(newHostWithBuild(t, build)) })
 	}
 }
 
-func (h *host) configure(content string) { write(h.t, "/etc/ibarp/nss.conf", content) }
+// onSocketAndPort runs a test with each of the two ways to reach the server.
+func onSocketAndPort(t *testing.T, test func(*host)) {
+	t.Run("socket", func(t *testing.T) { test(newHost(t)) })
+	t.Run("port", func(t *testing.T) { test(newHostOnPort(t, "")) })
+}
 
-// start starts a tool, and returns a function that waits for it and gives its output.
-func (h *host) start(tool string, args ...string) (wait func() string) {
+func (h *host) configure(content string) {
 	h.t.Helper()
-	var output bytes.Buffer
-	cmd := exec.CommandContext(h.t.Context(), filepath.Join(h.build, tool), args...)
-	cmd.Env = append([]string{"LD_LIBRARY_PATH=" + h.build}, h.env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(""), &output, &output
-	must(h.t, cmd.Start())
-	return func() string {
-		h.t.Helper()
-		if err := cmd.Wait(); err != nil {
-			h.t.Fatalf("%s %q: %v:\n%s", tool, args, err, &output)
-		}
-		return strings.TrimSpace(output.String())
-	}
+	write(h.t, "/etc/ibarp/nss.conf", content)
 }
 
-// lookup makes calls of tools/lookup.c, such as "ipv4 node02.ib.internal", in one process.
+// A process is a running program, with what it has printed.
+type process struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	output logtest.Buffer
+}
+
+func startProcess(t *testing.T, env []string, program string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: exec.CommandContext(t.Context(), program, args...)}
+	p.cmd.Env = env
+	p.cmd.Stdin = strings.NewReader("") // There is no /dev/null here.
+	p.cmd.Stdout = &p.output
+	p.cmd.Stderr = &p.output
+	must(t, p.cmd.Start())
+	return p
+}
+
+// wait requires that the process succeeds, and returns its output.
+func (p *process) wait() string {
+	p.t.Helper()
+	if err := p.cmd.Wait(); err != nil {
+		p.t.Fatalf("%q: %v:\n%s", p.cmd.Args, err, p.output.String())
+	}
+	return strings.TrimSpace(p.output.String())
+}
+
+func (p *process) awaitOutput(text string) {
+	p.t.Helper()
+	eventually(p.t, "the program has printed "+text, func() bool { return p.output.Count(text) > 0 })
+}
+
+// start starts one of the programs in tools/.
+func (h *host) start(tool string, args ...string) *process {
+	h.t.Helper()
+	return startProcess(h.t, []string{"LD_LIBRARY_PATH=" + h.build}, filepath.Join(h.build, tool), args...)
+}
+
+// startDebugging starts tools/lookup.c with the module's messages turned on.
+func (h *host) startDebugging(calls string) *process {
+	h.t.Helper()
+	env := []string{"LD_LIBRARY_PATH=" + h.build, "IBARP_NSS_DEBUG=1"}
+	return startProcess(h.t, env, filepath.Join(h.build, "lookup"), strings.Fields(calls)...)
+}
+
+// lookup makes calls such as "ipv4 node02.ib.internal" in one process. tools/lookup.c lists them.
 func (h *host) lookup(calls string) string {
 	h.t.Helper()
-	return h.start("lookup", strings.Split(calls, " ")...)()
+	return h.start("lookup", strings.Fields(calls)...).wait()
 }
 
+// results holds the output that is expected of each list of calls.
 type results map[string]string
 
-func (h *host) expect(want results) {
+func (h *host) expect(expected results) {
 	h.t.Helper()
-	for calls, want := range want {
+	for calls, want := range expected {
 		if got := h.lookup(calls); got != want {
 			h.t.Errorf("%s: got %q, want %q", calls, got, want)
 		}
 	}
 }
 
-// expectReason checks what an administrator is told of a lookup that fails.
+// expectReason checks what IBARP_NSS_DEBUG says about a lookup that fails.
 func (h *host) expectReason(want string) {
-	const call = "any node02.ib.internal"
 	h.t.Helper()
-	debugging := *h
-	debugging.env = []string{"IBARP_NSS_DEBUG=1"}
-	if got := debugging.lookup(call); !strings.Contains(got, want) {
+	const call = "any node02.ib.internal"
+	if got := h.startDebugging(call).wait(); !strings.Contains(got, want) {
 		h.t.Errorf("%s: got %q, want %q in it", call, got, want)
 	}
 }
@@ -136,5 +165,16 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for !holds() {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain until %s", what)
+		}
+		time.Sleep(time.Millisecond)
 	}
 }

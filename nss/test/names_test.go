@@ -32,8 +32,9 @@ func TestNamesInTheZoneNeverReachTheSitesDNS(t *testing.T) {
 			"any dead.ib.internal":        "EAI_NODATA",
 			"hostent6 node02.ib.internal": "NO_DATA",
 		})
-		both := strings.Fields(h.lookup("any node03.ib.internal")) // libc sorts them
-		if slices.Sort(both); !slices.Equal(both, []string{"10.0.0.3", "fd00::3"}) {
+		both := strings.Fields(h.lookup("any node03.ib.internal"))
+		slices.Sort(both) // libc chooses their order.
+		if !slices.Equal(both, []string{"10.0.0.3", "fd00::3"}) {
 			h.t.Errorf("a host with both families has %q", both)
 		}
 		h.site.expectNoQuestion()
@@ -55,7 +56,7 @@ func TestServfailIsTryAgain(t *testing.T) {
 	})
 }
 
-func TestOtherNamesSendNothingAndFareAsWithoutTheModule(t *testing.T) {
+func TestOtherNamesSendNothingAndResolveAsWithoutTheModule(t *testing.T) {
 	onEachGlibc(t, func(h *host) {
 		var calls []string
 		for _, name := range []string{
@@ -67,9 +68,10 @@ func TestOtherNamesSendNothingAndFareAsWithoutTheModule(t *testing.T) {
 				calls = append(calls, call, name)
 			}
 		}
-		with := h.start("lookup", calls...)()
+		with := h.start("lookup", calls...).wait()
 		write(h.t, "/etc/nsswitch.conf", "hosts: files dns\n")
-		if without := h.start("lookup", calls...)(); with != without || !strings.HasPrefix(with, "192.0.2.80\n") {
+		without := h.start("lookup", calls...).wait()
+		if with != without || !strings.HasPrefix(with, "192.0.2.80\n") {
 			h.t.Errorf("with the module:\n%s\nwithout:\n%s", with, without)
 		}
 		h.ibarp.expectNoQuestion()
@@ -99,7 +101,7 @@ func TestTheLongestName(t *testing.T) {
 	h.expect(results{"any+canon " + name + ".": name + " 10.0.0.9"})
 }
 
-// The first 29 fill a datagram, and overflow libc's first buffer.
+// The best 29 members fill a reply of 512 bytes. They also overflow libc's first buffer, so libc calls again.
 func TestALargePoolGivesItsBestMembers(t *testing.T) {
 	onEachGlibc(t, func(h *host) {
 		var members []string
@@ -114,6 +116,8 @@ func TestALargePoolGivesItsBestMembers(t *testing.T) {
 
 func TestReverseLookups(t *testing.T) {
 	onEachGlibc(t, func(h *host) {
+		h.configure("reverse yes")
+		// No fabric can have these addresses.
 		for _, address := range []string{"127.0.0.2", "0.0.0.0", "224.0.0.1", "::1", "fe80::1", "ff02::1", "::ffff:127.0.0.1"} {
 			h.expect(results{"reverse " + address: "EAI_NONAME"})
 		}
@@ -125,7 +129,7 @@ func TestReverseLookups(t *testing.T) {
 			"reverse ::ffff:10.0.0.2": "node02.ib.internal",
 			"reverse fd00::3":         "node03.ib.internal",
 			"reverse 192.0.2.80":      "www.site.example",
-			"reverse 192.0.2.7":       "EAI_NONAME", // the server may name only hosts of its zone
+			"reverse 192.0.2.7":       "EAI_NONAME", // The server may name only hosts of its zone.
 		})
 	})
 }
@@ -133,9 +137,10 @@ func TestReverseLookups(t *testing.T) {
 func TestManyThreads(t *testing.T) {
 	for _, build := range []string{"address", "thread"} {
 		t.Run(build, func(t *testing.T) {
-			h := newHostOf(t, build)
-			h.configure("zone ib.internal\n")
-			if output := h.start("stress", "node02.ib.internal", "10.0.0.2", "node99.ib.internal", "failing.ib.internal")(); output != "" {
+			h := newHostWithBuild(t, build)
+			h.configure("reverse yes\n")
+			stress := h.start("stress", "node02.ib.internal", "10.0.0.2", "node99.ib.internal", "failing.ib.internal")
+			if output := stress.wait(); output != "" {
 				t.Error(output)
 			}
 		})

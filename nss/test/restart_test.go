@@ -7,73 +7,102 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/miekg/dns"
 )
 
-// refusals counts the datagrams that have found no server, in the tests' network namespace.
-func refusals(t *testing.T) int {
+// waitMessage is what the module prints under IBARP_NSS_DEBUG when it starts to wait.
+const waitMessage = "waiting for the server to restart"
+
+// supervise makes the folder that systemd keeps while it means the server to run.
+func supervise(t *testing.T) {
+	t.Helper()
+	must(t, os.MkdirAll(runtimeFolder+"/supervised", 0o755))
+	ageRuntimeFolder(t)
+}
+
+// lastLine returns the result of a lookup, without the module's messages before it.
+func lastLine(output string) string { return output[strings.LastIndex(output, "\n")+1:] }
+
+// refusedDatagrams counts the datagrams that have found no server, in the tests' network namespace.
+func refusedDatagrams(t *testing.T) int {
 	t.Helper()
 	counters, err := os.ReadFile("/proc/net/snmp")
 	must(t, err)
-	udp := strings.Split(string(counters), "\nUdp: ")
-	if len(udp) != 3 || strings.Fields(udp[1])[1] != "NoPorts" {
+	// The file has a line of names that starts with "Udp: ", and then such a line of values.
+	parts := strings.Split(string(counters), "\nUdp: ")
+	if len(parts) != 3 || strings.Fields(parts[1])[1] != "NoPorts" {
 		t.Fatalf("no NoPorts in:\n%s", counters)
 	}
-	n, err := strconv.Atoi(strings.Fields(udp[2])[1])
+	n, err := strconv.Atoi(strings.Fields(parts[2])[1])
 	must(t, err)
 	return n
 }
 
-// makeFolder makes a folder in which nothing has happened for a minute, and likewise /run/ibarp.
-func makeFolder(t *testing.T, path string) {
-	t.Helper()
-	must(t, os.MkdirAll(path, 0o755))
-	must(t, os.Chtimes("/run/ibarp", time.Time{}, time.Now().Add(-time.Minute)))
-}
-
-func TestAStoppedServerCostsOneDatagram(t *testing.T) {
-	for name, leftBehind := range map[string]bool{"by systemd": false, "by hand, long ago": true} {
+func TestAStoppedServerIsNotWaitedFor(t *testing.T) {
+	for name, stop := range map[string]func(*host){
+		"stopped by systemd": func(h *host) {
+			h.ibarp.stop()
+			must(h.t, os.Remove(runtimeFolder))
+		},
+		"stopped by hand, long ago": func(h *host) {
+			h.ibarp.stop()
+			ageRuntimeFolder(h.t)
+		},
+		"killed": func(h *host) { h.ibarp.crash() },
+	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t)
-			h.configure("bare_names yes")
-			h.ibarp.stop()
-			if leftBehind {
-				makeFolder(t, "/run/ibarp")
+			h.configure("bare_names yes\nreverse yes")
+			stop(h)
+			h.expect(results{
+				"ipv4 node02.ib.internal": "EAI_NONAME",
+				"ipv4 node02":             "192.0.2.2",
+				"reverse 10.0.0.2":        "node02-ib.site.example",
+			})
+			output := h.startDebugging("ipv4 node02.ib.internal").wait()
+			if !strings.Contains(output, "no server listens") || strings.Contains(output, waitMessage) {
+				t.Errorf("the module said:\n%s", output)
 			}
-			before := refusals(t)
-			h.expect(results{"ipv4 node02.ib.internal": "EAI_NONAME", "ipv4 node02": "192.0.2.2", "reverse 10.0.0.2": "node02-ib.site.example"})
-			if n := refusals(t) - before; n != 3 {
-				t.Errorf("three lookups sent %d datagrams", n)
-			}
-			h.expectReason("no server listens")
 		})
 	}
 }
 
-func TestARestartIsRiddenOut(t *testing.T) {
-	for name, prepare := range map[string]func(*testing.T){
-		"after a crash under systemd": func(t *testing.T) { makeFolder(t, "/run/ibarp/supervised") },
-		"by hand":                     func(t *testing.T) { must(t, os.Mkdir("/run/ibarp", 0o750)) },
+// Any user can listen on port 1053 while ibarp is stopped.
+func TestAPortIsNotAskedUnlessTheFileNamesIt(t *testing.T) {
+	h := newHostWithoutIbarp(t, "address")
+	impostor := serveIbarp(t, "127.0.0.1:1053")
+	h.expect(results{"any node02.ib.internal": "EAI_NONAME"})
+	h.configure("bare_names yes\nreverse yes")
+	h.expect(results{"any node02": "192.0.2.2", "reverse 10.0.0.2": "node02-ib.site.example"})
+	impostor.expectNoQuestion()
+}
+
+func TestALookupWaitsForARestart(t *testing.T) {
+	for name, interrupt := range map[string]func(*host){
+		"after a crash under systemd": func(h *host) {
+			h.ibarp.crash()
+			supervise(h.t)
+		},
+		"by hand": func(h *host) { h.ibarp.stop() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t)
-			h.ibarp.stop()
-			prepare(t)
-			before := refusals(t)
-			wait := h.start("lookup", "ipv4", "node02.ib.internal")
-			eventually(t, "it asks again", func() bool { return refusals(t) > before+1 })
+			interrupt(h)
+			program := h.startDebugging("ipv4 node02.ib.internal")
+			program.awaitOutput(waitMessage)
 
-			write(t, "/run/ibarp/control.sock", "")
-			notReady := 2
+			// A new server listens a moment before it has its interfaces.
+			failuresLeft := 2
 			h.ibarp.alter(func(m *dns.Msg) {
-				if notReady--; notReady >= 0 {
+				if failuresLeft > 0 {
+					failuresLeft--
 					m.Rcode = dns.RcodeServerFailure
 				}
 			})
+			must(t, os.RemoveAll(dnsSocket))
 			h.ibarp.start()
-			if got := wait(); got != "10.0.0.2" {
+			if got := lastLine(program.wait()); got != "10.0.0.2" {
 				t.Errorf("got %q", got)
 			}
 		})
@@ -81,40 +110,44 @@ func TestARestartIsRiddenOut(t *testing.T) {
 }
 
 func TestTheWaitEndsWhenTheServiceIsStopped(t *testing.T) {
-	h := newHost(t)
-	h.ibarp.stop()
-	makeFolder(t, "/run/ibarp/supervised")
-	before := refusals(t)
-	wait := h.start("lookup", "ipv4", "node02.ib.internal")
-	eventually(t, "it asks again", func() bool { return refusals(t) > before+1 })
-	must(t, os.RemoveAll("/run/ibarp"))
-	if got := wait(); got != "EAI_NONAME" {
-		t.Errorf("got %q, where the site's DNS has no such name", got)
-	}
+	onSocketAndPort(t, func(h *host) {
+		h.ibarp.stop()
+		supervise(h.t)
+		program := h.startDebugging("ipv4 node02.ib.internal")
+		program.awaitOutput(waitMessage)
+		must(h.t, os.RemoveAll(runtimeFolder))
+		if got := lastLine(program.wait()); got != "EAI_NONAME" {
+			h.t.Errorf("got %q, where the site's DNS has no such name", got)
+		}
+	})
 }
 
+// This test uses the port, because the kernel counts the tries there.
 func TestAServerThatCannotStartIsWaitedForOnce(t *testing.T) {
-	h := newHost(t)
+	h := newHostOnPort(t, "reverse yes")
 	h.ibarp.stop()
-	makeFolder(t, "/run/ibarp/supervised")
-	before := refusals(t)
+	supervise(t)
+
+	before := refusedDatagrams(t)
 	h.expect(results{"reverse 192.0.2.80": "www.site.example"})
-	if n := refusals(t) - before; n != 1 {
-		t.Errorf("a reverse lookup sent %d datagrams", n)
+	if tries := refusedDatagrams(t) - before; tries != 1 {
+		t.Errorf("a reverse lookup sent %d datagrams", tries)
 	}
 
-	const lookups, mostInAWait = 3, 5000/20 + 1
-	h.expect(results{strings.TrimSpace(strings.Repeat("ipv4 node02.ib.internal ", lookups)): "EAI_AGAIN\nEAI_AGAIN\nEAI_AGAIN"})
-	if n := refusals(t) - before - 1; n > mostInAWait+lookups {
-		t.Errorf("%d lookups sent %d datagrams", lookups, n)
+	const lookups = 3
+	const mostInOneWait = 5000/20 + 1 // The module pauses for 20 ms, and gives up after 5 s.
+	before = refusedDatagrams(t)
+	h.expect(results{strings.Repeat("ipv4 node02.ib.internal ", lookups): "EAI_AGAIN\nEAI_AGAIN\nEAI_AGAIN"})
+	if tries := refusedDatagrams(t) - before; tries > mostInOneWait+lookups {
+		t.Errorf("%d lookups sent %d datagrams", lookups, tries)
 	}
 }
 
 func TestServfailLongAfterAStartIsNotWaitedOut(t *testing.T) {
 	h := newHost(t)
-	makeFolder(t, "/run/ibarp/supervised")
+	supervise(t)
 	h.expect(results{"ipv4 failing.ib.internal": "EAI_AGAIN"})
 	if asked := h.ibarp.questions(); len(asked) != 1 {
-		t.Errorf("it asked for %q", asked)
+		t.Errorf("the module asked for %q", asked)
 	}
 }

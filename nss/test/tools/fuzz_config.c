@@ -1,9 +1,36 @@
-/* Any file either has a problem on one of its lines, or gives settings that a lookup can use. */
+/* Checks that any file either has a problem on one of its lines, or gives settings that a lookup can use. */
 #include <assert.h>
 #include <stdint.h>
 #include <string.h>
 
 #include "../../config.h"
+
+static void check_server(const union server *server)
+{
+	switch (server->any.sa_family) {
+	case AF_UNIX:
+		assert(strcmp(server->local.sun_path, SOCKET_PATH) == 0);
+		break;
+	case AF_INET:
+		assert(server->v4.sin_port != 0);
+		break;
+	default:
+		assert(server->any.sa_family == AF_INET6);
+		assert(server->v6.sin6_port != 0);
+	}
+}
+
+static void check_zone(const struct config *config, const char *zone)
+{
+	char copy[NAME_SIZE];
+	const bool is_valid = name_copy(copy, zone);
+	assert(is_valid);
+	assert(strcmp(copy, zone) == 0);
+
+	char host[NAME_SIZE];
+	if (name_join(host, "node02", zone))
+		assert(config_has_name(config, host));
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -18,13 +45,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	}
 
-	assert(config.server.any.sa_family == AF_INET || config.server.any.sa_family == AF_INET6);
-	assert(config.server.v4.sin_port != 0);
+	check_server(&config.server);
 	assert(config.zone_count >= 1 && config.zone_count <= MAX_ZONES);
-	for (int i = 0; i < config.zone_count; i++) {
-		char copy[NAME_SIZE], host[NAME_SIZE];
-		assert(name_copy(copy, config.zones[i]) && strcmp(copy, config.zones[i]) == 0);
-		assert(!name_join(host, "node02", copy) || config_has_name(&config, host));
-	}
+	for (int i = 0; i < config.zone_count; i++)
+		check_zone(&config, config.zones[i]);
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* Any name that a program gives is either turned away, or goes into a query just as it is. */
+/* Checks that any name that a program gives is either refused, or goes into a query unchanged. */
 #include <assert.h>
 #include <fnmatch.h>
 #include <resolv.h>
@@ -7,19 +7,41 @@
 
 #include "../../message.h"
 
+static void check_only_a_last_dot_is_dropped(const char *name, const char *copy)
+{
+	const size_t length = strlen(copy);
+	assert(strncmp(name, copy, length) == 0);
+	const char *dropped = name + length;
+	assert(strcmp(dropped, "") == 0 || strcmp(dropped, ".") == 0);
+}
+
+static void check_query(const char *name)
+{
+	struct query query;
+	const bool made = query_make(&query, name, ns_t_a);
+	assert(made);
+	char sent[NS_MAXDNAME];
+	const int length = dn_expand(query.bytes, query.bytes + query.length, query.bytes + NS_HFIXEDSZ, sent, sizeof sent);
+	assert(length > 0);
+	assert(strcmp(sent, name) == 0);
+}
+
+static void check_zone(const char *name)
+{
+	const bool is_below = fnmatch("*.ib.internal", name, FNM_CASEFOLD) == 0;
+	const bool is_apex = strcasecmp(name, "ib.internal") == 0;
+	assert(name_in_zone(name, "ib.internal") == (is_below || is_apex));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	char *name = strndup((const char *)data, size), copy[NAME_SIZE], sent[NS_MAXDNAME];
+	char *name = strndup((const char *)data, size);
 	assert(name);
+	char copy[NAME_SIZE];
 	if (name_copy(copy, name)) {
-		const size_t length = strlen(copy);
-		assert(strncmp(name, copy, length) == 0 && (!name[length] || strcmp(name + length, ".") == 0));
-		struct query query;
-		assert(query_make(&query, copy, ns_t_a));
-		assert(dn_expand(query.bytes, query.bytes + query.length, query.bytes + NS_HFIXEDSZ, sent, sizeof sent) > 0);
-		assert(strcmp(sent, copy) == 0);
-		assert(name_in_zone(copy, "ib.internal") ==
-		       (fnmatch("*.ib.internal", copy, FNM_CASEFOLD) == 0 || strcasecmp(copy, "ib.internal") == 0));
+		check_only_a_last_dot_is_dropped(name, copy);
+		check_query(copy);
+		check_zone(copy);
 	}
 	free(name);
 	return 0;

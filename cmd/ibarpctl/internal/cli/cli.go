@@ -122,6 +122,7 @@ Exit status:
 		flushCommand(a),
 		verifyCommand(a),
 		doctorCommand(a),
+		nssCommand(a),
 		publishCommand(a),
 		inventoryCommand(a),
 		manualCommand(),

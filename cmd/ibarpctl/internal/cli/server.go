@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -12,20 +10,24 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
-	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
+// socket returns the control socket that the user has named, or else the first of the
+// usual ones that exists. If none exists, it returns the first, for the error to name.
 func (a *app) socket() string {
-	present := slices.IndexFunc(a.UsualSockets, func(path string) bool {
-		_, err := os.Stat(path)
-		return !errors.Is(err, fs.ErrNotExist)
-	})
-	return cmp.Or(a.Socket, a.UsualSockets[max(present, 0)])
+	if a.Socket != "" {
+		return a.Socket
+	}
+	for _, path := range a.UsualSockets {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path
+		}
+	}
+	return a.UsualSockets[0]
 }
 
-// collect makes a request, and returns one field of each reply that has it.
+// collect makes a request, and returns one field of each reply that has that field.
 func collect[T any](ctx context.Context, a *app, req api.Request, field func(api.Reply) *T) ([]T, error) {
 	var all []T
 	err := api.Call(ctx, a.socket(), req, func(reply api.Reply) error {
@@ -38,53 +40,20 @@ func collect[T any](ctx context.Context, a *app, req api.Request, field func(api
 }
 
 func (a *app) fetchStatus(ctx context.Context) (api.Status, error) {
-	all, err := collect(ctx, a, api.Request{Op: api.OpStatus}, func(r api.Reply) *api.Status { return r.Status })
-	if len(all) == 0 {
-		return api.Status{}, cmp.Or(err, api.Errorf(api.NoServer, "no ibarp server at %s: it gave no status", a.socket()))
-	}
-	return all[0], err
-}
-
-func (a *app) addDNSFlags(command *cobra.Command) {
-	command.Flags().StringVar(&a.server, "server", "", "ask the DNS server at this `address` (default: as the socket says, else the host's resolver)")
-	command.Flags().StringVar(&a.zone, "zone", "", "the `zone` of short names (default: as the socket says, else "+query.DefaultZone+")")
-}
-
-// findDNS settles which server to ask, and the zone. The host's resolver serves
-// users who may not use the socket, but not one who named a socket.
-func (a *app) findDNS(ctx context.Context, first host) (server ask.Server, zone string, err error) {
-	if a.server != "" {
-		return ask.At(a.server), cmp.Or(a.zone, query.DefaultZone), nil
-	}
-	status, socketErr := a.fetchStatus(ctx)
-	zone = cmp.Or(a.zone, status.Zone, query.DefaultZone)
-	switch {
-	case status.DNS != "":
-		return ask.At(status.DNS), zone, nil
-	case socketErr != nil && a.Socket != "":
-		return "", "", socketErr
-	}
-	if server, err = a.hostResolver(ctx, zone); err != nil && first.Zone != "" {
-		server, err = a.hostResolver(ctx, first.Zone)
-	}
-	if err != nil && socketErr != nil {
-		err = fmt.Errorf("%w; nor does the host's resolver lead to one: %w", socketErr, err)
-	}
-	return server, zone, err
-}
-
-// hostResolver returns the server that programs on this host ask, if it serves the zone.
-func (a *app) hostResolver(ctx context.Context, zone string) (ask.Server, error) {
-	server, err := a.HostResolver()
+	request := api.Request{Op: api.OpStatus}
+	statuses, err := collect(ctx, a, request, func(r api.Reply) *api.Status { return r.Status })
 	if err != nil {
-		return "", api.Errorf(api.NoServer, "%v", err)
+		return api.Status{}, err
 	}
-	return server, server.Serves(ctx, zone)
+	if len(statuses) == 0 {
+		return api.Status{}, api.Errorf(api.NoServer, "no ibarp server at %s: it gave no status", a.socket())
+	}
+	return statuses[0], nil
 }
 
-// completeHosts offers the names in the cache.
+// completeHosts offers the shell the names in the server's cache.
 func (a *app) completeHosts(command *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	nodes, _ := a.fetchNodes(command.Context(), "") // with no server, there is nothing to offer
+	nodes, _ := a.fetchNodes(command.Context(), "") // With no server, there is nothing to offer.
 	var names []cobra.Completion
 	for _, node := range nodes {
 		if node.Name != "" && strings.HasPrefix(node.Name, prefix) {

@@ -40,7 +40,7 @@ func Diagnose(f *Facts) []Finding {
 			fix("systemctl disable --now ibacm.socket ibacm.service")
 		findings = append(findings, finding.named("ibacm", ""))
 	}
-	return append(findings, f.resolver().named("resolver", ""))
+	return append(findings, f.resolverChecks()...)
 }
 
 // fabric runs the checks that matter only to a server that uses InfiniBand.

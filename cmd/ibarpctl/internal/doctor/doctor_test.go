@@ -129,22 +129,7 @@ func TestDiagnose(t *testing.T) {
 			want:  "fail interfaces",
 			words: "modprobe ib_ipoib",
 		},
-		"ibacm":    {func(f *Facts) { f.Status.KernelPaths, f.IbacmRunning = true, true }, "warn ibacm", "disable"},
-		"resolver": {func(f *Facts) { f.ResolverErr = errors.New("no") }, "warn resolver", "DNS=127.0.0.1:1053"},
-		"NSS module": {
-			change: func(f *Facts) {
-				f.ResolverErr, f.ThroughNSS = errors.New("no"), true
-			},
-			want:  "warn resolver",
-			words: "server 127.0.0.1:1053",
-		},
-		"resolver at 53": {
-			change: func(f *Facts) {
-				f.ResolverErr, f.Status.DNS = errors.New("no"), ":53"
-			},
-			want:  "warn resolver",
-			words: "nameserver 127.0.0.1",
-		},
+		"ibacm": {func(f *Facts) { f.Status.KernelPaths, f.IbacmRunning = true, true }, "warn ibacm", "disable"},
 	})
 }
 

@@ -36,11 +36,9 @@ type Facts struct {
 	Listeners    []linux.Listener
 	ListenersErr error
 
-	// ResolverErr says why the host's resolver does not lead to Zone. Gather leaves both to its caller.
-	Zone        string
-	ResolverErr error
-	// ThroughNSS says that nsswitch.conf names the module.
-	ThroughNSS bool
+	// Gather leaves these two to its caller.
+	Zone     string
+	Resolver Resolver
 }
 
 // Gather collects the facts from the server at socket, or from the machine itself if no server answers.

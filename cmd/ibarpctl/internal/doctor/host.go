@@ -1,11 +1,5 @@
 package doctor
 
-import (
-	"net"
-
-	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/ask"
-)
-
 func (f *Facts) server() Finding {
 	switch {
 	case f.ServerErr != nil:
@@ -55,25 +49,4 @@ func (f *Facts) noInterface() Finding {
 	return found(Fail, "there is an InfiniBand port, %s, but no IPoIB interface is in use", f.Ports[0].ID).
 		fix(`modprobe ib_ipoib; check the Corefile's "interfaces" line and the network namespace, ` +
 			`and see in the log whether another server has the interfaces`)
-}
-
-func (f *Facts) resolver() Finding {
-	switch {
-	case f.Simulated():
-		return found(Skip, "the host's resolver need not lead to a simulated fabric")
-	case f.ResolverErr == nil:
-		return found(OK, "the host's resolver serves %s", f.Zone)
-	}
-	address := "127.0.0.1:1053"
-	if f.Status != nil && f.Status.DNS != "" {
-		address = string(ask.At(f.Status.DNS))
-	}
-	finding := found(Warn, "programs cannot look up %s through the host's resolver: %v", f.Zone, f.ResolverErr)
-	if f.ThroughNSS {
-		return finding.fix(`put ibarp straight after files in /etc/nsswitch.conf; /etc/ibarp/nss.conf must have "zone %s" and "server %s", unless they are the defaults`, f.Zone, address)
-	}
-	if host, port, _ := net.SplitHostPort(address); port == "53" {
-		return finding.fix("make \"nameserver %s\" the first in /etc/resolv.conf, and forward other names in the Corefile", host)
-	}
-	return finding.fix("add ibarp after files on the hosts line of /etc/nsswitch.conf; or put DNS=%s and Domains=~%s under [Resolve] in /etc/systemd/resolved.conf.d/ibarp.conf", address, f.Zone)
 }
