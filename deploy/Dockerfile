@@ -12,8 +12,8 @@ ARG TARGETARCH
 ARG VERSION=dev
 RUN GOARCH="$TARGETARCH" VERSION="$VERSION" deploy/image/stage /out
 
-# It runs as root, with NET_RAW alone: the umad devices belong to root, and
-# container runtimes give added capabilities to no other user.
+# The server runs as root, and needs only NET_RAW. It cannot be another user, because the
+# umad devices belong to root, and container runtimes give added capabilities only to root.
 FROM scratch
 COPY --from=build /out/ /
 ENTRYPOINT ["/usr/bin/ibarp-coredns"]

@@ -37,7 +37,7 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: ibarp
-  minReadySeconds: 10 # so that a server that starts and then dies stops an update
+  minReadySeconds: 10 # A server that starts and then dies will stop an update.
   updateStrategy:
     rollingUpdate:
       maxUnavailable: 10%
@@ -46,7 +46,7 @@ spec:
       labels:
         app.kubernetes.io/name: ibarp
     spec:
-      hostNetwork: true # for the node's IPoIB interfaces, and its host name
+      hostNetwork: true # The server needs the node's IPoIB interfaces and host name.
       dnsPolicy: Default
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
@@ -59,7 +59,7 @@ spec:
         - name: ibarp
           image: registry.example/ibarp:1.0.0
           env:
-            - name: NODE_IP # for the Corefile's prometheus line, as [{$NODE_IP}]:9173
+            - name: NODE_IP # The Corefile's prometheus line can use it, as [{$NODE_IP}]:9173.
               valueFrom:
                 fieldRef: {fieldPath: status.hostIP}
           securityContext:
@@ -81,7 +81,7 @@ spec:
               memory: 64Mi
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: 8173, path: /health}
-          # Not /ready, which waits for a link: nodes that have none would stall every update.
+          # The probe is not /ready, which waits for a link. A node without one would stall every update.
           readinessProbe:
             tcpSocket: {host: 127.0.0.1, port: 1053}
           volumeMounts:
@@ -91,6 +91,7 @@ spec:
       volumes:
         - name: config
           configMap: {name: ibarp}
+        # Through this folder, the node's own programs reach the control socket and the DNS socket.
         - name: control
           hostPath: {path: /run/ibarp, type: DirectoryOrCreate}
         - name: state

@@ -1,4 +1,4 @@
-# Read by dist.sh, which runs nfpm in a folder that holds the built files.
+# dist.sh gives this file to nfpm, in a folder that holds the built files.
 name: ibarp
 arch: ${GOARCH}
 platform: linux
@@ -11,8 +11,14 @@ description: |
   DNS for InfiniBand addresses and paths
   CoreDNS with the ibarp plugin, which learns peers' GIDs, LIDs and paths by ARP
   and serves each peer's best live port. It installs beside any other CoreDNS.
-depends: [systemd]
 umask: 0o022
+
+# The units run kill and modprobe.
+overrides:
+  deb:
+    depends: [systemd, procps, kmod]
+  rpm:
+    depends: [systemd, /usr/bin/kill, kmod]
 
 contents:
   - {src: ibarp-coredns, dst: /usr/bin/ibarp-coredns}
@@ -23,6 +29,7 @@ contents:
   - {dst: /etc/ibarp, type: dir}
   - {src: host/Corefile, dst: /etc/ibarp/Corefile, type: config|noreplace}
   - {src: host/ibarp.service, dst: /usr/lib/systemd/system/ibarp.service}
+  - {src: host/ibarp-modules.service, dst: /usr/lib/systemd/system/ibarp-modules.service}
   - {src: host/ibarp.sysusers, dst: /usr/lib/sysusers.d/ibarp.conf}
   - {src: host/70-ibarp.rules, dst: /usr/lib/udev/rules.d/70-ibarp.rules}
   - {src: host/ibarpctl.bash, dst: /usr/share/bash-completion/completions/ibarpctl}
@@ -38,3 +45,4 @@ contents:
 scripts:
   postinstall: ../postinstall.sh
   preremove: ../preremove.sh
+  postremove: ../postremove.sh

@@ -1,7 +1,11 @@
 #!/bin/sh
-# dpkg says "remove", and rpm 0, unless this is an upgrade.
+# Stops and disables the service before a removal, but not before an upgrade.
 set -e
 
-if { [ "$1" = remove ] || [ "$1" = 0 ]; } && [ -d /run/systemd/system ]; then
+# For a removal, dpkg passes "remove". rpm passes the number of versions that will be left.
+if [ "$1" != remove ] && [ "$1" != 0 ]; then
+	exit 0
+fi
+if [ -d /run/systemd/system ]; then
 	systemctl disable --now ibarp.service
 fi

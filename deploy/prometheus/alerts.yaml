@@ -26,7 +26,7 @@ groups:
           summary: "{{ $labels.instance }} fails over 5% of lookups. coredns_ibarp_failures_total has the cause."
 
       - alert: IbarpPortDown
-        # A port that was never cabled is nobody's emergency.
+        # The second term leaves out a port that was never cabled.
         expr: coredns_ibarp_port_up == 0 and max_over_time(coredns_ibarp_port_up[1d]) == 1
         for: 5m
         labels: {severity: warning}
@@ -41,7 +41,7 @@ groups:
           summary: "{{ $labels.ip }} on {{ $labels.instance }} has moved from {{ $labels.interface }} to {{ $labels.to }}."
 
       - alert: IbarpIPStuck
-        # A port that was never cabled is nobody's emergency.
+        # The second term leaves out a port that was never cabled.
         expr: |
           coredns_ibarp_takeover_stuck == 1
             and on (instance, interface) max_over_time(coredns_ibarp_port_up[1d]) == 1

@@ -1,22 +1,28 @@
 # shellcheck shell=bash
+# The assertions of the Kubernetes checks.
 
+# fail LINE...
 fail() {
 	printf 'FAIL: %s\n' "$@" >&2
 	exit 1
 }
 
-# same WANT COMMAND...: the command succeeds, and prints just this.
-same() {
-	local got
-	got=$("${@:2}") || fail "${*:2}"
-	[[ $got == "$1" ]] || fail "${*:2}" "want: $1" "got:  $got"
+# expect_output WANT COMMAND...
+# Requires that the command succeeds, and prints exactly this.
+expect_output() {
+	local want=$1 got
+	shift
+	got=$("$@") || fail "$*"
+	[[ $got == "$want" ]] || fail "$*" "want: $want" "got:  $got"
 }
 
-# await PATTERN COMMAND...: waits until the command succeeds, and its output matches.
+# await PATTERN COMMAND...
+# Waits until the command succeeds, and its output matches.
 await() {
-	local got deadline=$((SECONDS + 90))
-	until got=$("${@:2}" 2>&1) && [[ $got =~ $1 ]]; do
-		((SECONDS < deadline)) || fail "${*:2}" "want: $1" "got:  $got"
+	local pattern=$1 got deadline=$((SECONDS + 90))
+	shift
+	until got=$("$@" 2>&1) && [[ $got =~ $pattern ]]; do
+		((SECONDS < deadline)) || fail "$*" "want: $pattern" "got:  $got"
 		sleep 0.2
 	done
 }

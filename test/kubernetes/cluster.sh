@@ -1,5 +1,5 @@
-# shellcheck shell=bash disable=SC2154 # isolated sets scratch, image and chart
-# A real API server and DaemonSet controller. There is no scheduler or kubelet, so pods are made but never run.
+# shellcheck shell=bash disable=SC2154 # The script "isolated" sets scratch, image and chart.
+# Runs a real API server and DaemonSet controller. There is no scheduler or kubelet, so pods are made but never run.
 
 export KUBECONFIG=$scratch/kubeconfig
 
@@ -18,7 +18,8 @@ start_api_server() {
 
 	etcd --data-dir "$scratch/etcd" --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 \
 		--listen-peer-urls http://127.0.0.1:2380 &>"$scratch/etcd.log" &
-	# This etcd is too old to keep the watch cache fresh, and no kubelet would clear a new node's taint.
+	# The watch cache is off, because this etcd is too old to keep it fresh. New nodes get
+	# no taint, because there is no kubelet to clear it.
 	kube-apiserver --watch-cache=false --disable-admission-plugins TaintNodesByCondition \
 		--etcd-servers http://127.0.0.1:2379 --bind-address 127.0.0.1 --advertise-address 127.0.0.1 \
 		--endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/24 --cert-dir "$scratch/certs" \
@@ -39,14 +40,17 @@ check_cluster_starts() {
 # render [HELM_FLAG...]
 render() { helm template ibarp "$chart" --namespace kube-system --set "image=$image" "$@"; }
 
-# accepted [HELM_FLAG...]: what the API server would store, as one JSON object with a key for each kind.
-accepted() {
+# stored_objects [HELM_FLAG...]
+# Prints what the API server would store for the chart, as one JSON object with a key for each kind.
+stored_objects() {
 	render "$@" | kubectl create --dry-run=server --validate=strict -o json -f - | jq -s 'INDEX(.kind)'
 }
 
-# pods [NAME]: NODE=IMAGE for each pod of a DaemonSet.
+# pods [NAME]
+# Prints NODE=IMAGE for each pod of a DaemonSet. The controller ties a pod to its node by an affinity.
 pods() {
 	kubectl get pods -l "app.kubernetes.io/name=${1:-ibarp}" -o json | jq -r '
-		[.items[].spec | [.affinity.nodeAffinity[].nodeSelectorTerms[].matchFields[].values[], .containers[].image] | join("=")]
-		| sort | join(" ")'
+		def node: .affinity.nodeAffinity[].nodeSelectorTerms[].matchFields[].values[];
+		def image: .containers[].image;
+		[.items[].spec | "\(node)=\(image)"] | sort | join(" ")'
 }

@@ -1,5 +1,5 @@
-# shellcheck shell=bash disable=SC2154 # isolated sets scratch, image and chart
-# What the chart makes of its values.
+# shellcheck shell=bash disable=SC2154 # The script "isolated" sets scratch, image and chart.
+# Checks what the chart makes of its values.
 
 readonly full=test/kubernetes/testdata/full.yaml
 
@@ -9,10 +9,14 @@ check_lint() {
 }
 
 # refused TEXT HELM_FLAG...
+# Requires that the chart refuses these values, with an error that has the text.
 refused() {
-	local error
-	if error=$(render "${@:2}" 2>&1); then fail "the chart accepts ${*:2}"; fi
-	[[ $error == *"$1"* ]] || fail "${*:2}" "want: $1" "got:  $error"
+	local want=$1 error
+	shift
+	if error=$(render "$@" 2>&1); then
+		fail "the chart accepts $*"
+	fi
+	[[ $error == *"$want"* ]] || fail "$*" "want: $want" "got:  $error"
 }
 
 check_bad_values() {
@@ -37,21 +41,32 @@ check_bad_values() {
 	refused 'a ConfigMap holds 1 MiB' --set-file "inventory.hosts=$scratch/large"
 }
 
-# The schema lists the plugin's options, to catch a misspelt one, and must not fall behind.
+# The schema lists the plugin's options, so that it can catch a misspelt one. It must allow each that the manual has.
 check_documented_options() {
 	local options
-	# These have values of their own, or would make every node the same one.
+	# grep leaves out those that the chart sets itself, and those that would give all nodes one identity.
 	options=$(sed -n '/^ibarp \[ZONES/,/^}/s/^ \+\([a-z_]\+\).*/\1/p' plugin/README.md |
 		grep -vxE 'control|inventory|kernel_paths|takeover|state|name|guid' | paste -sd,)
 	render --set "options={$options}" >/dev/null
 }
 
+# A wrong resource name leaves the pods Pending, so the notes must name the usual ones.
+check_notes() {
+	local notes text
+	notes=$(helm install ibarp "$chart" --dry-run=client --set "image=$image" --set 'rdmaResources={rdma/rail0}' | sed -n '/^NOTES:/,$p')
+	for text in rdma/rail0 rdma/hca_shared_devices_a rdma/rdma_shared_device_a .status.allocatable; do
+		[[ $notes == *"$text"* ]] || fail "the notes lack $text:" "$notes"
+	done
+}
+
 check_capabilities() {
-	local summary='[(.ConfigMap.data.Corefile | scan("(?m)^ +(kernel_paths|takeover)$")[]),
-		.DaemonSet.spec.template.spec.containers[].securityContext.capabilities.add[]] | join(" ")'
-	same 'NET_RAW' jq -r "$summary" <(accepted)
-	same 'kernel_paths NET_RAW NET_ADMIN' jq -r "$summary" <(accepted --set kernelPaths=true)
-	same 'takeover NET_RAW NET_ADMIN' jq -r "$summary" <(accepted --set takeover=true)
+	local summary='
+		def options: .ConfigMap.data.Corefile | scan("(?m)^ +(kernel_paths|takeover)$")[];
+		def capabilities: .DaemonSet.spec.template.spec.containers[].securityContext.capabilities.add[];
+		[options, capabilities] | join(" ")'
+	expect_output 'NET_RAW' jq -r "$summary" <(stored_objects)
+	expect_output 'kernel_paths NET_RAW NET_ADMIN' jq -r "$summary" <(stored_objects --set kernelPaths=true)
+	expect_output 'takeover NET_RAW NET_ADMIN' jq -r "$summary" <(stored_objects --set takeover=true)
 }
 
 check_takeover_limits() {
@@ -62,21 +77,25 @@ check_takeover_limits() {
 check_inventory_is_unchanged() {
 	local fabric=resolver/inventory/testdata/ibnetdiscover awkward=$scratch/awkward
 	printf '  10.0.0.4\toss01 # {{ .Values }}: \r\n---\n\n' >"$awkward"
-	accepted --set-file "inventory.fabric=$fabric,inventory.hosts=$awkward" >"$scratch/objects"
+	stored_objects --set-file "inventory.fabric=$fabric,inventory.hosts=$awkward" >"$scratch/objects"
 	jq -j .ConfigMap.data.fabric "$scratch/objects" | cmp - "$fabric"
 	jq -j .ConfigMap.data.hosts "$scratch/objects" | cmp - "$awkward"
 }
 
 check_monitoring() {
-	accepted --values "$full" >"$scratch/objects"
-	# shellcheck disable=SC2016 # the variable is jq's
-	same 9173 jq '.PodMonitor.spec as $monitor | .DaemonSet.spec.template
+	stored_objects --values "$full" >"$scratch/objects"
+	# The PodMonitor must select the pods, and name their port for metrics.
+	# shellcheck disable=SC2016 # The variable is jq's.
+	expect_output 9173 jq '.PodMonitor.spec as $monitor | .DaemonSet.spec.template
 		| select(.metadata.labels == $monitor.selector.matchLabels)
 		| .spec.containers[].ports[] | select(.name == $monitor.podMetricsEndpoints[].port) | .containerPort' "$scratch/objects"
-	same 'prometheus prometheus' jq -r '[.PodMonitor, .PrometheusRule | .metadata.labels.release] | join(" ")' "$scratch/objects"
-	same "$(sed -n 's/^ *- alert: //p' deploy/prometheus/alerts.yaml)" jq -r '.PrometheusRule.spec.groups[].rules[].alert // empty' "$scratch/objects"
+	expect_output 'prometheus prometheus' jq -r '[.PodMonitor, .PrometheusRule | .metadata.labels.release] | join(" ")' "$scratch/objects"
+
+	local alerts
+	alerts=$(sed -n 's/^ *- alert: //p' deploy/prometheus/alerts.yaml)
+	expect_output "$alerts" jq -r '.PrometheusRule.spec.groups[].rules[].alert // empty' "$scratch/objects"
 }
 
 check_sidecar() {
-	same pod/kv-0 kubectl create --dry-run=server --validate=strict -o name -f deploy/kubernetes/sidecar.yaml
+	expect_output pod/kv-0 kubectl create --dry-run=server --validate=strict -o name -f deploy/kubernetes/sidecar.yaml
 }

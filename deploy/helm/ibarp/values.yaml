@@ -10,14 +10,18 @@ nodeSelector: {}
 tolerations:
   - operator: Exists
 
-# Your RDMA device plugin's resource for every rail. They bring /dev/infiniband/umad*:
-# a rail that is left out has no paths, and no LIDs of legacy hosts.
+# The resources of your RDMA device plugin, which give the pod /dev/infiniband/umad*. They must
+# cover every rail: a rail that is left out has no paths, and no LIDs of legacy hosts.
+#
+# Each site picks its own names. This default is from the shared device plugin's example, and
+# the examples of NVIDIA's network operator have rdma/rdma_shared_device_a. To list a node's:
+#   kubectl get node NODE -o jsonpath='{.status.allocatable}'
 rdmaResources:
   - rdma/hca_shared_devices_a
 
 zone: ib.internal
 
-# The contents of inventory files, by name: 1 MiB in all.
+# The contents of inventory files, by name. Together they must be under 1 MiB.
 inventory:
   hosts: |
     # Hosts that do not run ibarp, such as storage servers. Edits apply without a restart.
@@ -40,7 +44,7 @@ options: []
 serverBlocks: ""
 
 monitoring:
-  # Serve the metrics on port 9173 of the node's IP, in place of loopback.
+  # Serve the metrics on port 9173 of the node's IP, instead of on loopback.
   expose: false
   # For the Prometheus Operator: a PodMonitor, which implies expose, and a PrometheusRule.
   podMonitor: false

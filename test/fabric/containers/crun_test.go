@@ -17,7 +17,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// baseSpec is what every unprivileged container gets. It stays in the network namespace where crun starts.
+// baseSpec describes a container with no privileges. The container stays in the network namespace where crun starts.
 func baseSpec(root, hostname string) *specs.Spec {
 	return &specs.Spec{
 		Version:  "1.0.2",
@@ -39,15 +39,17 @@ func baseSpec(root, hostname string) *specs.Spec {
 	}
 }
 
-func bind(source, destination string, readOnly bool) specs.Mount {
-	mount := specs.Mount{Destination: destination, Type: "bind", Source: source, Options: []string{"rbind"}}
-	if readOnly {
-		mount.Options = append(mount.Options, "ro")
-	}
+func bind(source, destination string) specs.Mount {
+	return specs.Mount{Destination: destination, Type: "bind", Source: source, Options: []string{"rbind"}}
+}
+
+func bindReadOnly(source, destination string) specs.Mount {
+	mount := bind(source, destination)
+	mount.Options = append(mount.Options, "ro")
 	return mount
 }
 
-// A container's Process is crun, which passes on signals, output and the exit status.
+// A container is a running container. Its Process is crun, which passes on signals, output and the exit status.
 type container struct {
 	*rig.Process
 	t          *testing.T
@@ -62,14 +64,16 @@ func run(t *testing.T, host *rig.Host, spec *specs.Spec) *container {
 	rig.Must(t, err)
 	rig.Must(t, os.WriteFile(filepath.Join(c.bundle, "config.json"), config, 0o644))
 	c.Process = c.crun("run", "--bundle", c.bundle, "--pid-file", filepath.Join(c.bundle, "pid"), c.id)
-	t.Cleanup(func() { c.crun("delete", "--force", c.id).Wait() }) // killing crun would leave the container
+	t.Cleanup(func() { c.crun("delete", "--force", c.id).Wait() }) // Killing crun would leave the container running.
 	return c
 }
 
 func (c *container) crun(arguments ...string) *rig.Process {
 	c.t.Helper()
-	// Each of a host's programs has a new /sys, with no cgroups.
-	return c.host.Start(append([]string{"sh", "-c", `mount -t cgroup2 none /sys/fs/cgroup && exec crun "$@"`, "sh"}, arguments...)...)
+	// Each program on a host gets a new /sys, in which the cgroups are not mounted.
+	const script = `mount -t cgroup2 none /sys/fs/cgroup && exec crun "$@"`
+	command := append([]string{"sh", "-c", script, "sh"}, arguments...)
+	return c.host.Start(command...)
 }
 
 // exec runs another program in the container, as kubectl exec does.
@@ -78,7 +82,7 @@ func (c *container) exec(command ...string) *rig.Process {
 	return c.crun(append([]string{"exec", c.id}, command...)...)
 }
 
-// wantConfined asks the kernel whether the container has these capabilities alone, and a read-only root.
+// wantConfined checks with the kernel that the container has only these capabilities, a seccomp filter, and a read-only root.
 func (c *container) wantConfined(capabilities uint64) {
 	t := c.t
 	t.Helper()
@@ -88,7 +92,10 @@ func (c *container) wantConfined(capabilities uint64) {
 	status, err := os.ReadFile(process + "/status")
 	rig.Must(t, err)
 	for _, line := range []string{
-		fmt.Sprintf("CapEff:\t%016x\n", capabilities), fmt.Sprintf("CapBnd:\t%016x\n", capabilities), "NoNewPrivs:\t1\n", "Seccomp:\t2\n",
+		fmt.Sprintf("CapEff:\t%016x\n", capabilities),
+		fmt.Sprintf("CapBnd:\t%016x\n", capabilities),
+		"NoNewPrivs:\t1\n",
+		"Seccomp:\t2\n",
 	} {
 		if !strings.Contains(string(status), line) {
 			t.Errorf("no %q in\n%s", line, status)

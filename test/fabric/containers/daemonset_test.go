@@ -5,7 +5,6 @@ package containers
 import (
 	"fmt"
 	"regexp"
-	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -13,11 +12,12 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// startDaemonSet runs a DaemonSet's pod on a node that offers its two rails both together and apart.
+// startDaemonSet runs a DaemonSet's pod. The node offers a resource for each of its two rails, and one for both.
 func startDaemonSet(t *testing.T, node *rig.Host, path string) (*kubelet, *container) {
 	t.Helper()
 	const rdmaCM = "/dev/infiniband/rdma_cm"
-	first, second := node.Ports[0].Umad(), node.Ports[1].Umad()
+	first := node.Ports[0].Umad()
+	second := node.Ports[1].Umad()
 	k := newKubelet(t, path, map[string][]string{
 		"rdma/hca_shared_devices_a": {rdmaCM, first, second},
 		"rdma/rail0":                {rdmaCM, first},
@@ -38,14 +38,15 @@ func TestTheDaemonSetsPod(t *testing.T) {
 	kubelet, pod := startDaemonSet(t, node, shipped+"daemonset.yaml")
 	peer.Launch()
 
-	t.Log("It finds its peers, and they find it by the node's name.")
+	t.Log("The pod finds its peers, and they find it by the node's name.")
 	node.AwaitTXT(peer.Target(), peer.Records("aware")...)
 	node.AwaitTXT("_path."+peer.Target(), peer.IB[0].Path(), peer.IB[1].Path())
 	peer.AwaitTXT(node.Target(), node.Records("aware")...)
 	pod.wantConfined(1 << unix.CAP_NET_RAW)
 	rig.Eventually(t, func() error {
 		doctor := pod.exec("ibarpctl", "doctor")
-		if status := doctor.Wait(); status != 0 || !secondRailHasPaths.MatchString(doctor.Output()) {
+		status := doctor.Wait()
+		if status != 0 || !secondRailHasPaths.MatchString(doctor.Output()) {
 			return fmt.Errorf("status %d:\n%s", status, doctor.Output())
 		}
 		return nil
@@ -58,21 +59,20 @@ func TestTheDaemonSetsPod(t *testing.T) {
 		node.AwaitTXT(name+"."+rig.Zone, legacy.IB[0].Record("legacy"))
 	}
 
-	t.Log("An ordinary pod resolves a name, and follows it when a port fails.")
+	t.Log("An ordinary pod and the node's own programs resolve a name, and follow it when a port fails.")
 	startNodeLocalDNS(t, f, node)
-	lookUp := ordinaryPod(t, node.Pod("web"))
+	podNetwork := node.Pod("web")
+	clients := []glibcClient{moduleUser(t, podNetwork, kubelet.volumePath("control")), ordinaryPod(t, podNetwork)}
 	for rail := range peer.Ports {
+		otherRail := 1 - rail
 		peer.Ports[rail].Plug()
-		peer.Ports[1-rail].Pull()
-		rig.Eventually(t, func() error {
-			if got := lookUp(peer.Target()); !strings.HasPrefix(got, peer.IB[rail].IP+" ") {
-				return fmt.Errorf("getent printed %q, want %s", got, peer.IB[rail].IP)
-			}
-			return nil
-		})
+		peer.Ports[otherRail].Pull()
+		for _, client := range clients {
+			client.awaitIP(peer.Target(), peer.IB[rail].IP)
+		}
 	}
 
-	t.Log("As the container's first process, it still ends cleanly.")
+	t.Log("As the container's first process, the server still ends cleanly.")
 	pod.Stop()
 }
 
@@ -92,7 +92,7 @@ func TestTheDaemonSetsPodWithNetAdmin(t *testing.T) {
 		return nil
 	})
 
-	// By takeover, although the pod cannot write /proc/sys.
+	t.Log("Takeover works, although the pod cannot write to /proc/sys.")
 	t.Cleanup(func() { node.Sysctl("net/ipv4/conf/ib0/ignore_routes_with_linkdown", "0") })
 	node.Ports[0].Pull()
 	peer.Ping(node.IB[0].IP)

@@ -12,7 +12,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// imageFolder is where prepare's files are in the guest.
+// imageFolder is where the script prepare has unpacked the image's archive, as the guest sees it.
 const imageFolder = "/mnt/bin/image"
 
 // An image is a root file system, and how to start a program in it.
@@ -24,7 +24,7 @@ type image struct {
 	}
 }
 
-// unpackImage gives a root that can be written, so that only the manifest makes it read-only.
+// unpackImage returns an image whose root can be written to, so that only the manifest can make it read-only.
 func unpackImage(t *testing.T) image {
 	t.Helper()
 	var index [1]struct {
@@ -35,7 +35,9 @@ func unpackImage(t *testing.T) image {
 	unpacked := image{root: t.TempDir()}
 	readJSON(t, filepath.Join(imageFolder, index[0].Config), &unpacked)
 	for _, layer := range index[0].Layers {
-		if output, err := exec.Command("tar", "-b", "2048", "-xf", filepath.Join(imageFolder, layer), "-C", unpacked.root).CombinedOutput(); err != nil {
+		// Large blocks are quicker to read from the shared folder.
+		tar := exec.Command("tar", "--blocking-factor", "2048", "-xf", filepath.Join(imageFolder, layer), "-C", unpacked.root)
+		if output, err := tar.CombinedOutput(); err != nil {
 			t.Fatalf("tar: %v: %s", err, output)
 		}
 	}

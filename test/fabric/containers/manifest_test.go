@@ -15,7 +15,7 @@ import (
 
 const shipped = "../../../deploy/kubernetes/"
 
-// A manifest is a file's one pod, and the files of its ConfigMap.
+// A manifest holds what the tests need from a YAML file: its one pod, and the files of its ConfigMap.
 type manifest struct {
 	podName string
 	pod     podSpec
@@ -54,16 +54,19 @@ type securityContext struct {
 	ReadOnlyRootFilesystem   bool   `yaml:"readOnlyRootFilesystem"`
 	Capabilities             struct{ Drop, Add []string }
 	SeccompProfile           struct{ Type string } `yaml:"seccompProfile"`
-	// Unknown catches settings that these tests would otherwise fail to apply.
+	// Unknown collects all other settings, so that a test fails rather than ignore one.
 	Unknown map[string]yaml.Node `yaml:",inline"`
 }
 
-func readManifest(t *testing.T, path string) (m manifest) {
+func readManifest(t *testing.T, path string) manifest {
 	t.Helper()
 	file, err := os.Open(path)
 	rig.Must(t, err)
 	defer file.Close()
-	for decoder := yaml.NewDecoder(file); ; {
+
+	var m manifest
+	decoder := yaml.NewDecoder(file)
+	for {
 		var object struct {
 			Kind     string
 			Metadata struct{ Name string }
@@ -84,7 +87,8 @@ func readManifest(t *testing.T, path string) (m manifest) {
 		case "DaemonSet":
 			m.pod = object.Spec.Template.Spec
 		case "Pod":
-			m.podName, m.pod = object.Metadata.Name, object.Spec.Pod
+			m.podName = object.Metadata.Name
+			m.pod = object.Spec.Pod
 		}
 	}
 }

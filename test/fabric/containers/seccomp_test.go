@@ -28,7 +28,9 @@ func defaultSeccomp(t *testing.T, capabilities []string) *specs.LinuxSeccomp {
 	filter := &specs.LinuxSeccomp{DefaultAction: profile.DefaultAction, DefaultErrnoRet: profile.DefaultErrnoRet}
 	for _, rule := range profile.Syscalls {
 		forThisCPU := len(rule.Includes.Arches) == 0 || slices.Contains(rule.Includes.Arches, runtime.GOARCH)
-		if forThisCPU && !slices.ContainsFunc(rule.Includes.Caps, lacked) && !slices.ContainsFunc(rule.Excludes.Caps, held) {
+		lacksNeeded := slices.ContainsFunc(rule.Includes.Caps, lacked)
+		holdsExcluded := slices.ContainsFunc(rule.Excludes.Caps, held)
+		if forThisCPU && !lacksNeeded && !holdsExcluded {
 			filter.Syscalls = append(filter.Syscalls, rule.LinuxSyscall)
 		}
 	}

@@ -21,7 +21,8 @@ func TestTheSidecarNamesAPodWithAChildInterface(t *testing.T) {
 	peer.Launch()
 
 	podGUID := peer.AwaitTXT(pod.Target(), pod.IB[0].Record("aware"))[0]["guid"]
-	if nodeGUID := peer.AwaitTXT(node.Target(), node.Records("aware")...)[0]["guid"]; podGUID == nodeGUID {
+	nodeGUID := peer.AwaitTXT(node.Target(), node.Records("aware")...)[0]["guid"]
+	if podGUID == nodeGUID {
 		t.Errorf("the pod has its node's GUID, %s", podGUID)
 	}
 	sidecar.wantConfined(1 << unix.CAP_NET_RAW)

@@ -1,2 +1,3 @@
-// Package packages installs the .deb with dpkg, under systemd in the rig. The script prepare builds it, and the release's.
+// Package packages installs the .deb with dpkg, under systemd in the rig.
+// The script prepare builds two of them: this checkout's, and the release's.
 package packages

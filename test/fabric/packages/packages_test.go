@@ -5,118 +5,181 @@ package packages
 import (
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
 
-// These are where prepare has put them, and have its versions.
+// The script prepare has put the packages here, with these versions.
 const (
-	deb, version               = "/mnt/bin/ibarp.deb", "2.0.0"
-	releaseDeb, releaseVersion = "/mnt/bin/ibarp-release.deb", "1.0.0"
+	deb            = "/mnt/bin/ibarp.deb"
+	version        = "2.0.0"
+	releaseDeb     = "/mnt/bin/ibarp-release.deb"
+	releaseVersion = "1.0.0"
 )
 
-// It is one test, since each boot and each run of dpkg is slow under emulation.
+// ibarpctl is the packaged one. The rig's own comes first on the PATH.
+const ibarpctl = "/usr/bin/ibarpctl"
+
+// This is one long test, because each boot and each run of dpkg is slow under emulation.
 func TestFromInstallToRemoval(t *testing.T) {
 	m := boot(t)
-	m.sh("dpkg --install " + deb + `; sed -i '/^hosts:/s/files/& ibarp/' /etc/nsswitch.conf`)
-	m.requireOnlyTheSitesNames()
+	installFakeDrivers(m)
+	// apt needs its folders, but no sources.
+	m.sh("mkdir -p /etc/apt/apt.conf.d /etc/apt/preferences.d /var/lib/apt/lists/partial /var/cache/apt/archives/partial /var/log/apt")
+
+	t.Log("These are the README's steps.")
+	m.sh("apt install --yes " + deb)
 	m.sh("systemctl enable --now ibarp")
-	m.requireServing(version)
+	m.sh(ibarpctl + " nss enable")
 	m.Rping(m.peer, peerName)
-	rig.Must(t, m.gives("ipv4", siteName, siteAddress))
+	m.requireResolving(version)
+	m.requireLookup("ipv4", siteName, siteAddress)
 
-	requireIbarpctlToKnowTheModule(m)
-	requireSysctlsToSatisfyDoctor(m)
-	requireLookupsToOutlast(m, "systemctl restart ibarp")
-	requireLookupsToOutlast(m, "systemctl kill --signal KILL ibarp")
-	goBackToTheReleaseAndUpgrade(m)
-	requireLookupsToFollowTheFabric(m)
+	checkIbarpctl(m)
+	checkSysctlsSatisfyDoctor(m)
+	checkUnit(m)
+	m.requireLookupsToOutlast("systemctl reload ibarp")
+	m.requireLookupsToOutlast("systemctl restart ibarp")
+	m.requireLookupsToOutlast("systemctl kill --signal KILL ibarp")
+	checkLookupsFollowTheFabric(m)
 
-	m.sh("dpkg --purge ibarp; for path in /run/ibarp /etc/ibarp /etc/systemd/system/*/ibarp.service; do test ! -e $path -a ! -L $path; done")
+	t.Log("A purge leaves nothing behind, and other names keep working.")
+	m.sh("dpkg --purge ibarp")
+	if left := m.sh("find /run /etc -xdev -name 'ibarp*' ! -path '/run/systemd/*'"); left != "" {
+		t.Errorf("these are left:\n%s", left)
+	}
+	m.expectOutput("systemctl show -p LoadState ibarp", "LoadState=not-found")
 	m.requireOnlyTheSitesNames()
 }
 
-// goBackToTheReleaseAndUpgrade leaves the release's Corefile, as a site that has edited it would.
-func goBackToTheReleaseAndUpgrade(m machine) {
-	m.t.Helper()
-	m.sh("dpkg --install " + releaseDeb)
-	m.requireServing(releaseVersion)
-	m.Rping(m.peer, peerName)
+func TestUpgradeFromTheRelease(t *testing.T) {
+	m := boot(t)
+	installFakeDrivers(m)
 
-	m.sh("echo '# edited' >>/etc/ibarp/Corefile; cp /etc/ibarp/Corefile /run/edited; dpkg --force-confold --install " + deb)
-	m.requireServing(version)
-	m.sh("cmp /etc/ibarp/Corefile /run/edited; systemctl is-enabled ibarp")
+	t.Log("These are the steps of the release's README.")
+	m.sh("dpkg --install " + releaseDeb)
+	m.sh("systemctl enable --now ibarp")
+	m.sh(`sed -i '/^hosts:/s/files/& ibarp/' /etc/nsswitch.conf`)
+	m.requireResolving(releaseVersion)
+
+	t.Log("The release's module believes any user who takes the port of a stopped server.")
+	withImpostor(m, func() { m.requireLookup("ipv4", peerName, impostorsAddress) })
+
+	t.Log("Names resolve throughout an upgrade with an unedited Corefile.")
+	m.requireLookupsToOutlast("dpkg --install " + deb)
+	m.requireResolving(version)
+	m.Rping(m.peer, peerName)
+	m.expectOutput(ibarpctl+" nss enable", "already enabled")
+	checkStartsWithTheDrivers(m)
+
+	t.Log("This version's module does not believe that user, and neither does ibarpctl.")
+	withImpostor(m, func() {
+		m.requireOnlyTheSitesNames()
+		m.expectOutput(ibarpctl+" lookup node02", "no answer from the DNS server at /run/ibarp/dns.sock")
+	})
+
+	t.Log("A host can go back, and upgrade again with a Corefile that has lost its control line.")
+	m.sh("dpkg --install " + releaseDeb)
+	m.requireResolving(releaseVersion)
+	m.sh("sed -i '/ control /d' /etc/ibarp/Corefile; cp /etc/ibarp/Corefile /run/edited")
+	m.sh("dpkg --force-confold --install " + deb)
+	m.sh("cmp /etc/ibarp/Corefile /run/edited; test ! -e /run/ibarp/control.sock")
+	m.requireResolving(version)
 }
 
-func requireLookupsToFollowTheFabric(m machine) {
+const impostorsAddress = "192.0.2.66"
+
+// withImpostor stops ibarp, and runs check while an unprivileged user answers for the peer on port 1053.
+func withImpostor(m machine, check func()) {
 	m.t.Helper()
-	m.await("reverse", m.peer.IB[0].IP, peerName)
+	m.sh("systemctl stop ibarp")
+	corefile := fmt.Sprintf("ib.internal:1053 {\nbind 127.0.0.1\nhosts {\n%s %s\n}\n}\n", impostorsAddress, peerName)
+	m.sh("echo '" + corefile + "' >/run/Corefile.impostor; chmod a+r /run/Corefile.impostor")
+	impostor := m.Start("sh", "-c", "echo $$ >/run/impostor.pid; exec "+asNobody+"coredns -conf /run/Corefile.impostor")
+	impostor.AwaitOutput("CoreDNS-")
+
+	check()
+
+	m.sh("kill $(cat /run/impostor.pid)")
+	impostor.Wait()
+	m.sh("systemctl start ibarp")
+	m.AwaitServing()
+}
+
+func checkIbarpctl(m machine) {
+	m.t.Helper()
+	m.expectOutput(ibarpctl+" doctor", "the host's resolver serves ib.internal")
+	m.sh("echo zone >/etc/ibarp/nss.conf")
+	m.expectOutput(ibarpctl+" doctor", "nss.conf, line 1: zone takes")
+	m.sh("rm /etc/ibarp/nss.conf")
+
+	// This user may use neither the control socket nor write to /etc.
+	m.expectOutput(asNobody+ibarpctl+" lookup --no-paths node02", m.peer.IB[0].IP)
+	m.expectOutput(asNobody+ibarpctl+" nss disable", "run this as root")
+
+	m.sh(ibarpctl + " nss disable")
+	m.requireOnlyTheSitesNames()
+	m.expectOutput(ibarpctl+" doctor", "fix: ibarpctl nss enable")
+	m.sh(ibarpctl + " nss enable")
+}
+
+func checkLookupsFollowTheFabric(m machine) {
+	m.t.Helper()
+	m.requireLookup("reverse", m.peer.IB[0].IP, "EAI_NONAME")
+	m.sh("echo 'reverse yes' >/etc/ibarp/nss.conf")
+	defer m.sh("rm /etc/ibarp/nss.conf")
+	m.awaitLookup("reverse", m.peer.IB[0].IP, peerName)
+
 	m.peer.Ports[0].Pull()
-	m.await("any", peerName, m.peer.IB[1].IP)
+	m.awaitLookup("any", peerName, m.peer.IB[1].IP)
 	m.Rping(m.peer, peerName)
 
 	m.IP("addr add fd00::1/64 dev ib1 nodad")
 	m.peer.IP("addr add fd00::2/64 dev ib1 nodad")
-	m.await("ipv6", peerName, "fd00::2")
-	m.await("reverse", "fd00::2", peerName)
+	m.awaitLookup("ipv6", peerName, "fd00::2")
+	m.awaitLookup("reverse", "fd00::2", peerName)
 
 	m.Ports[0].Pull()
 	m.Ports[1].Pull()
-	m.await("any", peerName, "EAI_AGAIN")
+	m.awaitLookup("any", peerName, "EAI_AGAIN")
 }
 
-// requireLookupsToOutlast runs commands that restart the server, with lookups going on from before to after.
-// Emulation can make a restart outlast the module's patience, so a lookup may say "try again" once that is spent.
-func requireLookupsToOutlast(m machine, restart string) {
-	const patience = 3 * time.Second // for a reply; for a server to listen, it is longer
+func checkSysctlsSatisfyDoctor(m machine) {
 	m.t.Helper()
-	lookups := m.Start("bash", "-ec", `rm -f /run/enough
-		until [[ -e /run/enough ]]; do start=${EPOCHREALTIME/.}; echo "$(lookup any $0) $((${EPOCHREALTIME/.} - start))"; done`, peerName)
-	lookups.AwaitOutput("10.0.")
-	m.sh(restart)
-	m.AwaitServing()
-	m.sh("touch /run/enough")
-
-	var longest time.Duration
-	for line := range strings.Lines(lookups.Succeed()) {
-		result, micros, _ := strings.Cut(strings.TrimSpace(line), " ")
-		took, err := strconv.Atoi(micros)
-		rig.Must(m.t, err)
-		wait := time.Duration(took) * time.Microsecond
-		if result != m.peer.IB[0].IP && result != m.peer.IB[1].IP && (result != "EAI_AGAIN" || wait < patience) {
-			m.t.Errorf("during %q, a lookup gave %s after %v", restart, result, wait)
+	restoreSysctlsAfterTheTest(m)
+	m.Sysctl("net/ipv4/conf/all/arp_ignore", "0")
+	doctor := func() string { return m.sh(ibarpctl + " doctor || true") }
+	rig.Eventually(m.t, func() error {
+		report := doctor()
+		for _, setting := range []string{"net.ipv4.conf.all.arp_ignore", "net.core.rmem_max"} {
+			if !strings.Contains(report, "sysctl -w "+setting) {
+				return fmt.Errorf("doctor does not ask for %s:\n%s", setting, report)
+			}
 		}
-		longest = max(longest, wait)
+		return nil
+	})
+
+	m.sh(`mkdir /etc/sysctl.d
+		cp /usr/share/ibarp/60-ibarp.conf /etc/sysctl.d/
+		sysctl -p /etc/sysctl.d/60-ibarp.conf
+		systemctl try-restart ibarp`)
+	m.AwaitServing()
+	report := doctor()
+	if strings.Contains(report, "sysctl -w") || !strings.Contains(report, "keeps 16384 IPs") {
+		m.t.Errorf("with the package's settings:\n%s", report)
 	}
-	m.t.Logf("during %q, the longest lookup took %v", restart, longest)
 }
 
-func requireSysctlsToSatisfyDoctor(m machine) {
+// restoreSysctlsAfterTheTest covers the settings in the package's file. Later tests share this kernel.
+func restoreSysctlsAfterTheTest(m machine) {
 	m.t.Helper()
-	settings := strings.Fields(m.sh(`sed -n 's/^-*\(net[^ ]*\) =.*/\1/p' /usr/share/ibarp/60-ibarp.conf`))
-	for _, setting := range settings { // later tests share this kernel
+	settings := m.sh(`sed -n 's/^-*\(net[^ ]*\) =.*/\1/p' /usr/share/ibarp/60-ibarp.conf`)
+	for setting := range strings.FieldsSeq(settings) {
 		path := "/proc/sys/" + strings.ReplaceAll(setting, ".", "/")
 		before, err := os.ReadFile(path)
 		rig.Must(m.t, err)
 		m.t.Cleanup(func() { rig.Must(m.t, os.WriteFile(path, before, 0)) })
-	}
-	m.Sysctl("net/ipv4/conf/all/arp_ignore", "0")
-
-	doctor := func() string { return m.sh("/usr/bin/ibarpctl doctor || true") }
-	rig.Eventually(m.t, func() error {
-		if report := doctor(); !strings.Contains(report, "sysctl -w net.ipv4.conf.all.arp_ignore") || !strings.Contains(report, "sysctl -w net.core.rmem_max") {
-			return fmt.Errorf("doctor does not ask for both settings:\n%s", report)
-		}
-		return nil
-	})
-	m.sh(`mkdir /etc/sysctl.d; cp /usr/share/ibarp/60-ibarp.conf /etc/sysctl.d/
-		sysctl -p /etc/sysctl.d/60-ibarp.conf; systemctl try-restart ibarp`)
-	m.AwaitServing()
-	if report := doctor(); strings.Contains(report, "sysctl -w") || !strings.Contains(report, "keeps 16384 IPs") {
-		m.t.Errorf("with the package's settings:\n%s", report)
 	}
 }

@@ -1,4 +1,4 @@
-{{/* A DaemonSet's selector can never change, and installed plain manifests have this one label. */}}
+{{/* Do not add to this. A DaemonSet's selector cannot change, and those that are installed have just this label. */}}
 {{- define "ibarp.selector" -}}
 app.kubernetes.io/name: {{ toYaml .Release.Name }}
 {{- end }}

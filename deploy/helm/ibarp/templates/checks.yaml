@@ -1,4 +1,4 @@
-{{- /* What values.schema.json cannot say, or not clearly. This renders nothing. */ -}}
+{{- /* These checks give clearer errors than values.schema.json could. This file renders nothing. */ -}}
 
 {{- if not .Values.image }}
   {{- fail "set image to where you pushed the image of `make image`, such as registry.example/ibarp:1.0.0" }}

@@ -11,7 +11,7 @@ spec:
   selector:
     matchLabels:
       {{- include "ibarp.selector" . | nindent 6 }}
-  minReadySeconds: 10 # so that a server that starts and then dies stops an update
+  minReadySeconds: 10 # A server that starts and then dies will stop an update.
   updateStrategy:
     rollingUpdate:
       maxUnavailable: {{ .Values.maxUnavailable }}
@@ -21,11 +21,12 @@ spec:
         {{- include "ibarp.selector" . | nindent 8 }}
       {{- if or .Values.options .Values.serverBlocks .Values.takeoverIPs .Values.takeoverInterfaces }}
       annotations:
-        # A running server only logs a wrong Corefile. New pods fail on it, and stop the update.
+        # A change of options replaces the pods. A running server would only log a wrong
+        # Corefile, but a new pod fails on it, and that stops the update.
         checksum/options: {{ list .Values.options .Values.serverBlocks .Values.takeoverIPs .Values.takeoverInterfaces | toJson | sha256sum | quote }}
       {{- end }}
     spec:
-      hostNetwork: true # for the node's IPoIB interfaces, and its host name
+      hostNetwork: true # The server needs the node's IPoIB interfaces and host name.
       dnsPolicy: Default
       automountServiceAccountToken: false
       {{- with .Values.priorityClassName }}
@@ -48,7 +49,7 @@ spec:
         - name: ibarp
           image: {{ toYaml .Values.image }}
           env:
-            - name: NODE_IP # for the Corefile's prometheus line, as [{$NODE_IP}]:9173
+            - name: NODE_IP # The Corefile's prometheus line can use it, as [{$NODE_IP}]:9173.
               valueFrom:
                 fieldRef: {fieldPath: status.hostIP}
           {{- if include "ibarp.exposesMetrics" . }}
@@ -69,7 +70,7 @@ spec:
             {{- toYaml $resources | nindent 12 }}
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: 8173, path: /health}
-          # Not /ready, which waits for a link: nodes that have none would stall every update.
+          # The probe is not /ready, which waits for a link. A node without one would stall every update.
           readinessProbe:
             tcpSocket: {host: 127.0.0.1, port: 1053}
           volumeMounts:
@@ -79,6 +80,7 @@ spec:
       volumes:
         - name: config
           configMap: {name: {{ toYaml .Release.Name }}}
+        # Through this folder, the node's own programs reach the control socket and the DNS socket.
         - name: control
           hostPath: {path: /run/ibarp, type: DirectoryOrCreate}
         - name: state

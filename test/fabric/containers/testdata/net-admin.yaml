@@ -1,4 +1,4 @@
-# A node with a resource for each rail, and what needs NET_ADMIN. With this file, the rig needs no helm.
+# A pod with a resource for each rail, and the options that need NET_ADMIN. With this file, the rig needs no helm.
 # Made from deploy/helm/ibarp by `make manifest`. See docs/kubernetes.md.
 apiVersion: v1
 kind: ConfigMap
@@ -39,7 +39,7 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: ibarp
-  minReadySeconds: 10 # so that a server that starts and then dies stops an update
+  minReadySeconds: 10 # A server that starts and then dies will stop an update.
   updateStrategy:
     rollingUpdate:
       maxUnavailable: 10%
@@ -48,7 +48,7 @@ spec:
       labels:
         app.kubernetes.io/name: ibarp
     spec:
-      hostNetwork: true # for the node's IPoIB interfaces, and its host name
+      hostNetwork: true # The server needs the node's IPoIB interfaces and host name.
       dnsPolicy: Default
       automountServiceAccountToken: false
       priorityClassName: system-node-critical
@@ -61,7 +61,7 @@ spec:
         - name: ibarp
           image: registry.example/ibarp:1.0.0
           env:
-            - name: NODE_IP # for the Corefile's prometheus line, as [{$NODE_IP}]:9173
+            - name: NODE_IP # The Corefile's prometheus line can use it, as [{$NODE_IP}]:9173.
               valueFrom:
                 fieldRef: {fieldPath: status.hostIP}
           securityContext:
@@ -84,7 +84,7 @@ spec:
               memory: 64Mi
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: 8173, path: /health}
-          # Not /ready, which waits for a link: nodes that have none would stall every update.
+          # The probe is not /ready, which waits for a link. A node without one would stall every update.
           readinessProbe:
             tcpSocket: {host: 127.0.0.1, port: 1053}
           volumeMounts:
@@ -94,6 +94,7 @@ spec:
       volumes:
         - name: config
           configMap: {name: ibarp}
+        # Through this folder, the node's own programs reach the control socket and the DNS socket.
         - name: control
           hostPath: {path: /run/ibarp, type: DirectoryOrCreate}
         - name: state

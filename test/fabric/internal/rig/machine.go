@@ -22,14 +22,18 @@ for folder in /run /var /usr/lib/systemd/system /usr/lib/systemd/system-generato
 done
 mkdir -p /var/lib/dpkg /var/log /var/tmp /etc/systemd/system.conf.d
 
-cat >/var/lib/dpkg/status <<END
-Package: systemd
+# dpkg is told that the package's dependencies are there.
+for package in systemd procps kmod; do
+	cat <<END
+Package: $package
 Status: install ok installed
 Version: 1
 Architecture: all
 Maintainer: none
 Description: none
+
 END
+done >/var/lib/dpkg/status
 printf '[Manager]\nDefaultStandardOutput=null\n' >/etc/systemd/system.conf.d/no-journal.conf
 for target in sysinit basic multi-user; do
 	printf '[Unit]\nDefaultDependencies=no\n' >/usr/lib/systemd/system/$target.target
