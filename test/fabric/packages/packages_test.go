@@ -46,6 +46,7 @@ func TestFromInstallToRemoval(t *testing.T) {
 	checkLookupsFollowTheFabric(m)
 
 	t.Log("A purge leaves nothing behind, and other names keep working.")
+	startUnitThatNamesIbarp(m)
 	m.sh("dpkg --purge ibarp")
 	if left := m.sh("find /run /etc -xdev -name 'ibarp*' ! -path '/run/systemd/*'"); left != "" {
 		t.Errorf("these are left:\n%s", left)

@@ -54,3 +54,11 @@ func checkStartsWithTheDrivers(m machine) {
 	m.sh("systemctl start ibarp")
 	m.AwaitServing()
 }
+
+// startUnitThatNamesIbarp starts a site's own service. While a running unit names ibarp's,
+// systemd keeps that loaded, and notices its removal only at a daemon-reload.
+func startUnitThatNamesIbarp(m machine) {
+	m.t.Helper()
+	m.sh(`printf '[Unit]\nAfter=ibarp.service\n[Service]\nExecStart=/bin/sleep infinity\n' >/etc/systemd/system/site.service
+		systemctl start site`)
+}
