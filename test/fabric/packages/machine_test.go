@@ -17,6 +17,9 @@ const (
 	siteName    = "www.site.example"
 	siteAddress = "192.0.2.80"
 
+	// scriptLimit is long, because dpkg copies and syncs some 50 MB under emulation.
+	scriptLimit = 3 * time.Minute
+
 	// asNobody starts a command line that runs without any privilege or group.
 	asNobody = "setpriv --reuid 65534 --regid 65534 --clear-groups "
 )
@@ -48,7 +51,9 @@ func boot(t *testing.T) machine {
 // sh runs a script, requires that it succeeds, and returns its output.
 func (m machine) sh(script string) string {
 	m.t.Helper()
-	return strings.TrimSpace(m.Run("sh", "-ec", script))
+	shell := m.Start("sh", "-ec", script)
+	shell.WaitFor(scriptLimit)
+	return strings.TrimSpace(shell.Succeed())
 }
 
 // expectOutput runs a script, which may fail, and looks for a text in its output.
@@ -109,6 +114,7 @@ until [[ -e /run/enough ]]; do
 	result=$(lookup any "$0")
 	end=${EPOCHREALTIME/.}
 	echo "$result $((end - start))"
+	sleep 0.05 # This leaves the emulated CPUs to the restart.
 done`
 
 // requireLookupsToOutlast runs a script that restarts the server, while lookups go on from before it to after it.
