@@ -95,6 +95,7 @@ func (e *Engine) repeat(ctx context.Context, q query.Query, lease *view.Lease, p
 	for {
 		err := e.makePass(lookup, pass)
 		if !lookup.Waiting() {
+			lookup.End()
 			e.unlock()
 			if err != nil && !query.IsAbsent(err) {
 				lease.NoStore()
@@ -107,6 +108,9 @@ func (e *Engine) repeat(ctx context.Context, q query.Query, lease *view.Lease, p
 
 		select {
 		case <-ctx.Done():
+			e.lockAfterWaiting()
+			lookup.End()
+			e.unlock()
 			return ctx.Err()
 		case <-e.life.Done():
 		case <-time.After(timeout):

@@ -16,6 +16,8 @@ type Query struct {
 	Scope Scope
 	// Host adds what the resolver knows of the target's host.
 	Host Host
+	// Asker says on whose behalf the query is made.
+	Asker Asker
 
 	// LIDs asks the SA for the LIDs that no node advertises.
 	LIDs bool
@@ -68,3 +70,7 @@ type Port struct {
 	GUID hw.GUID
 	PKey hw.PKey
 }
+
+// An Asker tells apart those who share this host's engine, such as users or containers. They
+// take turns at the fabric, and each has its own share of the limits. Any number will do, zero too.
+type Asker uint64

@@ -363,3 +363,34 @@ func (h *host) isTrue(route query.Route, to *sim.Interface) bool {
 		return ok && route == query.Route{Path: path, Port: state.Port.ID, Via: state.Name, Derived: route.Derived}
 	})
 }
+
+// cutOff makes a host lose all its traffic, or get it again. It has no event of that.
+func (h *host) cutOff(on bool) {
+	for n := range h.ib {
+		h.port(n).SetBlackHole(on)
+	}
+}
+
+// pod adds a container with a child interface on one of a host's ports.
+func (l *lab) pod(on *sim.Port, qpn hw.QPN, ip netip.Prefix) *host {
+	h := l.bare()
+	h.add(on, sim.InterfaceConfig{Child: true, QPN: qpn, Prefixes: []netip.Prefix{ip}})
+	return h
+}
+
+// scrap ends a host for good, and leaves its ports free for another.
+func (h *host) scrap() {
+	h.powerOff()
+	for _, i := range h.ib {
+		i.Remove()
+	}
+}
+
+func (h *host) publish(service string) (withdraw func()) {
+	h.lab.t.Helper()
+	withdraw, err := h.engine.Publish("", query.Service{Name: service, Port: 7471})
+	if err != nil {
+		h.lab.t.Fatal(err)
+	}
+	return withdraw
+}

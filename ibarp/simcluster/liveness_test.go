@@ -185,7 +185,7 @@ func TestADaemonThatStallsAfterALongQuietKeepsItsServices(t *testing.T) {
 		if _, err := b.engine.Publish("", query.Service{Name: "kv", Port: 7000}); err != nil {
 			t.Fatal(err)
 		}
-		pass(time.Hour)
+		pass(50 * time.Minute)
 		b.Stall(2500 * time.Millisecond)
 		if node := a.expect(byName(b), query.Legacy, b.ib...); len(node.Endpoints[0].Services) != 1 {
 			t.Errorf("got %+v", node)

@@ -151,8 +151,11 @@ func (c *candidates) addGUID(guid hw.GUID) {
 		n = c.cache.Local
 	}
 	onPort := c.ownerOfPort(guid, c.partition)
+	// A node takes its GUID from one of its adapters, which may have gone to another host since.
+	nodeIsDead := n != nil && !n.Any(self.AnyPartition, (*neigh.Endpoint).Live)
+	adapterHasMoved := nodeIsDead && onPort != nil && onPort.Live()
 	switch {
-	case n != nil && n.IsListedIn(self.AnyPartition):
+	case n != nil && n.IsListedIn(self.AnyPartition) && !adapterHasMoved:
 		c.addListed(n)
 	case onPort != nil && onPort.Listed:
 		c.addListed(onPort.Node)
@@ -198,6 +201,9 @@ func (l *Lookup) ownerOfPort(port hw.GUID, partition hw.PKey) *neigh.Endpoint {
 func isLikelierOwner(ep, other *neigh.Endpoint) bool {
 	if ep.Live() != other.Live() {
 		return ep.Live()
+	}
+	if ep.Listed && other.Listed && ep.Node != other.Node {
+		return ep.Node.SpokeAt > other.Node.SpokeAt
 	}
 	return ep.QPN < other.QPN
 }

@@ -16,7 +16,7 @@ func (l *Lookup) check(f fact) *probe.Inquiry {
 	case f.ip.IsValid() && l.links.CanAsk(f.ip, ep.Partition):
 		return l.ask(checks.IP(ep, f.ip))
 	case f.isEnginesWord() && ep.Node.Askable(ep.Partition, l.links):
-		return l.ask(checks.Node(ep))
+		return l.ask(checks.Routine(ep))
 	}
 	return nil
 }

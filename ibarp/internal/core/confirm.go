@@ -139,6 +139,9 @@ func (s *nodeSearch) confirm(ep *neigh.Endpoint, via *self.Link) bool {
 			s.seekDead(f)
 		}
 	}
+	if ep.NeedsRecall() && ep.State() != neigh.Down {
+		s.recall(ep)
+	}
 	if worst != fresh && worst != absent {
 		s.checkTogether(facts)
 	}

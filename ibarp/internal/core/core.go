@@ -37,6 +37,8 @@ type Core struct {
 	config Config
 	random *rand.Rand
 	work   Work
+	// waits counts the lookups that wait, and searches those that have started a search of their own.
+	waits, searches quota
 }
 
 // A Config is the engine's options.
@@ -73,6 +75,8 @@ type Work struct {
 // New returns a Core with no links. All its chance comes from random.
 func New(random *rand.Rand) *Core {
 	c := &Core{Self: self.New(random), Versions: view.NewVersions(), random: random}
+	c.waits = newQuota(maxWaits, maxWaitsOfAsker)
+	c.searches = newQuota(maxSearches, maxSearchesOfAsker)
 	c.Prober = probe.New(c.Self, random)
 	c.Cache = neigh.New(c.Self, c.Prober)
 	c.SA = &SA{core: c, directory: directory.New()}

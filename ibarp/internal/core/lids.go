@@ -166,6 +166,7 @@ func (s *lidSearch) askSA(from *self.Link) (query.LIDHolder, error) {
 		return query.LIDHolder{}, result.Err
 	}
 	record := result.Record
+	s.confirmOwner(record.GUID)
 	holder := s.holderOn(from, record.GUID)
 	holder.Active = true
 	holder.Type = record.Type
@@ -173,6 +174,16 @@ func (s *lidSearch) askSA(from *self.Link) (query.LIDHolder, error) {
 	holder.Endpoint.LID = record.LID
 	holder.Endpoint.Device.Number = cmp.Or(holder.Endpoint.Device.Number, record.Number)
 	return holder, nil
+}
+
+// confirmOwner checks the node whose record lists a port, since the port may be another host's by now.
+func (s *lidSearch) confirmOwner(port hw.GUID) {
+	ep := s.ownerOfPort(port, self.AnyPartition)
+	if ep != nil && ep.Listed && ep.Live() {
+		search := s.newNodeSearch()
+		search.addAlone(ep)
+		search.confirmAll()
+	}
 }
 
 // hasMoved reports whether the cache knows a port by another LID than its NodeRecord has.
@@ -200,7 +211,11 @@ func (s *lidSearch) holderFrom(ep *neigh.Endpoint) query.LIDHolder {
 	criteria := s.criteria()
 	e := describeChoice(choose.Choice{Endpoint: ep, Via: criteria.Via(ep), Offered: criteria.IPs(ep)})
 	e.LID = ep.LastLID
-	return query.LIDHolder{GUID: ep.Node.GUID, Name: ep.Node.Name, Endpoint: e}
+	holder := query.LIDHolder{GUID: ep.Node.GUID, Endpoint: e}
+	if ep.Listed {
+		holder.Name = ep.Node.Name
+	}
+	return holder
 }
 
 // add lists each port once.

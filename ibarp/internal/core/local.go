@@ -22,7 +22,7 @@ func (c *Core) Configure(cfg Config) {
 	if cfg.Derive != old.Derive || cfg.NoPaths != old.NoPaths {
 		c.SA.resetPaths()
 	}
-	c.apply(c.Self.Configure(cfg.Name, cfg.GUID))
+	c.apply(c.Self.Configure(c.Now, cfg.Name, cfg.GUID))
 	if cfg.Mark && !old.Mark {
 		c.Prober.Announce(self.AnyPartition)
 	}

@@ -18,7 +18,7 @@ import (
 
 var errDeadline = errors.New("the query's deadline left the fabric no time to answer")
 
-// A Lookup answers one query, in passes. Each pass is one step of the Core: a call to
+// A Lookup answers one query, in passes, and End follows the last. Each pass is one step of the Core: a call to
 // Begin, and then to the method for what is wanted, such as Node. A pass reads the cache, starts
 // the checks that are due, and may note one thing to wait for. The pass that notes none has the answer.
 type Lookup struct {
@@ -38,6 +38,10 @@ type Lookup struct {
 	waitErr error
 	// fetches has the path queries that the lookup has needed.
 	fetches []*paths.Fetch
+	// recalledUntil is how long a dead endpoint that the lookup has recalled may take to answer.
+	recalledUntil mono.Time
+	// hasSearched and hasWaited are set once the lookup has its place in the quota for that.
+	hasSearched, hasWaited bool
 }
 
 // A Wait ends when the thing that it is on advances, or at Until. The zero Wait is no wait.
@@ -78,6 +82,16 @@ func (l *Lookup) Begin() error {
 	return c.Self.Links.CheckScope(l.Scope)
 }
 
+// End gives up the lookup's places in the quotas.
+func (l *Lookup) End() {
+	if l.hasSearched {
+		l.core.searches.give(l.Asker)
+	}
+	if l.hasWaited {
+		l.core.waits.give(l.Asker)
+	}
+}
+
 // restart forgets what the pass has noted so far.
 func (l *Lookup) restart() {
 	l.Wait = Wait{}
@@ -95,9 +109,19 @@ func (l *Lookup) canWait(until mono.Time) bool {
 // waitFor makes the lookup wait, unless it is too late for that, or the pass has found something else to wait for.
 func (l *Lookup) waitFor(on Awaited, until mono.Time) {
 	l.lease.NoStore()
-	if l.canWait(until) && !l.Waiting() {
-		l.Wait = Wait{On: on, Until: min(until, l.Deadline)}
+	if !l.canWait(until) || l.Waiting() {
+		return
 	}
+	if !l.hasWaited && l.core.waits.isFull(l.Asker) {
+		l.waitErr = query.ErrBusy
+		l.passErr = query.ErrBusy
+		return
+	}
+	if !l.hasWaited {
+		l.hasWaited = true
+		l.core.waits.take(l.Asker)
+	}
+	l.Wait = Wait{On: on, Until: min(until, l.Deadline)}
 }
 
 // sleepUntil makes the lookup wait for a time, if that has yet to come.
@@ -111,7 +135,15 @@ func (l *Lookup) sleepUntil(t mono.Time) {
 func (l *Lookup) ask(need neigh.Need) *probe.Inquiry {
 	l.lease.NoStore()
 	need.Insist = l.Recheck
-	return l.core.Prober.Ask(need)
+	need.Asker = l.Asker
+	isFirstSearch := need.Reason == neigh.Find && !l.hasSearched && l.core.Prober.Inquiry(need.Question) == nil
+	need.MayNotStart = isFirstSearch && l.core.searches.isFull(l.Asker)
+	inquiry := l.core.Prober.Ask(need)
+	if isFirstSearch && inquiry.WorthWaitingFor() {
+		l.hasSearched = true
+		l.core.searches.take(l.Asker)
+	}
+	return inquiry
 }
 
 // await waits for an inquiry, or notes why it cannot. The inquiry is nil for a question that has just gone unanswered.

@@ -69,10 +69,16 @@ func (p *poolSearch) run() ([]query.Answer, error) {
 	p.err = p.passErr
 	p.searchInTurn(members)
 	p.Wait = cmp.Or(p.waits...)
+	if len(p.usable)+len(p.lastResorts) == 0 {
+		p.sleepUntil(p.recalledUntil)
+	}
 	if p.Waiting() {
 		return nil, nil
 	}
 
+	if len(p.usable) > 0 {
+		p.lastResorts = slices.DeleteFunc(p.lastResorts, p.isLongSilent)
+	}
 	var answers []query.Answer
 	for _, search := range slices.Concat(p.usable, p.lastResorts) {
 		answers = append(answers, search.answer())
@@ -112,6 +118,8 @@ func (p *poolSearch) searchInTurn(members []*neigh.Node) {
 		p.lease.DependOn(view.Key(n.GUID))
 		if p.lives(n) {
 			p.searchMember(n)
+		} else {
+			p.recallMember(n)
 		}
 		if p.wantsAll {
 			continue
@@ -158,14 +166,29 @@ func (p *poolSearch) searchMember(n *neigh.Node) {
 	}
 }
 
-// isUsable reports whether a member's best endpoint has answered in time, and can be connected to by IP.
+// recallMember asks a member that has fallen silent whether it is back.
+func (p *poolSearch) recallMember(n *neigh.Node) {
+	for ep := range n.Listed(self.AnyPartition) {
+		if n != p.core.Cache.Local && ep.HasServed(p.Target.Pool) {
+			p.recall(ep)
+		}
+	}
+}
+
+// isLongSilent reports whether a member's engine has been silent for longer than a stall would explain.
+func (p *poolSearch) isLongSilent(member *nodeSearch) bool {
+	best := member.choices[0]
+	return !best.IsAware() && p.core.Now.Sub(best.Node.SpokeAt) >= timers.Lingering
+}
+
+// isUsable reports whether a member's engine has answered in time for its best endpoint, and that can be connected to by IP.
 // A member whose check could not tell is still served, but not while there is a better one.
 func (p *poolSearch) isUsable(best choose.Choice) bool {
 	c := p.core
 	isWithinWindow := c.Now.Sub(best.Heard) < c.Cache.Windows.For(best.Kind)
 	hasAnswered := best.Node == c.Cache.Local || best.Heard >= p.Began || isWithinWindow
 	hasIP := slices.ContainsFunc(best.Offered, func(ip netip.Addr) bool { return p.through.CanAsk(ip, best.Partition) })
-	return hasAnswered && hasIP
+	return best.IsAware() && hasAnswered && hasIP
 }
 
 // poll asks who the members are. Members announce their coming and going. So once the answers

@@ -50,6 +50,28 @@ func (s *nodeSearch) followTarget(ep *neigh.Endpoint) {
 	}
 }
 
+// recall asks a silent endpoint by unicast whether it is back, unless that has just been done.
+func (l *Lookup) recall(ep *neigh.Endpoint) {
+	via := ep.LinkTo(l.links)
+	if via == nil {
+		return
+	}
+	checks := l.core.Cache.Checks
+	gap := checks.RecallGap(ep)
+	lastAskedAt := checks.LastAskedAt(ep)
+	sinceLast := l.core.Now.Sub(lastAskedAt)
+	if sinceLast < gap {
+		l.lease.EndBy(lastAskedAt.Add(gap))
+		return
+	}
+	checks.Recall(ep, via)
+	l.lease.NoStore()
+	// While a dead endpoint is in steady use, its last silence is recent enough to be served.
+	if !ep.Live() && sinceLast >= 2*gap {
+		l.recalledUntil = l.core.Now.Add(timers.RecallWait)
+	}
+}
+
 // askOnceInRefresh asks a question unless it has gone unanswered within the refresh period.
 func (l *Lookup) askOnceInRefresh(need neigh.Need) {
 	missedAt, _ := l.core.Prober.Misses.Last(need.Question)
@@ -79,7 +101,8 @@ func (s *nodeSearch) seek() {
 			s.seekAgain(ep)
 		}
 	}
-	if s.Waiting() || s.isOwnNode() {
+	engineMayAnswer := s.Waiting() && slices.ContainsFunc(s.endpoints, (*neigh.Endpoint).IsAware)
+	if engineMayAnswer || s.isOwnNode() {
 		return
 	}
 	if len(s.Host.Ports) > 0 {
@@ -87,6 +110,7 @@ func (s *nodeSearch) seek() {
 	} else {
 		s.seekTarget()
 	}
+	s.sleepUntil(s.recalledUntil)
 }
 
 func (s *nodeSearch) seekIP(ip netip.Addr) {
@@ -117,15 +141,21 @@ func (s *nodeSearch) seekIP(ip netip.Addr) {
 // that is running, or starts one unless a check has found the endpoint dead during this lookup.
 func (s *nodeSearch) seekAgain(ep *neigh.Endpoint) {
 	s.lease.NoStore()
+	if !ep.Live() {
+		s.recall(ep)
+	}
 	wasJustFoundDead := !ep.Live() && ep.Heard >= s.Began
 	if ep.IsAware() && !wasJustFoundDead && ep.Node.Askable(ep.Partition, s.links) {
 		s.await(s.ask(s.cache.Checks.Node(ep)))
 	}
+	_, inconclusive := s.core.Prober.Misses.Last(neigh.IsAlive(ep.Node.GUID, ep.Partition))
+	isSilent := !ep.Live() || inconclusive != nil
 	for _, ip := range s.checkedIPs(ep) {
-		mayHaveMoved := ep.IsAware() && !ep.Live() && slices.Contains(s.ips, ip)
+		mayHaveMoved := ep.IsAware() && isSilent && slices.Contains(s.ips, ip)
 		onlyKernelsCanTell := !ep.IsAware() || mayHaveMoved
 		inquiry := s.core.Prober.Inquiry(neigh.WhoHas(ip, ep.Partition))
-		if inquiry == nil && onlyKernelsCanTell && !wasJustFoundDead {
+		isSettled := wasJustFoundDead || s.cache.Index.Confirmed(ip, ep.Partition) >= s.Began
+		if inquiry == nil && onlyKernelsCanTell && !isSettled {
 			inquiry = s.ask(s.cache.Checks.IP(ep, ip))
 		}
 		// If we cannot find out whether the IP has moved, the node's word stands that its port is dead.
@@ -148,8 +178,11 @@ func (s *nodeSearch) seekTarget() {
 		return
 	}
 	inquiry := s.ask(neigh.Need{Question: neigh.WhoIs(s.Target), Reason: neigh.Find})
-	if !isKnown {
+	switch {
+	case !isKnown:
 		s.await(inquiry)
+	case inquiry.WorthWaitingFor():
+		s.waitFor(Awaited{Inquiry: inquiry}, inquiry.Since.Add(timers.EngineWait))
 	}
 }
 
@@ -169,7 +202,7 @@ func (s *nodeSearch) seekPorts() {
 		inquiry := s.ask(neigh.Need{Question: question, Reason: neigh.Find})
 		if inquiry.WorthWaitingFor() {
 			s.count(view.Level2, false)
-			s.waitFor(Awaited{Inquiry: inquiry}, inquiry.Since.Add(timers.PortWait))
+			s.waitFor(Awaited{Inquiry: inquiry}, inquiry.Since.Add(timers.EngineWait))
 		}
 	}
 }

@@ -219,6 +219,7 @@ func (h *host) makePass(l *pendingLookup) {
 	})
 	l.done = !l.Waiting()
 	if l.done {
+		l.End()
 		h.subnet.note(h, fmt.Sprintf("finds %v: %d endpoints of %v, %v", l.Target, len(l.answer.Endpoints), l.answer.GUID, l.err))
 	}
 }

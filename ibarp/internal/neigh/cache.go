@@ -40,6 +40,8 @@ type Cache struct {
 	records records
 	agenda  mono.Agenda
 	changes Changes
+
+	sweepIsScheduled bool
 }
 
 // Pending tells which questions are being asked.
@@ -166,6 +168,9 @@ func (c *Cache) Reserve(gid hw.GID, partition hw.PKey) *Endpoint {
 		ep.Kind = query.Static
 		ep.Heard = c.now
 		c.transition(ep, doubted)
+	}
+	if ep.Kind == query.Static {
+		c.hearKernel(ep.Node) // The port cannot speak, so it stays for as long as it is used.
 	}
 	ep.Node.MarkUsed()
 	return ep

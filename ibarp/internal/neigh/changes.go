@@ -4,6 +4,8 @@ import (
 	"net/netip"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 )
 
 // Changes is what has happened to the cache, and what the cache needs to have asked.
@@ -23,6 +25,13 @@ type Changes struct {
 	Prolonged []Question
 	// ClearMisses has the questions that may be asked again at once, even if they have just gone unanswered.
 	ClearMisses []Question
+	// Recalls has the silent endpoints to ask by unicast.
+	Recalls []Recall
+
+	// Defend has the links on which a rival has claimed our name or GUID, and has no older claim to it.
+	Defend []*self.Link
+	// Outranked is set if a rival has an older claim.
+	Outranked bool
 
 	// Advertised has the endpoints whose LID a record has given.
 	Advertised []Advertisement
@@ -48,6 +57,7 @@ func (c *Cache) Changes() Changes {
 		c.Forget(c.Index.victim(), "evicted")
 		c.changes.Evictions++
 	}
+	c.scheduleSweep(c.now.Add(timers.Forget - timers.ForgetSweep))
 	changes := c.changes
 	c.changes = Changes{}
 	return changes

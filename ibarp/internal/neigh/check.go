@@ -2,11 +2,9 @@ package neigh
 
 import (
 	"net/netip"
-	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
@@ -24,6 +22,21 @@ func (k Checks) Node(ep *Endpoint) Need {
 		k.cache.transition(sibling, asked)
 		if ep.Node.unicastOnly {
 			need.Only = k.appendUnicast(need.Only, sibling)
+		}
+	}
+	return need
+}
+
+// Routine is Node for a lookup's check. While other hosts keep the extended group busy, an
+// answer there would cost every host a packet. A peer in steady use is then asked by unicast first.
+func (k Checks) Routine(ep *Endpoint) Need {
+	need := k.Node(ep)
+	if need.Only != nil || ep.state != Reachable || !k.cache.Windows.sparesGroup(ep) {
+		return need
+	}
+	for sibling := range ep.Node.Listed(ep.Partition) {
+		if sibling.Live() {
+			need.First = k.appendUnicast(need.First, sibling)
 		}
 	}
 	return need
@@ -50,24 +63,12 @@ func (k Checks) IP(ep *Endpoint, ip netip.Addr) Need {
 		return k.standard(ep, ip, CheckIP)
 	}
 	c.transition(ep, asked)
-	engineWasAskedLately := c.now.Sub(ep.EngineAskedAt) < k.engineGap(ep)
+	// An engine announces its start, so a legacy endpoint's checks seldom ask for one.
+	engineWasAskedLately := c.now.Sub(ep.EngineAskedAt) < c.staleAge()
 	if ep.Live() && engineWasAskedLately {
 		return k.standard(ep, ip, CheckIP)
 	}
-	if ep.Listed && ep.Node.unicastOnly {
-		c.changes.need(k.Identify(ep))
-	}
 	return k.standard(ep, ip, CheckAfresh)
-}
-
-// engineGap returns how often a legacy endpoint's checks also ask for an engine.
-func (k Checks) engineGap(ep *Endpoint) time.Duration {
-	c := k.cache
-	fellSilentLately := ep.Listed && c.now < ep.Node.lingersUntil.Add(c.staleAge())
-	if fellSilentLately {
-		return timers.Together // A stalled engine comes back without announcing itself.
-	}
-	return c.staleAge()
 }
 
 func (k Checks) standard(ep *Endpoint, ip netip.Addr, reason Reason) Need {

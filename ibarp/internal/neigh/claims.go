@@ -2,6 +2,7 @@ package neigh
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
@@ -65,8 +66,11 @@ func (cs *claims) ip(ip netip.Addr, holder, claimant *Endpoint, a Arrival) bool 
 		cs.moveIP(ip, holder, claimant)
 		return true
 	}
-	cs.contest(disputed, holder, a)
-	return false
+	hasWon := cs.contest(disputed, holder, a)
+	if hasWon {
+		cs.moveIP(ip, holder, claimant)
+	}
+	return hasWon
 }
 
 // keepsUnasked reports whether a claim to an IP is too weak to be worth a check of its holder.
@@ -111,25 +115,30 @@ func (cs *claims) canCheck(holder *Endpoint, ip netip.Addr) bool {
 }
 
 func (cs *claims) moveIP(ip netip.Addr, from, to *Endpoint) {
-	index := &cs.cache.Index
-	index.release(from, ip)
-	index.hold(to, ip)
+	c := cs.cache
+	// A reboot gives the same port a new QPN. A container's successor has a new QPN too, but is somebody else.
+	isOnSamePort := from.GID == to.GID && !from.Live() && !from.IsAware()
+	isHostsOwnIP := from.Listed && !from.Traits().Guest && slices.Contains(from.Recorded(), ip)
+	isNewcomer := !to.Listed && len(to.IPs) == 0
+	hasRebooted := isOnSamePort && isHostsOwnIP && isNewcomer
+
+	// The endpoint of a host that has rebooted takes the old one's place among its siblings.
+	if hasRebooted {
+		if to.Node != from.Node {
+			c.Index.move(to, from.Node)
+		}
+		to.Listed = true
+		to.recorded = 1
+	}
+	c.releaseIP(from, ip)
+	c.Index.hold(to, ip)
 	from.Node.rereadRecord(from.Partition)
 	if from.Node.used {
 		to.Node.MarkUsed()
 	}
-	cs.cache.emit(changed, to.Node, ip.String()+" moved from "+from.Addr().String())
-
-	// A reboot gives the same port a new QPN. The new endpoint then takes the old one's place among its siblings.
-	hasRebooted := from.GID == to.GID && !from.Live() && !from.IsAware()
-	if hasRebooted && from.Listed && !to.Listed {
-		if to.Node != from.Node {
-			index.move(to, from.Node)
-		}
-		to.Listed = true
-	}
-	if len(from.IPs) == 0 && (hasRebooted || !from.Listed) {
-		index.remove(from)
+	c.emit(changed, to.Node, ip.String()+" moved from "+from.Addr().String())
+	if len(from.IPs) == 0 && (isOnSamePort || !from.Listed) {
+		c.Index.remove(from)
 	}
 }
 
@@ -144,20 +153,19 @@ func (cs *claims) name(n *Node, name string, a Arrival) bool {
 	return granted
 }
 
-// freeName takes a name from a holder that cannot defend it. It reports whether the claimant may now have the name.
+// freeName takes a name from a holder that has lost it. It reports whether the claimant may now have the name.
 func (cs *claims) freeName(claimant *Node, name string, a Arrival) bool {
 	c := cs.cache
 	disputed := claimTo(Name, query.Target{Name: name})
 	if name != "" && name == c.self.Name {
-		cs.report(disputed, c.Local.Endpoints[0], a.Sender)
+		cs.defend(disputed, a)
 		return false
 	}
 	holder := c.Index.Named(name)
 	if holder == nil || holder == claimant {
 		return true
 	}
-	if defender := cs.defender(holder); defender != nil {
-		cs.contest(disputed, defender, a)
+	if hasWon := cs.challenge(disputed, holder, a); !hasWon {
 		return false
 	}
 	c.Index.setName(holder, "")
@@ -165,15 +173,28 @@ func (cs *claims) freeName(claimant *Node, name string, a Arrival) bool {
 	return true
 }
 
-// guid lets a new incarnation take a node over if it speaks from one of the node's own ports, or if the node is gone.
+// guid lets a new incarnation take a node over if it is that node after a restart, or wins a challenge.
 func (cs *claims) guid(n *Node, a Arrival) bool {
-	defender := cs.defender(n)
-	isRestart := n.OnPort(a.Sender.GID.GUID(), self.AnyPartition) != nil
-	if defender == nil || isRestart {
+	isRestart := n.Any(self.AnyPartition, func(ep *Endpoint) bool {
+		// A host has its port to itself. Containers share theirs, so only the QPN tells them apart.
+		isSameContainer := ep.QPN == a.Sender.QPN
+		return ep.Port() == a.Sender.GID.GUID() && (!ep.Traits().Guest || isSameContainer)
+	})
+	return isRestart || cs.challenge(claimTo(GUID, query.Target{GUID: n.GUID}), n, a)
+}
+
+// challenge reports whether a packet's sender may have another node's name or GUID now.
+// It may if the node's engine is gone, if its own claim is the older one, or if it has won a contest.
+func (cs *claims) challenge(disputed claim, holder *Node, a Arrival) bool {
+	defender := cs.defender(holder)
+	if defender == nil {
 		return true
 	}
-	cs.contest(claimTo(GUID, query.Target{GUID: n.GUID}), defender, a)
-	return false
+	if cs.cache.seniorityOf(a).outranks(holder.seniority()) {
+		cs.report(disputed, defender, a.Sender)
+		return true
+	}
+	return cs.contest(disputed, defender, a)
 }
 
 // endpoint lets a record take an endpoint from another node, unless that node's engine still lists it.
@@ -183,8 +204,7 @@ func (cs *claims) endpoint(ep *Endpoint, a Arrival) bool {
 		return true
 	}
 	disputed := claim{Interface, Question{Target: query.Target{GUID: ep.Port()}, Partition: ep.Partition}}
-	cs.contest(disputed, defender, a)
-	return false
+	return cs.contest(disputed, defender, a)
 }
 
 // defender returns a live endpoint through which a node's engine can be asked, or nil.

@@ -14,14 +14,19 @@ import (
 const maxContests = 1024
 
 // A contest runs while the holder of something is asked whether it is still there.
-// If the holder answers, it keeps the thing, and the conflict is reported. If not, the rival gets it.
+// If the holder answers, it keeps the thing, and the conflict is reported. If it does
+// not, whatever the reason, the rival gets the thing with its own next answer.
 type contest struct {
 	holder *Endpoint
 	rival  hw.Addr
 	// openedAt is when the holder's time to answer last began.
 	openedAt mono.Time
-	// decided is set once the holder has won. The contest then rests before it ends.
+	// kernelAnsweredAt is when the holder's kernel last answered for a contested IP.
+	kernelAnsweredAt mono.Time
+	// decided is set once the holder's time is over. The contest then rests before it ends.
 	decided bool
+	// forfeited is set if the holder has not answered in that time, although nothing shows that it is dead.
+	forfeited bool
 	// askedTwice is set once the holder has been asked a second time.
 	askedTwice bool
 }
@@ -30,18 +35,30 @@ func (cs *claims) isContested(ip netip.Addr, partition hw.PKey) bool {
 	return cs.contests[claimToIP(ip, partition)] != nil
 }
 
-// contest takes a packet whose sender claims what a holder has.
-func (cs *claims) contest(disputed claim, holder *Endpoint, a Arrival) {
-	c := cs.cache
-	if running := cs.contests[disputed]; running != nil {
+// contest takes a packet whose sender claims what a holder has. It reports whether the sender has won.
+func (cs *claims) contest(disputed claim, holder *Endpoint, a Arrival) bool {
+	running := cs.contests[disputed]
+	switch {
+	case running == nil, running.forfeited && running.holder.Node != holder.Node:
+		cs.start(disputed, holder, a)
+	case running.forfeited:
+		holderIsBack := cs.holderHasAnswered(disputed)
+		if a.isAnswer() && !holderIsBack {
+			delete(cs.contests, disputed)
+			return true
+		}
+	default:
 		cs.repeatClaim(disputed, running, holder, a)
-		return
 	}
+	return false
+}
+
+func (cs *claims) start(disputed claim, holder *Endpoint, a Arrival) {
 	// Every aware node hears a broadcast claim. Only those that use the holder ask it
 	// now, and the others do so if they ever look it up.
 	canWait := !a.Extended && !holder.Node.used
 	if canWait || len(cs.contests) >= maxContests {
-		c.transition(holder, doubted)
+		cs.cache.transition(holder, doubted)
 		return
 	}
 	cs.contests[disputed] = &contest{holder: holder, rival: a.Sender}
@@ -59,8 +76,12 @@ func (cs *claims) repeatClaim(disputed claim, running *contest, holder *Endpoint
 	if a.Kind != wire.Reply {
 		c.transition(holder, doubted)
 	}
-	if c.pending.Open(disputed.Question) != nil {
-		running.rival = a.Sender
+	if c.pending.Open(disputed.Question) == nil {
+		return
+	}
+	// The holder is being asked again, and may have gone since it last answered.
+	running.rival = a.Sender
+	if cs.holderHasAnswered(disputed) {
 		cs.open(disputed)
 	}
 }
@@ -107,7 +128,7 @@ func (cs *claims) decide(disputed claim) {
 		return
 	}
 	holder := running.holder
-	hasAnswered := cs.holdsSince(disputed, holder, running.openedAt)
+	hasAnswered := cs.holderHasAnswered(disputed)
 	switch {
 	case hasAnswered && holder.InDoubt() && !running.askedTwice:
 		// The rival has spoken since. What we took for an answer may have been a dead holder's last packet.
@@ -115,17 +136,23 @@ func (cs *claims) decide(disputed claim) {
 		cs.askHolder(disputed, holder)
 		cs.open(disputed)
 	case hasAnswered:
-		running.decided = true
 		cs.report(disputed, holder, running.rival)
-		cs.after(disputed, timers.ContestRest, func() { delete(cs.contests, disputed) })
-	case cs.holdsSince(disputed, holder, 0):
-		// The check could not tell. The holder keeps the thing, but is not served until it answers.
-		delete(cs.contests, disputed)
+		cs.rest(disputed)
+	case cs.stillHolds(disputed, holder):
+		// The check could not tell. The holder is not served until it answers, and the rival may answer first.
+		running.forfeited = true
 		cs.cache.transition(holder, doubted)
+		cs.askRival(disputed, holder)
+		cs.rest(disputed)
 	default:
 		delete(cs.contests, disputed)
 		cs.askRival(disputed, holder)
 	}
+}
+
+func (cs *claims) rest(disputed claim) {
+	cs.contests[disputed].decided = true
+	cs.after(disputed, timers.ContestRest, func() { delete(cs.contests, disputed) })
 }
 
 // askRival asks once more for what the holder has lost, so that the rival answers and takes it over.
@@ -141,17 +168,37 @@ func (cs *claims) askRival(disputed claim, loser *Endpoint) {
 	c.changes.need(Need{Question: question, Reason: Find})
 }
 
-// holdsSince reports whether the holder still has what is claimed, and has shown since t that it lives.
-func (cs *claims) holdsSince(disputed claim, holder *Endpoint, t mono.Time) bool {
-	index := &cs.cache.Index
+// noteAnswer takes a kernel's answer for an IP.
+func (cs *claims) noteAnswer(ep *Endpoint, ip netip.Addr) {
+	running := cs.contests[claimToIP(ip, ep.Partition)]
+	if running != nil && running.holder == ep {
+		running.kernelAnsweredAt = cs.cache.now
+	}
+}
+
+// holderHasAnswered reports whether a contest's holder has answered for what is claimed, since its time began.
+func (cs *claims) holderHasAnswered(disputed claim) bool {
+	running := cs.contests[disputed]
+	holder := running.holder
+	switch {
+	case !cs.stillHolds(disputed, holder):
+		return false
+	case disputed.what != IP:
+		return holder.Node.Any(self.AnyPartition, func(ep *Endpoint) bool { return ep.liveSince(running.openedAt) })
+	case holder.engineVouchesFor(disputed.Target.IP):
+		return holder.liveSince(running.openedAt)
+	}
+	return running.kernelAnsweredAt >= running.openedAt
+}
+
+// stillHolds reports whether the holder still has what is claimed, and is not known to be dead.
+func (cs *claims) stillHolds(disputed claim, holder *Endpoint) bool {
 	subject, n := disputed.Target, holder.Node
 	switch {
 	case n == nil:
 		return false
-	case holder.Unrecorded(subject.IP):
-		return holder.Live() && index.Confirmed(subject.IP, disputed.Partition) >= t
 	case disputed.what == IP:
-		return index.Holder(subject.IP, disputed.Partition) == holder && holder.liveSince(t)
+		return holder.Holds(subject.IP) && holder.Live()
 	case !holder.IsAware():
 		return false
 	case disputed.what == Name && n.Name != subject.Name:
@@ -159,5 +206,5 @@ func (cs *claims) holdsSince(disputed claim, holder *Endpoint, t mono.Time) bool
 	case disputed.what == Interface && n.OnPort(subject.GUID, disputed.Partition) == nil:
 		return false
 	}
-	return n.Any(self.AnyPartition, func(ep *Endpoint) bool { return ep.liveSince(t) })
+	return n.Any(self.AnyPartition, (*Endpoint).Live)
 }

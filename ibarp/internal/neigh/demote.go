@@ -1,6 +1,9 @@
 package neigh
 
 import (
+	"net/netip"
+	"slices"
+
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
@@ -39,6 +42,9 @@ func (c *Cache) demote(n *Node, partition hw.PKey, fate engineFate) {
 		} else {
 			c.dropRecord(ep)
 		}
+		if fate == hasEnded {
+			c.Index.setServices(ep, nil)
+		}
 		if !ep.liveSince(c.now.Add(-c.staleAge())) {
 			c.Index.lids.set(ep, 0) // The LID may have moved long ago, so only the services linger.
 		}
@@ -46,10 +52,21 @@ func (c *Cache) demote(n *Node, partition hw.PKey, fate engineFate) {
 	}
 }
 
-// dropRecord takes from a demoted endpoint what only its engine could vouch for.
+// dropRecord stops serving, for a demoted endpoint, what only its engine could vouch for.
 func (c *Cache) dropRecord(ep *Endpoint) {
 	ep.lingers = false
-	c.Index.setServices(ep, nil)
 	c.Index.lids.set(ep, 0)
 	c.Index.alter(ep)
+}
+
+// releaseIP takes an IP from an endpoint. Without its engine, only the IPs of its record tie
+// an endpoint to its node. One that has lost them all, and has others, is another system's by now.
+func (c *Cache) releaseIP(ep *Endpoint, ip netip.Addr) {
+	wasRecorded := slices.Contains(ep.Recorded(), ip)
+	c.Index.release(ep, ip)
+	hasOnlyOtherIPs := wasRecorded && ep.recorded == 0 && len(ep.IPs) > 0
+	if hasOnlyOtherIPs && ep.Listed && !ep.IsAware() {
+		c.Index.unlist(ep)
+		c.hearKernel(ep.Node)
+	}
 }

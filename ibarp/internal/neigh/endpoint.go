@@ -20,7 +20,7 @@ type Endpoint struct {
 	nextOnPort, nextWithLID *Endpoint
 	// IPs has the recorded ones first. Answers share it and services, so no element is ever overwritten.
 	IPs []netip.Addr
-	// services is a pointer because most endpoints have none, and are smaller that way.
+	// services is what its last record published. It is a pointer because most endpoints have none, and are smaller that way.
 	services *[]query.Service
 	contacts contacts
 	traits   unique.Handle[Traits]
@@ -115,8 +115,16 @@ func (ep *Endpoint) engineVouchesFor(ip netip.Addr) bool { return ep.IsAware() &
 // hasKernelIPs reports whether the endpoint has IPs that no engine vouches for, or may get some.
 func (ep *Endpoint) hasKernelIPs() bool { return !ep.IsAware() || len(ep.IPs) > int(ep.recorded) }
 
-// Services returns what the endpoint's node publishes on it.
+// Services returns what the endpoint's node publishes on it. Only an engine can vouch for that.
 func (ep *Endpoint) Services() []query.Service {
+	if !ep.IsAware() && !ep.lingers {
+		return nil
+	}
+	return ep.lastServices()
+}
+
+// lastServices returns what the last record published, even if the engine has fallen silent since.
+func (ep *Endpoint) lastServices() []query.Service {
 	if ep.services == nil {
 		return nil
 	}
@@ -124,8 +132,13 @@ func (ep *Endpoint) Services() []query.Service {
 }
 
 // Serves reports whether the endpoint has a service.
-func (ep *Endpoint) Serves(service string) bool {
-	return slices.ContainsFunc(ep.Services(), func(s query.Service) bool { return s.Name == service })
+func (ep *Endpoint) Serves(service string) bool { return hasService(ep.Services(), service) }
+
+// HasServed reports whether the endpoint has a service, or had it when its engine fell silent.
+func (ep *Endpoint) HasServed(service string) bool { return hasService(ep.lastServices(), service) }
+
+func hasService(services []query.Service, name string) bool {
+	return slices.ContainsFunc(services, func(s query.Service) bool { return s.Name == name })
 }
 
 // keepServices makes a copy, because the message that they came in is reused.

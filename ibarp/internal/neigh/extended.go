@@ -47,7 +47,7 @@ func (r *records) admit(n *Node, a Arrival) Drop {
 	switch {
 	case a.GUID == c.self.GUID:
 		if incarnation != c.self.Incarnation {
-			c.claims.report(claimTo(GUID, query.Target{GUID: a.GUID}), c.Local.Endpoints[0], a.Sender)
+			c.claims.defend(claimTo(GUID, query.Target{GUID: a.GUID}), a)
 		}
 		return DropContested
 	case n == nil:
@@ -98,6 +98,8 @@ func (r *records) hearNode(n *Node, a Arrival) {
 	c := r.cache
 	partition := a.Link.Partition
 	sender := c.Index.Endpoint(a.Sender, partition)
+	n.SpokeAt = c.now
+	c.noteClaimAge(n, a)
 	c.noteHeard(sender, a.Link)
 	if a.Delivery != hw.Unicast {
 		n.unicastOnly = false

@@ -18,6 +18,8 @@ type Index struct {
 	level2 map[hw.GUID]*Node
 	// confirmed says when a kernel last settled each IP. It lacks those that a record vouches for.
 	confirmed map[ipKey]mono.Time
+	// recalledAt says when an endpoint was last recalled. Few ever are, so it is no field of theirs.
+	recalledAt map[*Endpoint]mono.Time
 
 	names map[string]*Node
 	// ports leads to the first endpoint on each port, and that endpoint to the next.
@@ -43,13 +45,14 @@ func keyOf(ip netip.Addr, partition hw.PKey) ipKey { return ipKey{ip.As16(), par
 
 func (x *Index) init(changes *Changes) {
 	*x = Index{
-		level1:    map[ipKey]hw.GUID{},
-		level2:    map[hw.GUID]*Node{},
-		confirmed: map[ipKey]mono.Time{},
-		names:     map[string]*Node{},
-		ports:     map[hw.GUID]*Endpoint{},
-		pools:     map[string]map[*Endpoint]struct{}{},
-		changes:   changes,
+		level1:     map[ipKey]hw.GUID{},
+		level2:     map[hw.GUID]*Node{},
+		confirmed:  map[ipKey]mono.Time{},
+		recalledAt: map[*Endpoint]mono.Time{},
+		names:      map[string]*Node{},
+		ports:      map[hw.GUID]*Endpoint{},
+		pools:      map[string]map[*Endpoint]struct{}{},
+		changes:    changes,
 	}
 	x.unused.init()
 	x.used.init()
@@ -64,8 +67,18 @@ func (x *Index) GUIDs() []hw.GUID {
 	return slices.AppendSeq(guids, maps.Keys(x.level2))
 }
 
-// Nodes yields all nodes, in no order.
-func (x *Index) Nodes() iter.Seq[*Node] { return maps.Values(x.level2) }
+// Nodes yields all nodes. The order is that of the eviction queues, so the same steps give the same order.
+func (x *Index) Nodes() iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for _, q := range []*queue{&x.unused, &x.used} {
+			for n := q.head.newer; n != &q.head; n = n.newer {
+				if !yield(n) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Node returns the node that has a GUID, or nil.
 func (x *Index) Node(guid hw.GUID) *Node { return x.level2[guid] }
@@ -234,6 +247,7 @@ func (x *Index) remove(ep *Endpoint) {
 	x.releaseAll(ep)
 	x.lids.remember(ep, 0)
 	x.setServices(ep, nil)
+	delete(x.recalledAt, ep)
 	x.unlinkFromPort(ep)
 	x.detach(ep)
 	x.endpoints--
@@ -263,17 +277,35 @@ func (x *Index) unlinkFromPort(ep *Endpoint) {
 	ep.nextOnPort = nil // A stray pointer to the endpoint then keeps nothing else alive.
 }
 
-// detach takes an endpoint from its node. The node's name goes with its last listed
-// endpoint, and the node itself with the last of all.
+// unlist makes an endpoint a legacy one that stands alone, under the GUID of its port.
+func (x *Index) unlist(ep *Endpoint) {
+	n := ep.Node
+	ep.Listed = false
+	ep.lingers = false
+	x.setServices(ep, nil)
+	x.lids.set(ep, 0)
+	x.alter(ep)
+	if n.GUID != ep.Port() {
+		x.move(ep, x.ensureNode(ep.Port()))
+	}
+	x.dropNameIfUnlisted(n)
+}
+
+// dropNameIfUnlisted lets a node's name go with its last listed endpoint.
+func (x *Index) dropNameIfUnlisted(n *Node) {
+	if !n.IsListedIn(self.AnyPartition) {
+		x.setName(n, "")
+		n.records = nil
+	}
+}
+
+// detach takes an endpoint from its node. The node itself goes with its last endpoint.
 func (x *Index) detach(ep *Endpoint) {
 	x.alter(ep)
 	n := ep.Node
 	ep.Node = nil
 	n.Endpoints = slices.DeleteFunc(n.Endpoints, func(other *Endpoint) bool { return other == ep })
-	if !n.IsListedIn(self.AnyPartition) {
-		x.setName(n, "")
-		n.records = nil
-	}
+	x.dropNameIfUnlisted(n)
 	if len(n.Endpoints) == 0 {
 		delete(x.level2, n.GUID)
 		n.leaveQueue()

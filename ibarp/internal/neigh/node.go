@@ -32,8 +32,12 @@ type Node struct {
 	// lingersUntil is when the record of an engine that has fallen silent stops being served.
 	lingersUntil mono.Time
 
-	// countedIn is the period in which an activeCount last counted the node.
-	countedIn uint16
+	// SpokeAt is when the node's engine last spoke or, if it has had none, its kernel.
+	SpokeAt mono.Time
+	// claimedAt is when its engine took its name and its GUID, or zero if the engine does not say.
+	claimedAt mono.Time
+
+	usage usage
 	// used is set for good by the first lookup.
 	used bool
 	// usedLately is set by each lookup, and cleared when eviction passes by.

@@ -9,10 +9,10 @@ import (
 
 // setServices keeps the pools in step with what an endpoint publishes.
 func (x *Index) setServices(ep *Endpoint, services []query.Service) {
-	if slices.Equal(ep.Services(), services) {
+	if slices.Equal(ep.lastServices(), services) {
 		return
 	}
-	for _, s := range ep.Services() {
+	for _, s := range ep.lastServices() {
 		delete(x.pools[s.Name], ep)
 		if len(x.pools[s.Name]) == 0 {
 			delete(x.pools, s.Name)
@@ -28,9 +28,9 @@ func (x *Index) setServices(ep *Endpoint, services []query.Service) {
 	}
 }
 
-// Members returns the nodes that publish a service, alive or not, in no order. This host may be among them.
+// Members returns the nodes that publish a service, or did until they fell silent, in no order. This host may be among them.
 func (c *Cache) Members(service string) []*Node {
-	serves := func(ep *Endpoint) bool { return ep.Serves(service) }
+	serves := func(ep *Endpoint) bool { return ep.HasServed(service) }
 	var members []*Node
 	for ep := range c.Index.pools[service] {
 		// A node is listed for its first endpoint alone.

@@ -69,6 +69,7 @@ func (c *Cache) receiveStandard(a Arrival) Drop {
 
 	// 6. The sender is bound to the link that heard it and, by the rules, to its IP.
 	c.noteHeard(p.sender, a.Link)
+	c.hearKernel(p.sender.Node)
 	if p.sender.IsAware() {
 		p.receiveFromAware()
 	} else {
@@ -184,10 +185,14 @@ func (p standardPacket) reviveAware() {
 	p.confirmAware()
 }
 
-// bindUnrecorded lets an answer bind an IP that the record lacks. If we have asked for that IP, the node is checked too.
+// bindUnrecorded lets an answer or an announcement bind an IP that the record lacks.
+// If we have asked for that IP, the node is checked too.
 func (p standardPacket) bindUnrecorded() {
 	if p.open != nil {
 		p.doubtRecord()
+	}
+	if p.Kind == wire.Announcement {
+		p.claim() // It confirms nothing, so a lookup will ask for the IP first.
 	}
 	p.claimUnrecorded()
 }
@@ -272,6 +277,7 @@ func (c *Cache) askEngineAgain(ep *Endpoint, q Question) {
 func (c *Cache) confirmIP(ep *Endpoint, ip netip.Addr) {
 	question := WhoHas(ip, ep.Partition)
 	c.Index.bind(ep, ip, c.now)
+	c.claims.noteAnswer(ep, ip)
 	c.changes.clearMiss(question)
 	c.Checks.answered(question, ep.Node)
 }

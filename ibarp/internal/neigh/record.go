@@ -3,6 +3,7 @@ package neigh
 import (
 	"slices"
 
+	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
@@ -35,8 +36,11 @@ func (r *records) apply(n *Node, record *wire.Record, a Arrival) {
 
 	held := n.record(partition)
 	isNews := held == nil || held.sequence != record.Sequence
-	if held == nil {
-		n.unicastOnly = true // It stays so only if this message came by unicast.
+	if held == nil && a.Delivery == hw.Unicast {
+		u.doubtGroup()
+	}
+	if u.isNewIncarnation || record.Name != n.Name {
+		n.claimedAt = 0
 	}
 
 	u.adoptEndpoints()
@@ -57,6 +61,17 @@ func (r *records) apply(n *Node, record *wire.Record, a Arrival) {
 	}
 	c.changes.clearMiss(WhoIs(query.Target{Name: n.Name}))
 	c.changes.clearMiss(WhoIs(query.Target{GUID: n.GUID}))
+}
+
+// doubtGroup takes a node whose record has come by unicast for one that cannot use the
+// extended group. If it could before it fell silent, it gets the chance to show that it still can.
+func (u *recordUpdate) doubtGroup() {
+	n := u.node
+	usedGroup := n.IsListedIn(self.AnyPartition) && !n.unicastOnly
+	n.unicastOnly = true
+	if usedGroup {
+		u.cache.changes.need(Need{Question: WhoIs(query.Target{GUID: n.GUID}), Reason: AskEngine})
+	}
 }
 
 func (u *recordUpdate) adoptIncarnation() {

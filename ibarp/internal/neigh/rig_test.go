@@ -38,7 +38,7 @@ func (r *rig) Len() int              { return len(r.open) }
 
 func newRig() *rig {
 	r, local := &rig{clock: mono.Time(time.Hour), open: map[Question]*Need{}}, self.New(rand.New(rand.NewPCG(1, 1)))
-	local.Configure("me", 0)
+	local.Configure(1, "me", 0)
 	local.SetInterfaces(1, []hw.Interface{{
 		Addr: portAddr(0xee), PKey: pkey, Carrier: true, Port: hw.Port{State: hw.PortActive, LID: 1},
 		Prefixes: []netip.Prefix{netip.PrefixFrom(ipOf(238), 24)},

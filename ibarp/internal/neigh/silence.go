@@ -103,16 +103,12 @@ func (k Checks) holderIsSilent(ep *Endpoint, need *Need) {
 	answersForOthers := ep.liveSince(need.Since.Add(-timers.Together))
 	hasLostOnlyThisIP := hasOtherIPs && (answersForOthers || c.claims.isContested(ip, ep.Partition))
 	if ep.Unrecorded(ip) || hasLostOnlyThisIP {
-		c.Index.release(ep, ip)
 		c.emit(changed, ep.Node, ip.String()+" is gone")
+		c.releaseIP(ep, ip)
 		return
 	}
 
 	c.transition(ep, ignored)
 	c.Index.bind(ep, ip, c.now)
 	c.dropRecord(ep)
-	isLongSilent := need.SilentSince != 0 && c.now.Sub(need.SilentSince) >= timers.Forget
-	if isLongSilent && !slices.ContainsFunc(ep.Node.Endpoints, (*Endpoint).Live) {
-		c.Forget(ep.Node, "dead for an hour")
-	}
 }

@@ -3,6 +3,7 @@ package neigh
 import (
 	"time"
 
+	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
@@ -12,68 +13,106 @@ import (
 
 // Windows says how long an answer vouches for an endpoint. That time is the window.
 //
-// Each node in use is checked once in a window. So the window grows with their number, and
-// the rate of checks stays bounded, as RTCP's does (RFC 3550, section 6.2).
+// Each node that this host uses is checked once in a window. So the window grows with their number, and
+// the rate of checks stays bounded, as RTCP's does (RFC 3550, section 6.2). What other hosts use does not count.
 type Windows struct {
-	cache         *Cache
-	aware, legacy activeCount
+	cache *Cache
+	// aware and legacy count the nodes that this host uses, and group those that answer anyone on the extended group.
+	aware, legacy, group activeCount
+}
+
+// steadyPeriods is in how many periods a node must have been used to be in steady use.
+// A job that is warmed and then started uses each peer in two.
+const steadyPeriods = 3
+
+// A usage is what Windows keeps in each node.
+type usage struct {
+	// lastAt is the last lookup.
+	lastAt mono.Time
+	// ownPeriod and groupPeriod are the periods in which the node was last counted.
+	ownPeriod, groupPeriod uint16
+	// periods counts those in which this host has used the node with no long pause, up to steadyPeriods.
+	periods uint8
 }
 
 func newWindows(c *Cache) Windows {
-	// A node has one countedIn for both counts. So one numbers its periods evenly, and the other oddly.
+	// A node has one ownPeriod for two counts. So one numbers its periods evenly, and the other oddly.
 	return Windows{
 		cache:  c,
 		aware:  activeCount{perNode: timers.WindowPerAware, period: 0},
 		legacy: activeCount{perNode: timers.WindowPerLegacy, period: 1},
+		group:  activeCount{perNode: timers.WindowPerAware},
 	}
 }
 
 // For returns how long an endpoint of a kind is served without waiting for a check.
 func (w *Windows) For(kind query.Kind) time.Duration {
-	count := &w.legacy
 	if kind == query.Aware {
-		count = &w.aware
+		return w.of(&w.aware)
 	}
+	return w.of(&w.legacy)
+}
+
+func (w *Windows) of(count *activeCount) time.Duration {
 	count.advance(w.cache.now, w.cache.Refresh)
 	return count.window(w.cache.Refresh)
+}
+
+// sparesGroup reports whether the extended group has no room for an endpoint's check. It has room
+// for one check of each node in the window that all the nodes that answer there would have together.
+func (w *Windows) sparesGroup(ep *Endpoint) bool {
+	groupWindow := w.of(&w.group)
+	othersAskMore := groupWindow > w.of(&w.aware)*5/4
+	isTooSoon := w.cache.now.Sub(ep.Heard) < groupWindow
+	// A unicast makes both kernels ask the SA for a path, which pays only for a peer in steady use.
+	return othersAskMore && isTooSoon && ep.Node.usage.periods == steadyPeriods
 }
 
 // Use counts an endpoint that a lookup reaches by a link, and so will have to check. If only
 // checks counted, peers that were all heard together would stay at the edge of a growing window.
 func (w *Windows) Use(ep *Endpoint, via *self.Link) {
-	if ep.IsAware() {
-		w.countAware(ep.Node, via)
-		return
+	count, weight := &w.aware, awareWeight(ep.Node, via)
+	if !ep.IsAware() {
+		count, weight = &w.legacy, min(len(ep.IPs), maxCheckedIPs)
 	}
-	checkedIPs := min(len(ep.IPs), maxCheckedIPs)
-	w.count(&w.legacy, ep.Node, checkedIPs)
+	u := &ep.Node.usage
+	if w.cache.now.Sub(u.lastAt) >= w.cache.staleAge() {
+		u.periods = 0
+	}
+	u.lastAt = w.cache.now
+	if isNew := w.count(count, &u.ownPeriod, weight); isNew {
+		u.periods = min(u.periods+1, steadyPeriods)
+	}
 }
 
-// hear counts a node that answers anyone's check.
+// hear counts a node that answers anyone's check on the extended group.
 func (w *Windows) hear(n *Node, a Arrival) {
-	if a.Kind == wire.Reply && a.isAnswer() {
-		w.countAware(n, a.Link)
+	if a.Delivery == hw.Multicast && a.Kind == wire.Reply && a.isAnswer() {
+		w.count(&w.group, &n.usage.groupPeriod, awareWeight(n, a.Link))
 	}
 }
 
-// countAware allows for an answer from each of a node's ports on a link's subnet. The usual node has up to two.
-func (w *Windows) countAware(n *Node, on *self.Link) {
+// awareWeight allows for an answer from each of a node's ports on a link's subnet. The usual node has up to two.
+func awareWeight(n *Node, on *self.Link) int {
 	ports := 0
 	for ep := range n.Listed(on.Partition) {
 		if ep.Live() && ep.Contact(on).Heard {
 			ports++
 		}
 	}
-	w.count(&w.aware, n, ports/2)
+	return ports / 2
 }
 
-// count notes that a node is in use. Its weight is how many nodes' worth of packets its check takes.
-func (w *Windows) count(count *activeCount, n *Node, weight int) {
+// count counts a node once in each period, and reports whether it has done so now.
+// The weight is how many nodes' worth of packets the node's check takes.
+func (w *Windows) count(count *activeCount, countedIn *uint16, weight int) bool {
 	count.advance(w.cache.now, w.cache.Refresh)
-	if n.countedIn != count.period {
-		n.countedIn = count.period
-		count.current += max(1, weight)
+	if *countedIn == count.period {
+		return false
 	}
+	*countedIn = count.period
+	count.current += max(1, weight)
+	return true
 }
 
 // An activeCount counts the nodes that are in use, in this period and in the last. A period lasts one window.

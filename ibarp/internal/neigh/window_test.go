@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
@@ -34,6 +35,12 @@ func TestTheWindowFollowsThePacketsThatChecksTake(t *testing.T) {
 					r.do(e.speaks)
 				}
 			}
+		}
+		if got := r.Windows.For(query.Aware); got != timers.NarrowestWindow {
+			t.Errorf("%s: the checks of other hosts have widened the window to %v", name, got)
+		}
+		for n := range r.Index.Nodes() {
+			r.Windows.Use(n.Endpoints[0], r.self.Links[0])
 		}
 		if got := r.Windows.For(query.Aware); got != tt.want {
 			t.Errorf("%s: got %v, want %v", name, got, tt.want)

@@ -63,7 +63,7 @@ func (s *Sender) announce(l *self.Link, round int) {
 	series := &s.stateOf(l).series
 	series.sentAt = s.now
 	if !s.isSpokenFor(l) {
-		s.multicast(l, wire.Announcement, nil)
+		s.multicast(l, wire.Message{Kind: wire.Announcement})
 	}
 	if ip := l.FirstIPv4(); s.Mark && round == markedRound && ip.IsValid() {
 		s.sendStandard(l, l.Broadcast, wire.Message{Kind: wire.Announcement, SenderIP: ip})

@@ -17,11 +17,11 @@ const (
 	busyInquiries = 64
 )
 
-func (p *Prober) groupIsCrowded() bool { return p.requests.askers.count(p.now) >= crowdedAskers }
+func (r *requests) groupIsCrowded() bool { return r.askers.count(r.prober.now) >= crowdedAskers }
 
-func (p *Prober) groupIsBusy() bool {
-	manySpeak := p.requests.speakers.count(p.now) >= busySpeakers
-	return p.groupIsCrowded() || manySpeak || len(p.inquiries) >= busyInquiries
+func (r *requests) groupIsBusy() bool {
+	manySpeak := r.speakers.count(r.prober.now) >= busySpeakers
+	return r.groupIsCrowded() || manySpeak || r.prober.Len() >= busyInquiries
 }
 
 // A nodeCounter counts the different nodes that were seen lately, up to busySpeakers.

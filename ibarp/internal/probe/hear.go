@@ -1,10 +1,14 @@
 package probe
 
 import (
+	"slices"
+
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
 // Hear takes another engine's message. It answers the questions for this node, and notes those for others.
@@ -17,6 +21,9 @@ func (p *Prober) Hear(a neigh.Arrival) {
 	if a.Kind == wire.Request {
 		p.requests.askers.add(p.now, a.GUID)
 	}
+	if a.EarlyRetry {
+		p.noteEarlyRetry()
+	}
 	isAskedFor := false
 	for _, question := range a.Questions {
 		meansUs := p.self.IsAskedFor(question, a.Link.Partition)
@@ -26,27 +33,23 @@ func (p *Prober) Hear(a neigh.Arrival) {
 		}
 		switch {
 		case meansUs && isPoll:
-			p.answerPoll(a.Link)
+			p.replyLater(a.Link, mono.Below(p.random, timers.PollSpread)) // All members answer.
+		case meansUs && question.Name != "" && p.outrankedClaim == p.self.ClaimedAt:
+			p.replyLater(a.Link, timers.JuniorDelay)
 		case meansUs:
 			isAskedFor = true
 		}
 		p.overhear(question, a.Link.Partition)
 	}
 	if isAskedFor {
-		p.reply(a, p.groupIsCrowded())
+		p.reply(a, p.requests.groupIsCrowded())
 	}
 }
 
-// hearUnicast answers by unicast, since the asker may not hear the extended group.
 func (p *Prober) hearUnicast(a neigh.Arrival) {
-	for _, question := range a.Questions {
-		if !p.self.IsAskedFor(question, a.Link.Partition) {
-			continue
-		}
-		if allowed := p.checks.limiter.AllowN(p.now.Std(), 1); allowed {
-			p.replyTo(a)
-		}
-		return
+	meansUs := func(question query.Target) bool { return p.self.IsAskedFor(question, a.Link.Partition) }
+	if slices.ContainsFunc(a.Questions, meansUs) {
+		p.answerUnicast(a)
 	}
 }
 
@@ -63,6 +66,6 @@ func (p *Prober) overhear(heard query.Target, partition hw.PKey) {
 		q = p.inquiries[neigh.IsAlive(heard.GUID, partition)]
 	}
 	if q != nil && q.queued && q.hasTriesLeft() {
-		p.markAsked(q)
+		p.requests.markAsked(q)
 	}
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
+// maxInquiries is the most searches that are open, and the most checks.
+const maxInquiries = 8192
+
 // An Inquiry asks one question until it is answered or its tries run out.
 // Everyone who wants the answer shares it.
 type Inquiry struct {
@@ -21,12 +24,10 @@ type Inquiry struct {
 	CachedMiss bool
 
 	plan
-	budget *budget
-	// hasToken is set while the inquiry waits for a turn that it has reserved.
-	hasToken  bool
-	prolonged bool
-	// unicastsSent counts the tries that went to the holder alone.
-	unicastsSent int
+	prolonged    bool
+	isEarlyRetry bool
+	// These count the tries so far: to the peer alone, by broadcast, and on the extended group.
+	unicastsSent, broadcastsSent, requestsSent int
 	// pollIsAnswered is set once a member has answered a poll. The poll goes on until all have had their turn.
 	pollIsAnswered bool
 	// askedByAnother is set if another node has asked the extended group since our last miss. We would have heard an answer.
@@ -52,55 +53,40 @@ func (p *Prober) Ask(need neigh.Need) *Inquiry {
 		return running
 	}
 	need.Since = p.now
-	q := &Inquiry{Need: need, plan: p.planFor(&need), budget: p.budgetFor(&need)}
+	q := &Inquiry{Need: need, plan: p.planFor(&need)}
 	if need.Reason == neigh.AskEngine {
-		p.enqueue(q, 0)
+		p.requests.enqueue(q, 0)
 		return nil
 	}
 
-	last := p.Misses.last(need.Question)
-	if need.Insist {
-		last.rest = timers.FirstRest
-	}
-	isResting := last.at != 0 && p.now < last.restsUntil()
+	isResting, err := p.applyRest(q)
 	switch {
-	case isResting && last.err == nil:
+	case isResting && err == nil:
 		return nil
 	case isResting:
-		return &Inquiry{Finished: true, Err: last.err}
-	case q.budget.open >= maxInquiries:
+		return &Inquiry{Finished: true, Err: err}
+	case need.MayNotStart || p.openLike(q) >= maxInquiries:
 		return &Inquiry{Finished: true, Err: query.ErrBusy}
 	}
-	p.useLastMiss(q, last)
 	p.start(q)
 	return q
 }
 
-// useLastMiss spares a lookup the wait for a question that keeps going unanswered.
-func (p *Prober) useLastMiss(q *Inquiry, last miss) {
-	if p.now.Sub(last.restsUntil()) >= timers.CachedMiss {
-		return
+// openLike returns the number of open searches for a search, and of open checks for a check.
+func (p *Prober) openLike(q *Inquiry) int {
+	if q.Reason == neigh.Find {
+		return p.searches
 	}
-	hasMissedRepeatedly := last.rest > timers.FirstRest
-	if hasMissedRepeatedly {
-		q.CachedMiss = true
-		q.pauses = timers.SinglePause
-		q.askedByAnother = last.overheardAt != 0 && p.now.Sub(last.overheardAt) < last.rest/2
-		return
-	}
-	isCheck := q.Reason != neigh.Find
-	if isCheck && last.err != nil && p.whyInconclusive(q) != nil {
-		q.CachedMiss = true
-		q.Err = last.err
-		q.pauses = plans[q.Reason].pauses
-	}
+	return len(p.inquiries) - p.searches
 }
 
 func (p *Prober) start(q *Inquiry) {
-	q.budget.open++
+	if q.Reason == neigh.Find {
+		p.searches++
+	}
 	p.inquiries[q.Question] = q
 	if q.headStart {
-		p.enqueue(q, timers.QuietHeadStart)
+		p.requests.enqueue(q, timers.QuietHeadStart)
 	} else {
 		p.step(q)
 	}
@@ -121,39 +107,55 @@ func (p *Prober) step(q *Inquiry) {
 		p.finish(q, nil)
 	case p.needsLongerHeadStart(q):
 		q.pauses = timers.ShortPauses
-		p.enqueue(q, timers.Retry)
+		p.requests.enqueue(q, timers.Retry)
 	case !q.hasTriesLeft():
 		p.giveUp(q)
-	case q.extended && !q.standard:
-		p.enqueue(q, q.takePause())
+	case len(q.engines()) > 0 && q.Reason == neigh.Identify:
+		p.strangers.enter(q, q.unicastsSent > 0)
+	case len(q.engines()) > 0 || p.asksHolder(q):
+		p.unicasts.enter(q, q.unicastsSent > 0)
+	case q.standard:
+		p.broadcasts.enter(q, q.broadcastsSent > 0)
+	case q.extended:
+		p.requests.enqueue(q, q.takePause())
 	default:
-		p.tryDirectly(q)
+		p.stepAfter(q, q.takePause()) // No link reaches the endpoints that are to be asked.
 	}
 }
 
 // needsLongerHeadStart reports whether a broadcast should wait, because an engine may not have had its turn to answer.
 func (p *Prober) needsLongerHeadStart(q *Inquiry) bool {
 	nextTryIsFirstBroadcast := q.headStart && q.Holder == nil && !q.CachedMiss
-	return nextTryIsFirstBroadcast && p.groupIsBusy() && p.now.Sub(q.Since) < timers.BusyHeadStart
+	return nextTryIsFirstBroadcast && p.requests.groupIsBusy() && p.now.Sub(q.Since) < timers.BusyHeadStart
 }
 
-// tryDirectly makes a try that does not wait for the next extended request.
+// engines returns the endpoints whose engines the next try asks by unicast. The
+// last try is for all to hear, unless they cannot hear the extended group.
+func (q *Inquiry) engines() []neigh.Unicast {
+	if q.Only != nil || len(q.pauses) <= 1 {
+		return q.Only
+	}
+	return q.First
+}
+
+// tryDirectly makes a try that a gate has let through.
 func (p *Prober) tryDirectly(q *Inquiry) {
-	if allowed := p.takeToken(q); !allowed {
-		return
-	}
-	for _, to := range q.Only {
-		p.askEngine(to)
-	}
-	if p.asksHolder(q) {
+	switch {
+	case len(q.engines()) > 0:
+		q.unicastsSent++
+		for _, to := range q.engines() {
+			p.askEngine(to)
+		}
+	case p.asksHolder(q):
 		q.unicastsSent++
 		p.askKernel(*q.Holder, q.Target.IP)
-	} else {
+	default:
+		q.broadcastsSent++
 		p.askAllKernels(q.Target.IP, q.Partition)
 	}
 	// After a head start, the extended group has just been asked.
-	if q.extended && !q.headStart {
-		p.enqueue(q, 0)
+	if q.standard && q.extended && !q.headStart {
+		p.requests.enqueue(q, 0)
 	}
 	q.headStart = false
 	p.stepAfter(q, q.takePause())
@@ -175,10 +177,21 @@ func (p *Prober) stepAfter(q *Inquiry, pause time.Duration) {
 	p.agenda.At(p.now.Add(pause), func() { p.step(q) })
 }
 
+// endIfLate ends an inquiry that has waited for a turn until its lookups ran out of time. It reports whether the inquiry is over.
+func (p *Prober) endIfLate(q *Inquiry) bool {
+	isOpen := p.inquiries[q.Question] == q
+	if isOpen && p.now.Sub(q.Since) >= timers.Lookup {
+		p.finish(q, query.ErrBusy)
+	}
+	return q.Finished
+}
+
 func (p *Prober) finish(q *Inquiry, err error) {
 	q.Finished = true
 	q.Err = err
-	q.budget.open--
+	if q.Reason == neigh.Find {
+		p.searches--
+	}
 	delete(p.inquiries, q.Question)
 	p.work.Advanced = append(p.work.Advanced, q)
 }

@@ -13,12 +13,13 @@ const maxMisses = 16384
 
 // A miss is the memory of a question that went unanswered.
 type miss struct {
-	// since is the first of several misses in a row, and at is the last.
-	since, at mono.Time
+	at mono.Time
 	// rest is how long the question is then not asked.
 	rest time.Duration
 	// err is set if we could not have heard an answer.
 	err error
+	// wantedAt is when a lookup last wanted the answer.
+	wantedAt mono.Time
 	// overheardAt is when another node has since asked the same on the extended group.
 	overheardAt mono.Time
 }
@@ -68,6 +69,13 @@ func (m *Misses) forget(q neigh.Question) {
 	delete(m.older, q)
 }
 
+func (m *Misses) want(now mono.Time, q neigh.Question) {
+	if last, ok := m.recent[q]; ok {
+		last.wantedAt = now
+		m.recent[q] = last
+	}
+}
+
 func (m *Misses) overhear(now mono.Time, q neigh.Question) {
 	if last, ok := m.recent[q]; ok {
 		last.overheardAt = now
@@ -76,9 +84,9 @@ func (m *Misses) overhear(now mono.Time, q neigh.Question) {
 }
 
 // note remembers that a question has gone unanswered. Each miss in a row rests three times as long as the last.
-func (m *Misses) note(now mono.Time, q neigh.Question, inconclusive error) miss {
+func (m *Misses) note(now mono.Time, q neigh.Question, inconclusive error) {
 	longest := min(timers.LongestRest, 2*m.Refresh)
-	next := miss{since: now, at: now, rest: timers.FirstRest, err: inconclusive}
+	next := miss{at: now, wantedAt: now, rest: timers.FirstRest, err: inconclusive}
 
 	last := m.last(q)
 	bothAreConclusive := inconclusive == nil && last.err == nil
@@ -86,7 +94,6 @@ func (m *Misses) note(now mono.Time, q neigh.Question, inconclusive error) miss 
 	if bothAreConclusive && isInARow {
 		// The miss also stands for a while after its rest, and until the next try has ended.
 		longestRest := longest - timers.CachedMiss - timers.Miss
-		next.since = last.since
 		next.rest = max(timers.FirstRest, min(3*last.rest, longestRest))
 	}
 
@@ -95,5 +102,4 @@ func (m *Misses) note(now mono.Time, q neigh.Question, inconclusive error) miss 
 		m.recent = map[neigh.Question]miss{}
 	}
 	m.recent[q] = next
-	return next
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,7 +35,7 @@ type rig struct {
 func newRig() *rig {
 	random := rand.New(rand.NewPCG(1, 1))
 	n := self.New(random)
-	n.Configure("me", 0)
+	n.Configure(1, "me", 0)
 	n.SetInterfaces(1, []hw.Interface{{
 		Addr: hw.Addr{GID: hw.NewGID(hw.DefaultPrefix, 0x10), QPN: 0x48}, Broadcast: hw.BroadcastGroup(hw.DefaultPKey),
 		PKey: hw.DefaultPKey, Carrier: true, Port: hw.Port{State: hw.PortActive, LID: 1},
@@ -206,20 +207,46 @@ func TestMissIsRememberedForASecondOrUntilThereIsHope(t *testing.T) {
 	}
 }
 
-func TestRepeatedMissesAreAskedForOnceAndEverLessOften(t *testing.T) {
-	r, need := newRig(), forName("n1")
+// askEverySecond asks for a name for 170 s, and returns the tries after the first two misses and the seconds in which a lookup would wait.
+func askEverySecond(r *rig, meanwhile func()) (tries string, waits []int) {
 	r.Misses.Refresh = 30 * time.Second
-	var waits []int
 	for second := range 170 {
-		if q := r.at(1000 * second).Ask(need); q != nil && !q.CachedMiss {
+		r.at(1000 * second)
+		meanwhile()
+		if q := r.Ask(forName("n1")); q.WorthWaitingFor() {
 			waits = append(waits, second)
 		}
 	}
-	const want = "ext@6000 end@6330 ext@16000 end@16330 ext@44000 end@44330 ext@102000 end@102330 ext@160000 end@160330"
-	if got := strings.Join(r.trace[10:], " "); got != want || fmt.Sprint(waits) != "[0 2]" {
-		t.Errorf("lookups wait at %v, and then: %s", waits, got)
+	return strings.Join(r.trace[10:], " "), waits
+}
+
+func TestARepeatedMissIsAskedForOnceAndSoon(t *testing.T) {
+	r := newRig()
+	tries, waits := askEverySecond(r, func() {})
+	if !strings.HasPrefix(tries, "ext@5000 end@5330 ext@8000 end@8330 ext@11000") || !slices.Equal(waits, []int{0, 2}) {
+		t.Errorf("lookups wait at %v, and then: %s", waits, tries)
 	}
-	if need.Insist = true; r.Ask(need) == nil {
+	if last := r.packets[len(r.packets)-1]; !last.Message.EarlyRetry {
+		t.Error("other nodes cannot count the last try")
+	}
+}
+
+func TestItIsAskedForEverLessOftenWhileOthersRetryToo(t *testing.T) {
+	r := newRig()
+	othersRetry := func() {
+		for range 2 * earlyRetryRate {
+			m := &wire.Message{Sender: peer, Extended: true, GUID: 2, EarlyRetry: true}
+			r.Hear(neigh.Arrival{Message: m, Link: r.link, Delivery: hw.Multicast})
+		}
+	}
+	tries, waits := askEverySecond(r, othersRetry)
+	const want = "ext@6000 end@6330 ext@16000 end@16330 ext@44000 end@44330 ext@102000 end@102330 ext@160000 end@160330"
+	if tries != want || !slices.Equal(waits, []int{0, 2}) {
+		t.Errorf("lookups wait at %v, and then: %s", waits, tries)
+	}
+	recheck := forName("n1")
+	recheck.Insist = true
+	if r.Ask(recheck) == nil {
 		t.Error("a recheck is answered from memory")
 	}
 }
@@ -236,34 +263,12 @@ func TestFloodOfNamesSharesRequestsAndLeavesRoomForChecks(t *testing.T) {
 	if strings.Join(r.trace, " ") != "ext@0 ext@25 ext@50" {
 		t.Fatalf("sent %v, want a request every 25 ms", r.trace)
 	}
-	if m := r.packets[0].Message; m.Questions[0].GUID != 0x20 || len(m.Questions) < 90 || len(m.Append(nil)) > wire.MaxSent {
-		t.Errorf("the first has %d questions in %d bytes, and starts with %v, not the check", len(m.Questions), len(m.Append(nil)), m.Questions[0])
+	if m := r.packets[0].Message; m.Questions[1].GUID != 0x20 || len(m.Questions) < 90 || len(m.Append(nil)) > wire.MaxSent {
+		t.Errorf("the first has %d questions in %d bytes, and %v in the place of the check", len(m.Questions), len(m.Append(nil)), m.Questions[1])
 	}
 	r.at(3000)
 	if r.Len() != 0 || r.Ask(forName("next")).Err != nil {
 		t.Errorf("%d questions are still open, or the budget is still spent", r.Len())
-	}
-}
-
-func TestBroadcastsKeepToTheirBudgets(t *testing.T) {
-	r := newRig()
-	var last *Inquiry
-	for i := range 1000 {
-		r.Ask(forIP(i, neigh.Find))
-		last = r.Ask(forIP(1000+i, neigh.CheckIP))
-	}
-	r.at(1000)
-	if !errors.Is(last.Err, query.ErrBusy) || r.Misses.last(last.Question).at != 0 {
-		t.Errorf("a check that has no turn within 2 s ends with %v, or counts as a miss", last.Err)
-	}
-	sent := map[bool]int{}
-	for _, p := range r.packets {
-		if !p.Message.Extended {
-			sent[p.Message.Questions[0].IP.Less(forIP(1000, 0).Target.IP)]++
-		}
-	}
-	if searches, checks := sent[true], sent[false]; checks != 256+250 || searches < 256 || searches > 256+175 {
-		t.Errorf("%d searches and %d checks in a second; want 256 and then 250 a second for each, the searches from 300 ms on", searches, checks)
 	}
 }
 

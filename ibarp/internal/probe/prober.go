@@ -14,6 +14,9 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
+// recallRate is the most silent endpoints that are asked in a second. Any more wait for their next lookup.
+const recallRate = 500
+
 // A Prober asks one node's questions.
 type Prober struct {
 	// Sender makes the packets, and also replies and announces.
@@ -21,12 +24,16 @@ type Prober struct {
 	Misses Misses
 
 	inquiries map[neigh.Question]*Inquiry
-	// Searches and checks have a budget each, so that a flood of absent names cannot keep cached ones from being checked.
-	searches, checks budget
-	// unicasts limits the checks by unicast, which trouble no other host.
-	unicasts *rate.Limiter
-	requests requests
-	polls    map[pollKey]Polls
+	// searches counts the inquiries that are not checks.
+	searches int
+
+	broadcasts, unicasts, strangers gate
+	requests                        requests
+	// earlyRetries is the budget for cutting rests short, which other nodes draw on too.
+	earlyRetries *rate.Limiter
+	// recalls limits the packets to silent endpoints.
+	recalls *rate.Limiter
+	polls   map[pollKey]Polls
 }
 
 // Work is what a Prober wants done.
@@ -42,15 +49,19 @@ type Work struct {
 
 // New returns a Prober with nothing to do.
 func New(local *self.Node, random *rand.Rand) *Prober {
-	return &Prober{
-		Sender:    Sender{self: local, random: random, links: map[*self.Link]*linkState{}},
-		Misses:    Misses{recent: map[neigh.Question]miss{}},
-		inquiries: map[neigh.Question]*Inquiry{},
-		searches:  newBudget(),
-		checks:    newBudget(),
-		unicasts:  rate.NewLimiter(unicastRate, unicastRate),
-		polls:     map[pollKey]Polls{},
+	p := &Prober{
+		Sender:       Sender{self: local, random: random, links: map[*self.Link]*linkState{}},
+		Misses:       Misses{recent: map[neigh.Question]miss{}},
+		inquiries:    map[neigh.Question]*Inquiry{},
+		earlyRetries: rate.NewLimiter(earlyRetryRate, earlyRetryRate),
+		recalls:      rate.NewLimiter(recallRate, recallRate),
+		polls:        map[pollKey]Polls{},
 	}
+	p.broadcasts = newBroadcastGate(p)
+	p.unicasts = newUnicastGate(p, unicastRate)
+	p.strangers = newUnicastGate(p, identifyRate)
+	p.requests = requests{prober: p, waiting: newFairQueue(p)}
+	return p
 }
 
 // SetTime comes before each step.
@@ -104,6 +115,27 @@ func (p *Prober) Follow(changes *neigh.Changes) {
 	for _, need := range changes.Needs {
 		p.Ask(need)
 	}
+	for _, recall := range changes.Recalls {
+		p.recall(recall)
+	}
+	for _, l := range changes.Defend {
+		p.defend(l)
+	}
+	if changes.Outranked {
+		p.outrankedClaim = p.self.ClaimedAt
+	}
+}
+
+func (p *Prober) recall(r neigh.Recall) {
+	if allowed := p.recalls.AllowN(p.now.Std(), 1); !allowed {
+		return
+	}
+	if r.AsksEngine {
+		p.askEngine(r.Unicast)
+	}
+	if r.IP.IsValid() {
+		p.askKernel(r.Unicast, r.IP)
+	}
 }
 
 func (p *Prober) answered(question neigh.Question) {
@@ -116,4 +148,7 @@ func (p *Prober) answered(question neigh.Question) {
 		return
 	}
 	p.finish(inquiry, nil)
+	if inquiry.broadcastsSent > 0 {
+		p.broadcasts.refund()
+	}
 }

@@ -1,6 +1,10 @@
 package probe
 
 import (
+	"time"
+
+	"golang.org/x/time/rate"
+
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
@@ -9,14 +13,30 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
+// These limits are in requests a second.
+const (
+	fewAskersRate    = 8
+	unicastReplyRate = 250
+)
+
 // A replyState times one link's replies. Each link replies for itself, which shows the
 // asker that it can both hear and send.
 type replyState struct {
 	sentAt mono.Time
-	// owed is set while a reply waits for its turn, and owedToPoll while an answer to a poll does.
-	owed, owedToPoll bool
+	// owed is set while a reply waits for its turn, and owedLater while one that is delayed on purpose does.
+	owed, owedLater bool
+	defendedAt      mono.Time
+	// These count the requests that come by unicast. Past the first limit many hosts want this link, and past the second too many.
+	fewAskers, unicasts *rate.Limiter
 	// lastRequest tells the copies of one request, which come from several ports, from a new request.
 	lastRequest requestID
+}
+
+func newReplyState() replyState {
+	return replyState{
+		fewAskers: rate.NewLimiter(fewAskersRate, fewAskersRate),
+		unicasts:  rate.NewLimiter(unicastReplyRate, unicastReplyRate),
+	}
 }
 
 type requestID struct {
@@ -42,20 +62,28 @@ func (s *Sender) reply(request neigh.Arrival, crowded bool) {
 	s.agenda.At(last.Add(timers.ReplyGap), func() { s.replyUnlessSpoken(request.Link, askedAt) })
 }
 
-// answerPoll multicasts our record at a random time, since all members answer.
-func (s *Sender) answerPoll(l *self.Link) {
+// replyLater multicasts our record after a delay.
+func (s *Sender) replyLater(l *self.Link, delay time.Duration) {
 	replies := &s.stateOf(l).replies
-	if replies.owedToPoll {
+	if replies.owedLater {
 		return
 	}
-	replies.owedToPoll = true
+	replies.owedLater = true
 	askedAt := s.now
-	turn := s.now.Add(mono.Below(s.random, timers.PollSpread))
 	earliest := replies.sentAt.Add(timers.ReplyGap)
-	s.agenda.At(max(turn, earliest), func() {
-		replies.owedToPoll = false
+	s.agenda.At(max(s.now.Add(delay), earliest), func() {
+		replies.owedLater = false
 		s.replyUnlessSpoken(l, askedAt)
 	})
+}
+
+// defend multicasts our record in answer to a rival's.
+func (s *Sender) defend(l *self.Link) {
+	replies := &s.stateOf(l).replies
+	if s.now.Sub(replies.defendedAt) >= timers.DefenceGap {
+		replies.defendedAt = s.now
+		s.replyLater(l, 0)
+	}
 }
 
 // replyUnlessSpoken sends nothing if the link is gone, or has sent our record since it was asked.
@@ -66,11 +94,21 @@ func (s *Sender) replyUnlessSpoken(l *self.Link, askedAt mono.Time) {
 	}
 	state.replies.owed = true
 	state.replies.sentAt = s.now
-	s.multicast(l, wire.Reply, nil)
+	s.multicast(l, wire.Message{Kind: wire.Reply})
 }
 
-// replyTo sends our record to the asker alone.
-func (s *Sender) replyTo(request neigh.Arrival) {
-	asker := hw.Addr{GID: request.Sender.GID, QPN: request.Sender.QPN}
-	s.sendWithRecord(request.Link, asker, s.extended(request.Link, wire.Reply))
+// answerUnicast answers by unicast, since the asker may not hear the extended
+// group. Where many hosts ask so, one reply to the group serves them all.
+func (s *Sender) answerUnicast(request neigh.Arrival) {
+	state := s.stateOf(request.Link)
+	hasFewAskers := state.replies.fewAskers.AllowN(s.now.Std(), 1)
+	isWithinLimit := state.replies.unicasts.AllowN(s.now.Std(), 1)
+	mayShare := !hasFewAskers && s.now.Sub(state.spokeAt) >= timers.SharedReplyGap
+	if mayShare || !isWithinLimit {
+		s.replyLater(request.Link, 0)
+	}
+	if isWithinLimit {
+		asker := hw.Addr{GID: request.Sender.GID, QPN: request.Sender.QPN}
+		s.sendWithRecord(request.Link, asker, wire.Message{Kind: wire.Reply})
+	}
 }

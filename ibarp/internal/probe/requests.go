@@ -13,6 +13,8 @@ import (
 
 // requests paces this node's extended requests, each of which carries as many questions as fit.
 type requests struct {
+	prober    *Prober
+	waiting   fairQueue
 	scheduled bool
 	sentAt    mono.Time
 	// last is one of the last request's inquiries.
@@ -23,15 +25,14 @@ type requests struct {
 	askers, speakers nodeCounter
 }
 
-// nextRequestAt returns the earliest time for the next request.
-func (p *Prober) nextRequestAt() mono.Time {
-	r := &p.requests
+// nextAt returns the earliest time for the next request.
+func (r *requests) nextAt() mono.Time {
 	switch {
-	case p.groupIsCrowded():
+	case r.groupIsCrowded():
 		return r.sentAt.Add(r.crowdedGap)
 	case r.last == nil || r.last.Finished:
 		return r.sentAt.Add(timers.AnsweredGap)
-	case len(p.inquiries) >= busyInquiries:
+	case r.prober.Len() >= busyInquiries:
 		return r.sentAt.Add(timers.BacklogGap)
 	}
 	return r.sentAt.Add(timers.QuietGap)
@@ -39,109 +40,100 @@ func (p *Prober) nextRequestAt() mono.Time {
 
 // enqueue puts an inquiry's question in the next extended request. Unless pause is
 // zero, the inquiry's next step follows that long after the request.
-func (p *Prober) enqueue(q *Inquiry, pause time.Duration) {
+func (r *requests) enqueue(q *Inquiry, pause time.Duration) {
 	q.pauseAfterRequest = pause
 	if q.askedByAnother {
-		p.markAsked(q)
+		r.markAsked(q)
 		return
 	}
 	if !q.queued {
 		q.queued = true
-		q.budget.queue = append(q.budget.queue, q)
+		r.waiting.push(q, q.requestsSent > 0)
 	}
-	p.scheduleRequest()
+	r.schedule()
 }
 
-func (p *Prober) scheduleRequest() {
-	anyWaits := len(p.checks.queue) > 0 || len(p.searches.queue) > 0
-	if anyWaits && !p.requests.scheduled {
-		p.requests.scheduled = true
-		p.agenda.At(p.nextRequestAt(), p.sendRequestIfDue)
+func (r *requests) schedule() {
+	if !r.waiting.isEmpty() && !r.scheduled {
+		r.scheduled = true
+		r.prober.agenda.At(r.nextAt(), r.sendIfDue)
 	}
 }
 
 // markAsked notes that the extended group has heard an inquiry's question, from us or from another node.
-func (p *Prober) markAsked(q *Inquiry) {
+func (r *requests) markAsked(q *Inquiry) {
 	q.queued = false
+	q.requestsSent++
 	if q.pauseAfterRequest != 0 {
-		p.stepAfter(q, q.pauseAfterRequest)
+		r.prober.stepAfter(q, q.pauseAfterRequest)
 	}
 }
 
-// sendRequestIfDue looks at the time again, as the group may have become crowded since it was scheduled.
-func (p *Prober) sendRequestIfDue() {
-	p.requests.scheduled = false
-	if p.now >= p.nextRequestAt() {
-		p.sendRequest()
+// sendIfDue looks at the time again, as the group may have become crowded since the request was scheduled.
+func (r *requests) sendIfDue() {
+	r.scheduled = false
+	if r.prober.now >= r.nextAt() {
+		r.send()
 	}
-	p.scheduleRequest()
+	r.schedule()
 }
 
-// A batch is the inquiries of one request, and the bytes that are still free in it.
-type batch struct {
-	inquiries []*Inquiry
-	room      int
-}
-
-// sendRequest asks as many waiting questions as fit one message, on every subnet.
-func (p *Prober) sendRequest() {
-	b := batch{room: wire.MaxSent}
-	for _, advert := range p.self.Adverts {
-		b.room = min(b.room, advert.Room)
-	}
-	p.fill(&b, &p.checks)
-	p.fill(&b, &p.searches)
-	if len(b.inquiries) == 0 {
+// send asks as many waiting questions as fit one message, on every subnet.
+func (r *requests) send() {
+	p := r.prober
+	batch := r.takeBatch()
+	if len(batch) == 0 {
 		return
 	}
 	p.serial++
-	p.requests.sentAt = p.now
-	p.requests.last = b.inquiries[0]
-	p.requests.crowdedGap = mono.Jitter(p.random, timers.CrowdedGap)
+	r.sentAt = p.now
+	r.last = batch[0]
+	r.crowdedGap = mono.Jitter(p.random, timers.CrowdedGap)
 
 	// A last try goes out on every link, in case the link that speaks for the others has gone mute.
-	hasLastTry := slices.ContainsFunc(b.inquiries, func(q *Inquiry) bool { return q.pauseAfterRequest != 0 && !q.hasTriesLeft() })
+	hasLastTry := slices.ContainsFunc(batch, func(q *Inquiry) bool { return q.pauseAfterRequest != 0 && !q.hasTriesLeft() })
+	hasEarlyRetry := slices.ContainsFunc(batch, func(q *Inquiry) bool { return q.isEarlyRetry })
 	for l := range p.self.Links.Working(self.AnyPartition) {
-		questions := p.questionsOn(l, b.inquiries)
+		questions := r.questionsOn(l, batch)
 		if len(questions) > 0 && (hasLastTry || !p.isSpokenFor(l)) {
-			p.multicast(l, wire.Request, questions)
+			p.multicast(l, wire.Message{Kind: wire.Request, Questions: questions, EarlyRetry: hasEarlyRetry})
 		}
 	}
 }
 
+// takeBatch takes inquiries from the queue while their questions fit beside each of our records.
+func (r *requests) takeBatch() []*Inquiry {
+	room := wire.MaxSent
+	for _, advert := range r.prober.self.Adverts {
+		room = min(room, advert.Room)
+	}
+	var batch []*Inquiry
+	for !r.waiting.isEmpty() {
+		q := r.waiting.next()
+		isOver := r.prober.endIfLate(q)
+		if q.queued && !isOver {
+			room -= wire.QuestionSize(q.Target)
+			if room < 0 {
+				break
+			}
+			batch = append(batch, q)
+			r.markAsked(q)
+		}
+		r.waiting.pop()
+	}
+	return batch
+}
+
 // questionsOn returns the questions of a request that belong on a link, and notes the polls among them.
-func (p *Prober) questionsOn(l *self.Link, inquiries []*Inquiry) []query.Target {
-	questions := make([]query.Target, 0, len(inquiries))
-	for _, q := range inquiries {
+func (r *requests) questionsOn(l *self.Link, batch []*Inquiry) []query.Target {
+	questions := make([]query.Target, 0, len(batch))
+	for _, q := range batch {
 		if l.In(q.Partition) {
 			questions = append(questions, q.Target)
 		}
 		if q.isPoll() {
-			p.notePoll(q.Target.Pool, l)
+			r.prober.notePoll(q.Target.Pool, l)
 		}
 	}
 	return questions
-}
-
-// fill moves a budget's waiting inquiries into a batch while there is room.
-func (p *Prober) fill(b *batch, from *budget) {
-	for len(from.queue) > 0 {
-		q := from.queue[0]
-		isWanted := q.queued && !q.Finished
-		isTooLate := q.pauseAfterRequest != 0 && p.now.Sub(q.Since) >= timers.Lookup
-		switch {
-		case isWanted && isTooLate:
-			p.finish(q, query.ErrBusy)
-		case isWanted:
-			size := wire.QuestionSize(q.Target)
-			if size > b.room {
-				return
-			}
-			b.room -= size
-			b.inquiries = append(b.inquiries, q)
-			p.markAsked(q)
-		}
-		from.queue[0] = nil
-		from.queue = from.queue[1:]
-	}
 }

@@ -3,6 +3,7 @@ package probe
 import (
 	"math/rand/v2"
 	"net/netip"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
@@ -37,6 +38,8 @@ type Sender struct {
 	// serial numbers the last extended request.
 	serial uint16
 	links  map[*self.Link]*linkState
+	// outrankedClaim is when our claim to our name began, if another node has an older one.
+	outrankedClaim mono.Time
 }
 
 // A linkState is what one link has sent to the extended group, and what it has yet to send.
@@ -51,7 +54,7 @@ type linkState struct {
 
 func (s *Sender) stateOf(l *self.Link) *linkState {
 	if s.links[l] == nil {
-		s.links[l] = &linkState{echoes: map[*self.Link]echo{}}
+		s.links[l] = &linkState{replies: newReplyState(), echoes: map[*self.Link]echo{}}
 	}
 	return s.links[l]
 }
@@ -67,7 +70,7 @@ func (s *Sender) ForgetLink(l *self.Link) {
 // TellPathsDiffer warns a link's subnet against deriving paths.
 func (s *Sender) TellPathsDiffer(l *self.Link) {
 	first := len(s.work.Packets)
-	s.multicast(l, wire.Reply, nil)
+	s.multicast(l, wire.Message{Kind: wire.Reply})
 	for i := first; i < len(s.work.Packets); i++ {
 		s.work.Packets[i].Message.PathsDiffer = true
 	}
@@ -77,7 +80,7 @@ func (s *Sender) TellPathsDiffer(l *self.Link) {
 func (s *Sender) Goodbye() {
 	for range 2 {
 		for l := range s.self.Links.Working(self.AnyPartition) {
-			m := s.extended(l, wire.Goodbye)
+			m := s.extended(l, wire.Message{Kind: wire.Goodbye})
 			m.Record = wire.Record{Incarnation: s.self.Incarnation, Sequence: s.self.Sequence}
 			m.Parts = 1
 			s.send(l, hw.ExtendedGroup(l.Broadcast), m)
@@ -87,9 +90,7 @@ func (s *Sender) Goodbye() {
 
 // askEngine asks one endpoint's engine for its record.
 func (s *Sender) askEngine(u neigh.Unicast) {
-	m := s.extended(u.From, wire.Request)
-	m.Questions = []query.Target{{GUID: u.To.GID.GUID()}}
-	m.Unprompted = true
+	m := wire.Message{Kind: wire.Request, Questions: []query.Target{{GUID: u.To.GID.GUID()}}, Unprompted: true}
 	s.sendWithRecord(u.From, u.To, m)
 }
 
@@ -122,13 +123,11 @@ func (s *Sender) sendStandard(l *self.Link, to hw.Addr, m wire.Message) {
 }
 
 // multicast sends our record to the extended group. That also does for any reply that the link owes.
-func (s *Sender) multicast(l *self.Link, kind wire.Kind, questions []query.Target) {
+func (s *Sender) multicast(l *self.Link, m wire.Message) {
 	state := s.stateOf(l)
 	// A link that has only just heard the group receives as surely as one that was asked.
 	hasJustHeard := l.HeardAt != 0 && s.now.Sub(l.HeardAt) < timers.ReplyGap
 
-	m := s.extended(l, kind)
-	m.Questions = questions
 	m.Unprompted = !state.replies.owed && !hasJustHeard
 	s.sendWithRecord(l, hw.ExtendedGroup(l.Broadcast), m)
 
@@ -142,6 +141,7 @@ func (s *Sender) sendWithRecord(l *self.Link, to hw.Addr, m wire.Message) {
 	if !l.Up() {
 		return
 	}
+	m = s.extended(l, m)
 	parts := s.self.Adverts[l.Partition].Parts
 	m.Parts = uint8(len(parts))
 	for i, part := range parts {
@@ -151,12 +151,20 @@ func (s *Sender) sendWithRecord(l *self.Link, to hw.Addr, m wire.Message) {
 		if m.Kind == wire.Request {
 			m.Kind = wire.Reply
 			m.Questions = nil
+			m.EarlyRetry = false
 		}
 	}
 }
 
-func (s *Sender) extended(l *self.Link, kind wire.Kind) wire.Message {
-	return wire.Message{Kind: kind, Sender: l.Addr, SenderIP: l.FirstIPv4(), Extended: true, GUID: s.self.GUID, Serial: s.serial}
+// extended fills in what every extended message says of its sender.
+func (s *Sender) extended(l *self.Link, m wire.Message) wire.Message {
+	m.Extended = true
+	m.Sender = l.Addr
+	m.SenderIP = l.FirstIPv4()
+	m.GUID = s.self.GUID
+	m.Serial = s.serial
+	m.ClaimAge = max(time.Millisecond, s.now.Sub(s.self.ClaimedAt))
+	return m
 }
 
 func (s *Sender) send(from *self.Link, to hw.Addr, m wire.Message) {

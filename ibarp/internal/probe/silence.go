@@ -58,8 +58,7 @@ func (p *Prober) giveUp(q *Inquiry) {
 	err := p.whyInconclusive(q)
 	p.finish(q, err)
 	q.Inconclusive = err != nil
-	miss := p.Misses.note(p.now, q.Question, err)
-	q.SilentSince = miss.since
+	p.Misses.note(p.now, q.Question, err)
 
 	kernelIsSilent := q.standard && err == nil
 	// The cache judges a node's endpoints one by one, as their rails may be faring differently.

@@ -11,6 +11,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/sahealth"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
 // A Node is this host. Other packages read its fields, and only its methods change them.
@@ -19,8 +20,10 @@ type Node struct {
 	Name        string
 	Incarnation wire.Incarnation
 	Sequence    wire.Sequence
-	Links       Links
-	Subnets     Subnets
+	// ClaimedAt is when the node took its name and its GUID.
+	ClaimedAt mono.Time
+	Links     Links
+	Subnets   Subnets
 	// Adverts holds this node's record for each partition.
 	Adverts  map[hw.PKey]*Advert
 	Services []*Publication
@@ -96,11 +99,14 @@ func (n *Node) HasLinks() bool { return len(n.Links) > 0 }
 
 // Configure sets the node's name, and its GUID unless that is zero. Another GUID
 // makes it another node.
-func (n *Node) Configure(name string, guid hw.GUID) []Change {
-	n.Name = ""
-	if query.ValidName(name) {
-		n.Name = name
+func (n *Node) Configure(now mono.Time, name string, guid hw.GUID) []Change {
+	if !query.ValidName(name) {
+		name = ""
 	}
+	if n.ClaimedAt == 0 || name != n.Name || guid != n.configuredGUID {
+		n.ClaimedAt = now
+	}
+	n.Name = name
 	if guid != n.configuredGUID {
 		n.configuredGUID = guid
 		n.GUID = 0

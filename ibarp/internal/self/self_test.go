@@ -33,7 +33,7 @@ func newNode() *Node { return New(rand.New(rand.NewPCG(1, 1))) }
 
 func nodeWith(interfaces ...hw.Interface) *Node {
 	n := newNode()
-	n.Configure("me", 0)
+	n.Configure(1, "me", 0)
 	n.SetInterfaces(start, interfaces)
 	return n
 }
@@ -114,7 +114,7 @@ func TestIdentityAndWarnings(t *testing.T) {
 		{set(), 0, nil},
 		{set(child, ib2, ib1), 0x11, []ChangeKind{AnswersARP}},
 		{set(ib2), 0x11, nil},
-		{func() []Change { return n.Configure("me", 0x99) }, 0x99, nil},
+		{func() []Change { return n.Configure(1, "me", 0x99) }, 0x99, nil},
 	} {
 		old := *n
 		warnings := slices.DeleteFunc(kinds(step.do()), func(k ChangeKind) bool { return k < AnswersARP })
@@ -227,7 +227,7 @@ func TestAContainerMakesUpAStableGUID(t *testing.T) {
 		child := iface(port, 0x8001, prefix)
 		child.Child, child.Addr.QPN = true, qpn
 		n := newNode()
-		n.Configure(name, 0)
+		n.Configure(1, name, 0)
 		n.SetInterfaces(start, []hw.Interface{child})
 		if n.GUID>>56&3 != 2 {
 			t.Errorf("%v could be a maker's GUID", n.GUID)

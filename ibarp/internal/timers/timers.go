@@ -20,12 +20,15 @@ const (
 	// ReturnWait is how long a lookup waits for an endpoint that was found dead
 	// long ago. If the endpoint is back, it answers with its siblings.
 	ReturnWait = 2 * RepliesSpread
+	// RecallWait is how long a lookup with nothing to serve waits for a dead endpoint that it has
+	// asked by unicast. It leaves each of the two kernels the time to get a path.
+	RecallWait = 100 * time.Millisecond
 	// EngineLag is how long after its kernel an engine may answer, with the host's other ports.
 	EngineLag = 200 * time.Millisecond
-	// PortWait is how long a host that is known only by its ports has to show that
-	// it is aware. A legacy host never answers, so this is short.
-	PortWait = 400 * time.Millisecond
-	// PortRest is how long such a host is then left alone. If it becomes aware, it announces itself.
+	// EngineWait is how long a lookup waits for an engine that probably is not there. That is one
+	// on a host that is known only by its ports, or one that has taken a dead host's name.
+	EngineWait = 400 * time.Millisecond
+	// PortRest is how long a host that is known only by its ports is then left alone. If it becomes aware, it announces itself.
 	PortRest = time.Minute
 )
 
@@ -49,8 +52,10 @@ const (
 	// Retirement is how long an incarnation's packets are ignored after its end. It is shorter
 	// than a series of announcements, so a live incarnation that a late packet has displaced comes back.
 	Retirement = 2500 * time.Millisecond
-	// Forget is how long a dead node is asked for in vain before it is dropped.
+	// Forget is how long a node stays in the cache after its last word.
 	Forget = time.Hour
+	// ForgetSweep is the least time between two searches for such nodes.
+	ForgetSweep = time.Minute
 )
 
 // Two claimants of one IP, name, GUID or endpoint.
@@ -59,6 +64,14 @@ const (
 	Contest = Miss
 	// ContestRest keeps the rival's answer to that check from starting the next contest.
 	ContestRest = 5 * time.Second
+	// SameAge is far above the delay of a packet. Claims that began this close together are
+	// ordered by their incarnations, since hosts might not agree on which began first.
+	SameAge = 500 * time.Millisecond
+	// DefenceGap is the least time between a link's defences of our claim. It outlasts the
+	// rival's ReplyGap, so two nodes that each think themselves older do not answer each other for ever.
+	DefenceGap = 5 * ReplyGap
+	// JuniorDelay is how long a node with the younger claim lets the older one answer first.
+	JuniorDelay = ReplyGap * 3 / 2
 )
 
 // The tries of a question.
@@ -75,9 +88,11 @@ const (
 	// FirstRest is how long a question that went unanswered is not asked again.
 	// Each further miss makes the rest three times as long.
 	FirstRest = time.Second
+	// ShortRest takes the place of a longer rest while few questions on the subnet are being repeated.
+	ShortRest = 2 * time.Second
 	// LongestRest bounds a rest, as twice the refresh period does.
 	LongestRest = time.Minute
-	// CachedMiss follows a longer rest. A lookup in that time gets the last miss at
+	// CachedMiss is how close lookups must follow each other to get a repeated miss at
 	// once, while the question is asked again.
 	CachedMiss = 2 * time.Second
 )
@@ -117,6 +132,9 @@ const (
 const (
 	// ReplyGap is the least time between a link's replies. All hear each reply, so more would add nothing.
 	ReplyGap = 100 * time.Millisecond
+	// SharedReplyGap is the least time between the replies that a link sends to the group in place of
+	// many by unicast. A job's hosts then share their checks, and a whole cluster cannot flood the group.
+	SharedReplyGap = 7 * time.Second
 	// Echo is how long one of our links may take to hear another. It is shorter than
 	// Retry, so a question's second try does not leave by a link that has gone mute.
 	Echo = 80 * time.Millisecond

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
@@ -146,8 +147,12 @@ func (m *Message) decodeField(t fieldType, value []byte) bool {
 }
 
 func (m *Message) decodeHeader(b []byte) bool {
-	if len(b) < headerLen {
+	if len(b) < shortHeaderLen {
 		return false
+	}
+	if len(b) >= headerLen {
+		milliseconds := min(bigEndian.Uint64(b[shortHeaderLen:]), maxClaimMilliseconds)
+		m.ClaimAge = time.Duration(milliseconds) * time.Millisecond
 	}
 	m.Record.Incarnation = Incarnation(bigEndian.Uint64(b))
 	m.Record.Sequence = Sequence(bigEndian.Uint32(b[8:]))
@@ -157,6 +162,7 @@ func (m *Message) decodeHeader(b []byte) bool {
 
 	flags := bitSet(b[16])
 	m.Unprompted = flags.has(flagUnprompted)
+	m.EarlyRetry = flags.has(flagEarlyRetry)
 	m.PathsDiffer = flags.has(flagPathsDiffer)
 	switch {
 	case flags.has(flagGoodbye):

@@ -65,13 +65,22 @@ func (m *Message) appendHeader(b []byte) []byte {
 	flags.setIf(m.Kind == Announcement, flagAnnouncement)
 	flags.setIf(m.Kind == Goodbye, flagGoodbye)
 	flags.setIf(m.Unprompted, flagUnprompted)
+	flags.setIf(m.EarlyRetry, flagEarlyRetry)
 	flags.setIf(m.PathsDiffer, flagPathsDiffer)
 
-	b = appendHead(b, fieldHeader, headerLen)
+	length := headerLen
+	if m.ClaimAge == 0 {
+		length = shortHeaderLen
+	}
+	b = appendHead(b, fieldHeader, length)
 	b = bigEndian.AppendUint64(b, uint64(m.Record.Incarnation))
 	b = bigEndian.AppendUint32(b, uint32(m.Record.Sequence))
 	b = bigEndian.AppendUint16(b, m.Serial)
-	return append(b, m.Part, m.Parts, byte(flags))
+	b = append(b, m.Part, m.Parts, byte(flags))
+	if m.ClaimAge == 0 {
+		return b
+	}
+	return bigEndian.AppendUint64(b, uint64(m.ClaimAge.Milliseconds()))
 }
 
 func (r *Record) append(b []byte) []byte {

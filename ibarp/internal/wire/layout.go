@@ -31,10 +31,14 @@ const (
 
 	// fieldHeadLen covers a field's type and length.
 	fieldHeadLen = 3
-	headerLen    = 17
+	// A header may end before the age of its sender's claim.
+	shortHeaderLen = 17
+	headerLen      = shortHeaderLen + 8
 	// endpointLen and serviceLen leave out the names that follow.
 	endpointLen = 30
 	serviceLen  = 10
+	// maxClaimMilliseconds is about 35 years. A greater age could overflow a sum of times.
+	maxClaimMilliseconds = 1 << 40
 	// maxDeviceName is Linux's limit.
 	maxDeviceName = 63
 )
@@ -75,7 +79,8 @@ const (
 	flagUnprompted   bitSet = 0x04
 	flagPathsDiffer  bitSet = 0x08
 	// flagAlwaysSet is never read. Without it, some versions check their peers eight times less often.
-	flagAlwaysSet bitSet = 0x10
+	flagAlwaysSet  bitSet = 0x10
+	flagEarlyRetry bitSet = 0x20
 )
 
 // An endpoint's state.

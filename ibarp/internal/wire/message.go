@@ -2,6 +2,7 @@ package wire
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
@@ -36,6 +37,10 @@ type Message struct {
 	Unprompted bool
 	// PathsDiffer says that the SA has given the sender different paths to peers that are alike.
 	PathsDiffer bool
+	// EarlyRetry is set if a question is repeated before its rest is over. All nodes share one budget for that.
+	EarlyRetry bool
+	// ClaimAge is how long the sender has had its name and its GUID, in whole milliseconds. It is zero if the sender does not say.
+	ClaimAge time.Duration
 	// Serial is the same in the copies of a request that a node sends from several ports.
 	Serial uint16
 	// Record is one part of the sender's record. Part counts from 0, and Parts is their number.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -72,6 +73,12 @@ var (
 		00 000000 0000000000000000 0000000000000000 0000000000000000  00000000
 		01
 		01 0011 1122334455667788 00000007 0000 00 01 12`)
+	withClaimAge = unhex(`
+		0020 0800 1c 04 0002
+		90 000048 fe80000000000000 0002c9030008a25b 0002c9030008a25a  00000000
+		00 000000 0000000000000000 0000000000000000 0000000000000000  00000000
+		01
+		01 0019 1122334455667788 00000007 0000 00 01 30 000000000000ea60`)
 )
 
 func TestGoldenBytes(t *testing.T) {
@@ -100,6 +107,10 @@ func TestGoldenBytes(t *testing.T) {
 				Incarnation: 0x1122334455667788, Sequence: 7, DownPorts: []hw.GUID{0x0002c9030008a25a, 0x0002c9030008a25c},
 				Endpoints: []Endpoint{{Addr: addr(0x80, 0x48, 0x0002c9030008a25b), LID: 552, MTU: 4096, Rate: 100 * hw.Gbps, Up: true, Virtual: true}},
 			},
+		}},
+		{withClaimAge, Message{
+			Kind: Reply, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
+			EarlyRetry: true, ClaimAge: time.Minute, Record: Record{Incarnation: 0x1122334455667788, Sequence: 7},
 		}},
 		{goodbye, Message{
 			Kind: Goodbye, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
