@@ -20,6 +20,7 @@ type resolution struct {
 	qname.Name
 	zone  qname.Zone
 	qtype uint16
+	asker query.Asker
 	lease *view.Lease
 	// records has the answer so far, in the form of the type records.
 	records []byte
@@ -49,7 +50,9 @@ func (r *resolution) run(ctx context.Context) error {
 }
 
 // query returns the query that is enough to choose an IP.
-func (r *resolution) query() query.Query { return query.Query{Target: r.Target, Scope: r.Scope} }
+func (r *resolution) query() query.Query {
+	return query.Query{Target: r.Target, Scope: r.Scope, Asker: r.asker}
+}
 
 // wholeQuery returns the query for whole records, which have LIDs and include bare ports.
 func (r *resolution) wholeQuery() query.Query {

@@ -66,7 +66,7 @@ func BenchmarkServeDNSAfterAChange(b *testing.B) {
 	h, request := simulatedHandler(b), new(dns.Msg).SetQuestion(defaultZone.Host("node02"), dns.TypeTXT)
 	b.ReportAllocs()
 	for b.Loop() {
-		if err := h.resolve(b.Context(), defaultZone, request.Question[0].Name, newReply(request)); err != nil {
+		if err := h.resolve(b.Context(), 0, defaultZone, request.Question[0].Name, newReply(request)); err != nil {
 			b.Fatal(err)
 		}
 	}

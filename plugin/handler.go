@@ -100,7 +100,7 @@ func (h *handler) serveCold(ctx context.Context, w dns.ResponseWriter, r *dns.Ms
 	}
 
 	m := newReply(r)
-	err := h.resolve(h.upstream.onBehalfOf(ctx, w), zone, name, m)
+	err := h.resolve(h.upstream.onBehalfOf(ctx, w), askerOf(ctx, w), zone, name, m)
 	switch {
 	case err == nil:
 		h.finishSuccess(m, name)
@@ -130,10 +130,10 @@ func (h *handler) finishSuccess(m *reply, name string) {
 }
 
 // resolve works an answer out, and keeps it ready for as long as its lease holds.
-func (h *handler) resolve(ctx context.Context, zone qname.Zone, name string, m *reply) error {
+func (h *handler) resolve(ctx context.Context, asker query.Asker, zone qname.Zone, name string, m *reply) error {
 	qtype := m.Question[0].Qtype
 	table := h.ready.table(h.resolver.Files(), qtype)
-	r := &resolution{handler: h, Name: zone.Parse(name), zone: zone, qtype: qtype, lease: view.NewLease()}
+	r := &resolution{handler: h, Name: zone.Parse(name), zone: zone, qtype: qtype, asker: asker, lease: view.NewLease()}
 	r.Scope.Among = h.via
 	if qtype == dns.TypeANY {
 		r.qtype = typeForANY(r.Kind)

@@ -34,7 +34,7 @@ func (r *Resolver) LIDHolders(ctx context.Context, q query.Query, lease *view.Le
 
 // askHolderItself asks a port that only the SA has told of. If it has an engine, that knows its name.
 func (s lidSearch) askHolderItself(ctx context.Context, h *query.LIDHolder) {
-	q := query.Query{Host: machineOfHolder(h).Host, Deadline: s.query.Deadline}
+	q := query.Query{Host: machineOfHolder(h).Host, Asker: s.query.Asker, Deadline: s.query.Deadline}
 	node, err := s.engine.Lookup(ctx, q, s.lease)
 	if err != nil || len(node.Endpoints) == 0 {
 		return

@@ -227,7 +227,7 @@ func (s *search) askEngine(ctx context.Context, target query.Target, host query.
 
 // peek asks the engine which endpoints answer for some IPs by a deadline. It returns none on any error.
 func (s *search) peek(ctx context.Context, ips []netip.Addr, scope query.Scope, deadline mono.Time) []query.Endpoint {
-	q := query.Query{Host: query.Host{IPs: ips}, Scope: scope, Deadline: deadline}
+	q := query.Query{Host: query.Host{IPs: ips}, Scope: scope, Asker: s.query.Asker, Deadline: deadline}
 	answer, err := s.engine.Lookup(ctx, q, s.lease)
 	if err != nil {
 		return nil

@@ -181,6 +181,27 @@ func TestAbsentIPsDoNotHoldUpLiveOnes(t *testing.T) {
 	}
 }
 
+func TestOneAskerCannotUseUpTheLimits(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, peers := l.aware(), many(20, l.legacy)
+		pass(announcing)
+		refused := make(chan struct{})
+		noteRefusal := sync.OnceFunc(func() { close(refused) })
+		stop := a.askForAbsent(5000, absentName, func(err error, _ time.Duration) {
+			if errors.Is(err, query.ErrBusy) {
+				noteRefusal()
+			}
+		})
+		defer stop()
+		<-refused
+		for _, peer := range peers {
+			if _, err := a.query(query.Query{Target: byIP(peer.ip(0)), Asker: 1}); err != nil {
+				l.t.Errorf("beside the flood, another asker got %v", err)
+			}
+		}
+	})
+}
+
 func TestLookupsPastTheLimitAreRefusedAtOnce(t *testing.T) {
 	sameName := func(int) query.Query { return absentName(0) }
 	for name, flood := range map[string]struct {
