@@ -195,3 +195,43 @@ func moveAdapter(l *lab, kind query.Kind, qpn hw.QPN, isInUse bool) {
 	a.expectName(byGUID(guid), wantName)
 	a.expectNothing(byName(old))
 }
+
+func TestADeadPortThatAnswersForAnotherIPIsAnotherMachines(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, old := l.pair()
+		port := old.port(1)
+		old.kill()
+		port.Unplug()
+		old.ib[1].Remove()
+		pass(window)
+		a.find(byName(old))
+		pass(lingering)
+		a.expect(byName(old), query.Legacy, old.ib[0])
+
+		// The old host gets a new adapter for that IP, and another host gets the old one.
+		old.plug(1, old.prefix(1)).KernelAnnounce()
+		pass(checkTime)
+		port.Plug()
+		heir := l.bare()
+		moved := heir.add(port, sim.InterfaceConfig{Prefixes: []netip.Prefix{heir.prefix(1)}})
+		a.expect(byIP(heir.ip(1)), query.Legacy, moved)
+		a.expectName(byIP(heir.ip(1)), "")
+		a.keeps(byName(old), query.Legacy, old.ib[0])
+	})
+}
+
+func TestARebootEndsAllTheIPsOfTheOldEndpoint(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, b := l.pair()
+		b.ib[0].AddIP(floating)
+		pass(announcing)
+		b.kill()
+		b.ib[0].RemoveIP(floating.Addr())
+		b.ib[0].SetQPN(0x208, hw.FlagConnected)
+		pass(window)
+		a.find(byName(b))
+		pass(lingering)
+		a.expect(byName(b), query.Legacy, b.ib...)
+		a.expectError(byIP(floating.Addr()), query.ErrNotFound)
+	})
+}

@@ -2,10 +2,8 @@ package simcluster_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -18,12 +16,9 @@ import (
 // A world is a small cluster under a random schedule of faults.
 type world struct {
 	*lab
-	random     *rand.Rand
-	began      time.Time
-	diary      []string
+	*schedule
 	floatingAt *host
 	blackHoles map[*sim.Port]bool
-	lookups    sync.WaitGroup
 	// believing lets an answer have the black holes that their own host vouches for.
 	believing bool
 	// confusedUntil is set when the packets of two incarnations may overtake each
@@ -200,16 +195,6 @@ func kernelChatter(w *world, h *host, rail int) string {
 }
 
 func (w *world) anyHost() *host { return w.hosts[w.random.IntN(len(w.hosts))] }
-
-func (w *world) upTo(limit time.Duration) time.Duration {
-	return time.Duration(w.random.Int64N(int64(limit)))
-}
-
-func (w *world) note(format string, args ...any) {
-	w.diary = append(w.diary, fmt.Sprintf("%12v  ", time.Since(w.began).Round(time.Microsecond))+fmt.Sprintf(format, args...))
-}
-
-func (w *world) String() string { return strings.Join(w.diary, "\n") }
 
 func (w *world) carries(i *sim.Interface) bool {
 	state := i.State()

@@ -6,4 +6,5 @@ package simcluster_test
 func init() {
 	raceDetector = true
 	*schedules = 40
+	*longSchedules = 8
 }

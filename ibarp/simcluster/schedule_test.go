@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,6 +27,35 @@ const (
 	announcedJitter = 5 * time.Millisecond
 )
 
+// A schedule makes the random choices of one run, and keeps a log of them.
+type schedule struct {
+	random  *rand.Rand
+	began   time.Time
+	log     []string
+	lookups sync.WaitGroup
+}
+
+func newSchedule(seed uint64) *schedule {
+	return &schedule{random: rand.New(rand.NewPCG(seed, 1)), began: time.Now()}
+}
+
+func (s *schedule) upTo(limit time.Duration) time.Duration {
+	return time.Duration(s.random.Int64N(int64(limit)))
+}
+
+func (s *schedule) note(format string, args ...any) {
+	at := time.Since(s.began).Round(time.Microsecond)
+	s.log = append(s.log, fmt.Sprintf("%12v  ", at)+fmt.Sprintf(format, args...))
+}
+
+// finish waits for the last lookups, and prints the log if the test has failed.
+func (s *schedule) finish(t *testing.T) {
+	s.lookups.Wait()
+	if t.Failed() {
+		t.Logf("the schedule:\n%s", strings.Join(s.log, "\n"))
+	}
+}
+
 // TestFaultSchedules runs random faults and lookups in virtual time. A seed fixes
 // the schedule, though not the order of goroutines within one instant. To run one
 // again: go test -run 'FaultSchedules/seed=7$' -schedules 8 -count 20
@@ -38,12 +68,7 @@ func TestFaultSchedules(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			inSeededLab(t, seed, func(t *testing.T, l *lab) {
 				w := newWorld(l, seed)
-				defer func() {
-					w.lookups.Wait()
-					if t.Failed() {
-						t.Logf("the schedule:\n%v", w)
-					}
-				}()
+				defer w.finish(t)
 				if seed%4 == 0 {
 					w.runAnnounced()
 				} else {
@@ -58,7 +83,7 @@ func TestFaultSchedules(t *testing.T) {
 
 func newWorld(l *lab, seed uint64) *world {
 	w := &world{
-		lab: l, random: rand.New(rand.NewPCG(seed, 1)), began: time.Now(),
+		lab: l, schedule: newSchedule(seed),
 		blackHoles: map[*sim.Port]bool{}, ended: map[fact]time.Time{},
 	}
 	for range worldHosts {

@@ -125,3 +125,38 @@ func TestANameStaysWithOneOfTwoPodsOnAPort(t *testing.T) {
 		a.expect(db, query.Aware, pods[1].ib...)
 	})
 }
+
+func TestAHostThatHearsOnlyTheCloneDoesNotGiveItTheName(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, db := l.pair()
+		clone := l.legacy().start(ibarp.Config{Name: db.name})
+		pass(day) // The asker has forgotten both.
+		if name := a.find(byIP(clone.ip(0))).Name; name != "" {
+			t.Errorf("the clone has the name %q", name)
+		}
+		a.expect(byName(db), query.Aware, db.ib...)
+
+		db.powerOff()
+		pass(day)
+		a.expect(byName(db), query.Aware, clone.ib...)
+		a.expectName(byIP(clone.ip(0)), db.name)
+		pass(announcing)
+		l.expectSilence()
+	})
+}
+
+func TestAHostThatLosesAnIPWhileTheSMFailsOverKeepsItsOwn(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, old, heir := l.aware(), l.legacy(), l.legacy()
+		old.ib[0].AddIP(floating)
+		a.find(byIP(old.ip(0)))
+		a.find(byIP(floating.Addr()))
+		pass(expiry)
+		l.rails[0].FailOverSM(100)
+		pass(window)
+		old.ib[0].RemoveIP(floating.Addr())
+		heir.ib[0].AddIP(floating)
+		a.expect(byIP(old.ip(0)), query.Legacy, old.ib[0])
+		a.expect(byIP(floating.Addr()), query.Legacy, heir.ib[0])
+	})
+}

@@ -2,7 +2,6 @@ package simcluster_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"testing"
@@ -43,7 +42,7 @@ type shape struct {
 }
 
 func newShape(l *lab, seed uint64) *shape {
-	s := &shape{world: &world{lab: l, random: rand.New(rand.NewPCG(seed, 2)), began: time.Now()}, deadSince: map[*sim.Interface]time.Time{}}
+	s := &shape{world: &world{lab: l, schedule: newSchedule(seed)}, deadSince: map[*sim.Interface]time.Time{}}
 	ports, subnets, awareShare := []int{1, 2, 8}[seed%3], 1+int(seed/3%2), []float64{1, 0.25}[seed/6%2]
 	s.note("%d ports on %d subnets, %v aware", ports, subnets, awareShare)
 	for n := range 6 {

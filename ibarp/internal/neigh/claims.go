@@ -137,7 +137,8 @@ func (cs *claims) moveIP(ip netip.Addr, from, to *Endpoint) {
 		to.Node.MarkUsed()
 	}
 	c.emit(changed, to.Node, ip.String()+" moved from "+from.Addr().String())
-	if len(from.IPs) == 0 && (isOnSamePort || !from.Listed) {
+	isLeftEmpty := len(from.IPs) == 0 && (isOnSamePort || !from.Listed)
+	if hasRebooted || isLeftEmpty {
 		c.Index.remove(from)
 	}
 }
@@ -163,7 +164,7 @@ func (cs *claims) freeName(claimant *Node, name string, a Arrival) bool {
 	}
 	holder := c.Index.Named(name)
 	if holder == nil || holder == claimant {
-		return true
+		return !a.Junior
 	}
 	if hasWon := cs.challenge(disputed, holder, a); !hasWon {
 		return false

@@ -2,7 +2,6 @@ package neigh
 
 import (
 	"net/netip"
-	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
@@ -59,13 +58,19 @@ func (c *Cache) dropRecord(ep *Endpoint) {
 	c.Index.alter(ep)
 }
 
-// releaseIP takes an IP from an endpoint. Without its engine, only the IPs of its record tie
-// an endpoint to its node. One that has lost them all, and has others, is another system's by now.
+// releaseIP takes an IP from an endpoint.
 func (c *Cache) releaseIP(ep *Endpoint, ip netip.Addr) {
-	wasRecorded := slices.Contains(ep.Recorded(), ip)
 	c.Index.release(ep, ip)
-	hasOnlyOtherIPs := wasRecorded && ep.recorded == 0 && len(ep.IPs) > 0
-	if hasOnlyOtherIPs && ep.Listed && !ep.IsAware() {
+	if ep.Live() {
+		c.unlistIfStranger(ep)
+	}
+}
+
+// unlistIfStranger takes an endpoint whose kernel answers for some IP. Without its engine, only the IPs
+// of its record tie an endpoint to its node. If it answers for none of those, it is another system's by now.
+func (c *Cache) unlistIfStranger(ep *Endpoint) {
+	answersForRecord := ep.Live() && ep.recorded > 0
+	if ep.Listed && !ep.IsAware() && !answersForRecord && len(ep.IPs) > 0 {
 		c.Index.unlist(ep)
 		c.hearKernel(ep.Node)
 	}

@@ -55,6 +55,8 @@ type Need struct {
 	MayNotStart bool
 	// Since is when the asking began.
 	Since mono.Time
+	// Inconclusive is set if the question had all its tries, but we could not have heard an answer.
+	Inconclusive bool
 }
 
 // A Unicast is an endpoint, and the link that reaches it.

@@ -152,8 +152,13 @@ func (p standardPacket) showsHold() bool {
 
 // claimForLegacy binds the IP if it is free, or if claims.ip takes it from its holder.
 func (p standardPacket) claimForLegacy() {
-	if granted := p.claim(); granted {
+	granted := p.claim()
+	switch {
+	case granted:
+		p.cache.unlistIfStranger(p.sender)
 		p.confirmLegacyIP()
+	case p.SenderIP.IsValid() && len(p.sender.IPs) == 0:
+		p.cache.transition(p.sender, doubted) // Without its IP it could not be checked, and would be served long after its death.
 	}
 }
 

@@ -77,7 +77,7 @@ func TestAnIPThatAnotherEndpointHolds(t *testing.T) {
 	deadHolder := []step{arp(0x30, 3), check(3), silence}
 	takeover := two.next(up(0x10, 1), down(0x20, 2))
 	tell(t, []story{
-		{"a legacy claim has a live holder asked", after(liveHolder, arp(0x10, 3)), "10=(10 legacy []) 30=(30 legacy [.3]) ask:afresh:.3"},
+		{"a legacy claim has a live holder asked", after(liveHolder, arp(0x10, 3)), "10=(10 legacy [] stale) 30=(30 legacy [.3]) ask:afresh:.3"},
 		{"a legacy claim takes it from a dead holder", after(deadHolder, arp(0x10, 3)), "10=(10 legacy [.3])"},
 		{"an aware kernel's answer has a live holder asked", after(liveHolder, one.speaks, arp(0x10, 3)), "30=(30 legacy [.3]) " + oneHeld + " ask:afresh:.3"},
 		{"it takes it from a dead holder", after(deadHolder, one.speaks, arp(0x10, 3)), "a0=a(10 aware [.1 .3])"},

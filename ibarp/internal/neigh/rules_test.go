@@ -122,14 +122,14 @@ func TestClaims(t *testing.T) {
 	sameName, sameGUID, sameIP := node(0xb0, "a", up(0x30, 3)), node(0xa0, "b", up(0x30, 3)).restarted(), node(0xb0, "b", up(0x30, 1))
 	asks := func(e engine) engine { e.Kind = wire.Request; return e }
 	tell(t, []story{
-		{"our IP", []step{arp(0x10, 238)}, "10=(10 legacy []) conflict:ip"},
+		{"our IP", []step{arp(0x10, 238)}, "10=(10 legacy [] stale) conflict:ip"},
 		{"our name and address", []step{node(0xa0, "me", up(0x10, 1), up(0xee, 2)).speaks}, "a0=(10 aware [.1]) conflict:name"},
 		{"our GUID", []step{node(0xee, "a", up(0x10, 1)).speaks}, "drop:contested conflict:guid"},
-		{"an IP that nobody here uses", []step{arp(0x10, 1), arp(0x30, 1)}, "10=(10 legacy [.1] stale) 30=(30 legacy [])"},
-		{"one in use", []step{arp(0x10, 1), use(1), arp(0x30, 1)}, "10=(10 legacy [.1]) 30=(30 legacy []) ask:afresh:.1"},
+		{"an IP that nobody here uses", []step{arp(0x10, 1), arp(0x30, 1)}, "10=(10 legacy [.1] stale) 30=(30 legacy [] stale)"},
+		{"one in use", []step{arp(0x10, 1), use(1), arp(0x30, 1)}, "10=(10 legacy [.1]) 30=(30 legacy [] stale) ask:afresh:.1"},
 		{"silence moves it", []step{arp(0x10, 1), use(1), arp(0x30, 1), silence, arp(0x30, 1)}, "30=(30 legacy [.1])"},
-		{"an answer keeps it", []step{arp(0x10, 1), use(1), arp(0x30, 1), arp(0x10, 1), arp(0x30, 1), wait(second)}, "10=(10 legacy [.1]) 30=(30 legacy []) ask:engine:.1 conflict:ip"},
-		{"flux by the adjacent port", []step{arp(0x10, 1), use(1), arp(0x11, 1), arp(0x10, 1), wait(second)}, "10=(10 legacy [.1]) 11=(11 legacy []) ask:engine:.1 conflict:flux"},
+		{"an answer keeps it", []step{arp(0x10, 1), use(1), arp(0x30, 1), arp(0x10, 1), arp(0x30, 1), wait(second)}, "10=(10 legacy [.1]) 30=(30 legacy [] stale) ask:engine:.1 conflict:ip"},
+		{"flux by the adjacent port", []step{arp(0x10, 1), use(1), arp(0x11, 1), arp(0x10, 1), wait(second)}, "10=(10 legacy [.1]) 11=(11 legacy [] stale) ask:engine:.1 conflict:flux"},
 		{"flux by a listed port", []step{two.speaks, arp(0x20, 1)}, twoHeld + " conflict:flux"},
 		{"a reboot", []step{arp(0x10, 1), use(1), arpFrom(reborn, 1), silence, arpFrom(reborn, 1)}, "10=(10 legacy [.1])"},
 		{"a reboot without its engine", []step{one.speaks, one.leaves, check(1), silence, arpFrom(reborn, 1)}, "a0=a(10 legacy [.1])"},

@@ -83,7 +83,10 @@ func (k Checks) askKernel(ep *Endpoint, reason Reason) {
 // withdraws an endpoint that does not answer at all.
 func (k Checks) ipIsSilent(need *Need) {
 	c := k.cache
-	if holder := c.Index.Holder(need.Target.IP, need.Partition); holder != nil {
+	holder := c.Index.Holder(need.Target.IP, need.Partition)
+	// A holder that has answered for another IP meanwhile could have answered for this one.
+	holderWasHeard := holder != nil && holder.liveSince(need.Since)
+	if holderWasHeard || holder != nil && !need.Inconclusive {
 		k.holderIsSilent(holder, need)
 	}
 	c.claims.decide(claim{IP, need.Question})

@@ -34,8 +34,6 @@ func (p *Prober) Hear(a neigh.Arrival) {
 		switch {
 		case meansUs && isPoll:
 			p.replyLater(a.Link, mono.Below(p.random, timers.PollSpread)) // All members answer.
-		case meansUs && question.Name != "" && p.outrankedClaim == p.self.ClaimedAt:
-			p.replyLater(a.Link, timers.JuniorDelay)
 		case meansUs:
 			isAskedFor = true
 		}

@@ -18,8 +18,6 @@ type Inquiry struct {
 	Finished bool
 	// Err says why the inquiry has found nothing out.
 	Err error
-	// Inconclusive is set if it had all its tries, but we could not have heard an answer. Err says why.
-	Inconclusive bool
 	// CachedMiss is set if the question's last miss, with its Err, stands while it is asked again.
 	CachedMiss bool
 

@@ -72,8 +72,10 @@ func (r *rig) at(ms int) *rig {
 		for _, q := range work.Advanced {
 			r.trace = append(r.trace, map[error]string{nil: "end", query.ErrBusy: "busy", query.ErrRejoining: "rejoining", errSABehind: "sa", query.ErrLinkDown: "down"}[q.Err]+when)
 		}
-		for range work.Unanswered {
-			r.trace = append(r.trace, "silence")
+		for _, need := range work.Unanswered {
+			if !need.Inconclusive || need.Reason == neigh.CheckNode {
+				r.trace = append(r.trace, "silence")
+			}
 		}
 		if r.Due() > until {
 			r.clock = max(r.clock+1, until.Add(-500*time.Microsecond))

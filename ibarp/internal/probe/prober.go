@@ -41,7 +41,7 @@ type Work struct {
 	Packets []Packet
 	// Advanced has the inquiries whose lookups should look again.
 	Advanced []*Inquiry
-	// Unanswered has the questions whose silence says something about the peer.
+	// Unanswered has the questions whose silence may say something about the peer.
 	Unanswered []*neigh.Need
 	// TrySA has the links on which silence would say something only if their SA is well.
 	TrySA []*self.Link
@@ -122,7 +122,7 @@ func (p *Prober) Follow(changes *neigh.Changes) {
 		p.defend(l)
 	}
 	if changes.Outranked {
-		p.outrankedClaim = p.self.ClaimedAt
+		p.noteSenior()
 	}
 }
 

@@ -38,8 +38,7 @@ type Sender struct {
 	// serial numbers the last extended request.
 	serial uint16
 	links  map[*self.Link]*linkState
-	// outrankedClaim is when our claim to our name began, if another node has an older one.
-	outrankedClaim mono.Time
+	rank   rank
 }
 
 // A linkState is what one link has sent to the extended group, and what it has yet to send.
@@ -134,6 +133,9 @@ func (s *Sender) multicast(l *self.Link, m wire.Message) {
 	state.spokeAt = s.now
 	state.replies.owed = false
 	state.awaitEchoes(s.now)
+	if s.isJunior() {
+		s.awaitDefence()
+	}
 }
 
 // sendWithRecord sends a message once with each part of our record. Only the first copy carries its questions.
@@ -164,6 +166,7 @@ func (s *Sender) extended(l *self.Link, m wire.Message) wire.Message {
 	m.GUID = s.self.GUID
 	m.Serial = s.serial
 	m.ClaimAge = max(time.Millisecond, s.now.Sub(s.self.ClaimedAt))
+	m.Junior = s.isJunior()
 	return m
 }
 

@@ -60,9 +60,8 @@ func (p *Prober) giveUp(q *Inquiry) {
 	q.Inconclusive = err != nil
 	p.Misses.note(p.now, q.Question, err)
 
-	kernelIsSilent := q.standard && err == nil
-	// The cache judges a node's endpoints one by one, as their rails may be faring differently.
-	if kernelIsSilent || q.Reason == neigh.CheckNode {
+	// The cache judges even an inconclusive silence, since it knows who else has answered meanwhile.
+	if q.standard || q.Reason == neigh.CheckNode {
 		p.work.Unanswered = append(p.work.Unanswered, &q.Need)
 	}
 }

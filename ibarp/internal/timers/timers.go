@@ -70,8 +70,8 @@ const (
 	// DefenceGap is the least time between a link's defences of our claim. It outlasts the
 	// rival's ReplyGap, so two nodes that each think themselves older do not answer each other for ever.
 	DefenceGap = 5 * ReplyGap
-	// JuniorDelay is how long a node with the younger claim lets the older one answer first.
-	JuniorDelay = ReplyGap * 3 / 2
+	// DefenceWait is how long a node with the younger claim waits for such a defence.
+	DefenceWait = 2 * ReplyGap
 )
 
 // The tries of a question.

@@ -163,6 +163,7 @@ func (m *Message) decodeHeader(b []byte) bool {
 	flags := bitSet(b[16])
 	m.Unprompted = flags.has(flagUnprompted)
 	m.EarlyRetry = flags.has(flagEarlyRetry)
+	m.Junior = flags.has(flagJunior)
 	m.PathsDiffer = flags.has(flagPathsDiffer)
 	switch {
 	case flags.has(flagGoodbye):

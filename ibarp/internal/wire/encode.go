@@ -66,6 +66,7 @@ func (m *Message) appendHeader(b []byte) []byte {
 	flags.setIf(m.Kind == Goodbye, flagGoodbye)
 	flags.setIf(m.Unprompted, flagUnprompted)
 	flags.setIf(m.EarlyRetry, flagEarlyRetry)
+	flags.setIf(m.Junior, flagJunior)
 	flags.setIf(m.PathsDiffer, flagPathsDiffer)
 
 	length := headerLen

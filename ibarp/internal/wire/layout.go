@@ -81,6 +81,7 @@ const (
 	// flagAlwaysSet is never read. Without it, some versions check their peers eight times less often.
 	flagAlwaysSet  bitSet = 0x10
 	flagEarlyRetry bitSet = 0x20
+	flagJunior     bitSet = 0x40
 )
 
 // An endpoint's state.

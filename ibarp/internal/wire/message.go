@@ -39,6 +39,8 @@ type Message struct {
 	PathsDiffer bool
 	// EarlyRetry is set if a question is repeated before its rest is over. All nodes share one budget for that.
 	EarlyRetry bool
+	// Junior is set if the sender knows of a live node that has an older claim to its name.
+	Junior bool
 	// ClaimAge is how long the sender has had its name and its GUID, in whole milliseconds. It is zero if the sender does not say.
 	ClaimAge time.Duration
 	// Serial is the same in the copies of a request that a node sends from several ports.
