@@ -144,3 +144,27 @@ func (r *Rail) interfaceAt(addr hw.Addr) *Interface {
 	}
 	return p.interfaceAt(addr.QPN)
 }
+
+// KeepOnly takes all other hosts' ports off the rail for good, and lets go of their memory.
+// Nobody is told. The other hosts must not be used again.
+func (r *Rail) KeepOnly(h *Host) {
+	f := r.fabric
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	// A map keeps its size when entries are deleted, so both maps are made anew.
+	r.ports = map[hw.GUID]*Port{}
+	for _, p := range h.ports {
+		if p.rail == r {
+			r.ports[p.guid] = p
+		}
+	}
+	holders := map[ipKey][]*Interface{}
+	for key, interfaces := range f.holders {
+		for _, i := range interfaces {
+			if i.host == h || i.port.rail != r {
+				holders[key] = append(holders[key], i)
+			}
+		}
+	}
+	f.holders = holders
+}

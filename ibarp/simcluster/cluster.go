@@ -134,3 +134,12 @@ func (c *Cluster) AnnounceAll(ctx context.Context) {
 		}
 	}
 }
+
+// DiscardPeers leaves node01 alone on the fabric. A benchmark calls it once node01's cache is
+// full, so that the peers' memory is not counted as node01's. Nothing else may use the cluster meanwhile.
+func (c *Cluster) DiscardPeers() {
+	for _, rail := range c.rails {
+		rail.KeepOnly(c.hosts[0])
+	}
+	c.hosts = []*sim.Host{c.hosts[0]}
+}

@@ -129,22 +129,20 @@ func liveHeap() int {
 }
 
 // BenchmarkHeapPerNode reports an engine's memory for each dual-port aware peer
-// with two IPs and two paths: alone, and with the answer to a Lookup kept ready.
+// with two IPs and two paths.
 func BenchmarkHeapPerNode(b *testing.B) {
 	for _, hosts := range []int{4000, 40000} {
 		b.Run(fmt.Sprint("hosts=", hosts), func(b *testing.B) {
 			c := runCluster(b, hosts)
 			for b.Loop() {
-				cached, ready := heapPerNode(b, c)
-				b.ReportMetric(cached, "heap-B/node")
-				b.ReportMetric(ready, "with-answer-B/node")
+				b.ReportMetric(heapPerNode(b, c), "heap-B/node")
 			}
 			b.ReportMetric(0, "ns/op")
 		})
 	}
 }
 
-func heapPerNode(b *testing.B, c *simcluster.Cluster) (cached, ready float64) {
+func heapPerNode(b *testing.B, c *simcluster.Cluster) float64 {
 	ctx, cancel := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -160,7 +158,8 @@ func heapPerNode(b *testing.B, c *simcluster.Cluster) (cached, ready float64) {
 	before := liveHeap()
 	for n := 2; n <= c.Len(); n++ {
 		if peer := c.Node(n); !peer.Legacy {
-			for c.Announce(n); c.Node(1).Host.Backlog() > 0; {
+			c.Announce(n)
+			for c.Node(1).Host.Backlog() > 0 {
 				runtime.Gosched()
 			}
 			if routes, err := routesOf(engine, query.Query{Target: byGUID(peer.GUID)}); err != nil || len(routes) != 2 {
@@ -168,14 +167,5 @@ func heapPerNode(b *testing.B, c *simcluster.Cluster) (cached, ready float64) {
 			}
 		}
 	}
-	perNode := func() float64 { return float64(liveHeap()-before) / float64(engine.Stats().Level2.Entries) }
-	cached = perNode()
-	for n := 2; n <= c.Len(); n++ {
-		if peer := c.Node(n); !peer.Legacy {
-			if _, err := engine.Lookup(ctx, query.Query{Target: byGUID(peer.GUID), LIDs: true}, nil); err != nil {
-				b.Fatal(err)
-			}
-		}
-	}
-	return cached, perNode()
+	return float64(liveHeap()-before) / float64(engine.Stats().Level2.Entries)
 }

@@ -29,7 +29,7 @@ func (s *standIns) answer(frame sim.Frame) {
 	var answered []int
 	for _, q := range request.Questions {
 		for _, n := range s.cluster.plan.askedFor(q) {
-			if isAwarePeer(n) && !slices.Contains(answered, n) {
+			if isAwarePeer(n) && n <= s.cluster.Len() && !slices.Contains(answered, n) {
 				answered = append(answered, n)
 				s.reply(n, frame, request.Sender)
 			}

@@ -51,7 +51,7 @@ func serve(corefile string) error {
 		return err
 	}
 	defer pprof.StopCPUProfile()
-	c := child{daemon: daemon.Current()}
+	c := child{daemon: daemon.Current(), stopChurn: func() {}}
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
 		var command, argument string
 		_, _ = fmt.Sscan(input.Text(), &command, &argument) // most have no argument
@@ -82,6 +82,8 @@ func (c *child) obey(command, argument string) (int64, error) {
 		return runtimeMetric("/gc/cycles/total:gc-cycles"), nil
 	case "heap":
 		return runtimeMetric("/gc/heap/live:bytes"), nil
+	case "resident":
+		return residentBytes()
 	case "profile":
 		file, err := os.Create(argument)
 		if err != nil {
@@ -91,6 +93,10 @@ func (c *child) obey(command, argument string) (int64, error) {
 	case "fill":
 		c.daemon.Cluster().AnnounceAll(context.Background())
 		return int64(c.daemon.Engine().Stats().Level2.Entries), nil
+	case "discard":
+		c.daemon.Cluster().DiscardPeers()
+	case "packets":
+		return int64(c.daemon.Cluster().Fabric().Counts().Sent()), nil
 	case "churn":
 		var ctx context.Context
 		ctx, c.stopChurn = context.WithCancel(context.Background())
@@ -102,6 +108,16 @@ func (c *child) obey(command, argument string) (int64, error) {
 		return 0, fmt.Errorf("unknown command %q", command)
 	}
 	return 0, nil
+}
+
+func residentBytes() (int64, error) {
+	statm, err := os.ReadFile("/proc/self/statm")
+	if err != nil {
+		return 0, err
+	}
+	var pages, residentPages int64
+	_, err = fmt.Sscan(string(statm), &pages, &residentPages)
+	return residentPages * int64(os.Getpagesize()), err
 }
 
 func runtimeMetric(name string) int64 {

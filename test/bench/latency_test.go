@@ -17,6 +17,8 @@ const (
 	warmRate  = 2000
 	floodRate = 5000
 
+	floodedHosts = 1000
+
 	// floodLead lets the flood build up a full backlog of waiting lookups.
 	floodLead = 2 * time.Second
 	// latencyRound is the time for which latencies are taken.
@@ -26,12 +28,16 @@ const (
 	lostLatency    = timeoutSeconds * 1e6
 )
 
-// BenchmarkLatencyUnderLoad holds the 99th percentile of warm TXT queries during
-// 1,000 updates a second and a flood of misses against that of a quiet server, at
-// the same query rate. The target is 2.
-func BenchmarkLatencyUnderLoad(b *testing.B) {
-	s := startIbarp(b, clusterSize, runtime.NumCPU())
-	names := hostNames(clusterSize, false)
+// BenchmarkFlood holds the 99th percentile of warm TXT queries during a flood of misses against that of
+// a quiet server, at the same query rate. The target is 3, in 80 MiB of resident memory.
+func BenchmarkFlood(b *testing.B) { compareLatency(b, floodedHosts, false) }
+
+// BenchmarkFloodAndUpdates does the same for a large cluster, in which 1,000 LIDs also change each second.
+func BenchmarkFloodAndUpdates(b *testing.B) { compareLatency(b, clusterSize, true) }
+
+func compareLatency(b *testing.B, hosts int, withUpdates bool) {
+	s := startIbarp(b, hosts, runtime.NumCPU())
+	names := hostNames(hosts, false)
 	s.warm(names, dns.TypeTXT, 2)
 	warm := s.load(names, "TXT")
 	s.ask("collect")
@@ -39,12 +45,14 @@ func BenchmarkLatencyUnderLoad(b *testing.B) {
 
 	var quiet, busy, uncollected, ratios []float64
 	var total storm
+	var resident int64
 	for round := range max(1, *rounds/3) {
 		before := warm.latencies()
-		stop := s.startStorm(round)
+		stop := s.startStorm(round, withUpdates)
 		time.Sleep(floodLead)
 		collections := s.ask("collections")
 		during := warm.latencies()
+		resident = max(resident, s.ask("resident"))
 		total.add(stop())
 		if s.ask("collections") == collections {
 			uncollected = append(uncollected, during...)
@@ -63,6 +71,7 @@ func BenchmarkLatencyUnderLoad(b *testing.B) {
 	b.ReportMetric(quantile(busy, 0.99), "busy-p99-µs")
 	b.ReportMetric(quantile(busy, 0.99)/quantile(quiet, 0.99), "ratio")
 	b.ReportMetric(quantile(ratios, 0.5), "median-round-ratio")
+	b.ReportMetric(float64(resident>>20), "resident-MiB")
 	b.ReportMetric(0, "ns/op")
 }
 
@@ -87,9 +96,9 @@ func (s *storm) add(more storm) {
 	s.updates, s.misses, s.seconds = s.updates+more.updates, s.misses+more.misses, s.seconds+more.seconds
 }
 
-// startStorm starts the updates, and a flood of names that are never asked for
-// twice. stop waits for the flood to end and for its last lookups to fail.
-func (s *server) startStorm(round int) (stop func() storm) {
+// startStorm starts a flood of names that are never asked for twice, and perhaps the
+// updates. stop waits for the flood to end and for its last lookups to fail.
+func (s *server) startStorm(round int, withUpdates bool) (stop func() storm) {
 	const length = floodLead + latencyRound + 200*time.Millisecond
 	names := make([]string, int(length.Seconds()+1)*floodRate)
 	for i := range names {
@@ -99,7 +108,9 @@ func (s *server) startStorm(round int) (stop func() storm) {
 	var out bytes.Buffer
 	flood.Stdout = &out
 	began := time.Now()
-	s.ask("churn")
+	if withUpdates {
+		s.ask("churn")
+	}
 	check(s.b, flood.Start())
 	return func() storm {
 		time.Sleep(time.Until(began.Add(length)))

@@ -70,6 +70,19 @@ func startIbarp(b *testing.B, hosts, cores int) *server {
 	return s
 }
 
+// discardPeers takes the simulated peers out of a warm server's heap, since a real server's
+// collector would not have them to scan. No peer can answer then, so none may be asked.
+func (s *server) discardPeers() {
+	time.Sleep(time.Second) // The last lookups' questions may still be repeated.
+	s.ask("discard")
+	before := s.ask("packets")
+	s.b.Cleanup(func() {
+		if sent := s.ask("packets") - before; sent > 0 {
+			s.b.Errorf("%s sent %d packets to peers that were gone, so use fewer -rounds", s.name, sent)
+		}
+	})
+}
+
 func (s *server) ask(command string) int64 {
 	s.b.Helper()
 	fmt.Fprintln(s.commands, command)
@@ -88,8 +101,15 @@ func (s *server) profile() {
 	}
 }
 
-// warm asks for every name, and returns the answers, each of which must have so many records.
+// warm asks for every name twice, because an answer that made the engine ask the fabric is not kept ready.
 func (s *server) warm(names []string, qtype uint16, records int) [][]dns.RR {
+	s.b.Helper()
+	s.askForAll(names, qtype, records)
+	return s.askForAll(names, qtype, records)
+}
+
+// askForAll returns the answer for every name. Each must have so many records.
+func (s *server) askForAll(names []string, qtype uint16, records int) [][]dns.RR {
 	s.b.Helper()
 	const clients = 32
 	answers := make([][]dns.RR, len(names))

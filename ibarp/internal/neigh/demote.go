@@ -21,8 +21,9 @@ const (
 
 // retire ends a node's incarnation. Its ports may well go on working.
 func (c *Cache) retire(n *Node) {
-	n.retired = n.incarnation
-	n.retiredUntil = c.now.Add(timers.Retirement)
+	aftermath := n.ensureAftermath()
+	aftermath.retired = n.incarnation
+	aftermath.retiredUntil = c.now.Add(timers.Retirement)
 	c.demote(n, self.AnyPartition, hasEnded)
 }
 
@@ -37,7 +38,7 @@ func (c *Cache) demote(n *Node, partition hw.PKey, fate engineFate) {
 		ep.EngineAskedAt = 0
 		if fate == mayBeStalled && ep.Live() && hasRecord {
 			ep.lingers = true
-			n.lingersUntil = c.now.Add(timers.Lingering)
+			n.ensureAftermath().lingersUntil = c.now.Add(timers.Lingering)
 		} else {
 			c.dropRecord(ep)
 		}

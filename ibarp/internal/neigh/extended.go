@@ -52,7 +52,7 @@ func (r *records) admit(n *Node, a Arrival) Drop {
 		return DropContested
 	case n == nil:
 		return NotDropped
-	case incarnation == n.retired && c.now < n.retiredUntil:
+	case n.hasRetired(incarnation, c.now):
 		return DropOutdated
 	case a.Kind == wire.Goodbye:
 		return NotDropped

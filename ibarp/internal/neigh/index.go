@@ -195,6 +195,7 @@ func (x *Index) ensureNode(guid hw.GUID) *Node {
 	if n == nil {
 		n = &Node{GUID: guid}
 		n.Endpoints = n.inlineEndpoints[:0]
+		n.records = n.inlineRecord[:0]
 		x.level2[guid] = n
 		x.unused.push(n)
 	}
@@ -295,7 +296,7 @@ func (x *Index) unlist(ep *Endpoint) {
 func (x *Index) dropNameIfUnlisted(n *Node) {
 	if !n.IsListedIn(self.AnyPartition) {
 		x.setName(n, "")
-		n.records = nil
+		n.records = n.records[:0]
 	}
 }
 

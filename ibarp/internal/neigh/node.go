@@ -20,30 +20,52 @@ type Node struct {
 	Endpoints []*Endpoint
 	// inlineEndpoints backs Endpoints while they fit, which saves an allocation.
 	inlineEndpoints [2]*Endpoint
-	// records says which record of each partition the cache holds.
-	records []heldRecord
+	// records says which record of each partition the cache holds. inlineRecord backs it while there is only one.
+	records      []heldRecord
+	inlineRecord [1]heldRecord
 	// older and newer link the node into an eviction queue.
 	older, newer *Node
 
 	incarnation wire.Incarnation
-	// retired is the incarnation before. Its late packets are ignored until retiredUntil.
-	retired      wire.Incarnation
-	retiredUntil mono.Time
-	// lingersUntil is when the record of an engine that has fallen silent stops being served.
-	lingersUntil mono.Time
+	// aftermath is nil until an engine of the node has ended or fallen silent, which few ever do.
+	aftermath *aftermath
 
 	// SpokeAt is when the node's engine last spoke or, if it has had none, its kernel.
 	SpokeAt mono.Time
 	// claimedAt is when its engine took its name and its GUID, or zero if the engine does not say.
 	claimedAt mono.Time
 
-	usage usage
+	// usedAt is the last lookup that Windows has counted.
+	usedAt    mono.Time
+	countedIn countedIn
+	// periodsInUse counts the windows in which this host has used the node with no long pause, up to steadyPeriods.
+	periodsInUse uint8
 	// used is set for good by the first lookup.
 	used bool
 	// usedLately is set by each lookup, and cleared when eviction passes by.
 	usedLately bool
 	// unicastOnly is set while the node's extended messages have come by unicast alone.
 	unicastOnly bool
+}
+
+// An aftermath has the times that follow the end, or the silence, of a node's engine.
+type aftermath struct {
+	// retired is the incarnation before. Its late packets are ignored until retiredUntil.
+	retired      wire.Incarnation
+	retiredUntil mono.Time
+	// lingersUntil is when the record of an engine that has fallen silent stops being served.
+	lingersUntil mono.Time
+}
+
+func (n *Node) ensureAftermath() *aftermath {
+	if n.aftermath == nil {
+		n.aftermath = new(aftermath)
+	}
+	return n.aftermath
+}
+
+func (n *Node) hasRetired(incarnation wire.Incarnation, now mono.Time) bool {
+	return n.aftermath != nil && n.aftermath.retired == incarnation && now < n.aftermath.retiredUntil
 }
 
 // A heldRecord notes which record of a partition the cache holds.

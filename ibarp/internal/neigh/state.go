@@ -130,8 +130,9 @@ func (c *Cache) Age(ep *Endpoint) mono.Time {
 	if !ep.lingers {
 		return mono.Never
 	}
-	if c.now < ep.Node.lingersUntil {
-		return ep.Node.lingersUntil
+	until := ep.Node.ensureAftermath().lingersUntil
+	if c.now < until {
+		return until
 	}
 	c.dropRecord(ep)
 	return mono.Never

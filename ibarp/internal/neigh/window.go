@@ -25,18 +25,11 @@ type Windows struct {
 // A job that is warmed and then started uses each peer in two.
 const steadyPeriods = 3
 
-// A usage is what Windows keeps in each node.
-type usage struct {
-	// lastAt is the last lookup.
-	lastAt mono.Time
-	// ownPeriod and groupPeriod are the periods in which the node was last counted.
-	ownPeriod, groupPeriod uint16
-	// periods counts those in which this host has used the node with no long pause, up to steadyPeriods.
-	periods uint8
-}
+// countedIn has the periods in which a node was last counted: for this host's use, and for its answers on the group.
+type countedIn struct{ own, group uint16 }
 
 func newWindows(c *Cache) Windows {
-	// A node has one ownPeriod for two counts. So one numbers its periods evenly, and the other oddly.
+	// A node has one countedIn.own for two counts. So one numbers its periods evenly, and the other oddly.
 	return Windows{
 		cache:  c,
 		aware:  activeCount{perNode: timers.WindowPerAware, period: 0},
@@ -65,7 +58,7 @@ func (w *Windows) sparesGroup(ep *Endpoint) bool {
 	othersAskMore := groupWindow > w.of(&w.aware)*5/4
 	isTooSoon := w.cache.now.Sub(ep.Heard) < groupWindow
 	// A unicast makes both kernels ask the SA for a path, which pays only for a peer in steady use.
-	return othersAskMore && isTooSoon && ep.Node.usage.periods == steadyPeriods
+	return othersAskMore && isTooSoon && ep.Node.periodsInUse == steadyPeriods
 }
 
 // Use counts an endpoint that a lookup reaches by a link, and so will have to check. If only
@@ -75,20 +68,20 @@ func (w *Windows) Use(ep *Endpoint, via *self.Link) {
 	if !ep.IsAware() {
 		count, weight = &w.legacy, min(len(ep.IPs), maxCheckedIPs)
 	}
-	u := &ep.Node.usage
-	if w.cache.now.Sub(u.lastAt) >= w.cache.staleAge() {
-		u.periods = 0
+	n := ep.Node
+	if w.cache.now.Sub(n.usedAt) >= w.cache.staleAge() {
+		n.periodsInUse = 0
 	}
-	u.lastAt = w.cache.now
-	if isNew := w.count(count, &u.ownPeriod, weight); isNew {
-		u.periods = min(u.periods+1, steadyPeriods)
+	n.usedAt = w.cache.now
+	if isNew := w.count(count, &n.countedIn.own, weight); isNew {
+		n.periodsInUse = min(n.periodsInUse+1, steadyPeriods)
 	}
 }
 
 // hear counts a node that answers anyone's check on the extended group.
 func (w *Windows) hear(n *Node, a Arrival) {
 	if a.Delivery == hw.Multicast && a.Kind == wire.Reply && a.isAnswer() {
-		w.count(&w.group, &n.usage.groupPeriod, awareWeight(n, a.Link))
+		w.count(&w.group, &n.countedIn.group, awareWeight(n, a.Link))
 	}
 }
 
@@ -105,12 +98,12 @@ func awareWeight(n *Node, on *self.Link) int {
 
 // count counts a node once in each period, and reports whether it has done so now.
 // The weight is how many nodes' worth of packets the node's check takes.
-func (w *Windows) count(count *activeCount, countedIn *uint16, weight int) bool {
+func (w *Windows) count(count *activeCount, lastPeriod *uint16, weight int) bool {
 	count.advance(w.cache.now, w.cache.Refresh)
-	if *countedIn == count.period {
+	if *lastPeriod == count.period {
 		return false
 	}
-	*countedIn = count.period
+	*lastPeriod = count.period
 	count.current += max(1, weight)
 	return true
 }

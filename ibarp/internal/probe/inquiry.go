@@ -25,7 +25,7 @@ type Inquiry struct {
 	prolonged    bool
 	isEarlyRetry bool
 	// These count the tries so far: to the peer alone, by broadcast, and on the extended group.
-	unicastsSent, broadcastsSent, requestsSent int
+	unicastsSent, broadcastsSent, requestsSent uint8
 	// pollIsAnswered is set once a member has answered a poll. The poll goes on until all have had their turn.
 	pollIsAnswered bool
 	// askedByAnother is set if another node has asked the extended group since our last miss. We would have heard an answer.
