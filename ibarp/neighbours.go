@@ -27,7 +27,7 @@ type NeighbourFollower interface {
 func (e *Engine) Neighbours() Neighbours { return Neighbours{e} }
 
 // Confirmed returns the holder of an IP, if an interface reaches it and the cache has recent word of it.
-// It does not ask the fabric. It confirms every address that a ready answer can still serve.
+// It does not ask the fabric. It confirms every address that a ready answer can still serve, unless two hosts claim the IP.
 func (n Neighbours) Confirmed(on hw.InterfaceID, ip netip.Addr) (Neighbour, bool) {
 	e := n.engine
 	e.lock()

@@ -61,6 +61,7 @@ var (
 	saRoundTrip       = gauge("sa_round_trip_seconds", "The time that a local interface's path queries have lately taken.", portLabels...)
 	publishedServices = gauge("published_services", "Services that this node publishes.")
 	kernelPaths       = counter("kernel_paths_total", "The kernel's path queries: answered, or why declined.", "result")
+	kernelNeighbours  = counter("kernel_neighbours_total", "Wrong entries in the kernel's neighbour table, by what became of them.", "result")
 
 	takeoverMoved = gauge("takeover_moved", "An IP that another interface holds a copy of.", "ip", "interface", "to")
 	takeoverStuck = gauge("takeover_stuck", "An IP of a failed interface that could not be moved.", "ip", "interface", "reason")
@@ -111,6 +112,12 @@ func (collector) Collect(out chan<- prometheus.Metric) {
 	}
 	if keeper := d.Takeover(); keeper != nil {
 		s.putTakeover(keeper.Status())
+	}
+	if mender := d.Mender(); mender != nil {
+		stats := mender.Stats()
+		s.put(kernelNeighbours, float64(stats.Mended), "mended")
+		s.put(kernelNeighbours, float64(stats.Failed), "failed")
+		s.put(kernelNeighbours, float64(stats.Permanent), "permanent")
 	}
 	if listener := d.KernelPaths(); listener != nil {
 		stats := listener.Stats()

@@ -61,7 +61,7 @@ func openARP(id hw.InterfaceID, group hw.Addr) (*arpSocket, error) {
 func listenARP(id hw.InterfaceID) (rawSocket, error) {
 	// With protocol 0, the socket receives nothing until it is bound.
 	return openSocket(unix.AF_PACKET, unix.SOCK_DGRAM, 0, func(conn *socket.Conn) error {
-		return errors.Join(conn.SetReadBuffer(receiveBuffer), conn.Bind(arpEndpoint(id)))
+		return errors.Join(conn.SetReadBuffer(receiveBuffer), conn.Bind(linkEndpoint(id, unix.ETH_P_ARP)))
 	})
 }
 
@@ -80,9 +80,9 @@ func (s *arpSocket) renewUnicast() error {
 	return nil
 }
 
-func arpEndpoint(id hw.InterfaceID) *unix.SockaddrLinklayer {
+func linkEndpoint(id hw.InterfaceID, etherType uint16) *unix.SockaddrLinklayer {
 	// The kernel wants the protocol in network byte order.
-	bigEndian := binary.BigEndian.AppendUint16(nil, unix.ETH_P_ARP)
+	bigEndian := binary.BigEndian.AppendUint16(nil, etherType)
 	return &unix.SockaddrLinklayer{Protocol: binary.NativeEndian.Uint16(bigEndian), Ifindex: int(id)}
 }
 
@@ -105,16 +105,16 @@ func (s *arpSocket) isBound() bool {
 	return ok && local.Ifindex == int(s.id)
 }
 
-func (s *arpSocket) send(to hw.Addr, arp []byte) error {
-	frame := make([]byte, frameHeaderLen+len(arp))
+func (s *arpSocket) send(to hw.Addr, etherType uint16, packet []byte) error {
+	frame := make([]byte, frameHeaderLen+len(packet))
 	destination := to.Bytes()
 	copy(frame, destination[:])
-	binary.BigEndian.PutUint16(frame[hw.AddrLen:], unix.ETH_P_ARP)
-	copy(frame[frameHeaderLen:], arp)
+	binary.BigEndian.PutUint16(frame[hw.AddrLen:], etherType)
+	copy(frame[frameHeaderLen:], packet)
 	if to.IsMulticast() {
-		return s.multicast.sendTo(frame, arpEndpoint(s.id))
+		return s.multicast.sendTo(frame, linkEndpoint(s.id, etherType))
 	}
-	err := s.unicast.Load().sendTo(frame, arpEndpoint(s.id))
+	err := s.unicast.Load().sendTo(frame, linkEndpoint(s.id, etherType))
 	if errors.Is(err, unix.EAGAIN) {
 		s.unicastFull.Store(true)
 	}

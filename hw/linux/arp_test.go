@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
@@ -30,7 +32,7 @@ func TestARPIsFoundBehindAnyLinkHeader(t *testing.T) {
 
 	arp := bytes.Repeat([]byte("an ARP. "), 7)
 	ethernetHeader := unhex("000000000000 000000000000 0806")
-	same(t, "sending", sender.sendTo(append(ethernetHeader, arp...), arpEndpoint(s.id)), nil)
+	same(t, "sending", sender.sendTo(append(ethernetHeader, arp...), linkEndpoint(s.id, unix.ETH_P_ARP)), nil)
 	var got []byte
 	stop := time.AfterFunc(time.Minute, s.listener.close)
 	s.read(newCounters(dropBadFrame), func(p hw.Packet) {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
@@ -127,13 +129,15 @@ func (h *Host) Send(from hw.InterfaceID, to hw.Addr, arp []byte) error {
 	if len(arp) > hw.MaxARPLen {
 		return fmt.Errorf("an ARP packet of %d bytes exceeds the limit of %d", len(arp), hw.MaxARPLen)
 	}
-	return h.sendOn(from, func(a *attachment) error {
-		err := a.arp.send(to, arp)
-		if a.arp.unicastFull.Load() {
-			h.lookAgain()
-		}
-		return err
-	})
+	return h.sendOn(from, func(a *attachment) error { return h.sendFrame(a, to, unix.ETH_P_ARP, arp) })
+}
+
+func (h *Host) sendFrame(a *attachment, to hw.Addr, etherType uint16, packet []byte) error {
+	err := a.arp.send(to, etherType, packet)
+	if a.arp.unicastFull.Load() {
+		h.lookAgain()
+	}
+	return err
 }
 
 // Solicit implements hw.Neighbours.

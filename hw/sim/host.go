@@ -19,6 +19,8 @@ type Host struct {
 	interfaces []*Interface
 	// inbox is nil unless the host is being watched.
 	inbox *inbox
+	// neighbourWatcher is nil until WatchNeighbours is called.
+	neighbourWatcher *neighbourWatcher
 	// ports leaves out those of other hosts, on which a container has its interfaces.
 	ports        []*Port
 	lastID       hw.InterfaceID
@@ -156,6 +158,10 @@ func (h *Host) Send(from hw.InterfaceID, to hw.Addr, arp []byte) error {
 
 // Solicit implements hw.Neighbours.
 func (h *Host) Solicit(from hw.InterfaceID, ip netip.Addr) error {
+	return h.solicit(from, ip, hw.Addr{})
+}
+
+func (h *Host) solicit(from hw.InterfaceID, ip netip.Addr, to hw.Addr) error {
 	if !ip.Is6() || ip.Is4In6() {
 		return fmt.Errorf("cannot solicit %v: it is not an IPv6 address", ip)
 	}
@@ -164,7 +170,7 @@ func (h *Host) Solicit(from hw.InterfaceID, ip netip.Addr) error {
 		return err
 	}
 	if isRunning {
-		i.solicit(ip)
+		i.solicit(ip, to)
 	}
 	return nil
 }

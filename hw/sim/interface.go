@@ -40,6 +40,7 @@ type Interface struct {
 	name               string
 	prefixes           []netip.Prefix
 	proxied            []netip.Addr
+	neighbours         map[netip.Addr]neighbour
 	id                 hw.InterfaceID
 	mtu                int
 	qpn                hw.QPN

@@ -34,11 +34,16 @@ func parseRequest(arp []byte) (arpRequest, bool) {
 	if len(arp) < standardLen || !bytes.HasPrefix(arp, requestHeader) {
 		return arpRequest{}, false
 	}
+	return readAddresses(arp), true
+}
+
+// readAddresses reads a request or a reply of the standard length.
+func readAddresses(arp []byte) arpRequest {
 	return arpRequest{
 		sender:   hw.AddrFrom([hw.AddrLen]byte(arp[atSenderAddr:])),
 		senderIP: netip.AddrFrom4([4]byte(arp[atSenderIP:])),
 		targetIP: netip.AddrFrom4([4]byte(arp[atTargetIP:])),
-	}, true
+	}
 }
 
 func standardARP(header []byte, sender hw.Addr, senderIP netip.Addr, target hw.Addr, targetIP netip.Addr) []byte {
@@ -150,8 +155,8 @@ func (i *Interface) broadcastRequest(state *hw.Interface, source, target netip.A
 	i.host.fabric.transmit(Frame{From: i, To: state.Broadcast, ARP: arp, Kernel: true})
 }
 
-// solicit does IPv6 neighbour discovery. An interface answers only for its own IPs.
-func (i *Interface) solicit(ip netip.Addr) {
+// solicit does IPv6 neighbour discovery. An interface answers only for its own IPs. The zero address asks all nodes.
+func (i *Interface) solicit(ip netip.Addr, to hw.Addr) {
 	f := i.host.fabric
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -160,8 +165,15 @@ func (i *Interface) solicit(ip netip.Addr) {
 		if holder.host == i.host || !i.reaches(holder) || !holder.reaches(i) {
 			continue
 		}
+		if to != (hw.Addr{}) && !to.Same(holder.addr()) {
+			continue
+		}
 		due, ok := f.roundTrip()
-		if ok && i.host.inbox != nil {
+		if !ok {
+			continue
+		}
+		i.learn(due, ip, holder.addr(), true)
+		if i.host.inbox != nil {
 			answer := hw.Neighbour{Interface: i.id, IP: ip, Addr: holder.addr()}
 			i.host.inbox.post(due, func(o hw.Observer) { o.NeighbourAnswered(answer) })
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/neighbours"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/internal/state"
@@ -248,6 +249,14 @@ func (d *Daemon) Takeover() *takeover.Keeper {
 		return nil
 	}
 	return d.fabric.keeper
+}
+
+// Mender returns the mender of the kernel's neighbour table, or nil if the Daemon uses no real interfaces.
+func (d *Daemon) Mender() *neighbours.Mender {
+	if d.fabric == nil {
+		return nil
+	}
+	return d.fabric.mender
 }
 
 // Inventory returns the watched inventory files, or nil if there are none.

@@ -13,6 +13,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/neighbours"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
@@ -24,6 +25,7 @@ type fabric struct {
 	engine   *ibarp.Engine
 	hardware *linux.Host         // nil in a simulation
 	keeper   *takeover.Keeper    // nil in a simulation
+	mender   *neighbours.Mender  // nil in a simulation
 	cluster  *simcluster.Cluster // nil on hardware
 	stop     func()
 
@@ -45,6 +47,8 @@ func startRealFabric(cfg Config, folder *state.Folder) (*fabric, error) {
 	f.setDefaultName(hostname)
 
 	stopEngine := f.startEngine(sharedHost{host, f.keeper})
+	f.mender = neighbours.NewMender(host, f.engine, cfg.Log)
+	stopMender := spawn(f.mender.Run)
 	stopKeeper := spawn(f.keeper.Run)
 	stopNaming := spawn(func(ctx context.Context) {
 		followHostName(ctx, hostname, hostName, f.hostNameChanged)
@@ -52,6 +56,7 @@ func startRealFabric(cfg Config, folder *state.Folder) (*fabric, error) {
 	f.stop = func() {
 		stopNaming()
 		stopKeeper()
+		stopMender()
 		stopEngine()
 		warnIfFailed(cfg.Log, "closing the IPoIB sockets", host.Close())
 	}

@@ -83,7 +83,7 @@ func TestMetricsKeepTheirNamesTypesAndLabels(t *testing.T) {
 }
 
 func TestEveryDocumentedMetricIsPinned(t *testing.T) {
-	pinned := []string{"kernel_paths_total", "takeover_moved", "takeover_stuck"} // only the rig has these
+	pinned := []string{"kernel_neighbours_total", "kernel_paths_total", "takeover_moved", "takeover_stuck"} // only the rig has these
 	for _, line := range readList(t, "metrics.txt") {
 		name, _, _ := strings.Cut(line, " ")
 		pinned = append(pinned, name)

@@ -31,6 +31,9 @@ func (c *Core) Neighbour(on hw.InterfaceID, ip netip.Addr) (Neighbour, bool) {
 	if holder == nil || !holder.Contact(link).Reaches() {
 		return Neighbour{}, false
 	}
+	if c.Cache.HasRival(holder, ip) {
+		return Neighbour{}, false // The IP may be moving, and the kernel may already have its next holder.
+	}
 
 	// The facts are graded as for a lookup that begins now.
 	lookup := Lookup{core: c, links: c.Self.Links}

@@ -31,6 +31,12 @@ type contest struct {
 	askedTwice bool
 }
 
+// HasRival reports whether another endpoint has lately claimed an IP from its holder.
+func (c *Cache) HasRival(holder *Endpoint, ip netip.Addr) bool {
+	running := c.claims.contests[claimToIP(ip, holder.Partition)]
+	return running != nil && running.holder == holder
+}
+
 func (cs *claims) isContested(ip netip.Addr, partition hw.PKey) bool {
 	return cs.contests[claimToIP(ip, partition)] != nil
 }

@@ -42,16 +42,23 @@ func (h *Host) ChildOf(parent *Interface, name, pkey, prefix string) *Interface 
 	return h.Configure(name, parent.Port, prefix)
 }
 
-// HasCarrier reports whether the kernel says that the link works.
-func (i *Interface) HasCarrier() bool {
+func (i *Interface) link() netlink.Link {
 	var link netlink.Link
 	Must(i.host.t, i.host.inside(func() (err error) {
 		link, err = netlink.LinkByName(i.Name)
 		return err
 	}))
+	return link
+}
+
+// HardwareAddr returns the interface's address as ip(8) spells it.
+func (i *Interface) HardwareAddr() string { return i.link().Attrs().HardwareAddr.String() }
+
+// HasCarrier reports whether the kernel says that the link works.
+func (i *Interface) HasCarrier() bool {
 	// IFF_RUNNING is also set on a new interface whose state is still unknown.
 	const working = unix.IFF_RUNNING | unix.IFF_LOWER_UP
-	return link.Attrs().RawFlags&working == working
+	return i.link().Attrs().RawFlags&working == working
 }
 
 // AwaitCarrier waits until the interface has joined its broadcast group.

@@ -1,0 +1,140 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/ibarp/coredns-ibarp/hw"
+)
+
+// This file is the kernel's neighbour table, as RDMA uses it. No IP traffic is simulated, so
+// nothing ever checks an entry. Packets change the entries that a test has written, and add none.
+
+// lockTime is how long after a change to an IPv4 entry Linux ignores an ARP reply that has another address.
+const lockTime = time.Second
+
+var _ hw.NeighbourTable = (*Host)(nil)
+
+type neighbour struct {
+	hw.NeighbourEntry
+	updated time.Time
+}
+
+// A neighbourWatcher holds what WatchNeighbours has yet to report. The fabric's lock guards it.
+type neighbourWatcher struct {
+	wake    chan struct{}
+	changes []hw.NeighbourEntry
+}
+
+// SetNeighbour writes an entry, as `ip neigh replace` does with `nud stale`. The zero address stands for a failed entry.
+func (i *Interface) SetNeighbour(ip netip.Addr, addr hw.Addr) {
+	i.change(func() { i.writeNeighbour(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr}) })
+}
+
+// FixNeighbour writes a permanent entry.
+func (i *Interface) FixNeighbour(ip netip.Addr, addr hw.Addr) {
+	i.change(func() { i.writeNeighbour(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr, Permanent: true}) })
+}
+
+// Neighbour returns the address to which rdma_cm would connect for an IP, or the zero address.
+func (i *Interface) Neighbour(ip netip.Addr) hw.Addr {
+	i.host.fabric.mu.Lock()
+	defer i.host.fabric.mu.Unlock()
+	return i.neighbours[ip].Addr
+}
+
+func (i *Interface) writeNeighbour(entry hw.NeighbourEntry) {
+	if i.neighbours == nil {
+		i.neighbours = map[netip.Addr]neighbour{}
+	}
+	i.neighbours[entry.IP] = neighbour{entry, time.Now()}
+
+	w := i.host.neighbourWatcher
+	if w == nil {
+		return
+	}
+	w.changes = append(w.changes, entry)
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// readARP has the kernel learn from a standard packet. A gratuitous one, or a request that
+// the kernel answers, changes an entry at once. Any other must come after the entry's lockTime.
+func (i *Interface) readARP(arrival time.Time, arp []byte) {
+	if i.neighbours == nil || len(arp) < standardLen {
+		return
+	}
+	isRequest := bytes.HasPrefix(arp, requestHeader)
+	if !isRequest && !bytes.HasPrefix(arp, replyHeader) {
+		return
+	}
+	packet := readAddresses(arp)
+	isGratuitous := packet.senderIP == packet.targetIP
+	isAnswered := isRequest && i.answers(packet)
+	i.learn(arrival, packet.senderIP, packet.sender, isGratuitous || isAnswered)
+}
+
+// learn applies a packet to an entry when the packet arrives.
+func (i *Interface) learn(arrival time.Time, ip netip.Addr, addr hw.Addr, overridesLock bool) {
+	if _, exists := i.neighbours[ip]; !exists {
+		return
+	}
+	time.AfterFunc(time.Until(arrival), func() {
+		i.host.fabric.mu.Lock()
+		defer i.host.fabric.mu.Unlock()
+		old := i.neighbours[ip]
+		isLocked := !overridesLock && time.Since(old.updated) <= lockTime
+		if old.Addr != addr && !old.Permanent && !isLocked {
+			i.writeNeighbour(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr})
+		}
+	})
+}
+
+// WatchNeighbours implements hw.NeighbourTable. A new watcher takes the place of an earlier one.
+func (h *Host) WatchNeighbours(ctx context.Context, o hw.NeighbourObserver) error {
+	w := &neighbourWatcher{wake: make(chan struct{}, 1)}
+	o.NeighboursListed(h.attachNeighbourWatcher(w))
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-w.wake:
+		}
+		h.fabric.mu.Lock()
+		changes := w.changes
+		w.changes = nil
+		h.fabric.mu.Unlock()
+		for _, change := range changes {
+			o.NeighbourChanged(change)
+		}
+	}
+}
+
+// attachNeighbourWatcher returns the entries that have an address.
+func (h *Host) attachNeighbourWatcher(w *neighbourWatcher) []hw.NeighbourEntry {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	h.neighbourWatcher = w
+	var all []hw.NeighbourEntry
+	for _, i := range h.interfaces {
+		for _, n := range i.neighbours {
+			if n.HasAddr() {
+				all = append(all, n.NeighbourEntry)
+			}
+		}
+	}
+	return all
+}
+
+// SolicitAt implements hw.NeighbourTable.
+func (h *Host) SolicitAt(from hw.InterfaceID, to hw.Addr, source, ip netip.Addr) error {
+	if !source.Is6() {
+		return fmt.Errorf("interface %d has no IPv6 address to ask from", from)
+	}
+	return h.solicit(from, ip, to)
+}
