@@ -50,6 +50,8 @@ type Config struct {
 	Mark bool
 	// Log takes messages at a limited rate. Nil discards them. While it blocks, lines are dropped.
 	Log *slog.Logger
+	// Listeners tells whether anything listens on a published port. With nil, every port is offered. Only New reads it.
+	Listeners hw.Listeners
 	// Seed fixes the engine's random choices, for tests. Zero draws a seed. Only New reads it.
 	Seed uint64
 }

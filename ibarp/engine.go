@@ -13,7 +13,6 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
@@ -23,7 +22,8 @@ type Engine struct {
 	host  hw.Host
 	links atomic.Pointer[Links]
 	// follower is nil until Neighbours.Follow is called.
-	follower atomic.Pointer[NeighbourFollower]
+	follower      atomic.Pointer[NeighbourFollower]
+	listenerCheck listenerCheck
 
 	started     chan struct{}
 	markStarted func()
@@ -64,6 +64,7 @@ func New(host hw.Host, cfg Config) *Engine {
 		cancels:  map[*paths.Fetch]context.CancelFunc{},
 		reporter: newReporter(),
 	}
+	e.listenerCheck = listenerCheck{listeners: cfg.Listeners, published: make(chan struct{}, 1)}
 	e.markStarted = sync.OnceFunc(func() { close(e.started) })
 	e.life, e.endLife = context.WithCancel(context.Background())
 	e.Reconfigure(cfg)
@@ -115,6 +116,9 @@ func (e *Engine) dispatch() {
 func (e *Engine) Run(ctx context.Context) error {
 	watchEnded := make(chan error, 1)
 	e.workers.Go(func() { watchEnded <- e.host.Watch(e.life, observer{e}) })
+	if e.listenerCheck.listeners != nil {
+		e.workers.Go(e.followListeners)
+	}
 	defer e.stop()
 
 	timer := time.AfterFunc(time.Hour, e.wake)
@@ -202,25 +206,4 @@ func (e *Engine) Reconfigure(cfg Config) {
 	e.cfg = cfg
 	e.reporter.logTo(cfg.Log)
 	e.core.Configure(cfg.forCore())
-}
-
-// Publish advertises a service until withdraw is called. It does so on one interface, or on
-// all if iface is empty. A QPN belongs to one port, so it needs an interface
-// unless the host has only one. After Run has ended, the error is query.ErrStopped.
-func (e *Engine) Publish(iface string, service query.Service) (withdraw func(), err error) {
-	e.lock()
-	defer e.unlock()
-	if e.stopped {
-		return nil, query.ErrStopped
-	}
-	publication := &self.Publication{Service: service, Interface: iface}
-	if err := e.core.Publish(publication); err != nil {
-		return nil, fmt.Errorf("service %q: %w", service.Name, err)
-	}
-	withdraw = func() {
-		e.lock()
-		defer e.unlock()
-		e.core.Withdraw(publication)
-	}
-	return withdraw, nil
 }

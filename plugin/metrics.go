@@ -60,6 +60,7 @@ var (
 	portDeriving      = gauge("port_deriving", "Whether the paths from a local interface are being derived.", portLabels...)
 	saRoundTrip       = gauge("sa_round_trip_seconds", "The time that a local interface's path queries have lately taken.", portLabels...)
 	publishedServices = gauge("published_services", "Services that this node publishes.")
+	withheldServices  = gauge("withheld_services", "Published services that are not offered, because nothing listens on their port.")
 	kernelPaths       = counter("kernel_paths_total", "The kernel's path queries: answered, or why declined.", "result")
 	kernelNeighbours  = counter("kernel_neighbours_total", "Wrong entries in the kernel's neighbour table, by what became of them.", "result")
 
@@ -134,6 +135,7 @@ func (s scrape) putCache(stats *ibarp.Stats) {
 	s.put(cacheEvictions, float64(stats.Evictions))
 	s.put(pendingLookups, float64(stats.Pending))
 	s.put(publishedServices, float64(stats.Services))
+	s.put(withheldServices, float64(stats.Withheld))
 }
 
 func (s scrape) putCacheLevel(level string, stats ibarp.LevelStats) {

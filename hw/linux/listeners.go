@@ -13,13 +13,15 @@ import (
 // These are from rdma/rdma_netlink.h, except stateListening, which is private to rdma_cm.
 const (
 	listDevices     = 5<<10 | 1
-	listCMIDs       = 5<<10 | 11
+	getCMIDs        = 5<<10 | 11
 	attrDeviceIndex = 1
+	attrPortIndex   = 3
 	attrState       = 27
 	attrPID         = 28
 	attrKernelName  = 29
 	attrCMIDs       = 30
 	attrSource      = 33
+	attrCMIDNumber  = 63
 	stateListening  = 8
 )
 
@@ -30,79 +32,126 @@ type Listener struct {
 	Owner string
 }
 
+// A cmID is one of rdma_cm's IDs. A listener at every IP has one on each device.
+type cmID struct {
+	Listener
+	device, number uint32
+	isListening    bool
+}
+
 // BoundListeners lists the RDMA listeners that are bound to one IP, as far as this process
 // may see them. It needs no privileges.
 func BoundListeners() ([]Listener, error) {
-	conn, err := netlink.Dial(unix.NETLINK_RDMA, nil)
+	conn, devices, err := openRDMA()
 	if err != nil {
-		return nil, fmt.Errorf("opening RDMA netlink: %w", err)
+		return nil, err
 	}
 	defer conn.Close()
-	devices, err := dump(conn, listDevices, 0)
+	ids, err := listCMIDs(conn, devices)
 	if err != nil {
-		return nil, fmt.Errorf("listing RDMA devices: %w", err)
+		return nil, err
 	}
 	var listeners []Listener
+	for _, id := range ids {
+		isBound := id.Addr.IsValid() && !id.Addr.Addr().IsUnspecified()
+		if id.isListening && isBound {
+			listeners = append(listeners, id.Listener)
+		}
+	}
+	return listeners, nil
+}
+
+// openRDMA opens RDMA netlink, and returns the index of each device.
+func openRDMA() (conn *netlink.Conn, devices []uint32, err error) {
+	conn, err = netlink.Dial(unix.NETLINK_RDMA, nil)
+	if err != nil {
+		return nil, nil, fmt.Errorf("opening RDMA netlink: %w", err)
+	}
+	replies, err := dump(conn, listDevices, 0)
+	if err != nil {
+		conn.Close()
+		return nil, nil, fmt.Errorf("listing RDMA devices: %w", err)
+	}
+	for _, reply := range replies {
+		for _, attr := range parseAttributes(reply.Data) {
+			if attr.Type == attrDeviceIndex && len(attr.Data) == 4 {
+				devices = append(devices, binary.NativeEndian.Uint32(attr.Data))
+			}
+		}
+	}
+	return conn, devices, nil
+}
+
+func listCMIDs(conn *netlink.Conn, devices []uint32) ([]cmID, error) {
+	var ids []cmID
 	for _, device := range devices {
-		replies, err := request(conn, listCMIDs, netlink.Dump, deviceIndexOf(device.Data))
+		replies, err := request(conn, getCMIDs, netlink.Dump, numberAttribute(attrDeviceIndex, device))
 		if err != nil {
 			return nil, fmt.Errorf("listing RDMA listeners: %w", err)
 		}
 		for _, reply := range replies {
-			listeners = append(listeners, parseListeners(reply.Data)...)
+			ids = append(ids, parseCMIDs(reply.Data, device)...)
 		}
 	}
-	isWildcard := func(l Listener) bool { return l.Addr.Addr().IsUnspecified() }
-	return slices.DeleteFunc(listeners, isWildcard), nil
+	return ids, nil
 }
 
-// deviceIndexOf returns the attribute that identifies a device, ready to be the body of a request.
-func deviceIndexOf(device []byte) []byte {
-	index := slices.DeleteFunc(parseAttributes(device), func(a netlink.Attribute) bool { return a.Type != attrDeviceIndex })
-	encoded, _ := netlink.MarshalAttributes(index) // What has just been decoded can be encoded.
+// findCMID returns nil if an ID exists, and ENOENT if it does not.
+func findCMID(conn *netlink.Conn, device, number uint32) error {
+	// The kernel insists on a port, and says EAGAIN if the ID is on another or on none.
+	const anyPort = 1
+	body := slices.Concat(numberAttribute(attrDeviceIndex, device), numberAttribute(attrPortIndex, anyPort), numberAttribute(attrCMIDNumber, number))
+	_, err := request(conn, getCMIDs, 0, body)
+	return ignoring(err, unix.EAGAIN)
+}
+
+func numberAttribute(kind uint16, value uint32) []byte {
+	attr := netlink.Attribute{Type: kind, Data: binary.NativeEndian.AppendUint32(nil, value)}
+	encoded, _ := netlink.MarshalAttributes([]netlink.Attribute{attr}) // This fails only for a wrong length.
 	return encoded
 }
 
-// parseListeners returns the rdma_cm IDs in a reply that listen at an IP.
-func parseListeners(body []byte) []Listener {
-	var listeners []Listener
+func parseCMIDs(body []byte, device uint32) []cmID {
+	var ids []cmID
 	for _, table := range parseAttributes(body) {
 		if table.Type&^netlink.Nested != attrCMIDs {
 			continue
 		}
 		for _, entry := range parseAttributes(table.Data) {
-			l, isListening := parseListener(entry.Data)
-			if isListening && l.Addr.IsValid() {
-				listeners = append(listeners, l)
-			}
+			ids = append(ids, parseCMID(entry.Data, device))
 		}
 	}
-	return listeners
+	return ids
 }
 
-func parseListener(entry []byte) (l Listener, isListening bool) {
+func parseCMID(entry []byte, device uint32) cmID {
+	id := cmID{device: device}
 	attrs, err := netlink.NewAttributeDecoder(entry)
 	if err != nil {
-		return Listener{}, false
+		return id
 	}
 	for attrs.Next() {
 		switch attrs.Type() {
+		case attrCMIDNumber:
+			id.number = attrs.Uint32()
 		case attrState:
-			isListening = attrs.Uint8() == stateListening
+			id.isListening = attrs.Uint8() == stateListening
 		case attrPID:
-			l.Owner = fmt.Sprint("process ", attrs.Uint32())
+			id.Owner = fmt.Sprint("process ", attrs.Uint32())
 		case attrKernelName:
-			l.Owner = attrs.String()
+			id.Owner = attrs.String()
 		case attrSource:
-			l.Addr = parseSockaddr(attrs.Bytes())
+			id.Addr = parseSockaddr(attrs.Bytes())
 		}
 	}
-	return l, isListening
+	return id
 }
 
-// parseSockaddr reads a sockaddr_storage.
+// parseSockaddr reads a sockaddr_storage. An InfiniBand address has no IP, so it is given the unspecified one.
 func parseSockaddr(b []byte) netip.AddrPort {
-	if len(b) < unix.SizeofSockaddrInet6 {
+	// The port of a sockaddr_ib is the end of its service ID.
+	const offIBPort = 30
+	if len(b) < offIBPort+2 {
 		return netip.AddrPort{}
 	}
 	family := binary.NativeEndian.Uint16(b)
@@ -111,7 +160,9 @@ func parseSockaddr(b []byte) netip.AddrPort {
 	case unix.AF_INET:
 		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(b[4:])), port)
 	case unix.AF_INET6:
-		return netip.AddrPortFrom(netip.AddrFrom16([16]byte(b[8:])), port)
+		return netip.AddrPortFrom(netip.AddrFrom16([16]byte(b[8:])).Unmap(), port)
+	case unix.AF_IB:
+		return netip.AddrPortFrom(netip.IPv6Unspecified(), binary.BigEndian.Uint16(b[offIBPort:]))
 	}
 	return netip.AddrPort{}
 }

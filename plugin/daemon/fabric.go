@@ -91,7 +91,11 @@ func startSimulatedFabric(cfg Config) (*fabric, error) {
 // startEngine returns once the engine knows the host's interfaces.
 func (f *fabric) startEngine(host hw.Host) (stop func()) {
 	log := f.cfg.Log
-	f.engine = ibarp.New(retryingHost{host, log}, f.engineConfig())
+	cfg := f.engineConfig()
+	if f.hardware != nil {
+		cfg.Listeners = linux.NewListenerWatch()
+	}
+	f.engine = ibarp.New(retryingHost{host, log}, cfg)
 	stop = spawn(func(ctx context.Context) {
 		warnIfFailed(log, "running the engine", f.engine.Run(ctx))
 	})

@@ -18,7 +18,8 @@ type Offer struct {
 	// Interface is the IPoIB interface whose port and partition the service is on.
 	// An offer with a Port may leave it empty, and is then published on all interfaces.
 	Interface string
-	// Port is where the application listens with rdma_cm.
+	// Port is where the application listens with rdma_cm. If the server can see
+	// the listeners of its host, peers are offered the service only while there is one.
 	Port uint16
 	// QPN and QKey are those of the application's datagram queue pair.
 	QPN  hw.QPN

@@ -66,6 +66,7 @@ func counters(stats ibarp.Stats) api.Counters {
 		Evictions:      stats.Evictions,
 		Pending:        stats.Pending,
 		Services:       stats.Services,
+		Withheld:       stats.Withheld,
 		Messages:       map[string]map[string]uint64{},
 		Drops:          stats.Drops,
 		Conflicts:      stats.Conflicts,

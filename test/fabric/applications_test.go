@@ -19,6 +19,7 @@ func TestPublishedServiceLastsAsLongAsItsApplication(t *testing.T) {
 	a, b := p.a, p.b
 	name := "_store._rdma." + b.Target()
 
+	b.ListenTCP(":7174")
 	application := b.Start("ibarpctl", "publish", "store", "--port", "7174", "--interface", "ib1")
 	application.AwaitOutput("published")
 	a.AwaitTXT(name, rig.Record{"gid": b.Ports[1].GID(), "lid": b.Ports[1].LID(), "port": "7174"})

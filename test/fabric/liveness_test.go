@@ -60,6 +60,7 @@ func TestALegacyHostIsNotDeniedWhileItsReplyWaitsForTheSA(t *testing.T) {
 func TestADaemonStoppedByASignalLosesNothing(t *testing.T) {
 	p := awarePair(t, noRefresh)
 	a, b := p.a, p.b
+	b.ListenTCP(":7174")
 	application := b.Start("ibarpctl", "publish", "store", "--port", "7174", "--interface", "ib1")
 	application.AwaitOutput("published")
 	service := a.Serves("_store._rdma."+b.Target(), rig.Record{"port": "7174"})

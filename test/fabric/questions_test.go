@@ -17,6 +17,9 @@ func TestRpingReachesAPoolBeforeAndAfterItsMemberDies(t *testing.T) {
 	f, _ := rig.Start(t)
 	a, chosen, other := f.Host("a"), f.Host("b"), f.Host("c")
 	a.Launch()
+	// Rping runs a server for one connection only. These listeners keep both hosts in the pool meanwhile.
+	chosen.ListenTCP(":7174")
+	other.ListenTCP(":7174")
 	chosen.Launch("publish kv 7174")
 	other.Launch("publish kv 7174")
 	const pool = "kv.svc." + rig.Zone
@@ -127,6 +130,7 @@ func TestReleaseReadsBarePortsAndPools(t *testing.T) {
 	current, old := f.Host("a"), f.Host("b")
 	old.UseRelease()
 	current.IP("link set ib1 down")
+	current.ListenTCP(":7175")
 	current.Launch("publish store 7175")
 	old.Launch("publish kv 7174")
 	member := func(h *rig.Host, port int) rig.Record {

@@ -22,6 +22,7 @@ func TestReleaseAndThisVersionFindEachOtherAndFailOver(t *testing.T) {
 		chosen, other := ranked(asker, peer, "aware")
 		asker.AwaitTXT(pathTo(peer.Target()), peer.IB[0].Path(), peer.IB[1].Path())
 
+		peer.ListenTCP(":7174")
 		application := peer.Start("ibarpctl", "publish", "store", "--port", "7174", "--interface", other.Name)
 		asker.AwaitTXT("_store._rdma."+peer.Target(), rig.Record{"gid": other.Port.GID(), "port": "7174"})
 		application.Kill()

@@ -49,6 +49,14 @@ func (c *Core) Publish(p *self.Publication) error {
 // Withdraw takes a service out of this node's records.
 func (c *Core) Withdraw(p *self.Publication) { c.apply(c.Self.Withdraw(p)) }
 
+// SetListeners takes the host's word on who listens on the published ports.
+func (c *Core) SetListeners(listeners self.Listeners) {
+	changes, isNews := c.Self.SetListeners(listeners)
+	if isNews {
+		c.apply(changes)
+	}
+}
+
 // Stop says goodbye, and ends every ready answer.
 func (c *Core) Stop() {
 	c.Prober.Goodbye()

@@ -30,6 +30,7 @@ type Node struct {
 
 	random         *rand.Rand
 	configuredGUID hw.GUID
+	listeners      Listeners
 	// isGuest is set for a container that has only child interfaces of its host's ports.
 	isGuest bool
 	// holders has the links that have each of our IPs.

@@ -61,7 +61,7 @@ func (n *Node) Withdraw(p *Publication) []Change {
 func (n *Node) servicesOn(l *Link) []query.Service {
 	var services []query.Service
 	for _, p := range n.Services {
-		if p.isOn(l.Name) {
+		if n.offers(p, l) {
 			services = append(services, p.Service)
 		}
 	}

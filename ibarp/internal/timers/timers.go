@@ -220,3 +220,6 @@ const (
 
 // LogLine is the time between lines of the log, once a burst is used up.
 const LogLine = 5 * time.Second
+
+// ListenerPoll is the time between looks at who listens on the published ports. The kernel has no event for that.
+const ListenerPoll = time.Second

@@ -98,6 +98,8 @@ type Counters struct {
 	Evictions      uint64            `json:"evictions"`
 	Pending        int               `json:"pending"`
 	Services       int               `json:"services"`
+	// Withheld counts those of the Services that are not offered, because nothing listens on their port.
+	Withheld int `json:"withheld_services"`
 	// Messages is keyed by group and direction, such as "extended in", and then by kind.
 	Messages    map[string]map[string]uint64 `json:"messages"`
 	Drops       map[string]uint64            `json:"drops"`

@@ -25,6 +25,7 @@ func publishCommand(a *app) *cobra.Command {
 		Short: "Offer a service to peers for as long as this command runs",
 		Long: `Offer a service to peers, as _NAME._rdma under this host's name, for as long as
 this command runs. Give a port for rdma_cm, or a QPN and Q_Key for datagrams.
+A port is offered only while something listens on it, if the kernel shows that.
 
 If the server restarts, the command waits for it and publishes the service again.`,
 		Example: "  ibarpctl publish kv --port 7471\n  ibarpctl publish beacon --qpn 0x123 --qkey 0x11111111 --interface ib0",

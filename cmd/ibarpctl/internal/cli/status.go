@@ -145,7 +145,11 @@ func counterTable(c api.Counters) *table {
 		counted(c.Level2.Entries, "node"), counted(c.Endpoints, "endpoint"), c.Level2.Hits, c.Level2.Misses, c.Evictions))
 	t.add("Endpoints", tally(c.EndpointStates))
 	t.add("Waiting", counted(c.Pending, "question"))
-	t.add("Published", counted(c.Services, "service"))
+	published := counted(c.Services, "service")
+	if c.Withheld > 0 {
+		published += fmt.Sprintf("; %d not offered for lack of a listener", c.Withheld)
+	}
+	t.add("Published", published)
 	for _, flow := range slices.Sorted(maps.Keys(c.Messages)) {
 		t.add("ARP "+flow, tally(c.Messages[flow]))
 	}

@@ -30,6 +30,14 @@ func (h *Host) DialTCP(peer *Host, name string, limit time.Duration) error {
 	})
 }
 
+// ListenTCP listens at an address, and accepts nothing. It stops when the listener is closed or the test ends.
+func (h *Host) ListenTCP(address string) net.Listener {
+	h.t.Helper()
+	listener := h.listen("tcp", address)
+	h.t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
 // DialEcho opens a TCP connection to a peer's IP, on which the peer sends back all that it gets.
 func (h *Host) DialEcho(peer *Host, ip string) net.Conn {
 	t := h.t
