@@ -6,15 +6,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/miekg/dns"
 
 	"github.com/ibarp/coredns-ibarp/test/fabric/internal/rig"
 )
-
-// lockTime is how long after a change to an entry the kernel ignores ARP replies.
-const lockTime = time.Second
 
 // misdirect gives a host's kernel another interface's address for an IP, in a state of ip(8).
 func misdirect(h *rig.Host, ip string, wrong *rig.Interface, state string) {
@@ -44,7 +40,8 @@ func TestRpingConnectsAfterALookupAlthoughTheKernelHadAWrongEntry(t *testing.T) 
 	startUnit(t, a, readPackageFile(t, "Corefile"), "")
 
 	a.AwaitValue("b.ib0.via."+rig.Zone, dns.TypeA, peer.IP)
-	time.Sleep(lockTime)
+	rig.Eventually(t, hasEntry(a, peer.IP, peer))
+	rig.Eventually(t, hasEntry(a, peerIPv6, peer))
 	a.Rping(b, peer.IP)
 	a.Rping(b, peerIPv6)
 }
