@@ -24,8 +24,10 @@ type Inquiry struct {
 	plan
 	prolonged    bool
 	isEarlyRetry bool
-	// These count the tries so far: to the peer alone, by broadcast, and on the extended group.
-	unicastsSent, broadcastsSent, requestsSent uint8
+	// These count the tries so far: to the peer alone, and by broadcast.
+	unicastsSent, broadcastsSent uint8
+	// groupWasAsked is set once the extended group has heard the question.
+	groupWasAsked bool
 	// pollIsAnswered is set once a member has answered a poll. The poll goes on until all have had their turn.
 	pollIsAnswered bool
 	// askedByAnother is set if another node has asked the extended group since our last miss. We would have heard an answer.

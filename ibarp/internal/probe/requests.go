@@ -48,7 +48,7 @@ func (r *requests) enqueue(q *Inquiry, pause time.Duration) {
 	}
 	if !q.queued {
 		q.queued = true
-		r.waiting.push(q, q.requestsSent > 0)
+		r.waiting.push(q, q.groupWasAsked)
 	}
 	r.schedule()
 }
@@ -63,7 +63,7 @@ func (r *requests) schedule() {
 // markAsked notes that the extended group has heard an inquiry's question, from us or from another node.
 func (r *requests) markAsked(q *Inquiry) {
 	q.queued = false
-	q.requestsSent++
+	q.groupWasAsked = true
 	if q.pauseAfterRequest != 0 {
 		r.prober.stepAfter(q, q.pauseAfterRequest)
 	}
