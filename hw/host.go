@@ -61,6 +61,10 @@ type SA interface {
 	// errors wrap ErrNoPath, ErrSASilent, ErrNoSAAccess or the context's. If ctx has no
 	// deadline, it waits for under two seconds. With a later one, it can outwait an overloaded SA.
 	QueryPath(ctx context.Context, q PathQuery) (Path, error)
+	// QueryPathTable asks for a port's paths to all ports, and blocks as QueryPath does. The table also has
+	// the port itself, switches and alias GUIDs. The query is sent only once, and a hardened SA may drop it.
+	// The error is ErrSADeclined if the SA refuses it, or has more than MaxTablePaths.
+	QueryPathTable(ctx context.Context, q TableQuery) ([]Path, error)
 	// QueryLID asks which port has a LID, and blocks as QueryPath does. ErrNoPath
 	// means that no port on that subnet has it. The port may be a switch's.
 	QueryLID(ctx context.Context, from PortID, lid LID) (NodeRecord, error)

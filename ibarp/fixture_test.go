@@ -90,6 +90,10 @@ func (fixtureHost) Watch(ctx context.Context, _ hw.Observer) error {
 
 func (fixtureHost) Solicit(hw.InterfaceID, netip.Addr) error { return nil }
 
+func (fixtureHost) QueryPathTable(context.Context, hw.TableQuery) ([]hw.Path, error) {
+	return nil, hw.ErrNoSAAccess
+}
+
 func (fixtureHost) QueryLID(context.Context, hw.PortID, hw.LID) (hw.NodeRecord, error) {
 	return hw.NodeRecord{}, hw.ErrNoSAAccess
 }

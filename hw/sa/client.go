@@ -60,6 +60,9 @@ type Client struct {
 	// A query waits in the queue for its kind, and then moves to sent. These lists are
 	// oldest first. A finished query stays in its list until the sender comes across it.
 	pathQueue, lidQueue, sent []*query
+	// tables has the queries for tables, which take no room in the window.
+	tables []*query
+	hold   hold
 	// sending is set while the sender's goroutine runs.
 	sending     bool
 	attempts    map[mad.TID]attempt
@@ -144,9 +147,12 @@ func (c *Client) join(ctx context.Context, about question) *query {
 
 	q := &query{question: about, done: make(chan struct{}), waiters: []context.Context{ctx}}
 	c.open[about] = q
-	if about.isForLID() {
+	switch {
+	case about.isForTable:
+		c.tables = append(c.tables, q)
+	case about.isForLID():
 		c.lidQueue = append(c.lidQueue, q)
-	} else {
+	default:
 		c.pathQueue = append(c.pathQueue, q)
 	}
 	c.wake()
@@ -184,6 +190,9 @@ func (c *Client) finish(q *query, r result) {
 	delete(c.open, q.question)
 	for _, tid := range q.tids {
 		delete(c.attempts, tid)
+	}
+	if q.isForTable {
+		c.hold.endSoon(time.Now())
 	}
 	close(q.done)
 	c.wake()

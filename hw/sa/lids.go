@@ -48,6 +48,8 @@ func (s *nodeRecordSupport) isPaused(now time.Time) bool { return now.Before(s.p
 // requestKinds returns the requests that make up a query's next try.
 func (c *Client) requestKinds(now time.Time, q *query) []mad.Kind {
 	switch {
+	case q.isForTable:
+		return []mad.Kind{mad.PathTable}
 	case !q.isForLID():
 		return []mad.Kind{mad.PathToGID}
 	case c.nodeRecords.isPaused(now):

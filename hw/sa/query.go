@@ -10,19 +10,21 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw/internal/mad"
 )
 
-// A question asks for a path or, if it has a LID, for the port that has this LID.
+// A question asks for a path, for a table of paths or, if it has a LID, for the port that has this LID.
 type question struct {
 	hw.PathQuery
-	lid hw.LID
+	lid        hw.LID
+	isForTable bool
 }
 
 func (q question) isForLID() bool { return q.lid != 0 }
 
-// A result holds a path, a node or an error.
+// A result holds a path, a table, a node or an error.
 type result struct {
-	path hw.Path
-	node hw.NodeRecord
-	err  error
+	path  hw.Path
+	table []hw.Path
+	node  hw.NodeRecord
+	err   error
 }
 
 // A query is one question on its way, shared by all callers who wait for it. Client.mu guards it.

@@ -2,6 +2,7 @@ package sa
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -35,13 +36,17 @@ func (c *Client) Deliver(datagram []byte) {
 	now := time.Now()
 	busy := response.Status == mad.StatusBusy || response.Status == mad.StatusNoResources
 	c.pace.noteAnswer(now, response.TID, a, busy)
+	c.hold.noteAnswer(now, response.TID)
+	if busy && a.kind == mad.PathTable {
+		c.finish(a.query, result{err: errBusy})
+	}
 	if busy {
 		return // The pause before the next retry is the backoff that a busy SA asks for.
 	}
 
 	r := a.resultOf(response)
 	switch a.kind {
-	case mad.PathToGID:
+	case mad.PathToGID, mad.PathTable:
 		c.finish(a.query, r)
 	case mad.NodeAtLID:
 		c.nodeRecords.noteAnswered()
@@ -55,6 +60,9 @@ func (c *Client) Deliver(datagram []byte) {
 // It ignores the prefixes of GIDs, because an SA may put its subnet's in place of fe80::.
 func (a attempt) isAnsweredBy(response mad.Response) bool {
 	q, path := a.query, response.Path
+	if a.kind == mad.PathTable {
+		return response.IsTable
+	}
 	if a.kind == mad.NodeAtLID {
 		return response.Node.GUID != 0 && q.lid-response.Node.LID < maxLIDsOfAPort
 	}
@@ -75,6 +83,8 @@ func (a attempt) resultOf(response mad.Response) result {
 		return result{err: fmt.Errorf("%w with status %#04x", hw.ErrSADeclined, response.Status)}
 	case a.kind == mad.PathToLID:
 		return result{node: hw.NodeRecord{GUID: response.Path.DGID.GUID(), LID: response.Path.DLID}}
+	case a.kind == mad.PathTable:
+		return result{table: slices.DeleteFunc(response.Table, a.query.isStrayInTable)}
 	default:
 		return result{path: response.Path, node: response.Node}
 	}

@@ -31,11 +31,15 @@ func (c *Client) runSender() {
 		now := time.Now()
 		c.finishWithFallbacks(now)
 		c.expire(now)
+		c.expireTables(now)
 		if len(c.open) == 0 {
 			break
 		}
 
 		q, wait := c.nextRetry(now)
+		if q == nil {
+			q = c.admitTable(now)
+		}
 		if q == nil {
 			q = c.admit(now)
 		}
@@ -43,13 +47,14 @@ func (c *Client) runSender() {
 			c.try(now, q)
 			continue
 		}
-		timer.Reset(wait)
+		timer.Reset(min(wait, c.tableWait(now)))
 		c.mu.Unlock()
 		<-c.awake
 		c.mu.Lock()
 	}
 	c.pathQueue, c.lidQueue = nil, nil
 	c.sent = nil
+	c.tables = nil
 	c.sending = false
 }
 
@@ -77,7 +82,7 @@ func (c *Client) nextRetry(now time.Time) (*query, time.Duration) {
 
 // admit moves a waiting query into the window. It returns nil if none waits, or there is no room.
 func (c *Client) admit(now time.Time) *query {
-	if len(c.sent) >= c.pace.window {
+	if len(c.sent) >= c.window(now) {
 		return nil
 	}
 	var q *query
@@ -155,6 +160,9 @@ func (c *Client) send(q *query, kind mad.Kind) {
 	request := mad.Request{TID: c.lastTID, Kind: kind, SGID: q.SGID, DGID: q.DGID, PKey: q.PKey, LID: q.lid}
 	q.tids = append(q.tids, request.TID)
 	c.attempts[request.TID] = attempt{query: q, kind: kind, sentAt: q.sentAt, inFlight: len(c.sent)}
+	if q.isForTable {
+		c.hold = hold{table: request.TID, until: q.expiry}
+	}
 	c.stats.Sent++
 	if q.tries > 1 {
 		c.stats.Retries++

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -14,14 +16,31 @@ const (
 	virtualHopLimit = 2
 	// maxBacklog is how far behind OpenSM's SA can be before it drops queries.
 	maxBacklog = 10 * time.Second
+	// tablePathTime is how long the SA works on each path of a table. OpenSM takes half of
+	// this to find the path. The other half is an estimate for sending it.
+	tablePathTime = 3 * time.Microsecond
+)
+
+// A TablePolicy says what an SA does with a query for a table of paths.
+type TablePolicy uint8
+
+const (
+	// ServeTables is what OpenSM does, and is the default.
+	ServeTables TablePolicy = iota
+	// DropTables ignores the query, as a hardened SA may.
+	DropTables
+	// RefuseTables answers it with an error.
+	RefuseTables
 )
 
 // saState is the state of a rail's subnet administrator.
 type saState struct {
-	silent   bool
-	hardened bool
-	delay    time.Duration
-	queries  int
+	silent       bool
+	hardened     bool
+	delay        time.Duration
+	queries      int
+	tablePolicy  TablePolicy
+	tableQueries int
 	// serviceTime is how long the SA works on one query. Zero means that it has no queue.
 	serviceTime time.Duration
 	// idleAt is when the SA will have served every query so far.
@@ -43,6 +62,13 @@ func (r *Rail) HardenSA(hardened bool) {
 	r.sa.hardened = hardened
 }
 
+// SetTablePolicy sets what the SA does with a query for a table of paths.
+func (r *Rail) SetTablePolicy(policy TablePolicy) {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	r.sa.tablePolicy = policy
+}
+
 // DelaySA makes the SA's answers take this much longer. An answer still describes
 // the fabric as it was when the query was sent.
 func (r *Rail) DelaySA(d time.Duration) {
@@ -52,7 +78,7 @@ func (r *Rail) DelaySA(d time.Duration) {
 }
 
 // LimitSA makes the SA serve so many queries a second, in order, and drop those that
-// find it 10 s behind, as OpenSM does. Zero means no limit.
+// find it 10 s behind, as OpenSM does. Zero means no limit. Either way, each path of a table takes 3 µs.
 func (r *Rail) LimitSA(perSecond int) {
 	r.fabric.mu.Lock()
 	defer r.fabric.mu.Unlock()
@@ -69,6 +95,13 @@ func (r *Rail) Queries() int {
 	return r.sa.queries
 }
 
+// TableQueries returns how many of those datagrams have asked for a table.
+func (r *Rail) TableQueries() int {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	return r.sa.tableQueries
+}
+
 // serve returns the SA's response to a port's request, and the time at which it arrives.
 // It returns false if no response arrives.
 func (r *Rail) serve(asker *Port, request mad.Request) (response mad.Response, due time.Time, ok bool) {
@@ -78,11 +111,22 @@ func (r *Rail) serve(asker *Port, request mad.Request) (response mad.Response, d
 		return mad.Response{}, time.Time{}, false
 	}
 	r.sa.queries++
-	if r.sa.hardened && request.Kind == mad.NodeAtLID {
+	if request.Kind == mad.PathTable {
+		r.sa.tableQueries++
+	}
+	if r.drops(request.Kind) {
 		return mad.Response{}, time.Time{}, false
 	}
-	due, ok = r.askSA(time.Now())
-	return r.respond(request), due, ok && !asker.deaf
+	response = r.respond(request)
+	due, ok = r.askSAForTable(time.Now(), len(response.Table))
+	return response, due, ok && !asker.deaf
+}
+
+func (r *Rail) drops(kind mad.Kind) bool {
+	if kind == mad.PathTable {
+		return r.sa.tablePolicy == DropTables
+	}
+	return kind == mad.NodeAtLID && r.sa.hardened
 }
 
 // respond looks up the record that a request asks for.
@@ -90,6 +134,8 @@ func (r *Rail) respond(request mad.Request) mad.Response {
 	response := mad.Response{TID: request.TID}
 	found := false
 	switch request.Kind {
+	case mad.PathTable:
+		return r.respondWithTable(request)
 	case mad.PathToGID:
 		response.Path, found = pathBetween(r.portAt(request.SGID), r.portAt(request.DGID), request.PKey)
 	case mad.PathToLID:
@@ -103,23 +149,51 @@ func (r *Rail) respond(request mad.Request) mad.Response {
 	return response
 }
 
-// askSA returns when the answer arrives to a query that leaves at a given time.
+// respondWithTable lists the paths in the order of their ports' GUIDs. As OpenSM's
+// table does, it has the asker itself, the switches and the virtual functions.
+func (r *Rail) respondWithTable(request mad.Request) mad.Response {
+	response := mad.Response{TID: request.TID, IsTable: true}
+	if r.sa.tablePolicy == RefuseTables {
+		response.Status = mad.StatusInvalid
+		return response
+	}
+	from := r.portAt(request.SGID)
+	for _, guid := range slices.Sorted(maps.Keys(r.ports)) {
+		if path, ok := pathBetween(from, r.ports[guid], request.PKey); ok {
+			response.Table = append(response.Table, path)
+		}
+	}
+	return response
+}
+
+// askSA returns when the answer arrives to a query for one record that leaves at a given time.
 // It returns false if the query or the answer is lost.
-func (r *Rail) askSA(leaves time.Time) (due time.Time, ok bool) {
-	servedAt, ok := r.fabric.firstArrival(leaves)
+func (r *Rail) askSA(leaves time.Time) (due time.Time, ok bool) { return r.askSAForTable(leaves, 0) }
+
+// askSAForTable is askSA for an answer that has a table of so many paths. A table is lost if any of
+// its datagrams is. That is harsher than RMPP, which repeats a lost datagram.
+func (r *Rail) askSAForTable(leaves time.Time, paths int) (due time.Time, ok bool) {
+	arrivedAt, ok := r.fabric.firstArrival(leaves)
 	if !ok {
 		return time.Time{}, false
 	}
+	servedAt := arrivedAt.Add(time.Duration(paths) * tablePathTime)
 	if r.sa.serviceTime > 0 {
-		backlog := max(0, r.sa.idleAt.Sub(servedAt))
+		backlog := max(0, r.sa.idleAt.Sub(arrivedAt))
 		if backlog >= maxBacklog || r.sa.silent {
 			return time.Time{}, false
 		}
 		servedAt = servedAt.Add(backlog + r.sa.serviceTime)
 		r.sa.idleAt = servedAt
 	}
-	due, ok = r.fabric.firstArrival(servedAt)
-	return due.Add(r.sa.delay), ok && !r.sa.silent
+	for range mad.Datagrams(paths) {
+		arrival, ok := r.fabric.firstArrival(servedAt)
+		if !ok {
+			return time.Time{}, false
+		}
+		due = later(due, arrival)
+	}
+	return due.Add(r.sa.delay), !r.sa.silent
 }
 
 func (r *Rail) nodeAt(lid hw.LID) (hw.NodeRecord, bool) {

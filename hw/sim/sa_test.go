@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -134,6 +135,81 @@ func TestLossDoesNotMakeAnSALookHardened(t *testing.T) {
 		p.fabric.SetConditions(sim.Conditions{})
 		if got, err := p.queryLID(t, 2); got.Type != hw.NodeAdapter {
 			t.Errorf("got %+v, %v", got, err)
+		}
+	})
+}
+
+// queryTable has host a ask for all its paths.
+func (p *pair) queryTable(t *testing.T) ([]hw.Path, error) {
+	a := p.a.State()
+	return p.a.Host().QueryPathTable(t.Context(), hw.TableQuery{Port: a.Port.ID, SGID: a.Addr.GID, PKey: a.PKey})
+}
+
+func (p *pair) addPorts(count int) {
+	for range count {
+		p.fabric.AddHost().AddPort(p.rail, sim.PortConfig{})
+	}
+}
+
+func TestATableHasEveryPortOfThePartition(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		edge := p.rail.AddSwitch("ibedge12", sim.PortConfig{})
+		alias := p.b.Host().AddPort(p.rail, sim.PortConfig{LID: 2, Virtual: true})
+		p.b.Host().AddPort(p.rail, sim.PortConfig{}).SetPKeys(0x8001)
+		p.b.Host().AddPort(p.rail, sim.PortConfig{}).Unplug()
+		var want []hw.Path
+		for _, to := range []*sim.Port{p.a.Port(), p.b.Port(), edge, alias} {
+			path, _ := p.a.Port().PathTo(to, hw.DefaultPKey)
+			want = append(want, path)
+		}
+		if got, err := p.queryTable(t); !slices.Equal(got, want) || err != nil {
+			t.Errorf("got %+v, %v; want %+v", got, err, want)
+		}
+	})
+}
+
+func TestATableTakesThreeMicrosecondsAPath(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		p.addPorts(998)
+		p.rail.LimitSA(1000)
+		start := time.Now()
+		table, err := p.queryTable(t)
+		if took := time.Since(start); len(table) != 1000 || took != 4*time.Millisecond {
+			t.Errorf("%d paths took %v: %v", len(table), took, err)
+		}
+	})
+}
+
+func TestAnSAThatGivesNoTablesStillGivesPaths(t *testing.T) {
+	for policy, wantRefusal := range map[sim.TablePolicy]bool{sim.DropTables: false, sim.RefuseTables: true} {
+		withPair(t, func(t *testing.T, p *pair) {
+			p.rail.SetTablePolicy(policy)
+			_, err := p.queryTable(t)
+			if !errors.Is(err, hw.ErrSASilent) || errors.Is(err, hw.ErrSADeclined) != wantRefusal {
+				t.Errorf("under policy %d, a table gives %v", policy, err)
+			}
+			if _, err := p.queryPath(t); err != nil || p.rail.TableQueries() != 1 {
+				t.Errorf("under policy %d, a path gives %v after %d queries for tables", policy, err, p.rail.TableQueries())
+			}
+		})
+	}
+}
+
+func TestALongTableIsLikelierToBeLost(t *testing.T) {
+	withPair(t, func(t *testing.T, p *pair) {
+		p.fabric.SetConditions(sim.Conditions{Loss: 0.01})
+		lostOf100 := func() (lost int) {
+			for range 100 {
+				if _, err := p.queryTable(t); err != nil {
+					lost++
+				}
+			}
+			return lost
+		}
+		short := lostOf100()
+		p.addPorts(500)
+		if long := lostOf100(); short > 10 || long < 60 {
+			t.Errorf("of 100 tables, %d short ones and %d long ones were lost", short, long)
 		}
 	})
 }

@@ -19,6 +19,15 @@ func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
 	return client.QueryPath(ctx, q)
 }
 
+// QueryPathTable implements hw.SA.
+func (h *Host) QueryPathTable(ctx context.Context, q hw.TableQuery) ([]hw.Path, error) {
+	client, _, err := h.saClient(q.Port)
+	if err != nil {
+		return nil, err
+	}
+	return client.QueryPathTable(ctx, q)
+}
+
 // QueryLID implements hw.SA.
 func (h *Host) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error) {
 	client, gid, err := h.saClient(from)

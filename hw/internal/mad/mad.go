@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 const (
@@ -30,9 +31,19 @@ const (
 )
 
 const (
-	baseVersion   = 1
-	methodGet     = 0x01
-	methodGetResp = 0x81
+	baseVersion = 1
+	// wordLen is the unit in which a header gives the size of its records.
+	wordLen = 8
+)
+
+// A method says what a MAD asks for, or answers.
+type method uint8
+
+const (
+	methodGet          method = 0x01
+	methodGetTable     method = 0x12
+	methodGetResp      method = 0x81
+	methodGetTableResp method = 0x92
 )
 
 // An attribute is the type of record that a MAD carries.
@@ -64,6 +75,7 @@ const (
 	maskOnePath   = maskSGID | maskReversible | maskPathCount
 	maskPathToGID = maskOnePath | maskDGID | maskPKey
 	maskPathToLID = maskOnePath | maskDLID
+	maskPathTable = maskOnePath | maskPKey
 )
 
 func (m componentMask) has(components componentMask) bool { return m&components == components }
@@ -76,7 +88,7 @@ type TID uint32
 
 // A header holds the fields that come before a MAD's record.
 type header struct {
-	method    uint8
+	method    method
 	status    Status
 	tid       TID
 	attribute attribute
@@ -89,7 +101,7 @@ func (h header) encode(record []byte) []byte {
 	b[offBaseVersion] = baseVersion
 	b[offClass] = ClassSA
 	b[offClassVersion] = ClassVersion
-	b[offMethod] = h.method
+	b[offMethod] = byte(h.method)
 	binary.BigEndian.PutUint16(b[offStatus:], uint16(h.status))
 	binary.BigEndian.PutUint32(b[offTID:], uint32(h.tid))
 	binary.BigEndian.PutUint16(b[offAttribute:], uint16(h.attribute))
@@ -98,22 +110,28 @@ func (h header) encode(record []byte) []byte {
 	return b
 }
 
-// decodeHeader reads the header of a MAD that must have the given method.
-func decodeHeader(b []byte, method uint8) (header, error) {
-	if len(b) < offRecord || len(b) > Len {
+// decodeHeader reads the header of a MAD that must have one of the given methods.
+func decodeHeader(b []byte, methods ...method) (header, error) {
+	if len(b) < offRecord {
 		return header{}, fmt.Errorf("%w: %d bytes", ErrMalformed, len(b))
 	}
-	got := [4]byte(b)
-	want := [4]byte{baseVersion, ClassSA, ClassVersion, method}
+	got := [offMethod]byte(b)
+	want := [offMethod]byte{baseVersion, ClassSA, ClassVersion}
 	if got != want {
-		return header{}, fmt.Errorf("%w: versions, class and method are % x, not % x", ErrMalformed, got, want)
+		return header{}, fmt.Errorf("%w: versions and class are % x, not % x", ErrMalformed, got, want)
 	}
 	h := header{
-		method:    method,
+		method:    method(b[offMethod]),
 		status:    Status(binary.BigEndian.Uint16(b[offStatus:])),
 		tid:       TID(binary.BigEndian.Uint32(b[offTID:])),
 		attribute: attribute(binary.BigEndian.Uint16(b[offAttribute:])),
 		mask:      componentMask(binary.BigEndian.Uint64(b[offMask:])),
+	}
+	if !slices.Contains(methods, h.method) {
+		return header{}, fmt.Errorf("%w: method %#x is none of %#x", ErrMalformed, h.method, methods)
+	}
+	if len(b) > Len && h.method != methodGetTableResp {
+		return header{}, fmt.Errorf("%w: %d bytes", ErrMalformed, len(b))
 	}
 	if h.attribute != attrPathRecord && h.attribute != attrNodeRecord {
 		return header{}, fmt.Errorf("%w: attribute %#x is not a PathRecord or a NodeRecord", ErrMalformed, h.attribute)

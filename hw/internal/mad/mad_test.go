@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/ibarp/coredns-ibarp/hw"
 )
 
@@ -43,6 +46,8 @@ func golden(t testing.TB, text string) []byte {
 
 func padded(b []byte) []byte { return append(b, make([]byte, Len-len(b))...) }
 
+func same(a, b Response) bool { return cmp.Equal(a, b, cmpopts.EquateEmpty()) }
+
 func TestGoldenRequest(t *testing.T) {
 	want := padded(golden(t, requestHex))
 	if got := request.Encode(); !bytes.Equal(got, want) {
@@ -60,14 +65,14 @@ func TestGoldenResponse(t *testing.T) {
 	}
 	// An SA sends no padding, and the kernel keeps the top half of the TID for itself.
 	copy(want[8:], "\xde\xad\xbe\xef")
-	if got, err := DecodeResponse(want); got != response || err != nil {
+	if got, err := DecodeResponse(want); !same(got, response) || err != nil {
 		t.Errorf("decoded as %+v, %v", got, err)
 	}
 }
 
 func TestRefusalNeedsNoRecord(t *testing.T) {
 	want := Response{TID: 9, Status: StatusNoRecords}
-	if got, err := DecodeResponse(want.Encode()[:offRecord]); got != want || err != nil {
+	if got, err := DecodeResponse(want.Encode()[:offRecord]); !same(got, want) || err != nil {
 		t.Errorf("decoded as %+v, %v", got, err)
 	}
 }
@@ -145,7 +150,7 @@ func TestNodeRecords(t *testing.T) {
 	if got := response.Encode()[offRecord+6]; got != 2 {
 		t.Errorf("the type of a switch is encoded as %d", got)
 	}
-	if got, err := DecodeResponse(response.Encode()); got != response || err != nil {
+	if got, err := DecodeResponse(response.Encode()); !same(got, response) || err != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	if _, err := DecodeResponse(response.Encode()[:offRecord+nodeRecordLen-1]); !errors.Is(err, ErrMalformed) {
@@ -158,6 +163,8 @@ func FuzzDecode(f *testing.F) {
 	f.Add(golden(f, responseHex))
 	f.Add(Response{Node: hw.NodeRecord{GUID: 1, LID: 1, Description: "a b"}}.Encode())
 	f.Add(Response{Status: StatusBusy}.Encode())
+	f.Add(golden(f, tableRequestHex))
+	f.Add(tableOf(4).Encode())
 	f.Fuzz(func(t *testing.T, b []byte) {
 		if q, err := DecodeRequest(b); err == nil {
 			if again, err := DecodeRequest(q.Encode()); again != q || err != nil {
@@ -165,7 +172,7 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 		if r, err := DecodeResponse(b); err == nil {
-			if again, err := DecodeResponse(r.Encode()); again != r || err != nil {
+			if again, err := DecodeResponse(r.Encode()); !same(again, r) || err != nil {
 				t.Errorf("%+v came back as %+v, %v", r, again, err)
 			}
 		}

@@ -17,9 +17,11 @@ const (
 	PathToLID
 	// NodeAtLID asks for the NodeRecord of the port that has LID.
 	NodeAtLID
+	// PathTable asks for one reversible path from SGID to each port in the partition PKey.
+	PathTable
 )
 
-// A Request asks the SA for one record. Its Kind says which of the other fields count.
+// A Request is a query of the SA. Its Kind says which of the other fields count.
 type Request struct {
 	TID  TID
 	Kind Kind
@@ -40,10 +42,15 @@ func (q Request) Encode() []byte {
 	var record Record
 	copy(record[offSGID:], q.SGID[:])
 	record[offPathCount] = reversible | 1
-	if q.Kind == PathToLID {
+	switch q.Kind {
+	case PathToLID:
 		h.mask = maskPathToLID
 		binary.BigEndian.PutUint16(record[offDLID:], uint16(q.LID))
-	} else {
+	case PathTable:
+		h.method = methodGetTable
+		h.mask = maskPathTable
+		binary.BigEndian.PutUint16(record[offPKey:], uint16(q.PKey))
+	default:
 		h.mask = maskPathToGID
 		copy(record[offDGID:], q.DGID[:])
 		binary.BigEndian.PutUint16(record[offPKey:], uint16(q.PKey))
@@ -53,9 +60,13 @@ func (q Request) Encode() []byte {
 
 // DecodeRequest reads a request, which must be of one of the known kinds.
 func DecodeRequest(b []byte) (Request, error) {
-	h, err := decodeHeader(b, methodGet)
+	h, err := decodeHeader(b, methodGet, methodGetTable)
 	if err != nil {
 		return Request{}, err
+	}
+	isForTable := h.method == methodGetTable
+	if isForTable && (h.attribute != attrPathRecord || h.mask != maskPathTable) {
+		return Request{}, fmt.Errorf("%w: a table of attribute %#x by component mask %#x", ErrMalformed, h.attribute, h.mask)
 	}
 	if h.attribute == attrNodeRecord {
 		node, err := decodeNode(b[offRecord:])
@@ -70,6 +81,8 @@ func DecodeRequest(b []byte) (Request, error) {
 		return Request{}, err
 	}
 	switch {
+	case isForTable:
+		return Request{TID: h.tid, Kind: PathTable, SGID: path.SGID, PKey: path.PKey}, nil
 	case h.mask.has(maskSGID | maskDGID | maskPKey):
 		return Request{TID: h.tid, Kind: PathToGID, SGID: path.SGID, DGID: path.DGID, PKey: path.PKey}, nil
 	case h.mask.has(maskSGID | maskDLID):

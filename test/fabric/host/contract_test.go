@@ -41,6 +41,7 @@ var contract = []struct {
 	{"carries ARP", checkARP},
 	{"finds IPv6 neighbours", checkNeighbours},
 	{"asks the SA", checkSA},
+	{"gets a table of paths", checkPathTable},
 	{"finds the port that has a LID", checkLIDs},
 	{"follows an SM restart", checkSMRestart},
 }
@@ -180,6 +181,35 @@ func checkSA(t *testing.T, w world) {
 	w.a.awaitError(impatient, good, context.DeadlineExceeded)
 	w.silenceSA(false)
 	w.a.awaitPath(a0, b0)
+}
+
+func checkPathTable(t *testing.T, w world) {
+	const pathsInADatagram = 3
+	a0, a1 := w.a.up("ib0"), w.a.up("ib1")
+	b0, b1 := w.b.up("ib0"), w.b.up("ib1")
+	q := hw.TableQuery{Port: a0.Port.ID, SGID: a0.Addr.GID, PKey: a0.PKey}
+	var table []hw.Path
+	rig.Eventually(t, func() (err error) {
+		table, err = w.a.QueryPathTable(t.Context(), q)
+		return err
+	})
+	if len(table) <= pathsInADatagram {
+		t.Fatalf("the table fits one datagram: %+v", table)
+	}
+	for _, to := range []hw.Interface{a0, a1, b0, b1} {
+		if path := w.a.awaitPath(a0, to); !slices.Contains(table, path) {
+			t.Errorf("the table lacks %+v: %+v", path, table)
+		}
+	}
+	switchLID := w.switchLID()
+	if !slices.ContainsFunc(table, func(path hw.Path) bool { return path.DLID == switchLID }) {
+		t.Errorf("the table lacks the switch at LID %v: %+v", switchLID, table)
+	}
+
+	q.PKey = 0x8123
+	if table, err := w.a.QueryPathTable(t.Context(), q); len(table) > 0 || err != nil {
+		t.Errorf("in a partition with no member, the table is %+v, %v", table, err)
+	}
 }
 
 func checkLIDs(t *testing.T, w world) {
