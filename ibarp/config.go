@@ -21,18 +21,18 @@ const (
 type PathMode uint8
 
 const (
-	// PathsAuto is PathsSA while the SA keeps up. It is PathsDerive while the SA is
-	// slow, if its answers for alike peers have all agreed.
+	// PathsAuto asks the SA for each path, and for its whole table of paths once that is cheaper.
 	PathsAuto PathMode = iota
 	// PathsSA asks the SA for each path.
 	PathsSA
 	// PathsDerive copies one SA answer for aware peers that are alike, and verifies a sample.
+	// It is PathsAuto for the rest.
 	PathsDerive
 	// PathsOff never asks the SA.
 	PathsOff
 )
 
-var derivingModes = map[PathMode]paths.Mode{PathsDerive: paths.Always, PathsAuto: paths.WhenSlow}
+var pathModes = map[PathMode]paths.Mode{PathsAuto: paths.Auto, PathsSA: paths.Singly, PathsDerive: paths.Derive}
 
 // A Config sets up an Engine. The zero Config works, for a node without a name.
 type Config struct {
@@ -70,7 +70,7 @@ func (c Config) forCore() core.Config {
 		Refresh:  c.Refresh,
 		Capacity: c.Capacity,
 		Mark:     c.Mark,
-		Derive:   derivingModes[c.Paths],
+		Paths:    pathModes[c.Paths],
 		NoPaths:  c.Paths == PathsOff,
 	}
 }

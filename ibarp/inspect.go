@@ -47,7 +47,7 @@ func (e *Engine) Status() Status {
 		status.Interfaces = append(status.Interfaces, InterfaceStatus{
 			Interface:     l.Interface,
 			HeardExtended: l.HeardExtended,
-			Deriving:      c.SA.Table(l).Deriving(c.Now),
+			Deriving:      c.SA.Table(l).Deriving(),
 			Rejoining:     l.Rejoining(c.Now),
 			SARoundTrip:   l.SA.RoundTrip,
 		})

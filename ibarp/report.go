@@ -134,6 +134,9 @@ func (r *reporter) reportSA(news core.SANews) {
 		r.log(slog.LevelWarn, "the SA does not answer; is a subnet manager running?", from)
 	case news.Declined != nil:
 		r.log(slog.LevelWarn, news.Declined.Error(), from, dgid)
+	case news.NoTable != nil:
+		r.log(slog.LevelInfo, "the SA has not given its table of paths, so this interface asks for each path",
+			from, slog.String("error", news.NoTable.Error()))
 	case news.SpokeAgain:
 		r.log(slog.LevelInfo, "the SA answers again", from)
 	}

@@ -2,7 +2,11 @@ package ibarp
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/core"
@@ -20,7 +24,7 @@ func (e *Engine) startSAQueries(work *core.Work) {
 		e.cancels[fetch] = cancel
 		e.workers.Go(func() {
 			defer cancel()
-			e.fetchPath(ctx, fetch)
+			e.fetch(ctx, fetch)
 		})
 	}
 	for _, fetch := range work.Paths.Cancel {
@@ -33,10 +37,17 @@ func (e *Engine) startSAQueries(work *core.Work) {
 	}
 }
 
-func (e *Engine) fetchPath(ctx context.Context, fetch *paths.Fetch) {
-	start := time.Now()
-	path, err := e.host.QueryPath(ctx, fetch.Query)
-	took := time.Since(start)
+// fetch puts a query to the SA, and gives the core its outcome.
+func (e *Engine) fetch(ctx context.Context, fetch *paths.Fetch) {
+	var report func()
+	switch fetch.Kind {
+	case paths.OnePath:
+		report = e.fetchPath(ctx, fetch)
+	case paths.AllPaths:
+		report = e.fetchTable(ctx, fetch)
+	case paths.SubnetSize:
+		report = e.fetchSize(ctx, fetch)
+	}
 
 	e.lock()
 	defer e.unlock()
@@ -45,8 +56,48 @@ func (e *Engine) fetchPath(ctx context.Context, fetch *paths.Fetch) {
 		e.core.SA.PathCancelled(fetch)
 		return
 	}
-	e.reporter.stats.countPathQuery(err, took)
-	e.core.SA.PathAnswered(fetch, path, err)
+	report()
+}
+
+// The next three wait for the SA without the lock. Each returns the step that reports the outcome under the lock.
+
+func (e *Engine) fetchPath(ctx context.Context, fetch *paths.Fetch) (report func()) {
+	start := time.Now()
+	path, err := e.host.QueryPath(ctx, fetch.Query)
+	took := time.Since(start)
+	return func() {
+		e.reporter.stats.countPathQuery(err, took)
+		e.core.SA.PathAnswered(fetch, path, err)
+	}
+}
+
+func (e *Engine) fetchTable(ctx context.Context, fetch *paths.Fetch) (report func()) {
+	q := fetch.Query
+	records, err := e.host.QueryPathTable(ctx, hw.TableQuery{Port: q.Port, SGID: q.SGID, PKey: q.PKey})
+	table := paths.NewSATable(records)
+	return func() {
+		e.reporter.stats.countPathTable(err)
+		e.core.SA.TableAnswered(fetch, table, err)
+	}
+}
+
+func (e *Engine) fetchSize(ctx context.Context, fetch *paths.Fetch) (report func()) {
+	// inUse has each of the LIDs that a port has, and zero in place of the others.
+	inUse := make([]hw.LID, len(fetch.LIDs))
+	var asking errgroup.Group
+	for i, lid := range fetch.LIDs {
+		asking.Go(func() error {
+			_, err := e.host.QueryLID(ctx, fetch.Query.Port, lid)
+			if errors.Is(err, hw.ErrNoPath) {
+				return nil
+			}
+			inUse[i] = lid
+			return err
+		})
+	}
+	err := asking.Wait()
+	highest := slices.Max(append(inUse, 0))
+	return func() { e.core.SA.SizeAnswered(fetch, highest, err) }
 }
 
 func (e *Engine) fetchNodeRecord(fetch *directory.Fetch) {
@@ -75,6 +126,16 @@ func (e *Engine) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error)
 	e.reporter.stats.countPathQuery(err, took)
 	e.core.SA.ProbeAnswered(q.Port, askedAt, err)
 	return path, err
+}
+
+// QueryPathTable asks the SA for all the paths from a port, and leaves the cache alone.
+func (e *Engine) QueryPathTable(ctx context.Context, q hw.TableQuery) ([]hw.Path, error) {
+	return e.host.QueryPathTable(ctx, q)
+}
+
+// QueryLID asks the SA which port has a LID, and leaves the cache alone.
+func (e *Engine) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error) {
+	return e.host.QueryLID(ctx, from, lid)
 }
 
 // SAFailure returns the error with which a local port's SA is failing. It returns nil

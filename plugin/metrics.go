@@ -51,6 +51,7 @@ var (
 	conflicts   = counter("conflicts_total", "Second claimants, by what they claimed.", "kind")
 
 	saQueries  = counter("sa_queries_total", "Path queries to the subnet administrator, by result.", "result")
+	saTables   = counter("sa_tables_total", "Queries for the subnet administrator's whole table of paths, by result.", "result")
 	saDuration = describe("sa_query_duration_seconds", "The time that path queries took.")
 	saRetries  = counter("sa_retries_total", "Path queries that were sent again.")
 	saDrops    = counter("sa_drops_total", "Datagrams from the subnet administrator that were discarded, by reason.", "reason")
@@ -163,6 +164,7 @@ func (s scrape) putARP(stats *ibarp.Stats, hardware *linux.Host) {
 
 func (s scrape) putSA(stats *ibarp.Stats, hardware *linux.Host) {
 	s.putEach(saQueries, stats.PathQueries)
+	s.putEach(saTables, stats.PathTables)
 	s.putHistogram(saDuration, stats.PathLatency)
 	if hardware != nil {
 		client := hardware.Stats().SA

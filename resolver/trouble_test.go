@@ -128,7 +128,8 @@ func TestTooSmallACacheDoesNotFloodTheSA(t *testing.T) {
 				asking.Go(func() { wantError(w.T, r, fmt.Sprint("h", n), nil) })
 			}
 			asking.Wait()
-			if queries := w.rails[0].Queries() + w.rails[1].Queries(); queries > hosts*queriesEach+len(w.rails) { // and one to see how each SA stands
+			const queriesOfARail = 5 // One sees how the SA stands, three ask for the subnet's size, and one for a table.
+			if queries := w.rails[0].Queries() + w.rails[1].Queries(); queries > hosts*queriesEach+queriesOfARail*len(w.rails) {
 				w.Errorf("capacity %d: %d queries", capacity, queries)
 			}
 			time.Sleep(time.Second)

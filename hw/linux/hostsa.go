@@ -22,6 +22,15 @@ func (h *Host) QueryPath(ctx context.Context, q hw.PathQuery) (hw.Path, error) {
 	return path, err
 }
 
+// QueryPathTable implements hw.SA. A table that does not come is no sign of trouble, since a hardened SA drops the query.
+func (h *Host) QueryPathTable(ctx context.Context, q hw.TableQuery) ([]hw.Path, error) {
+	port, err := h.saPortOf(q.Port)
+	if err != nil {
+		return nil, err
+	}
+	return port.client.QueryPathTable(ctx, q)
+}
+
 // QueryLID implements hw.SA.
 func (h *Host) QueryLID(ctx context.Context, from hw.PortID, lid hw.LID) (hw.NodeRecord, error) {
 	port, err := h.saPortOf(from)

@@ -21,6 +21,8 @@ const (
 	deviceDir = "/dev/infiniband"
 
 	ioctlRegisterAgent2 = 0xc0281b04 // IB_USER_MAD_REGISTER_AGENT2
+	// rmppVersion has the kernel acknowledge the datagrams of a table, and join them into one MAD.
+	rmppVersion = 1
 
 	// Every SA listens on this queue pair, with this key.
 	saQPN  = 1
@@ -34,6 +36,7 @@ const (
 	offUMADAgent     = 0
 	offUMADStatus    = 4
 	offUMADTimeout   = 8
+	offUMADLength    = 16
 	offUMADQPN       = 20
 	offUMADQKey      = 24
 	offUMADLID       = 28
@@ -48,7 +51,9 @@ const (
 type agentRequest struct {
 	id, qpn             uint32
 	class, classVersion uint8
-	_                   [30]byte // Zeros here ask for no unsolicited MADs, and no RMPP.
+	_                   [26]byte // Zeros here ask for no unsolicited MADs, and leave RMPP to the kernel.
+	rmppVersion         uint8
+	_                   [3]byte
 }
 
 // An saRoute says where a port's SA is.
@@ -104,7 +109,7 @@ func registerAgent(file *os.File) (uint32, error) {
 	if err != nil {
 		return 0, err
 	}
-	agent := agentRequest{qpn: saQPN, class: mad.ClassSA, classVersion: mad.ClassVersion}
+	agent := agentRequest{qpn: saQPN, class: mad.ClassSA, classVersion: mad.ClassVersion, rmppVersion: rmppVersion}
 	var errno unix.Errno
 	err = raw.Control(func(fd uintptr) {
 		_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, ioctlRegisterAgent2, uintptr(unsafe.Pointer(&agent)))
@@ -146,15 +151,26 @@ func (u *umad) write(to saRoute, withGRH bool, datagram []byte) error {
 func (u *umad) read(deliver func([]byte)) {
 	buffer := make([]byte, umadHeaderLen+mad.Len)
 	for {
-		n, err := u.file.Read(buffer)
-		if err != nil || n < umadHeaderLen {
+		packet, err := u.readPacket(buffer)
+		if err != nil || len(packet) < umadHeaderLen {
 			return
 		}
 		// A MAD with a status is a request that the kernel has returned unanswered.
-		if binary.NativeEndian.Uint32(buffer[offUMADStatus:]) == 0 {
-			deliver(buffer[umadHeaderLen:n])
+		if binary.NativeEndian.Uint32(packet[offUMADStatus:]) == 0 {
+			deliver(packet[umadHeaderLen:])
 		}
 	}
+}
+
+// readPacket returns the next MAD with its header. It uses the buffer unless the MAD is too long for that.
+func (u *umad) readPacket(buffer []byte) ([]byte, error) {
+	n, err := u.file.Read(buffer)
+	if errors.Is(err, unix.ENOSPC) {
+		// The kernel has kept the MAD for the next read, and has put its length in the header.
+		buffer = make([]byte, binary.NativeEndian.Uint32(buffer[offUMADLength:]))
+		n, err = u.file.Read(buffer)
+	}
+	return buffer[:n], err
 }
 
 func (u *umad) close() { _ = u.file.Close() }

@@ -194,6 +194,9 @@ func (c *Client) finish(q *query, r result) {
 	if q.isForTable {
 		c.hold.endSoon(time.Now())
 	}
+	if len(r.table) > 0 && len(c.pathQueue) > 0 {
+		c.hold.closedUntil = time.Now().Add(cancelGrace)
+	}
 	close(q.done)
 	c.wake()
 }

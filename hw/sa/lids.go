@@ -11,7 +11,7 @@ import (
 // client asks for a NodeRecord first, and for the path as well when it has to retry.
 
 const (
-	// lidWindowShare keeps queries for LIDs to a quarter of the window, so that they never hold up paths.
+	// lidWindowShare gives queries for LIDs a window of their own, a quarter as wide. So they never hold up paths.
 	lidWindowShare = 4
 	// nodeRecordGrace is the least time that a NodeRecord may lag behind the path. An SA has several threads.
 	nodeRecordGrace = 100 * time.Millisecond
@@ -84,13 +84,12 @@ func (c *Client) finishWithFallbacks(now time.Time) {
 	}
 }
 
-// hasRoomForLID reports whether queries for LIDs have less than their share of the window.
-func (c *Client) hasRoomForLID() bool {
+func (c *Client) lidsInFlight() int {
 	inFlight := 0
 	for _, q := range c.sent {
 		if q.isForLID() {
 			inFlight++
 		}
 	}
-	return inFlight < max(1, c.pace.window/lidWindowShare)
+	return inFlight
 }

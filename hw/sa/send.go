@@ -82,14 +82,12 @@ func (c *Client) nextRetry(now time.Time) (*query, time.Duration) {
 
 // admit moves a waiting query into the window. It returns nil if none waits, or there is no room.
 func (c *Client) admit(now time.Time) *query {
-	if len(c.sent) >= c.window(now) {
-		return nil
-	}
+	lids := c.lidsInFlight()
 	var q *query
-	if len(c.lidQueue) > 0 && c.hasRoomForLID() {
+	if lids < max(1, c.pace.window/lidWindowShare) {
 		q = takeFirstOpen(&c.lidQueue)
 	}
-	if q == nil {
+	if q == nil && len(c.sent)-lids < c.window(now) {
 		q = takeFirstOpen(&c.pathQueue)
 	}
 	if q != nil {
@@ -99,12 +97,12 @@ func (c *Client) admit(now time.Time) *query {
 	return q
 }
 
-// takeFirstOpen removes and returns the oldest query that is not finished, or nil.
+// takeFirstOpen removes and returns the oldest query that is still wanted, or nil.
 func takeFirstOpen(queue *[]*query) *query {
 	for len(*queue) > 0 {
 		q := (*queue)[0]
 		*queue = (*queue)[1:]
-		if !q.finished {
+		if !q.finished && !q.isAbandoned() {
 			return q
 		}
 	}

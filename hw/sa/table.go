@@ -13,12 +13,19 @@ import (
 // A table can cost the SA as much as thousands of paths. So the client sends its query at once and only
 // once, and meanwhile holds back most queries for single paths, which the table is likely to make needless.
 //
-// A hardened SA drops the query in silence. So a few single queries still go out. The SA
-// serves in order, and an answer to one of those shows that the rest should wait no longer.
+// A hardened SA drops the query in silence. So one single query still goes out. The SA
+// serves in order, and the answer to that query shows that the rest should wait no longer.
 
-// tableGrace is how long the hold lasts after the SA has reached the table's place in its queue. A table
-// takes longer to send than a later path does, and its caller needs a moment to cancel the needless queries.
+// heldWindow is how many queries for single paths may be in flight meanwhile.
+const heldWindow = 1
+
+// tableGrace is how long the hold lasts after the SA has reached the table's place in its queue.
+// A table takes longer to send than a later path does.
 const tableGrace = 100 * time.Millisecond
+
+// cancelGrace is how long no query for a path is sent after a table has come, so that its caller
+// can cancel the needless ones. Otherwise each that it cancels would make room for the next.
+const cancelGrace = 20 * time.Millisecond
 
 var errBusy = fmt.Errorf("%w: it is busy", hw.ErrSASilent)
 
@@ -33,11 +40,13 @@ func (q question) isStrayInTable(path hw.Path) bool {
 	return path.SGID.GUID() != q.SGID.GUID() || path.PKey.Partition() != q.PKey.Partition()
 }
 
-// A hold keeps the window at its narrowest while a table is on its way.
+// A hold narrows the window while a table is on its way.
 type hold struct {
 	// table is the request that the hold waits for.
 	table mad.TID
 	until time.Time
+	// closedUntil is the end of the cancelGrace.
+	closedUntil time.Time
 }
 
 // noteAnswer takes the SA's answer to any request.
@@ -53,12 +62,15 @@ func (h *hold) endSoon(now time.Time) {
 	}
 }
 
-// window returns how many queries for single records may await an answer.
+// window returns how many queries for single paths may await an answer.
 func (c *Client) window(now time.Time) int {
+	if now.Before(c.hold.closedUntil) {
+		return 0
+	}
 	// Behind a slower SA, a lookup that was held for one round trip would have no time left for its own.
 	hasTimeToWait := 2*c.pace.roundTrip+tableGrace < Patience
 	if now.Before(c.hold.until) && hasTimeToWait {
-		return min(c.pace.window, minWindow)
+		return heldWindow
 	}
 	return c.pace.window
 }
@@ -90,8 +102,10 @@ func (c *Client) tableWait(now time.Time) time.Duration {
 	for _, q := range c.tables {
 		wait = min(wait, q.expiry.Sub(now))
 	}
-	if now.Before(c.hold.until) {
-		wait = min(wait, c.hold.until.Sub(now))
+	for _, end := range []time.Time{c.hold.until, c.hold.closedUntil} {
+		if now.Before(end) {
+			wait = min(wait, end.Sub(now))
+		}
 	}
 	return wait
 }

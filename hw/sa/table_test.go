@@ -113,11 +113,11 @@ func TestSingleQueriesAreHeldUntilTheSAHasPassedTheTable(t *testing.T) {
 				m.askForTable(t.Context())
 				m.askForMany(20)
 				time.Sleep(50 * time.Millisecond)
-				m.expectSent("before any answer", 1+4)
+				m.expectSent("before any answer", 1+1)
 
 				m.Deliver(respond(m.sent()).Encode())
 				time.Sleep(99 * time.Millisecond)
-				if sent := len(m.sent()); sent > 1+5 {
+				if sent := len(m.sent()); sent > 1+2 {
 					t.Errorf("within the grace, %d requests have been sent", sent)
 				}
 				time.Sleep(time.Millisecond)
@@ -125,4 +125,23 @@ func TestSingleQueriesAreHeldUntilTheSAHasPassedTheTable(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestQueriesThatATableMakesNeedlessAreNotSent(t *testing.T) {
+	withManualSA(t, sa.Config{}, func(t *testing.T, m *manualSA) {
+		m.askForTable(t.Context())
+		var cancels []context.CancelFunc
+		for n := 1; n <= 20; n++ {
+			ctx, cancel := context.WithCancel(longDeadline(t))
+			cancels = append(cancels, cancel)
+			m.ask(ctx, n)
+		}
+		m.Deliver(tableFor(m.sent()[0], 20).Encode())
+		for _, cancel := range cancels {
+			cancel()
+			synctest.Wait()
+		}
+		time.Sleep(time.Second)
+		m.expectSent("after the table", 1+1)
+	})
 }

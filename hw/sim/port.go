@@ -19,6 +19,8 @@ type PortConfig struct {
 	LMC  uint8
 	// Virtual makes it the port of a virtual function. Its paths then have a hop limit.
 	Virtual bool
+	// ShowsMTU lets the host read the MTU. By default only paths show it, as on Linux.
+	ShowsMTU bool
 }
 
 const (
@@ -49,6 +51,7 @@ type Port struct {
 	noExtended bool
 	deaf       bool
 	virtual    bool
+	showsMTU   bool
 }
 
 type switchInfo struct{ description string }
@@ -66,15 +69,16 @@ func (h *Host) AddPort(r *Rail, cfg PortConfig) *Port {
 
 func (r *Rail) addPort(cfg PortConfig) *Port {
 	p := &Port{
-		rail:    r,
-		pkeys:   defaultPKeys,
-		guid:    cmp.Or(cfg.GUID, firstGUID+hw.GUID(r.fabric.ports)),
-		rate:    cmp.Or(cfg.Rate, defaultRate),
-		lid:     cmp.Or(cfg.LID, r.nextLID()),
-		mtu:     cmp.Or(cfg.MTU, defaultMTU),
-		lmc:     cfg.LMC,
-		virtual: cfg.Virtual,
-		state:   hw.PortActive,
+		rail:     r,
+		pkeys:    defaultPKeys,
+		guid:     cmp.Or(cfg.GUID, firstGUID+hw.GUID(r.fabric.ports)),
+		rate:     cmp.Or(cfg.Rate, defaultRate),
+		lid:      cmp.Or(cfg.LID, r.nextLID()),
+		mtu:      cmp.Or(cfg.MTU, defaultMTU),
+		lmc:      cfg.LMC,
+		showsMTU: cfg.ShowsMTU,
+		virtual:  cfg.Virtual,
+		state:    hw.PortActive,
 	}
 	r.fabric.ports++
 	r.ports[p.guid] = p
@@ -155,17 +159,20 @@ func (p *Port) id() hw.PortID {
 func (p *Port) gid() hw.GID { return hw.NewGID(p.rail.prefix, p.guid) }
 
 func (p *Port) snapshot() hw.Port {
-	return hw.Port{
+	port := hw.Port{
 		ID:              p.id(),
 		State:           p.state,
 		LID:             p.lid,
 		LMC:             p.lmc,
-		MTU:             p.mtu,
 		Rate:            p.rate,
 		SMLID:           p.rail.smLID,
 		Reregistrations: p.rail.restarts,
 		Virtual:         p.virtual,
 	}
+	if p.showsMTU {
+		port.MTU = p.mtu
+	}
+	return port
 }
 
 func (p *Port) active() bool { return p.state == hw.PortActive && p.lid.IsUnicast() && p.guid != 0 }

@@ -160,7 +160,8 @@ func TestSAQueriesOfAColdAllToAll(t *testing.T) {
 	const target = 8 // for each local port
 	queriesPerPort := func(t *testing.T, size int, mode ibarp.PathMode) (each float64) {
 		inLab(t, func(t *testing.T, l *lab) {
-			l.strangers(size, ibarp.Config{Paths: mode})
+			l.strangersUnder(mode, size)
+			before := l.queries()
 			l.SetConditions(busyFabric(0))
 			failed, _ := everyPair(l.hosts, usualSpread, func(from, to *host) bool {
 				routes, err := routesOf(from.engine, query.Query{Target: byIP(to.ip(0))})
@@ -170,7 +171,7 @@ func TestSAQueriesOfAColdAllToAll(t *testing.T) {
 			if failed > 0 {
 				t.Errorf("%d lookups failed", failed)
 			}
-			each = float64(l.queries()) / float64(size*len(l.rails))
+			each = float64(l.queries()-before) / float64(size*len(l.rails))
 		})
 		return each
 	}

@@ -2,14 +2,28 @@ package simcluster_test
 
 import (
 	"errors"
+	"net/netip"
 	"testing"
-	"time"
 
-	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/hw/sa"
+	"github.com/ibarp/coredns-ibarp/hw/sim"
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
+
+// hostWith adds a legacy host that has one port, on the first rail.
+func (l *lab) hostWith(port sim.PortConfig) *host {
+	h := l.bare()
+	h.add(h.AddPort(l.rails[0], port), sim.InterfaceConfig{Prefixes: []netip.Prefix{h.prefix(0)}})
+	return h
+}
+
+// expectRoutesToAll fails unless there is a true route to every port of some aware peers.
+func (h *host) expectRoutesToAll(peers []*host) {
+	h.lab.t.Helper()
+	for _, peer := range peers {
+		h.expectRoutes(byName(peer), peer.ib...)
+	}
+}
 
 func TestAPathCostsOneQueryUntilItIsOld(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
@@ -37,7 +51,7 @@ func TestAKnownChangeDeletesPathsAtOnce(t *testing.T) {
 			inLab(t, func(_ *testing.T, l *lab) {
 				a, b := l.pair()
 				a.expectRoutes(byName(b), b.ib...)
-				b.port(0).SetSL(5) // which only the SA can tell
+				b.port(0).SetSL(5) // Only the SA can tell of this.
 				change(l, a, b)
 				pass(promptly)
 				a.expectRoutes(byName(b), b.ib...)
@@ -57,100 +71,16 @@ func TestALegacyPeersLIDFollowsAnSMRestartThatThisHostSees(t *testing.T) {
 	})
 }
 
-func TestAStalePathIsServedForTwoMinutesAtMostAndLendsNoLID(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		a, b := l.aware(), l.legacy()
-		target := byIP(b.ip(0))
-		a.expectRoutes(target, b.ib[0])
-		l.rails[0].SilenceSA(true)
-
-		pass(expiry)
-		if routes, err := a.routes(target); err != nil || len(routes) != 1 || !routes[0].Stale {
-			t.Errorf("got %+v, %v; want one stale route", routes, err)
-		}
-		start := time.Now()
-		if node := a.find(target); len(node.Endpoints) != 1 || node.Endpoints[0].LID != 0 || time.Since(start) > 500*time.Millisecond {
-			t.Errorf("got\n%s\nafter %v; want one endpoint with no LID in 500 ms", served(node), time.Since(start))
-		}
-
-		pass(2 * time.Minute)
-		if routes, err := a.routes(target); !errors.Is(err, hw.ErrSASilent) {
-			t.Errorf("got %+v, %v; want the SA's silence", routes, err)
-		}
-		pass(sa.Lifetime)
-		l.expectSilence()
-	})
-}
-
-func TestOneSilentSALeavesTheOtherRailsPath(t *testing.T) {
-	inLab(t, func(_ *testing.T, l *lab) {
-		a, b := l.pair()
-		l.rails[0].SilenceSA(true)
-		a.expectRoutes(byName(b), b.ib[1])
-	})
-}
-
 func TestPathsOffNeverAsksTheSA(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
-		a, aware, legacy := l.legacy().start(ibarp.Config{Paths: ibarp.PathsOff}), l.aware(), l.legacy()
+		a := l.legacy().start(ibarp.Config{Paths: ibarp.PathsOff})
+		aware, legacy := l.aware(), l.legacy()
 		a.expect(byName(aware), query.Aware, aware.ib...)
 		if node := a.find(byIP(legacy.ip(0))); len(node.Endpoints) != 1 || node.Endpoints[0].LID != 0 {
 			t.Errorf("a legacy peer is served as\n%s", served(node))
 		}
 		if _, err := a.routes(byName(aware)); !errors.Is(err, query.ErrPathsOff) || l.queries() > 0 {
 			t.Errorf("got %v after %d SA queries", err, l.queries())
-		}
-	})
-}
-
-// deriving starts an engine under PathsDerive, and 40 aware peers.
-func deriving(l *lab) (a *host, peers []*host) {
-	a = l.legacy().start(ibarp.Config{Paths: ibarp.PathsDerive})
-	for range 40 {
-		peers = append(peers, l.aware())
-	}
-	pass(promptly)
-	return a, peers
-}
-
-func TestDerivedPathsEqualTheSAs(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		a, peers := deriving(l)
-		slow, legacy := peers[20], l.legacy()
-		slow.port(0).SetRate(25 * hw.Gbps)
-		pass(promptly)
-		for _, peer := range peers {
-			a.expectRoutes(byName(peer), peer.ib...)
-		}
-		a.expectRoutes(byIP(legacy.ip(1)), legacy.ib[1])
-		pass(deadline)
-		if got := l.rails[1].Queries(); got < 3 || got > 9 {
-			t.Errorf("%d SA queries, want a template, a sample and one for the legacy peer", got)
-		}
-
-		peers[30].port(1).SetLID(999)
-		pass(promptly)
-		a.expectRoutes(byName(peers[30]), peers[30].ib...)
-	})
-}
-
-func TestOneMismatchReturnsAPortToTheSA(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		a, peers := deriving(l)
-		for _, peer := range peers[1:] {
-			peer.port(0).SetSL(3)
-		}
-		for _, peer := range peers {
-			if _, err := a.routes(byName(peer)); err != nil {
-				t.Fatal(err)
-			}
-		}
-		pass(deadline)
-		for _, peer := range peers {
-			a.expectRoutes(byName(peer), peer.ib...)
-		}
-		if status := a.engine.Status().Interfaces; status[0].Deriving || !status[1].Deriving {
-			t.Errorf("deriving is %v on the uneven rail and %v on the even one", status[0].Deriving, status[1].Deriving)
 		}
 	})
 }
@@ -164,7 +94,8 @@ func TestTwoLocalPortsOnOneRailShareThePeers(t *testing.T) {
 		via := map[string]int{}
 		for range 40 {
 			peer := l.legacy()
-			via[a.expect(byIP(peer.ip(0)), query.Legacy, peer.ib[0]).Endpoints[0].Via]++
+			node := a.expect(byIP(peer.ip(0)), query.Legacy, peer.ib[0])
+			via[node.Endpoints[0].Via]++
 		}
 		if via["ib0"] < 10 || via["ib1"] < 10 {
 			t.Errorf("40 peers are reached via %v", via)
@@ -177,18 +108,28 @@ func TestTwoLocalPortsOnOneRailShareThePeers(t *testing.T) {
 	})
 }
 
-func TestTheKernelGetsNoPathDerivedFromAnOldLID(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		a := l.legacy().start(ibarp.Config{Paths: ibarp.PathsDerive})
-		b, c := l.pair()
-		b.kill()
-		b.port(0).SetLID(999)
-		pass(time.Hour)
-		a.expectRoutes(byName(c), c.ib...) // which renews the template
-		own := a.ib[0].State()
-		path, ok := a.engine.ConfirmedPath(t.Context(), hw.PathQuery{Port: own.Port.ID, SGID: own.Addr.GID, DGID: gidOf(b.ib[0]), PKey: own.PKey})
-		if !ok || path.DLID != 999 {
-			t.Errorf("the kernel is given DLID %v, %v; want 999", path.DLID, ok)
-		}
-	})
+func TestDoubtStaysWithOnePeer(t *testing.T) {
+	for name, trouble := range map[string]func(*host){
+		"announced move": func(h *host) { h.port(0).SetLID(900) },
+		"untold move": func(h *host) {
+			h.Crash()
+			h.port(0).SetLID(900)
+		},
+		"refusal": func(h *host) {
+			h.Crash()
+			h.port(0).Unplug()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inLab(t, func(_ *testing.T, l *lab) {
+				a, odd := l.pair()
+				others := many(30, l.aware)
+				a.expectRoutesToAll(others)
+				trouble(odd)
+				pass(promptly)
+				_, _ = a.query(query.Query{Target: byName(odd), Routes: true, Recheck: true})
+				l.expectCost(0, 0, func() { a.expectRoutesToAll(others) })
+			})
+		})
+	}
 }

@@ -84,7 +84,8 @@ func (p plan) build(f *sim.Fabric, on [rails]*sim.Rail, n int) *sim.Host {
 	host := f.AddHost()
 	host.SetName(nameOf(n))
 	for r, rail := range on {
-		port := host.AddPort(rail, sim.PortConfig{GUID: guidOf(n, r), LID: lidOf(n, r)})
+		// A stand-in has no engine to ask the SA for its MTU, and "paths derive" needs that.
+		port := host.AddPort(rail, sim.PortConfig{GUID: guidOf(n, r), LID: lidOf(n, r), ShowsMTU: true})
 		host.AddInterface(port, sim.InterfaceConfig{Prefixes: []netip.Prefix{p.prefix(n, r)}})
 	}
 	return host

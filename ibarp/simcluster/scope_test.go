@@ -187,7 +187,8 @@ func TestPortsWithNoInterfaceUp(t *testing.T) {
 			pass(announcing)
 			a.expectPairs(query.Query{Target: byName(b), LIDs: true}, "mlx5_0<ib0@10.0.0.2")
 			node, _ := a.query(query.Query{Target: byName(b), LIDs: true, AllPorts: true})
-			if len(node.Endpoints) != 3 || node.Endpoints[0].QPN == 0 || l.queries() > 0 {
+			// The SA confirms the LID of each of the two bare ports.
+			if len(node.Endpoints) != 3 || node.Endpoints[0].QPN == 0 || l.queries() > 2 {
 				t.Fatalf("after %d SA queries, got\n%s", l.queries(), served(node))
 			}
 			for _, e := range node.Endpoints[1:] {
@@ -254,8 +255,8 @@ func TestASurveyOfColdHostsIsQuick(t *testing.T) {
 		group.Wait()
 		took := time.Since(start)
 		t.Logf("%d hosts of eight ports: %v, and %d SA queries", len(peers), took, l.queries())
-		if took > 5*time.Second || l.queries() > 7*len(peers) {
-			t.Error("want 5 s at most, and a query for each port with no IP")
+		if took > 5*time.Second || l.queries() > 7*(len(peers)+queriesForTable) {
+			t.Error("want 5 s at most, and for each port with no IP a query and a table")
 		}
 	})
 }

@@ -41,7 +41,7 @@ func (b Backend) probe(ctx context.Context, c *client) error {
 	return nil
 }
 
-// probeSA asks for the path from a port to itself, which any SA has.
+// probeSA asks for the path from a port to itself, which any SA has. It then asks for the table of all paths.
 func (b Backend) probeSA(ctx context.Context, local ibarp.InterfaceStatus, probe *api.Probe) {
 	toItself := hw.PathQuery{Port: local.Port.ID, SGID: local.Addr.GID, DGID: local.Addr.GID, PKey: local.PKey}
 	_, err := b.Engine.QueryPath(ctx, toItself)
@@ -49,6 +49,10 @@ func (b Backend) probeSA(ctx context.Context, local ibarp.InterfaceStatus, probe
 	if err != nil && !errors.Is(err, hw.ErrNoPath) {
 		probe.SAError = err.Error()
 		probe.NoSAAccess = errors.Is(err, hw.ErrNoSAAccess)
+		return
+	}
+	if b.Engine.Status().Config.Paths != ibarp.PathsOff {
+		probe.Table = b.probeTable(ctx, local)
 	}
 }
 

@@ -56,7 +56,7 @@ func newRail(t *testing.T, mode ibarp.PathMode, peers int) *rail {
 	for n := range peers {
 		host, port := addHost(n + 2)
 		name := fmt.Sprint("peer", n)
-		r.start(host, ibarp.Config{Name: name})
+		r.start(host, ibarp.Config{Name: name, Paths: mode})
 		r.peers = append(r.peers, port)
 		controltest.Eventually(t, "the path to "+name+" is served", func() bool {
 			node, _ := engine.Lookup(t.Context(), query.Query{Target: query.Target{Name: name}, Routes: true}, nil)

@@ -35,15 +35,15 @@ func TestAwarePeersNewLIDIsAnnounced(t *testing.T) {
 	a.Rping(b, b.IB[0].IP)
 }
 
-func TestLegacyPeersNewLIDIsFoundWithinTwiceRefresh(t *testing.T) {
-	p := legacyPair(t, shortRefresh)
+func TestLegacyPeersNewLIDIsFoundWithinFiveSeconds(t *testing.T) {
+	p := legacyPair(t)
 	a, link, c := p.a, p.b.IB[0], p.fabric.Host("c")
 	a.AwaitTXT(link.Target(), link.Record("legacy"))
 	old := link.Port.LID()
 
 	swapLIDs(t, p.sm, link.Port, c.Ports[0])
 	// This wait is the bound that the test checks. No lookup runs during it, and none may be wrong after it.
-	time.Sleep(2 * refresh)
+	time.Sleep(5 * time.Second)
 	rig.Eventually(t, func() error {
 		records, err := a.TXT(link.Target())
 		if len(records) > 0 && records[0]["lid"] == old {
@@ -140,7 +140,7 @@ func TestManyLookupsShareOneSAQueryForEachPath(t *testing.T) {
 func TestDerivedPathsEqualTheSAs(t *testing.T) {
 	p := awarePair(t, "paths derive")
 	a, c := p.a, p.fabric.Host("c")
-	c.Serve()
+	c.Serve("paths derive")
 	peers := []*rig.Host{p.b, c}
 	for _, peer := range peers {
 		checkTarget(t, a, peer.Target(), peer.Records("aware")...)

@@ -74,14 +74,23 @@ func (s *nodeSearch) servedEndpoint(i int) query.Endpoint {
 	choice := s.choices[i]
 	e := describeChoice(choice)
 	e.Floating = s.floatingIPs(choice.Endpoint)
-	if s.routes == nil || s.routes[i] == nil {
+	if s.routings == nil {
 		return e
 	}
-	route := s.routes[i]
+	if s.routings[i].doubtsLID {
+		e.LID = 0
+	}
+	route := s.routings[i].route
+	if route == nil {
+		return e
+	}
 	if s.Routes {
 		e.Route = route
 	}
-	if !choice.IsAware() && !route.Stale {
+	// With LMC, the SA may give another of a port's LIDs than the one that its engine advertises.
+	if !route.Stale && choice.IsAware() {
+		e.LID = choice.LID
+	} else if !route.Stale {
 		e.LID = route.Path.DLID
 	}
 	// A legacy port shows its rate only in a path, which has the rate of the slower end.

@@ -47,7 +47,7 @@ type Config struct {
 	GUID     hw.GUID
 	Refresh  time.Duration
 	Capacity int
-	Derive   paths.Mode
+	Paths    paths.Mode
 	NoPaths  bool
 	Mark     bool
 }
@@ -189,9 +189,6 @@ func (c *Core) Receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) neigh
 	arrival := neigh.Arrival{Message: m, Link: link, Delivery: by}
 	if arrival.Identified() {
 		c.Prober.Hear(arrival)
-		if m.PathsDiffer && c.SA.Table(link).HeardPathsDiffer(c.Now) {
-			c.Versions.ChangeAll()
-		}
 	}
 	return c.Cache.Receive(arrival)
 }

@@ -90,7 +90,7 @@ func (c *Core) endpointEntry(ep *neigh.Endpoint) query.EndpointEntry {
 		if ep.Contact(l).Reaches() {
 			entry.Reached = append(entry.Reached, l.Name)
 		}
-		path, ok := c.SA.Table(l).Peek(c.Now, c.SA.peer(ep, l), 2*c.config.Refresh)
+		path, ok := c.SA.Table(l).Peek(c.Now, c.SA.peer(ep, l), c.maxPathAge())
 		if !ok || l.Partition != ep.Partition {
 			continue
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/directory"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/view"
 )
@@ -156,7 +157,7 @@ func (s *lidSearch) askSA(from *self.Link) (query.LIDHolder, error) {
 	c := s.core
 	question := directory.Question{From: from.Port.ID, LID: s.lid}
 	hasMoved := func(record hw.NodeRecord) bool { return s.hasMoved(record, from.Port.LMC) }
-	need := directory.Requirement{Began: s.Began, Refresh: c.config.Refresh, HasMoved: hasMoved}
+	need := directory.Requirement{Began: s.Began, Refresh: min(c.config.Refresh, timers.UnannouncedLID), HasMoved: hasMoved}
 	result := c.SA.directory.Find(c.Now, question, from.SA, need)
 	s.lease.EndBy(result.GoodUntil)
 	if result.Wait != nil {

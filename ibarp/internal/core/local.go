@@ -19,7 +19,7 @@ func (c *Core) Configure(cfg Config) {
 	if cfg.GUID != old.GUID {
 		c.Prober.Goodbye()
 	}
-	if cfg.Derive != old.Derive || cfg.NoPaths != old.NoPaths {
+	if cfg.Paths != old.Paths || cfg.NoPaths != old.NoPaths {
 		c.SA.resetPaths()
 	}
 	c.apply(c.Self.Configure(c.Now, cfg.Name, cfg.GUID))
@@ -104,7 +104,7 @@ func (c *Core) applyToLink(kind self.ChangeKind, l *self.Link) {
 	case self.Readdressed:
 		c.Prober.Misses.Clear()
 	case self.NewOrigin:
-		c.SA.Table(l).Reset(c.config.Derive)
+		c.SA.Table(l).Reset(c.config.Paths)
 	case self.NewRecord:
 		c.Prober.Announce(l.Partition)
 	}

@@ -39,8 +39,8 @@ type nodeSearch struct {
 	isReached bool
 	// choices has what the answer lists, best first.
 	choices []choose.Choice
-	// routes has the route of each choice, or nil.
-	routes []*query.Route
+	// routings has the SA's word on each choice. It is nil if the SA is not asked.
+	routings []routing
 }
 
 func (l *Lookup) newNodeSearch() *nodeSearch {

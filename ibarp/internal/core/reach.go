@@ -92,7 +92,7 @@ func (s *nodeSearch) firstWithPath(ep *neigh.Endpoint, links self.Links) (*self.
 	}
 	var saErr error
 	for _, from := range links {
-		route, err := s.route(from, s.core.SA.peer(ep, from), need)
+		route, err := s.routeTo(from, ep, need)
 		if err == nil && route.Stale && s.Survey {
 			err = query.ErrSASilent
 		}

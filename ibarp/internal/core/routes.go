@@ -1,14 +1,18 @@
 package core
 
 import (
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/choose"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/paths"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
 	"github.com/ibarp/coredns-ibarp/internal/view"
 )
 
@@ -18,18 +22,79 @@ import (
 // keep the answers, as when it is too small, more queries would only flood the SA.
 const maxQueriesForPath = 2
 
+// maxPathAge is the age at which no path is served without waiting for the SA.
+func (c *Core) maxPathAge() time.Duration { return 2 * c.config.Refresh }
+
+// pathRequirement returns what the lookup needs of the path to a port that would announce a new LID.
 func (l *Lookup) pathRequirement() paths.Requirement {
-	refresh := l.core.config.Refresh
-	need := paths.Requirement{Began: l.Began, Refresh: refresh, MaxAge: 2 * refresh, Patience: timers.OptionalPath, Recheck: l.Recheck}
+	need := paths.Requirement{
+		Began:    l.Began,
+		Refresh:  l.core.config.Refresh,
+		MaxAge:   l.core.maxPathAge(),
+		Patience: timers.OptionalPath,
+		Recheck:  l.Recheck,
+	}
 	if l.Routes || l.Survey {
 		need.Patience = timers.RequiredPath
 	}
 	return need
 }
 
+// announcesLID reports whether we can count on hearing of an endpoint's new LID. That takes an engine
+// that has been heard lately. An engine gets no event from a bare port, and so learns of its LID late.
+func (l *Lookup) announcesLID(ep *neigh.Endpoint, via *self.Link) bool {
+	if ep.Node == l.core.Cache.Local {
+		return true
+	}
+	if !ep.IsAware() || ep.IsBare() {
+		return false
+	}
+	heardAt := engineHeardAt(ep)
+	until := heardAt.Add(max(l.core.Cache.Windows.For(query.Aware), timers.UnannouncedLID))
+	if via != nil && heardAt < via.SA.SMRestartedAt {
+		until = heardAt.Add(timers.UnannouncedLID) // A port that has yet to rejoin its groups cannot announce.
+	}
+	if l.core.Now >= until {
+		return false
+	}
+	l.lease.EndBy(until)
+	return true
+}
+
+// engineHeardAt returns when an endpoint's engine was last heard, from any port. Each record has all the LIDs of its partition.
+func engineHeardAt(ep *neigh.Endpoint) mono.Time {
+	var heardAt mono.Time
+	for sibling := range ep.Node.Listed(ep.Partition) {
+		if sibling.IsAware() && sibling.Live() {
+			heardAt = max(heardAt, sibling.Heard)
+		}
+	}
+	return heardAt
+}
+
+// unannouncedRoute is route for a port whose new LID we would not hear of. Only a recent answer of the SA will do.
+func (l *Lookup) unannouncedRoute(from *self.Link, ep *neigh.Endpoint, need paths.Requirement) (query.Route, error) {
+	peer := l.core.SA.peer(ep, from)
+	peer.Derivable = false
+	need.Refresh = min(need.Refresh, timers.UnannouncedRefresh)
+	need.MaxAge = min(need.MaxAge, timers.UnannouncedLID)
+	return l.route(from, peer, need)
+}
+
+// routeTo returns the route from a link to an endpoint.
+func (l *Lookup) routeTo(from *self.Link, ep *neigh.Endpoint, need paths.Requirement) (query.Route, error) {
+	if l.announcesLID(ep, from) {
+		return l.route(from, l.core.SA.peer(ep, from), need)
+	}
+	return l.unannouncedRoute(from, ep, need)
+}
+
 // route returns the route from a link to a peer. While it makes the lookup wait, it returns ErrSASilent.
 func (l *Lookup) route(from *self.Link, to paths.Peer, need paths.Requirement) (query.Route, error) {
 	table := l.core.SA.Table(from)
+	if news, adopted := table.Adopt(l.core.Now, to, need); adopted {
+		l.core.SA.followPath(table, to, news)
+	}
 	need.MayNotAsk = l.queriesFor(table, to.Dest) >= maxQueriesForPath
 	result := table.Route(l.core.Now, to, need)
 	result.Via = from.Name
@@ -62,6 +127,14 @@ func (l *Lookup) queriesFor(table *paths.Table, to paths.Dest) int {
 	return queries
 }
 
+// A routing is what the SA has said of one of a search's choices.
+type routing struct {
+	// route is nil if there is none, or if none was needed.
+	route *query.Route
+	// doubtsLID is set if the LID that the cache has must not be served on its own.
+	doubtsLID bool
+}
+
 // addRoutes finds the routes that the query wants, for themselves or for their LIDs.
 // It fails only if the query is for routes, and there is none. saErr is the SA's error so far.
 func (s *nodeSearch) addRoutes(saErr error) error {
@@ -71,17 +144,22 @@ func (s *nodeSearch) addRoutes(saErr error) error {
 	if s.core.config.NoPaths || !s.WantsLIDs() {
 		return nil
 	}
-	s.routes = make([]*query.Route, len(s.choices))
+	awaitsCheck := s.Wait.On.Inquiry != nil
+	s.routings = make([]routing, len(s.choices))
 	hasRoute := false
 	for i, choice := range s.choices {
-		needsPath := s.Routes || !choice.IsAware()
-		if choice.Via == nil || !needsPath {
+		// An engine that is being checked will probably answer, and the SA need not be asked for its LID meanwhile.
+		mayYetAnswer := awaitsCheck && choice.IsAware() && !choice.IsBare()
+		announces := mayYetAnswer || s.announcesLID(choice.Endpoint, choice.Via)
+		if announces && !s.Routes {
 			continue
 		}
-		route, err := s.route(choice.Via, s.core.SA.peer(choice.Endpoint, choice.Via), s.pathRequirement())
+		route, err := s.routeOf(choice, announces)
+		// A survey shows what each port's own host says of it. Without the SA, that is all there is.
+		s.routings[i].doubtsLID = !announces && !s.Survey && !errors.Is(err, hw.ErrNoSAAccess)
 		switch {
 		case err == nil:
-			s.routes[i] = &route
+			s.routings[i].route = &route
 			hasRoute = true
 		case !query.IsAbsent(err):
 			saErr = err
@@ -91,6 +169,27 @@ func (s *nodeSearch) addRoutes(saErr error) error {
 		return saErr
 	}
 	return nil
+}
+
+func (s *nodeSearch) routeOf(choice choose.Choice, announces bool) (query.Route, error) {
+	ep, from := choice.Endpoint, choice.Via
+	// A query for addresses does not pair bare ports with links, but their LIDs need a path all the same.
+	if from == nil && ep.IsBare() && !s.Routes && !s.Survey {
+		links := s.possibleLinks(ep)
+		s.criteria.SortLinks(links, ep, nil)
+		var err error
+		from, err = s.firstWithPath(ep, links)
+		if err != nil {
+			return query.Route{}, err
+		}
+	}
+	switch {
+	case from == nil:
+		return query.Route{}, query.ErrOffLink
+	case announces:
+		return s.route(from, s.core.SA.peer(ep, from), s.pathRequirement())
+	}
+	return s.unannouncedRoute(from, ep, s.pathRequirement())
 }
 
 // RoutesTo makes a pass for the routes to some ports that ARP cannot ask for.
@@ -166,7 +265,7 @@ func (l *Lookup) routeFrom(from *self.Link, port hw.GUID) (query.Route, error) {
 	ep := l.core.Cache.Reserve(gidBeside(from, port), from.Partition)
 	need := l.pathRequirement()
 	need.Patience = timers.OptionalPath
-	return l.route(from, l.core.SA.peer(ep, from), need)
+	return l.routeTo(from, ep, need)
 }
 
 // KernelRoute makes a pass for a path query of the kernel, for which a stale path is worse than none.
@@ -187,13 +286,11 @@ func (l *Lookup) KernelRoute(q hw.PathQuery) (query.Route, error) {
 	if ep.IsAware() && !ep.Live() {
 		return query.Route{}, query.ErrNoPath
 	}
-	peer := c.SA.peer(ep, from)
-	maxAge := c.config.Refresh
-	if announces := l.confirmAnnouncer(ep, from); !announces {
-		maxAge = min(maxAge, timers.UnannouncedPath)
-		peer.Derivable = false
+	need := paths.Requirement{Began: l.Began, Refresh: c.config.Refresh, MaxAge: c.config.Refresh, Patience: timers.OptionalPath}
+	if announces := l.confirmAnnouncer(ep, from); announces {
+		return l.route(from, c.SA.peer(ep, from), need)
 	}
-	return l.route(from, peer, paths.Requirement{Began: l.Began, Refresh: maxAge, MaxAge: maxAge, Patience: timers.OptionalPath})
+	return l.unannouncedRoute(from, ep, need)
 }
 
 // confirmAnnouncer reports whether we can count on hearing of a port's new LID.

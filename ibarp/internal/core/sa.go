@@ -1,7 +1,6 @@
 package core
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -40,8 +39,7 @@ func (s *SA) Table(l *self.Link) *paths.Table {
 			return t
 		}
 	}
-	t := paths.New(l.Port.ID, l.Addr.GID, l.SA, s.core.config.Derive, &s.core.work.Paths)
-	t.Peers = s.peersOf(t)
+	t := paths.New(l.Port.ID, l.Addr.GID, l.SA, s.core.config.Paths, &s.core.work.Paths)
 	s.tables = append(s.tables, t)
 	return t
 }
@@ -51,43 +49,27 @@ func (s *SA) linksOf(sa *sahealth.Health) self.Links {
 	return s.core.Self.Links.Filter(func(l *self.Link) bool { return l.SA == sa })
 }
 
-// peersOf yields, of a bounded number of nodes, the live ports that a table could derive paths to.
-func (s *SA) peersOf(t *paths.Table) iter.Seq[paths.Peer] {
-	return func(yield func(paths.Peer) bool) {
-		left := 1024
-		for n := range s.core.Cache.Index.Nodes() {
-			for _, l := range s.linksOf(t.SA) {
-				for ep := range n.Listed(l.Partition) {
-					if peer := s.peer(ep, l); peer.Derivable && !yield(peer) {
-						return
-					}
-				}
-			}
-			left--
-			if left == 0 {
-				return
-			}
-		}
-	}
-}
-
 func (s *SA) resetPaths() {
 	for _, t := range s.tables {
-		t.Reset(s.core.config.Derive)
+		t.Reset(s.core.config.Paths)
 	}
 }
 
-// followLinks drops the tables of ports that are gone.
+// followLinks brings each port's table up to date, and drops those of the ports that are gone.
 func (s *SA) followLinks() {
 	for _, l := range s.core.Self.Links {
 		l.SA.Off = s.core.config.NoPaths
+		table := s.Table(l)
+		table.LID = l.Port.LID
+		table.LMC = l.Port.LMC
+		s.askOwnMTU(l)
 	}
 	var kept []*paths.Table
 	for _, t := range s.tables {
 		if len(s.linksOf(t.SA)) > 0 {
 			kept = append(kept, t)
 		} else {
-			t.Reset(paths.Never) // This cancels its queries.
+			t.Reset(paths.Singly) // This cancels its queries.
 		}
 	}
 	s.tables = kept
@@ -132,7 +114,8 @@ func (s *SA) follow(changes *neigh.Changes) {
 	for _, ep := range changes.Gone {
 		// Containers share a port, and so its paths.
 		sharers := slices.Collect(s.core.Cache.WithGID(ep.GID, ep.Partition))
-		if slices.ContainsFunc(sharers, (*neigh.Endpoint).Live) {
+		portIsActive := func(ep *neigh.Endpoint) bool { return ep.Live() || ep.IsBare() }
+		if slices.ContainsFunc(sharers, portIsActive) {
 			continue
 		}
 		for _, t := range s.tables {
@@ -162,12 +145,18 @@ func (s *SA) due() mono.Time {
 			due = min(due, l.TrialAt)
 		}
 	}
+	for _, t := range s.tables {
+		due = min(due, t.Due())
+	}
 	return due
 }
 
-// tick tries the SA on the links that wait for a new SM to begin its work.
+// tick tries the SA on the links that wait for a new SM to begin its work. It also frees old tables.
 func (s *SA) tick() {
 	c := s.core
+	for _, t := range s.tables {
+		t.Tick(c.Now)
+	}
 	for _, l := range c.Self.Links {
 		if l.TrialAt != 0 && l.TrialAt <= c.Now {
 			l.ScheduleNextTrial(c.Now, c.random)
@@ -187,33 +176,72 @@ func (s *SA) PathAnswered(f *paths.Fetch, record hw.Path, err error) {
 	c := s.core
 	c.advance(Awaited{Path: f})
 	ep := c.Cache.AnyWithGID(f.Dest.GID, f.Dest.Partition)
-	askers := s.linksOf(f.Table.SA).Filter(func(l *self.Link) bool { return l.In(f.Dest.Partition) })
+	askers := s.askersOf(f.Table, f.Dest)
 	if ep == nil || len(askers) == 0 {
 		f.Table.PeerIsGone(f)
 		return
 	}
 	peer := s.peer(ep, askers[0])
 	news := f.Table.Answered(c.Now, f, peer, record, err)
-	s.followHealth(f.Table.SA, news, f.Dest.GID)
+	s.followPath(f.Table, peer, news)
+	if f.Dest.GID == f.Table.SGID && news.LID != 0 {
+		s.advertiseMTU(askers, record.MTU)
+	}
+}
 
-	lid := record.DLID
+// askersOf returns the links whose path to a port a table holds.
+func (s *SA) askersOf(t *paths.Table, to paths.Dest) self.Links {
+	return s.linksOf(t.SA).Filter(func(l *self.Link) bool { return l.In(to.Partition) })
+}
+
+// followPath passes on what the SA has said of a path, whether singly or in its table.
+func (s *SA) followPath(t *paths.Table, peer paths.Peer, news paths.News) {
+	c := s.core
+	s.followHealth(t.SA, news, peer.GID)
+	lid := news.LID
 	if peer.Has(lid) {
 		lid = peer.LID
 	}
-	for i, from := range askers {
+	for i, from := range s.askersOf(t, peer.Dest) {
 		switch {
 		case news.Refused:
-			c.Cache.NoPath(from, f.Dest.GID)
-		case news.Answered:
-			c.Cache.PathFound(from, f.Dest.GID, lid, news.Moved && i == 0)
+			c.Cache.NoPath(from, peer.GID)
+		case lid != 0:
+			c.Cache.PathFound(from, peer.GID, lid, news.Moved && i == 0)
 		}
 	}
-	if news.PathsDiffer {
-		c.Prober.TellPathsDiffer(askers[0])
-	}
-	c.Versions.Change(view.Key(f.Dest.GID.GUID()))
+	c.Versions.Change(view.Key(peer.GID.GUID()))
 	if news.Moved || news.Mismatch {
 		c.Versions.ChangeAll()
+	}
+}
+
+// TableAnswered takes the outcome of a query for the SA's whole table.
+func (s *SA) TableAnswered(f *paths.Fetch, table *paths.SATable, err error) {
+	news := f.Table.SATableAnswered(s.core.Now, f, table, s.core.maxPathAge(), err)
+	s.followHealth(f.Table.SA, news, hw.GID{})
+}
+
+// SizeAnswered takes the outcome of a query for the subnet's size. The LID is the highest that is in use, or zero.
+func (s *SA) SizeAnswered(f *paths.Fetch, highest hw.LID, err error) {
+	f.Table.SizeAnswered(s.core.Now, f, highest, err)
+}
+
+// advertisesMTU reports whether our record should have our ports' MTUs. Only deriving needs them,
+// so other hosts spare the SA the query, and their peers a second announcement.
+func (s *SA) advertisesMTU() bool { return s.core.config.Paths == paths.Derive }
+
+func (s *SA) askOwnMTU(l *self.Link) {
+	if s.advertisesMTU() && l.Up() && l.Port.MTU == 0 {
+		s.Table(l).AskOwnMTU(s.core.Now, l.PKey)
+	}
+}
+
+func (s *SA) advertiseMTU(links self.Links, mtu hw.MTU) {
+	for _, l := range links {
+		if s.advertisesMTU() && l.PathMTU != mtu {
+			s.core.apply(s.core.Self.SetPathMTU(l, mtu))
+		}
 	}
 }
 
@@ -262,13 +290,14 @@ func (s *SA) followHealth(sa *sahealth.Health, news paths.News, dgid hw.GID) {
 		}
 		if news.Answered {
 			l.SMWorks(c.Now)
+			s.askOwnMTU(l) // An earlier query may have found the SA away.
 		}
 	}
 	if news.SpokeAgain {
 		c.Versions.ChangeAll()
 	}
 	healthChanged := news.FellSilent || news.SpokeAgain
-	isWorthLogging := healthChanged || news.Declined != nil || news.Mismatch
+	isWorthLogging := healthChanged || news.Declined != nil || news.NoTable != nil || news.Mismatch
 	if isWorthLogging && len(links) > 0 {
 		c.work.SANews = append(c.work.SANews, SANews{News: news, From: links[0], DGID: dgid})
 	}

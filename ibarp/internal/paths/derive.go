@@ -1,47 +1,31 @@
 package paths
 
 import (
-	"math/bits"
-	"time"
+	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// A Mode says when paths are derived.
-type Mode uint8
-
-// The modes.
-const (
-	Never Mode = iota
-	Always
-	WhenSlow
-)
+// This file is the mode Derive. It takes the SA's answer for one peer as the template for all
+// peers that are alike, and has the SA verify a few of them. Any two answers that differ stop that.
 
 const (
-	slowRoundTrip = 200 * time.Millisecond
-	// slowMemory outlasts a job's start. The SA is quick again as soon as all hosts
-	// derive, and would be slow again if they then stopped.
-	slowMemory = 30 * time.Second
-
-	// How many peers' answers must have agreed: before deriving of our own accord,
-	// and before going back to it when told to derive.
-	ownQuorum, resumingQuorum = 32, 4
+	// resumingQuorum is how many peers' answers must agree before deriving resumes.
+	resumingQuorum = 4
+	// sampleGrowth has the SA verify a template's 1st, 4th, 16th user and so on, so its load grows only slowly.
+	sampleGrowth = 4
 	// maxTemplates is needed because peers choose what they advertise.
 	maxTemplates = 256
 )
 
-// A derivation copies one answer of the SA for peers that are alike.
-type derivation struct {
-	mode      Mode
-	slowUntil mono.Time
-	// toldUntil is how long another node's word holds that paths differ, and retellAt when ours is next due.
-	toldUntil, retellAt mono.Time
-	templates           map[peerClass]*template
-	// contradicted is set once any two answers have differed.
-	contradicted bool
-	// users holds the peers that some template has counted.
+// A deriver holds one port's templates.
+type deriver struct {
+	templates []*template
+	// wasContradicted is set once any two answers have differed.
+	wasContradicted bool
+	// users has the peers that some template has counted.
 	users map[Dest]struct{}
 }
 
@@ -57,197 +41,199 @@ func (p Peer) class() peerClass { return peerClass{p.Partition, p.MTU, p.Rate, p
 
 // A template is the SA's latest answer for any peer of one class.
 type template struct {
-	path
+	class  peerClass
+	answer path
+	// source is the peer that the answer was for.
 	source Peer
-	// agreed counts the peers whose answers have been the same since a time.
-	agreed int
-	since  mono.Time
-	// outlier is a peer whose answer differed, until it is asked again and agrees.
-	outlier    *Peer
-	askAgainAt mono.Time
-	// fetch is the last query that was made to renew it.
+	// fetch is the last query that was made to renew the answer.
 	fetch *Fetch
-	// samples has the queries for peers that were picked at random, once there have been any.
-	samples []*Fetch
-	users   uint
+
+	// agreed counts the peers whose answers have been the same since agreedSince.
+	agreed      int
+	agreedSince mono.Time
+	// outlier is a peer whose answer differed, until it is asked again and agrees.
+	outlier        *Peer
+	askOutlierFrom mono.Time
+
+	// users counts the peers that have got a derived path. The SA last verified user number lastSample.
+	users, lastSample int
 }
 
-// reset remembers only that the fabric is uneven.
-func (d *derivation) reset(mode Mode) {
-	d.mode, d.users = mode, map[Dest]struct{}{}
-	for _, like := range d.templates {
-		*like = template{outlier: like.outlier}
-	}
+// mayDerive reports whether a peer belongs to a class. Two unknown MTUs or rates need not be equal.
+func (t *Table) mayDerive(to Peer) bool {
+	return t.mode == Derive && to.Derivable && to.MTU != 0 && to.Rate != 0
 }
 
-// endAgreement has every template start again from the next answer.
-func (d *derivation) endAgreement() { d.reset(d.mode) }
-
-func (d *derivation) wanted(now mono.Time) bool {
-	return d.mode == Always || d.mode == WhenSlow && now < d.slowUntil && now >= d.toldUntil
+// templateFor returns the template that may stand in for a peer's own path, or nil. It may have no answer yet.
+func (t *Table) templateFor(to Peer, own path) *template {
+	d := &t.deriver
+	if !t.mayDerive(to) || own.isRefusal() || d.isUneven() {
+		return nil
+	}
+	like := d.ensureTemplate(to.class())
+	if like == nil || like.agreed < d.quorum() {
+		return nil
+	}
+	if own.exists() && like.answer.exists() && own.traits != like.answer.traits {
+		return nil
+	}
+	return like
 }
 
-func (d *derivation) quorum() int {
-	switch {
-	case d.mode == WhenSlow:
-		return ownQuorum
-	case d.contradicted:
-		return resumingQuorum
-	}
-	return 0
+// pathTo returns the template's answer, with a peer's LID.
+func (like *template) pathTo(to Peer) path {
+	derived := like.answer
+	derived.dlid = to.LID
+	return derived
 }
 
-// Deriving reports whether paths are being derived.
-func (d *derivation) Deriving(now mono.Time) bool {
-	agreed := 0
-	for _, like := range d.templates {
-		agreed = max(agreed, like.agreed)
+// sample counts a peer that is given a derived path, and now and then asks the SA for that path.
+func (t *Table) sample(now mono.Time, to Peer, like *template) {
+	d := &t.deriver
+	if _, isCounted := d.users[to.Dest]; isCounted {
+		return
 	}
-	return d.wanted(now) && !d.uneven() && agreed >= d.quorum()
-}
-
-// uneven goes by all classes, since a policy that parts some peers may part any.
-func (d *derivation) uneven() bool {
-	for _, like := range d.templates {
-		if like.outlier != nil {
-			return true
-		}
+	if d.users == nil {
+		d.users = map[Dest]struct{}{}
 	}
-	return false
-}
-
-// template returns nil if there are too many.
-func (d *derivation) template(to Peer) *template {
-	like := to.class()
-	if d.templates[like] == nil && len(d.templates) < maxTemplates {
-		d.templates[like] = new(template)
+	d.users[to.Dest] = struct{}{}
+	like.users++
+	if like.users >= sampleGrowth*like.lastSample {
+		like.lastSample = like.users
+		t.fetch(now, to)
 	}
-	return d.templates[like]
-}
-
-// known returns a peer's own path or a derived one, whichever is newer, and the
-// template that can renew it. The zero path is none. The SA verifies a template's
-// 1st, 4th, 16th user and so on, which keeps its load logarithmic. Random samples are
-// waited for only while the lookup is patient.
-func (t *Table) known(now mono.Time, to Peer, patient bool) (path, *template) {
-	own := t.paths.get(to.Dest)
-	asked := own.confirmed != 0
-	if f := t.fetches[to.Dest]; f != nil && now.Sub(f.started) >= timers.OptionalPath {
-		t.slowUntil = now.Add(slowMemory)
-	}
-	if refused := asked && own.dlid == 0; refused || !to.Derivable || !t.wanted(now) {
-		return own, nil
-	}
-	like := t.template(to)
-	switch {
-	case t.uneven():
-		t.askOutliers(now)
-		return own, nil
-	case like == nil || asked && like.confirmed != 0 && own.traits != like.traits:
-		return own, nil
-	case like.agreed < t.quorum():
-		if asked || t.fetches[to.Dest] != nil || !t.quorumIsOnItsWay(like, to) {
-			return own, nil
-		}
-		t.sampling(now, like, to)
-		return own, like
-	case t.sampling(now, like, to) && patient:
-		if asked || t.fetches[to.Dest] != nil {
-			return own, nil
-		}
-		return own, like
-	case like.confirmed <= own.confirmed:
-		return own, like
-	}
-	if _, counted := t.users[to.Dest]; !counted {
-		t.users[to.Dest] = struct{}{}
-		like.users++
-		if bits.OnesCount(like.users) == 1 && bits.TrailingZeros(like.users)%2 == 0 {
-			t.fetch(now, to)
-		}
-	}
-	return path{like.confirmed, to.LID, like.traits}, like
-}
-
-// quorumIsOnItsWay reports whether enough alike peers are being asked for. If so, the
-// template's next users wait for the last of them, and add no query to the SA's queue.
-func (t *Table) quorumIsOnItsWay(like *template, to Peer) bool {
-	expected := like.agreed
-	for _, f := range t.fetches {
-		if f.peer.Derivable && f.peer.class() == to.class() {
-			if expected++; !t.isOpen(like.fetch) || f.started > like.fetch.started {
-				like.fetch = f
-			}
-		}
-		if expected >= t.quorum() {
-			return true
-		}
-	}
-	return false
 }
 
 // askOutliers tells a fabric that is uneven from one that has changed all over.
 func (t *Table) askOutliers(now mono.Time) {
-	for _, like := range t.templates {
-		if like.outlier != nil && now >= like.askAgainAt {
-			like.askAgainAt = now.Add(timers.OutlierGap)
+	for _, like := range t.deriver.templates {
+		if like.outlier != nil && now >= like.askOutlierFrom {
+			like.askOutlierFrom = now.Add(timers.OutlierGap)
 			t.fetch(now, *like.outlier)
 		}
 	}
 }
 
-// renew asks for a path. All the users of a template, which may be nil, share one query.
-func (t *Table) renew(now mono.Time, to Peer, like *template) *Fetch {
-	if like == nil {
-		return t.fetch(now, to)
+// ensureTemplate returns nil if there are too many.
+func (d *deriver) ensureTemplate(class peerClass) *template {
+	i := slices.IndexFunc(d.templates, func(like *template) bool { return like.class == class })
+	if i >= 0 {
+		return d.templates[i]
 	}
-	if !t.isOpen(like.fetch) {
-		like.fetch = t.fetch(now, to)
+	if len(d.templates) >= maxTemplates {
+		return nil
 	}
-	return like.fetch
+	like := &template{class: class}
+	d.templates = append(d.templates, like)
+	return like
 }
 
-// verify holds a peer's answer against its template, and makes it the template if it
-// is newer. It reports whether paths that have been derived are now in question.
-func (d *derivation) verify(to Peer, answer, previous path) (mismatch bool) {
-	like := d.template(to)
-	if d.dismiss(to.Dest, like); like == nil || d.mode == Never {
+// quorum returns how many answers must have agreed before a template is used.
+func (d *deriver) quorum() int {
+	if d.wasContradicted {
+		return resumingQuorum
+	}
+	return 0
+}
+
+// isUneven goes by all classes, since a policy that sets some peers apart may set any apart.
+func (d *deriver) isUneven() bool {
+	return slices.ContainsFunc(d.templates, func(like *template) bool { return like.outlier != nil })
+}
+
+// isTrusted reports whether nothing speaks against deriving.
+func (d *deriver) isTrusted() bool {
+	hasQuorum := func(like *template) bool { return like.agreed >= resumingQuorum }
+	return !d.isUneven() && (!d.wasContradicted || slices.ContainsFunc(d.templates, hasQuorum))
+}
+
+// verify holds the SA's answer for a peer against the template, and makes it the template
+// if it is newer. It reports whether this answer has put an end to deriving.
+func (d *deriver) verify(to Peer, answer, previous path) bool {
+	like := d.ensureTemplate(to.class())
+	d.dismiss(to.Dest, like)
+	if like == nil {
 		return false
 	}
-	other, newer := like.source, answer.confirmed > like.confirmed
+	wasEven := !d.isUneven()
 	switch {
-	case like.confirmed == 0:
-		like.agreed, like.since = 1, answer.confirmed
-	case like.traits != answer.traits:
-		mismatch = !d.uneven() && (d.mode == Always || len(d.users) > 0)
-		if !newer {
-			other = to
-		}
-		if like.outlier == nil || like.source.Dest != to.Dest {
-			like.outlier = &other
-		}
-		like.agreed, like.since, like.users = 1, max(answer.confirmed, like.confirmed), 0
-		d.contradicted, like.samples = true, nil
+	case !like.answer.exists():
+		like.startAgreement(answer.confirmed)
+	case like.answer.traits != answer.traits:
+		like.noteDifference(to, answer)
+		d.wasContradicted = true
 		clear(d.users)
-	case other.Dest != to.Dest:
-		if like.outlier != nil && (like.outlier.Dest == to.Dest || like.outlier.Dest == other.Dest) {
-			like.outlier = nil
-		}
-		if previous.confirmed < like.since {
-			like.agreed++
-		}
+	case like.source.Dest != to.Dest:
+		like.noteAgreement(to, previous)
 	}
-	if newer {
-		like.path, like.source = answer, to
+	if answer.confirmed > like.answer.confirmed {
+		like.answer = answer
+		like.source = to
 	}
-	return mismatch
+	return wasEven && d.isUneven()
 }
 
-// dismiss ends a peer's dissent from each template but its own, which may be nil.
-func (d *derivation) dismiss(peer Dest, own *template) {
+func (like *template) startAgreement(since mono.Time) {
+	like.agreed = 1
+	like.agreedSince = since
+}
+
+// noteDifference takes the peer with the older of two answers for the outlier, since all paths may have changed.
+func (like *template) noteDifference(to Peer, answer path) {
+	older := like.source
+	if answer.confirmed <= like.answer.confirmed {
+		older = to
+	}
+	// A source that has changed its own answer does not clear another peer.
+	if like.outlier == nil || like.source.Dest != to.Dest {
+		like.outlier = &older
+	}
+	like.startAgreement(max(answer.confirmed, like.answer.confirmed))
+	like.users = 0
+	like.lastSample = 0
+}
+
+// noteAgreement takes the same answer for a peer as for the source. It counts each peer once.
+func (like *template) noteAgreement(to Peer, previous path) {
+	if like.hasOutlier(to.Dest) || like.hasOutlier(like.source.Dest) {
+		like.outlier = nil
+	}
+	if previous.confirmed < like.agreedSince {
+		like.agreed++
+	}
+}
+
+func (like *template) hasOutlier(peer Dest) bool {
+	return like.outlier != nil && like.outlier.Dest == peer
+}
+
+// dismiss keeps a peer from being the outlier of any template but its own, which may be nil.
+func (d *deriver) dismiss(peer Dest, own *template) {
 	for _, like := range d.templates {
-		if like != own && like.outlier != nil && like.outlier.Dest == peer {
+		if like != own && like.hasOutlier(peer) {
 			like.outlier = nil
 		}
 	}
+}
+
+// forgetAnswers has every template start again. It remembers only that the fabric is uneven.
+func (d *deriver) forgetAnswers() {
+	d.users = nil
+	for _, like := range d.templates {
+		*like = template{class: like.class, outlier: like.outlier}
+	}
+}
+
+// restartAgreement keeps the templates' answers, but counts none of those that have agreed so far.
+func (d *deriver) restartAgreement(now mono.Time) {
+	for _, like := range d.templates {
+		like.agreed = 0
+		like.agreedSince = now
+	}
+}
+
+func (d *deriver) forgetUser(peer Dest) { delete(d.users, peer) }
+
+func (d *deriver) leave(partition hw.PKey) {
+	d.templates = slices.DeleteFunc(d.templates, func(like *template) bool { return like.class.partition == partition })
 }

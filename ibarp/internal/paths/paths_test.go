@@ -97,7 +97,7 @@ func TestRoute(t *testing.T) {
 		"expired":                      {old, nil, 2 * refresh, doubted},
 		"long unused":                  {old, nil, time.Hour, unknown},
 		"an SM restart":                {announcing, func(r *rig) { r.SMRestarted(r.pass(0)); r.SMRestarted(1) }, 0, doubted},
-		"a new local LID":              {old, func(r *rig) { r.Reset(Never) }, 0, unknown},
+		"a new local LID":              {old, func(r *rig) { r.Reset(Singly) }, 0, unknown},
 		"forgotten":                    {old, func(r *rig) { r.Forget(old.Dest) }, 0, unknown},
 		"it advertises the same LID":   {announcing, func(r *rig) { r.Learn(r.pass(0), at(old, 5), false, true) }, 0, fresh},
 		"it advertises another":        {announcing, func(r *rig) { r.Learn(r.pass(0), at(old, 6), false, false) }, 0, unknown},
@@ -117,7 +117,7 @@ func TestRoute(t *testing.T) {
 		"no access":                    {old, func(r *rig) { r.Forget(old.Dest); fail(hw.ErrNoSAAccess)(r) }, 0, "no access"},
 		"the SA is back from silence":  {old, func(r *rig) { fail(hw.ErrSASilent)(r); r.pass(1500 * ms); fail(hw.ErrNoPath)(r) }, 0, doubted},
 	} {
-		r := newRig(Never)
+		r := newRig(Singly)
 		r.answer(tt.peer, hw.Path{DLID: 5}, nil)
 		if tt.event != nil {
 			tt.event(r)
@@ -130,7 +130,7 @@ func TestRoute(t *testing.T) {
 }
 
 func TestLookupsShareAQueryAndGetItsWholeAnswer(t *testing.T) {
-	r, to := newRig(Never), legacy(5)
+	r, to := newRig(Singly), legacy(5)
 	f, asked := r.route(to).Wait, r.now
 	if r.route(to).Wait != f || len(r.work.Start) != 1 || f.Query != (hw.PathQuery{Port: r.Port, SGID: r.SGID, DGID: to.GID, PKey: 0x7fff}) {
 		t.Fatalf("%d queries, the first %+v", len(r.work.Start), f.Query)
@@ -152,12 +152,12 @@ func TestLookupsShareAQueryAndGetItsWholeAnswer(t *testing.T) {
 func TestOvertakenAnswerIsDropped(t *testing.T) {
 	to := aware(5)
 	for name, overtake := range map[string]func(*rig){
-		"Reset":       func(r *rig) { r.Reset(Never) },
+		"Reset":       func(r *rig) { r.Reset(Singly) },
 		"SMRestarted": func(r *rig) { r.SMRestarted(r.now) },
-		"Cancel":      func(r *rig) { r.cancel(to.Dest) },
+		"Cancel":      func(r *rig) { r.cancel(r.fetches[to.Dest]) },
 		"Learn":       func(r *rig) { r.Learn(r.now, at(to, 6), true, false) },
 	} {
-		r := newRig(Never)
+		r := newRig(Singly)
 		f := r.route(to).Wait
 		overtake(r)
 		r.route(to)
@@ -170,16 +170,16 @@ func TestOvertakenAnswerIsDropped(t *testing.T) {
 
 func TestNews(t *testing.T) {
 	answered := sahealth.News{Answered: true}
-	r := newRig(Never)
+	r := newRig(Singly)
 	for i, step := range []struct {
 		lid  hw.LID
 		err  error
 		want News
 	}{
-		{5, nil, News{News: answered}},
+		{5, nil, News{News: answered, LID: 5}},
 		{0, fmt.Errorf("mlx5_0: %w", hw.ErrSASilent), News{News: sahealth.News{FellSilent: true}}},
 		{0, hw.ErrSASilent, News{}},
-		{6, nil, News{News: sahealth.News{Answered: true, SpokeAgain: true}, Moved: true}},
+		{6, nil, News{News: sahealth.News{Answered: true, SpokeAgain: true}, LID: 6, Moved: true}},
 		{0, errors.New("umad failed"), News{}},
 		{0, fmt.Errorf("mlx5_0: %w", hw.ErrNoPath), News{News: answered, Refused: true}},
 	} {
@@ -195,7 +195,7 @@ func TestNews(t *testing.T) {
 }
 
 func TestDeriving(t *testing.T) {
-	r := newRig(Always)
+	r := newRig(Derive)
 	r.answer(aware(1000), hw.Path{DLID: 1000, SL: 3}, nil)
 	for user := hw.GUID(1); user <= 100; user++ {
 		if v := r.route(aware(user)); v.Err != nil || v.Wait != nil || v.Path.DLID != hw.LID(user) || v.Path.DGID.GUID() != user || v.Path.SL != 3 {
@@ -235,14 +235,14 @@ func TestDeriving(t *testing.T) {
 		t.Errorf("another SL gives %+v", news)
 	}
 	expect("after a mismatch", aware(3), "silent, asks, waits 2s")
-	r.Reset(Always)
-	if r.Deriving(r.now) {
+	r.Reset(Derive)
+	if r.Deriving() {
 		t.Error("a reset resumes deriving after a mismatch")
 	}
 }
 
 func TestLateAnswerLeavesANewerTemplate(t *testing.T) {
-	r := newRig(Always)
+	r := newRig(Derive)
 	late := r.fetch(r.pass(0), aware(1))
 	r.SA.SMRestartedAt = r.pass(0)
 	r.answer(aware(2), hw.Path{DLID: 2}, nil)
@@ -253,7 +253,7 @@ func TestLateAnswerLeavesANewerTemplate(t *testing.T) {
 }
 
 func TestSilenceIsNotTheSAsWhileItAnswersOthers(t *testing.T) {
-	r := newRig(Never)
+	r := newRig(Singly)
 	lost := r.fetch(r.pass(0), aware(1))
 	r.answer(aware(2), hw.Path{DLID: 2}, nil)
 	news := r.Answered(r.pass(10*time.Second), lost, aware(1), hw.Path{}, hw.ErrSASilent)
@@ -265,7 +265,7 @@ func TestSilenceIsNotTheSAsWhileItAnswersOthers(t *testing.T) {
 
 func TestAnyOfAPortsLIDsIsNoMove(t *testing.T) {
 	for _, to := range []Peer{aware(8), legacy(8)} {
-		r := newRig(Never)
+		r := newRig(Singly)
 		to.LMC = 1
 		for i, lid := range []hw.LID{9, 8, 9, 10} {
 			if news := r.answer(to, hw.Path{DLID: lid}, nil); news.Moved != (lid == 10) {
@@ -275,37 +275,18 @@ func TestAnyOfAPortsLIDsIsNoMove(t *testing.T) {
 	}
 }
 
-func TestDerivingWhenSlow(t *testing.T) {
-	slowly := func(r *rig, to Peer, sl uint8) {
-		f := r.fetch(r.pass(0), to)
-		r.Answered(r.pass(time.Second), f, to, hw.Path{DLID: to.LID, SL: sl}, nil)
-	}
-	for name, tt := range map[string]struct {
-		answer  func(r *rig, n hw.GUID)
-		answers hw.GUID
-		after   time.Duration
-		derives bool
-	}{
-		"quick":             {func(r *rig, n hw.GUID) { r.answer(aware(n), hw.Path{DLID: hw.LID(n)}, nil) }, 100, 0, false},
-		"slow":              {func(r *rig, n hw.GUID) { slowly(r, aware(n), 0) }, ownQuorum, 0, true},
-		"slow a while ago":  {func(r *rig, n hw.GUID) { slowly(r, aware(n), 0) }, ownQuorum, slowMemory, false},
-		"too few":           {func(r *rig, n hw.GUID) { slowly(r, aware(n), 0) }, ownQuorum - 1, 0, false},
-		"two peers, often":  {func(r *rig, n hw.GUID) { slowly(r, aware(1+n%2), 0) }, 100, 0, false},
-		"one odd, long ago": {func(r *rig, n hw.GUID) { slowly(r, aware(n), map[hw.GUID]uint8{2: 3}[n]) }, 100, 0, false},
-	} {
-		r := newRig(WhenSlow)
-		for n := range tt.answers {
-			tt.answer(r, n+1)
-		}
-		r.pass(tt.after)
-		if v := r.route(aware(500)); v.Derived != tt.derives || r.Deriving(r.now) != tt.derives {
-			t.Errorf("%s: got %+v", name, v)
-		}
+func TestPeersWithUnknownMTUsAreNotAlike(t *testing.T) {
+	r := newRig(Derive)
+	first, second := aware(1), aware(2)
+	first.MTU, second.MTU = 0, 0
+	r.answer(first, hw.Path{DLID: 1, MTU: 4096}, nil)
+	if v := r.route(second); v.Derived || v.Wait == nil {
+		t.Errorf("got %+v", v)
 	}
 }
 
 func TestADeclinedQueryConcernsOnePath(t *testing.T) {
-	r := newRig(Never)
+	r := newRig(Singly)
 	if news := r.answer(aware(1), hw.Path{}, hw.ErrSADeclined); news.FellSilent || news.Declined == nil {
 		t.Errorf("got %+v", news)
 	}

@@ -41,9 +41,15 @@ type Result struct {
 
 // Route judges the path to a peer, and asks the SA if that is due.
 func (t *Table) Route(now mono.Time, to Peer, need Requirement) Result {
-	isPatient := now.Sub(need.Began) < need.Patience
-	known, template := t.known(now, to, isPatient)
-	result := t.resultOf(known, to)
+	own := t.paths.get(to.Dest)
+	like := t.templateFor(to, own)
+	known, result := t.newerOf(own, like, to)
+	if result.Derived {
+		t.sample(now, to, like)
+	}
+	if t.mayDerive(to) {
+		t.askOutliers(now)
+	}
 
 	isTrusted := known.exists() && !t.doubts(known, to) && !need.Recheck
 	switch {
@@ -57,16 +63,26 @@ func (t *Table) Route(now mono.Time, to Peer, need Requirement) Result {
 		return result
 	}
 
+	_, failure := t.SA.Failure()
+	isServedMeanwhile := isTrusted && failure == nil && now.Sub(known.confirmed) < need.MaxAge
+	if isServedMeanwhile && t.awaitsSATable(to.Dest) {
+		return result // The table will renew it.
+	}
 	fetch := t.fetches[to.Dest]
 	if !need.MayNotAsk {
-		fetch = t.renew(now, to, template)
+		fetch = t.renew(now, to, like)
 	}
-	failingSince, failure := t.SA.Failure()
-	if isTrusted && failure == nil && now.Sub(known.confirmed) < need.MaxAge {
-		return result // It is served while it is renewed.
+	if isServedMeanwhile {
+		return result
 	}
+	result.Wait = fetch
+	return t.fallBack(now, to, known, need, result)
+}
 
-	// The lookup waits. If it can wait no longer, it gets the old path as stale, or else an error.
+// fallBack completes the result of a lookup that must wait for the SA. It says how long to wait,
+// and what the lookup gets after that: the old path as stale, or else an error.
+func (t *Table) fallBack(now mono.Time, to Peer, known path, need Requirement, result Result) Result {
+	failingSince, failure := t.SA.Failure()
 	patience := need.Patience
 	staleSince := min(known.confirmed.Add(need.Refresh), cmp.Or(failingSince, now))
 	if known.exists() && now.Sub(staleSince) < timers.StalePath {
@@ -75,11 +91,10 @@ func (t *Table) Route(now mono.Time, to Peer, need Requirement) Result {
 	} else {
 		result.Err = cmp.Or(failure, t.declinedWith(now, to.Dest), hw.ErrSASilent)
 	}
-	if fetch == nil {
+	if result.Wait == nil {
 		return result
 	}
-	result.Wait = fetch
-	result.WaitUntil = fetch.started.Add(patience)
+	result.WaitUntil = result.Wait.started.Add(patience)
 	// An SA that has not failed may only be slow. A lookup that needs the path gives it all its own time.
 	if patience > timers.OptionalPath && failure == nil {
 		result.WaitUntil = need.Began.Add(patience)
@@ -87,25 +102,40 @@ func (t *Table) Route(now mono.Time, to Peer, need Requirement) Result {
 	return result
 }
 
-// Peek returns the path to a peer that a lookup would serve, and asks nothing. The path is Stale from maxAge on.
-func (t *Table) Peek(now mono.Time, to Peer, maxAge time.Duration) (Result, bool) {
-	known := t.paths.get(to.Dest)
-	if like := t.templates[to.class()]; like != nil && to.Derivable && t.Deriving(now) {
-		if !known.isRefusal() && like.confirmed > known.confirmed && (!known.exists() || known.traits == like.traits) {
-			known = path{like.confirmed, to.LID, like.traits}
-		}
+// renew asks for a path. All the users of a template, which may be nil, share one query.
+func (t *Table) renew(now mono.Time, to Peer, like *template) *Fetch {
+	if like == nil {
+		return t.fetch(now, to)
 	}
-	result := t.resultOf(known, to)
+	if !t.isOpen(like.fetch) {
+		like.fetch = t.fetch(now, to)
+	}
+	return like.fetch
+}
+
+// Peek returns the path to a peer that a lookup would start from, and asks nothing. The path is Stale from maxAge on.
+func (t *Table) Peek(now mono.Time, to Peer, maxAge time.Duration) (Result, bool) {
+	own := t.paths.get(to.Dest)
+	if listed := t.inSATable(to.Dest); listed.confirmed > own.confirmed && !to.disputes(listed) {
+		own = listed
+	}
+	known, result := t.newerOf(own, t.templateFor(to, own), to)
 	result.Stale = now.Sub(known.confirmed) >= maxAge || t.doubts(known, to)
 	return result, known.exists()
 }
 
 // Has reports whether the SA has given a path to a port, however long ago.
-func (t *Table) Has(to Dest) bool { return t.paths.get(to).exists() }
+func (t *Table) Has(to Dest) bool { return t.paths.get(to).exists() || t.inSATable(to).exists() }
 
-func (t *Table) resultOf(p path, to Peer) Result {
-	route := query.Route{Path: p.expand(t.SGID, to.GID), Port: t.Port, Derived: p != t.paths.get(to.Dest)}
-	return Result{Route: route, Confirmed: p.confirmed}
+// newerOf returns a peer's own path or the one from its template, which may be nil.
+func (t *Table) newerOf(own path, like *template, to Peer) (path, Result) {
+	known := own
+	isDerived := like != nil && like.answer.confirmed > own.confirmed
+	if isDerived {
+		known = like.pathTo(to)
+	}
+	route := query.Route{Path: known.expand(t.SGID, to.GID), Port: t.Port, Derived: isDerived}
+	return known, Result{Route: route, Confirmed: known.confirmed}
 }
 
 // doubts reports whether something has happened since a path was confirmed that may have changed it.

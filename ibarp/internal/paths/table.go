@@ -1,14 +1,24 @@
-// Package paths keeps the SA's path records for one local port. It says which to
-// use, which to ask for and which to wait for. It knows nothing of other local ports.
 package paths
 
 import (
-	"iter"
 	"maps"
+	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/sahealth"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
+)
+
+// A Mode says how a Table gets its paths.
+type Mode uint8
+
+const (
+	// Auto asks for each path singly, and for the SA's whole table once that is cheaper.
+	Auto Mode = iota
+	// Singly never asks for the SA's table.
+	Singly
+	// Derive copies one answer for peers that are alike, and is Auto for the rest.
+	Derive
 )
 
 // A Table holds the paths from one local port.
@@ -16,20 +26,25 @@ type Table struct {
 	Port hw.PortID
 	SGID hw.GID
 	SA   *sahealth.Health
-	// Peers, if set, yields Derivable peers in no order.
-	Peers iter.Seq[Peer]
+	// LID and LMC are the port's own. They hint at the size of its subnet.
+	LID hw.LID
+	LMC uint8
 
+	mode  Mode
 	paths store
 	// lidMovedAt is when a peer's LID last moved. One LID seldom moves alone, so older
 	// paths are rechecked if their ports would not announce a new LID.
 	lidMovedAt mono.Time
+	partitions []*partition
+	deriver    deriver
 
-	fetches map[Dest]*Fetch
-	work    *Work
+	// fetches has the open queries for single paths.
+	fetches    map[Dest]*Fetch
+	lastSerial uint64
+	work       *Work
 	// declined has the SA's refusals of queries. Those paths are not asked for again until declinedUntil.
 	declined      map[Dest]error
 	declinedUntil mono.Time
-	derivation
 }
 
 // A Dest is a port in a partition.
@@ -56,57 +71,73 @@ type Peer struct {
 // Has reports whether a LID is one of those that the peer advertises.
 func (p Peer) Has(lid hw.LID) bool { return p.LID != 0 && p.LID.SamePort(lid, p.LMC) }
 
+// disputes reports whether the peer advertises another LID than a path has.
+func (p Peer) disputes(known path) bool { return known.exists() && p.LID != 0 && !p.Has(known.dlid) }
+
 // New returns an empty Table, which lists in work the queries that it wants.
 func New(port hw.PortID, sgid hw.GID, sa *sahealth.Health, mode Mode, work *Work) *Table {
-	t := &Table{Port: port, SGID: sgid, SA: sa, paths: store{}, fetches: map[Dest]*Fetch{}, work: work}
-	t.templates = map[peerClass]*template{}
-	t.reset(mode)
-	return t
+	return &Table{Port: port, SGID: sgid, SA: sa, mode: mode, paths: store{}, fetches: map[Dest]*Fetch{}, work: work}
 }
 
-// Reset deletes every path, and sets when to derive them.
+// Reset deletes every path, and sets the mode.
 func (t *Table) Reset(mode Mode) {
 	t.cancelAll()
+	t.mode = mode
 	t.paths = store{}
+	t.partitions = nil
+	t.deriver.forgetAnswers()
 	t.SA.ForgetFailure()
-	t.reset(mode)
 }
 
 // Leave deletes the paths of a partition.
-func (t *Table) Leave(partition hw.PKey) {
-	maps.DeleteFunc(t.paths, func(in subnet, _ map[hw.GUID]path) bool { return in.partition == partition })
-	maps.DeleteFunc(t.templates, func(class peerClass, _ *template) bool { return class.partition == partition })
+func (t *Table) Leave(pkey hw.PKey) {
+	maps.DeleteFunc(t.paths, func(in subnet, _ map[hw.GUID]path) bool { return in.partition == pkey })
+	t.deriver.leave(pkey)
+	if p := t.findPartition(pkey); p != nil {
+		t.cancel(p.fetch)
+		t.partitions = slices.DeleteFunc(t.partitions, func(other *partition) bool { return other == p })
+	}
 }
 
 // Forget deletes one path. A query for it goes on, since its lookups would only ask again.
 func (t *Table) Forget(to Dest) {
 	t.paths.delete(to)
-	delete(t.users, to)
+	t.strikeFromSATable(to)
+	t.deriver.forgetUser(to)
 }
 
 // SMRestarted takes a sign that the SM has restarted. Every path is then rechecked
 // before its next use, and the queries in flight are given up as lost.
 func (t *Table) SMRestarted(now mono.Time) {
 	t.cancelAll()
-	for _, like := range t.templates { // a new SM may have a new policy
-		like.agreed, like.since, like.samples = 0, now, nil
-	}
 	t.SA.SMRestarted(now)
+	// The new SM may have another policy, both for tables and for paths.
+	for _, p := range t.partitions {
+		p.table = nil
+		p.pausedUntil = 0
+	}
+	t.deriver.restartAgreement(now)
 }
 
 // Learn takes a peer's LID from its record or its NodeRecord, and deletes a path that this proves wrong.
 // It reports whether the LID has moved. The caller says so in moved if it knows already.
 func (t *Table) Learn(now mono.Time, to Peer, moved, wasDead bool) bool {
 	known := t.paths.get(to.Dest)
-	leadsElsewhere := known.exists() && !to.Has(known.dlid)
+	leadsElsewhere := to.disputes(known)
 	refusalIsOutdated := known.isRefusal() && (moved || wasDead)
 	if leadsElsewhere || refusalIsOutdated {
 		t.paths.delete(to.Dest)
 	}
-	if !moved && !leadsElsewhere {
-		return false
+	hasMoved := moved || leadsElsewhere
+	if hasMoved || to.disputes(t.inSATable(to.Dest)) {
+		t.strikeFromSATable(to.Dest)
 	}
-	t.lidMovedAt = now
-	t.cancel(to.Dest)
-	return true
+	if hasMoved {
+		t.lidMovedAt = now
+		t.cancel(t.fetches[to.Dest])
+	}
+	return hasMoved
 }
+
+// Deriving reports whether paths are being derived.
+func (t *Table) Deriving() bool { return t.mode == Derive && t.deriver.isTrusted() }

@@ -66,15 +66,6 @@ func (s *Sender) ForgetLink(l *self.Link) {
 	}
 }
 
-// TellPathsDiffer warns a link's subnet against deriving paths.
-func (s *Sender) TellPathsDiffer(l *self.Link) {
-	first := len(s.work.Packets)
-	s.multicast(l, wire.Message{Kind: wire.Reply})
-	for i := first; i < len(s.work.Packets); i++ {
-		s.work.Packets[i].Message.PathsDiffer = true
-	}
-}
-
 // Goodbye tells peers that this incarnation ends. It says so twice, as there will be no later chance.
 func (s *Sender) Goodbye() {
 	for range 2 {

@@ -1,6 +1,7 @@
 package self
 
 import (
+	"cmp"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -34,6 +35,12 @@ func (n *Node) rebuildAdverts() {
 	n.Adverts = adverts
 }
 
+// SetPathMTU notes the MTU of a link's path to itself, for our record.
+func (n *Node) SetPathMTU(l *Link, mtu hw.MTU) []Change {
+	l.PathMTU = mtu
+	return n.commit()
+}
+
 // describe returns what our record says of a link.
 func (n *Node) describe(l *Link) wire.Endpoint {
 	e := wire.Endpoint{
@@ -50,7 +57,7 @@ func (n *Node) describe(l *Link) wire.Endpoint {
 	if e.IsActive() {
 		e.LID = l.Port.LID
 		e.LMC = l.Port.LMC
-		e.MTU = l.Port.MTU
+		e.MTU = cmp.Or(l.Port.MTU, l.PathMTU)
 		e.Rate = l.Port.Rate
 	}
 	return e

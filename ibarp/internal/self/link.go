@@ -30,6 +30,8 @@ type Link struct {
 	HeldUntil mono.Time
 	// SA is the health of the SA as the link's port sees it.
 	SA *sahealth.Health
+	// PathMTU is the MTU of the port's path to itself, or zero. It stands in for Port.MTU, which Linux does not show.
+	PathMTU hw.MTU
 	// Subnet is the InfiniBand subnet that the link is in. A link that is down keeps its last one.
 	Subnet SubnetID
 	Hearing

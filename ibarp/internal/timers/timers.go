@@ -206,8 +206,10 @@ const (
 	Refusal = time.Second
 	// StalePath is how long a path is served as stale while the SA is silent.
 	StalePath = 2 * time.Minute
-	// UnannouncedPath is how long the kernel is given the path to a port whose node would not announce a new LID.
-	UnannouncedPath = 5 * time.Second
+	// UnannouncedLID is how long the SA's word is served for a LID whose move nobody would announce.
+	UnannouncedLID = 5 * time.Second
+	// UnannouncedRefresh is when the path to such a port is asked for again, so that a steady user need not wait.
+	UnannouncedRefresh = UnannouncedLID - time.Second
 	// SurveyedPath is how old a path may be in a survey. No event tells a host that a bare port has died.
 	SurveyedPath = time.Second
 	// OutlierGap is the least time between queries for a peer whose path differed from that of its class.
@@ -216,6 +218,19 @@ const (
 	NodeRecord = time.Second
 	// NoNodeRecord is how long it is remembered that the SA knows no holder of a LID, or did not say.
 	NoNodeRecord = 3 * time.Second
+)
+
+// The SA's table of all the paths from a port.
+const (
+	// Demand is the period in which single queries are weighed against a table. No path is renewed twice in it.
+	Demand = UnannouncedRefresh
+	// SubnetSize is how long a subnet is taken not to have grown, while its SA has yet to give a table.
+	SubnetSize = 10 * time.Minute
+	// FirstTablePause is how long no table is asked for after one has not come. It may only have been lost.
+	// Each further failure makes the pause four times as long.
+	FirstTablePause = 15 * time.Second
+	// LongestTablePause bounds that pause, and follows a refusal at once.
+	LongestTablePause = time.Hour
 )
 
 // LogLine is the time between lines of the log, once a burst is used up.

@@ -164,7 +164,6 @@ func (m *Message) decodeHeader(b []byte) bool {
 	m.Unprompted = flags.has(flagUnprompted)
 	m.EarlyRetry = flags.has(flagEarlyRetry)
 	m.Junior = flags.has(flagJunior)
-	m.PathsDiffer = flags.has(flagPathsDiffer)
 	switch {
 	case flags.has(flagGoodbye):
 		m.Kind = Goodbye

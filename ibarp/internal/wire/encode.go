@@ -67,7 +67,6 @@ func (m *Message) appendHeader(b []byte) []byte {
 	flags.setIf(m.Unprompted, flagUnprompted)
 	flags.setIf(m.EarlyRetry, flagEarlyRetry)
 	flags.setIf(m.Junior, flagJunior)
-	flags.setIf(m.PathsDiffer, flagPathsDiffer)
 
 	length := headerLen
 	if m.ClaimAge == 0 {

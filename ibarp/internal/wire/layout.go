@@ -77,7 +77,8 @@ const (
 	flagAnnouncement bitSet = 0x01
 	flagGoodbye      bitSet = 0x02
 	flagUnprompted   bitSet = 0x04
-	flagPathsDiffer  bitSet = 0x08
+	// 0x08 must stay unused. Some versions send it, and take it to mean that paths differ.
+
 	// flagAlwaysSet is never read. Without it, some versions check their peers eight times less often.
 	flagAlwaysSet  bitSet = 0x10
 	flagEarlyRetry bitSet = 0x20

@@ -35,8 +35,6 @@ type Message struct {
 	GUID     hw.GUID
 	// Unprompted is set if the sender has not just heard anything. The message then does not show that the sender receives.
 	Unprompted bool
-	// PathsDiffer says that the SA has given the sender different paths to peers that are alike.
-	PathsDiffer bool
 	// EarlyRetry is set if a question is repeated before its rest is over. All nodes share one budget for that.
 	EarlyRetry bool
 	// Junior is set if the sender knows of a live node that has an older claim to its name.

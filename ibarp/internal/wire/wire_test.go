@@ -64,7 +64,7 @@ var (
 		90 000048 fe80000000000000 0002c9030008a25b 0002c9030008a25a  00000000
 		00 000000 0000000000000000 0000000000000000 0000000000000000  00000000
 		01
-		01 0011 1122334455667788 00000007 0000 00 01 1d
+		01 0011 1122334455667788 00000007 0000 00 01 15
 		07 0010 0002c9030008a25a 0002c9030008a25c
 		03 001e 80000048fe800000000000000002c9030008a25b 0228 1000 000186a0 00 03`)
 	goodbye = unhex(`
@@ -102,7 +102,7 @@ func TestGoldenBytes(t *testing.T) {
 			}},
 		}},
 		{announcement, Message{
-			Kind: Announcement, Unprompted: true, PathsDiffer: true, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
+			Kind: Announcement, Unprompted: true, Sender: addr(0x90, 0x48, 0x0002c9030008a25b), Extended: true, GUID: 0x0002c9030008a25a, Parts: 1,
 			Record: Record{
 				Incarnation: 0x1122334455667788, Sequence: 7, DownPorts: []hw.GUID{0x0002c9030008a25a, 0x0002c9030008a25c},
 				Endpoints: []Endpoint{{Addr: addr(0x80, 0x48, 0x0002c9030008a25b), LID: 552, MTU: 4096, Rate: 100 * hw.Gbps, Up: true, Virtual: true}},
@@ -127,6 +127,18 @@ func TestGoldenBytes(t *testing.T) {
 		if diff := cmp.Diff(tc.message, got, sameMessage); diff != "" {
 			t.Errorf("decoded (-want +got):\n%s", diff)
 		}
+	}
+}
+
+// The release sets the flag 8 when it finds that paths differ.
+func TestAnUnusedFlagIsIgnored(t *testing.T) {
+	flagged := bytes.Replace(announcement, unhex("00000007 0000 00 01 15"), unhex("00000007 0000 00 01 1d"), 1)
+	var m Message
+	if err := m.Decode(flagged); err != nil || bytes.Equal(flagged, announcement) {
+		t.Fatalf("%x gives %v", flagged, err)
+	}
+	if got := m.Append(nil); !bytes.Equal(got, announcement) {
+		t.Errorf("it comes back as\n%x, not\n%x", got, announcement)
 	}
 }
 

@@ -145,6 +145,29 @@ type Probe struct {
 	Delivered bool `json:"delivered,omitempty"`
 	// UnicastOnly counts the aware peers that have never been heard on the group.
 	UnicastOnly int `json:"unicast_only,omitempty"`
+	// Table is nil if the SA does not answer, or if paths are off.
+	Table *PathTable `json:"table,omitempty"`
+}
+
+// A PathTable sums up the SA's table of all the paths from one port.
+type PathTable struct {
+	// Error is why the SA did not give the table.
+	Error string `json:"error,omitempty"`
+	Paths int    `json:"paths"`
+	// Kinds has the different paths to other hosts, the most common first.
+	Kinds []PathKind `json:"kinds,omitempty"`
+}
+
+// A PathKind is all that a path has besides its ends, and one port to which the path is so.
+type PathKind struct {
+	Example      hw.GID  `json:"example"`
+	SL           uint8   `json:"sl"`
+	MTU          hw.MTU  `json:"mtu"`
+	Rate         hw.Rate `json:"rate_mbps"`
+	Lifetime     uint8   `json:"life"`
+	TrafficClass uint8   `json:"tclass"`
+	FlowLabel    uint32  `json:"flow"`
+	HopLimit     uint8   `json:"hop"`
 }
 
 // An Event is a change to the cache or to the server's host.

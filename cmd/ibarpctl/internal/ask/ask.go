@@ -140,22 +140,45 @@ func (s Server) query(ctx context.Context, name string, qtype uint16) ([]dns.RR,
 	case dns.RcodeNameError:
 		return nil, api.Errorf(api.NotFound, "no such host")
 	case dns.RcodeServerFailure:
-		return nil, api.Errorf(api.TryAgain, "try again: %s", reasonOf(reply))
+		return nil, failureOf(reply)
 	}
 	return nil, api.Errorf(api.BadRequest, "the DNS server at %s says %s: is that its zone?", s, dns.RcodeToString[reply.Rcode])
 }
 
-// reasonOf reads a reply's Extended DNS Error (RFC 8914).
-func reasonOf(reply *dns.Msg) string {
-	const noReason = "the server failed, and gave no reason"
+// ErrSASilent matches the error of a lookup for which the SA has not answered in time.
+var ErrSASilent = errors.New("the SA has not answered")
+
+// An saSilence keeps the server's own words, and also matches ErrSASilent.
+type saSilence struct{ error }
+
+func (e saSilence) Unwrap() []error { return []error{e.error, ErrSASilent} }
+
+// failureOf returns the error for a SERVFAIL.
+func failureOf(reply *dns.Msg) error {
+	ede := extendedErrorOf(reply)
+	if ede == nil {
+		return api.Errorf(api.TryAgain, "try again: the server failed, and gave no reason")
+	}
+	reason := cmp.Or(ede.ExtraText, dns.ExtendedErrorCodeToString[ede.InfoCode], fmt.Sprint("extended error ", ede.InfoCode))
+	err := api.Errorf(api.TryAgain, "try again: %s", reason)
+	// A failed upstream server has the same code as a silent SA.
+	isUpstream := strings.Contains(reason, query.ErrUpstream.Error())
+	if ede.InfoCode == dns.ExtendedErrorCodeNoReachableAuthority && !isUpstream {
+		return saSilence{err}
+	}
+	return err
+}
+
+// extendedErrorOf returns a reply's Extended DNS Error (RFC 8914), or nil.
+func extendedErrorOf(reply *dns.Msg) *dns.EDNS0_EDE {
 	opt := reply.IsEdns0()
 	if opt == nil {
-		return noReason
+		return nil
 	}
 	for _, option := range opt.Option {
 		if ede, ok := option.(*dns.EDNS0_EDE); ok {
-			return cmp.Or(ede.ExtraText, dns.ExtendedErrorCodeToString[ede.InfoCode], fmt.Sprint("extended error ", ede.InfoCode))
+			return ede
 		}
 	}
-	return noReason
+	return nil
 }

@@ -35,7 +35,9 @@ type warmOptions struct {
 type warmResult struct {
 	target  string
 	hasPath bool
-	err     error
+	// awaitsSA is set if asking again may give more.
+	awaitsSA bool
+	err      error
 }
 
 type warmReport struct {
@@ -60,7 +62,10 @@ func warmCommand(a *app) *cobra.Command {
 
 Hosts may be written as Open MPI, MPICH, MVAPICH, Slurm, Grid Engine, PBS, LSF
 and DeepSpeed write them. Run this just before the job, because the server checks
-a path again once it is older than the Corefile's "refresh".`,
+a path again once it is older than the Corefile's "refresh".
+
+If the subnet administrator is slow, warm waits for as long as it makes progress,
+and gives up after 15 s with none.`,
 		Example: `  ibarpctl warm 'node[001-512]'
   ibarpctl warm "$SLURM_JOB_NODELIST"
   ibarpctl warm --file "$PBS_NODEFILE"`,
@@ -90,12 +95,13 @@ func runWarm(ctx context.Context, a *app, o warmOptions, lists []string) error {
 		return err
 	}
 
-	results := make([]warmResult, len(hosts))
 	progress := newProgress(a.Stderr, len(hosts), o.quiet)
-	err = inParallel(ctx, o.parallel, len(hosts), func(ctx context.Context, i int) error {
-		results[i] = warmHost(ctx, dns, hosts[i], o.lookupOptions)
-		progress.step(results[i].err != nil)
-		return results[i].err
+	results, err := warmInRounds(ctx, o.parallel, len(hosts), func(ctx context.Context, i int) warmResult {
+		result := warmHost(ctx, dns, hosts[i], o.lookupOptions)
+		if !result.awaitsSA {
+			progress.step(result.err != nil)
+		}
+		return result
 	})
 	progress.clear()
 	if err != nil {
@@ -120,12 +126,13 @@ func runWarm(ctx context.Context, a *app, o warmOptions, lists []string) error {
 }
 
 func warmHost(ctx context.Context, dns dnsClient, h host, o lookupOptions) warmResult {
+	start := time.Now()
 	found, err := retry(ctx, func() (answer, error) { return dns.lookup(ctx, h, o) })
 	hasIP := slices.ContainsFunc(found.Endpoints, func(e record.Address) bool { return len(e.IPs) > 0 })
 	if err == nil && h.Name != "" && !hasIP {
 		err = errNoIP
 	}
-	return warmResult{target: h.text, hasPath: len(found.Paths) > 0, err: err}
+	return warmResult{target: h.text, hasPath: len(found.Paths) > 0, awaitsSA: awaitsSA(found, err, time.Since(start)), err: err}
 }
 
 // servesPaths reports whether the server is known to serve paths. Over DNS, a server

@@ -16,6 +16,7 @@ var interfaceChecks = []struct {
 	{"port", checkPort},
 	{"umad", checkUmad},
 	{"sm", checkSubnetManager},
+	{"derive", checkDerive},
 	{"arp_ignore", checkARPIgnore},
 	{"extended-group", checkExtendedGroup},
 }
