@@ -129,7 +129,7 @@ func (s *site) askForAll(asker *host) {
 			r := result{asker: engine, target: target, began: time.Now()}
 			r.Answer, r.err = engine.Lookup(context.Background(), q, nil)
 			if wrong := s.ledger.judge(r); wrong != nil {
-				s.t.Errorf("at %v, %s looked %v up: %v", r.began.Sub(s.began), asker.name, target, wrong)
+				s.t.Errorf("at %v, %s looked %v up for %v: %v", r.began.Sub(s.began), asker.name, target, time.Since(r.began), wrong)
 			}
 		})
 	}

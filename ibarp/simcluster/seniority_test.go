@@ -63,7 +63,9 @@ func TestEveryHostGivesTheServerThatHadANameFirst(t *testing.T) {
 			l.aware().expect(byName(db), query.Aware, db.ib...)
 		}
 
-		// A host that first hears the clone, for its IP.
+		// A host that first hears the clone, for its IP. The clone has just spoken, and
+		// without a pause its kernel could answer before its engine may speak again.
+		pass(time.Second)
 		late := l.aware()
 		late.expect(byIP(clone.ip(0)), query.Aware, clone.ib...)
 		pass(promptly)

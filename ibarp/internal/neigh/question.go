@@ -39,24 +39,24 @@ func whose(ep *Endpoint) Question {
 type Need struct {
 	Question
 	Reason Reason
+	// PeerHasPath is set if the peer's kernel can reply without first asking the SA for a path to us.
+	PeerHasPath bool
+	// Insist asks even for what has gone unanswered time and again.
+	Insist bool
+	// MayNotStart is set if the asker has too many searches open to start another.
+	MayNotStart bool
+	// Inconclusive is set if the question had all its tries, but we could not have heard an answer.
+	Inconclusive bool
+	// Asker pays for a search.
+	Asker query.Asker
+	// Since is when the asking began.
+	Since mono.Time
 	// Only, if it is not nil, has the endpoints to ask by unicast, since they may not hear the extended group.
 	Only []Unicast
 	// First has the endpoints to ask by unicast before the extended group is asked.
 	First []Unicast
 	// Holder, if set, had the IP. It is asked by unicast before everyone is asked by broadcast.
 	Holder *Unicast
-	// PeerHasPath is set if the peer's kernel can reply without first asking the SA for a path to us.
-	PeerHasPath bool
-	// Insist asks even for what has gone unanswered time and again.
-	Insist bool
-	// Asker pays for a search.
-	Asker query.Asker
-	// MayNotStart is set if the asker has too many searches open to start another.
-	MayNotStart bool
-	// Since is when the asking began.
-	Since mono.Time
-	// Inconclusive is set if the question had all its tries, but we could not have heard an answer.
-	Inconclusive bool
 }
 
 // A Unicast is an endpoint, and the link that reaches it.

@@ -129,6 +129,16 @@ func TestRoute(t *testing.T) {
 	}
 }
 
+func TestALookupWhoseChecksWereSlowStillWaitsForItsPath(t *testing.T) {
+	r := newRig(Singly)
+	need := Requirement{Began: r.now, Refresh: refresh, MaxAge: 2 * refresh, Patience: timers.RequiredPath}
+
+	result := r.Route(r.pass(timers.RequiredPath), legacy(5), need)
+	if result.Wait == nil || result.WaitUntil <= r.now {
+		t.Errorf("the lookup does not wait for the query that it has just started: %+v", result)
+	}
+}
+
 func TestLookupsShareAQueryAndGetItsWholeAnswer(t *testing.T) {
 	r, to := newRig(Singly), legacy(5)
 	f, asked := r.route(to).Wait, r.now

@@ -96,8 +96,9 @@ func (t *Table) fallBack(now mono.Time, to Peer, known path, need Requirement, r
 	}
 	result.WaitUntil = result.Wait.started.Add(patience)
 	// An SA that has not failed may only be slow. A lookup that needs the path gives it all its own time.
+	// If checks have used that time up, a new query still gets the wait of any other.
 	if patience > timers.OptionalPath && failure == nil {
-		result.WaitUntil = need.Began.Add(patience)
+		result.WaitUntil = max(need.Began.Add(patience), result.Wait.started.Add(timers.OptionalPath))
 	}
 	return result
 }

@@ -15,9 +15,9 @@ const maxInquiries = 8192
 // Everyone who wants the answer shares it.
 type Inquiry struct {
 	neigh.Need
-	Finished bool
 	// Err says why the inquiry has found nothing out.
-	Err error
+	Err      error
+	Finished bool
 	// CachedMiss is set if the question's last miss, with its Err, stands while it is asked again.
 	CachedMiss bool
 
