@@ -3,7 +3,6 @@ package ibarp
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -96,7 +95,10 @@ func (e *Engine) fetchSize(ctx context.Context, fetch *paths.Fetch) (report func
 		})
 	}
 	err := asking.Wait()
-	highest := slices.Max(append(inUse, 0))
+	var highest hw.LID
+	for _, lid := range inUse {
+		highest = max(highest, lid)
+	}
 	return func() { e.core.SA.SizeAnswered(fetch, highest, err) }
 }
 

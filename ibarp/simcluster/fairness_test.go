@@ -31,7 +31,7 @@ func standIns(c *simcluster.Cluster, count int) []*host {
 	var peers []*host
 	for n := 2; len(peers) < count; n++ {
 		if node := c.Node(n); !node.Legacy {
-			peers = append(peers, &host{name: node.Name, ib: node.Interfaces[:]})
+			peers = append(peers, &host{name: node.Name, ib: node.Interfaces})
 		}
 	}
 	return peers

@@ -88,7 +88,7 @@ func (s *site) step() {
 	for {
 		what := siteFaults[s.random.IntN(len(siteFaults))](s, m)
 		if what != "" {
-			s.note("%s: %s", m.host.name, what)
+			s.note("%s: %s", m.name, what)
 			break
 		}
 	}

@@ -148,10 +148,10 @@ func (s Server) query(ctx context.Context, name string, qtype uint16) ([]dns.RR,
 // ErrSASilent matches the error of a lookup for which the SA has not answered in time.
 var ErrSASilent = errors.New("the SA has not answered")
 
-// An saSilence keeps the server's own words, and also matches ErrSASilent.
-type saSilence struct{ error }
+// A silentSAError keeps the server's own words, and also matches ErrSASilent.
+type silentSAError struct{ error }
 
-func (e saSilence) Unwrap() []error { return []error{e.error, ErrSASilent} }
+func (e silentSAError) Unwrap() []error { return []error{e.error, ErrSASilent} }
 
 // failureOf returns the error for a SERVFAIL.
 func failureOf(reply *dns.Msg) error {
@@ -164,7 +164,7 @@ func failureOf(reply *dns.Msg) error {
 	// A failed upstream server has the same code as a silent SA.
 	isUpstream := strings.Contains(reason, query.ErrUpstream.Error())
 	if ede.InfoCode == dns.ExtendedErrorCodeNoReachableAuthority && !isUpstream {
-		return saSilence{err}
+		return silentSAError{err}
 	}
 	return err
 }
