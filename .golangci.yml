@@ -123,9 +123,9 @@ linters:
             - github.com/ibarp/coredns-ibarp/internal/
             - github.com/ibarp/coredns-ibarp/ibarp/query
             - github.com/ibarp/coredns-ibarp/ibarp/internal/
-        takeover-and-neighbours:
+        beside-the-engine:
           <<: *only-these
-          files: ["${base-path}/ibarp/{takeover,neighbours}/*", "!$test"]
+          files: ["${base-path}/ibarp/{takeover,neighbours,traps}/*", "!$test"]
           allow:
             - github.com/ibarp/coredns-ibarp/hw$
             - github.com/ibarp/coredns-ibarp/internal/

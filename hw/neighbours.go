@@ -18,10 +18,25 @@ type NeighbourTable interface {
 
 // A NeighbourObserver follows the entries of IPoIB interfaces in a NeighbourTable.
 type NeighbourObserver interface {
-	// NeighboursListed gives every entry that has an address. It is called again whenever changes have been missed.
+	// NeighboursListed gives every entry that has an address or is Supplied. It is called again whenever changes have been missed.
 	NeighboursListed([]NeighbourEntry)
 	// NeighbourChanged gives an entry that is new, has changed or is gone.
 	NeighbourChanged(NeighbourEntry)
+	// NeighbourWanted gives the kernel's request for an IP's address, on an interface that is intercepted.
+	// If no entry is written within a second, the kernel broadcasts.
+	NeighbourWanted(on InterfaceID, ip netip.Addr)
+}
+
+// A NeighbourWriter answers for the kernel. Only one goroutine may use it at a time.
+type NeighbourWriter interface {
+	// Intercept takes all of a server's interfaces. If on is set, their kernel asks the NeighbourObserver before it
+	// broadcasts. Wherever that ends, and on an interface that is new to it, it removes the Supplied entries.
+	// It puts back the settings that are no longer needed, also those of a server that has crashed.
+	Intercept(interfaces []Interface, on bool) error
+	// WriteNeighbour adds or replaces an entry, and makes it a Supplied one.
+	WriteNeighbour(on InterfaceID, ip netip.Addr, addr Addr) error
+	// RemoveNeighbour removes an entry, if there is one.
+	RemoveNeighbour(on InterfaceID, ip netip.Addr) error
 }
 
 // A NeighbourEntry is what the kernel holds for one IP on one interface.
@@ -31,8 +46,13 @@ type NeighbourEntry struct {
 	// Addr is zero if the entry is gone, or the kernel is still asking or has given up.
 	// The kernel then asks before it next uses the IP.
 	Addr Addr
-	// Permanent is set for an entry that an administrator has fixed. No packet changes it.
+	// Permanent is set for an entry that an administrator has fixed, or that another program keeps.
 	Permanent bool
+	// Supplied is set for an entry that a NeighbourWriter has written. Packets still change
+	// such an entry, but it does not count against the table's size, and the kernel never drops it.
+	Supplied bool
+	// InUse is set while the entry has lately been written or confirmed, or the kernel is checking it.
+	InUse bool
 }
 
 // HasAddr reports whether the kernel would use the entry without asking.

@@ -13,7 +13,8 @@ type Links struct {
 	// GUID is this node's IPoIB GUID.
 	GUID hw.GUID
 
-	links self.Links
+	links    self.Links
+	replaced chan struct{}
 }
 
 // Links returns the latest snapshot.
@@ -21,7 +22,39 @@ func (e *Engine) Links() *Links { return e.links.Load() }
 
 func (e *Engine) publishLinks() {
 	local := e.core.Self
-	e.links.Store(&Links{GUID: local.GUID, links: local.Links.Copy()})
+	old := e.links.Swap(&Links{GUID: local.GUID, links: local.Links.Copy(), replaced: make(chan struct{})})
+	if old != nil {
+		close(old.replaced)
+	}
+}
+
+// Replaced is closed once there is a newer snapshot.
+func (l *Links) Replaced() <-chan struct{} { return l.replaced }
+
+// Interfaces returns all the interfaces, up or down.
+func (l *Links) Interfaces() []hw.Interface {
+	var interfaces []hw.Interface
+	for _, link := range l.links {
+		interfaces = append(interfaces, link.Interface)
+	}
+	return interfaces
+}
+
+// OneOnEachSubnet returns the first interface with an active port, of each group that is known to share a subnet.
+func (l *Links) OneOnEachSubnet() []hw.Interface {
+	var chosen []hw.Interface
+	var covered self.Links
+	for _, link := range l.links {
+		if link.Port.State != hw.PortActive {
+			continue
+		}
+		shares := func(other *self.Link) bool { return other.Port.ID == link.Port.ID || other.Subnet == link.Subnet }
+		if !covered.Any(shares) {
+			chosen = append(chosen, link.Interface)
+		}
+		covered = append(covered, link)
+	}
+	return chosen
 }
 
 // CheckScope returns nil if a scope has an interface, up or down. Otherwise it returns query.ErrOffLink,
@@ -33,7 +66,7 @@ func (l *Links) For(scope query.Scope) *Links {
 	if scope.IsZero() {
 		return l
 	}
-	return &Links{GUID: l.GUID, links: l.links.InPartitionsOf(l.links.Within(scope))}
+	return &Links{GUID: l.GUID, links: l.links.InPartitionsOf(l.links.Within(scope)), replaced: l.replaced}
 }
 
 // OnLink reports whether the prefix of an interface, up or down, covers an IP.

@@ -17,7 +17,7 @@ type Neighbour = core.Neighbour
 // A NeighbourFollower is told when an IP's address is worth a look. Its methods may be
 // called under the engine's lock, so they must be quick, and must not call the engine.
 type NeighbourFollower interface {
-	// Claimed gives IPs that have a new holder, or whose holder has announced a change.
+	// Claimed gives IPs whose holder has changed, has announced a change, or may be dead.
 	Claimed(ips []netip.Addr)
 	// Served gives the IPs that a lookup has just served for an address.
 	Served(ips []netip.Addr, addr hw.Addr)
@@ -36,6 +36,14 @@ func (n Neighbours) Confirmed(on hw.InterfaceID, ip netip.Addr) (Neighbour, bool
 		return Neighbour{}, false
 	}
 	return e.core.Neighbour(on, ip)
+}
+
+// MayHold reports whether an address still has an IP and is alive, as far as the cache knows. It does not ask the fabric.
+func (n Neighbours) MayHold(on hw.InterfaceID, ip netip.Addr, addr hw.Addr) bool {
+	e := n.engine
+	e.lock()
+	defer e.unlock()
+	return e.core.MayHold(on, ip, addr)
 }
 
 // Follow sets the engine's one follower.

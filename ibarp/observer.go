@@ -58,6 +58,15 @@ func (o observer) receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) {
 	}
 }
 
+// Report takes the SM's report of a port, and passes it on to the other nodes.
+func (e *Engine) Report(trap hw.Trap) {
+	e.lock()
+	defer e.unlock()
+	if !e.stopped {
+		e.core.Report(trap)
+	}
+}
+
 // InterfacesChanged implements hw.Observer.
 func (o observer) InterfacesChanged(interfaces []hw.Interface) {
 	e := o.engine

@@ -72,6 +72,9 @@ func (r *reporter) report(work *core.Work, local *self.Node) {
 	for _, news := range work.SANews {
 		r.reportSA(news)
 	}
+	for _, report := range work.Reports {
+		r.stats.countReport(report)
+	}
 	for _, conflict := range work.Conflicts {
 		r.reportConflict(conflict)
 	}

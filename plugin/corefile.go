@@ -117,7 +117,8 @@ func sameOptions(a, b *daemon.Config) bool {
 	sameEngine := a.Engine == b.Engine && a.Simulate == b.Simulate
 	sameFiles := slices.Equal(a.Inventory, b.Inventory) && a.Control == b.Control && a.State == b.State
 	sameTakeover := a.TakeoverPolicy.Equal(b.TakeoverPolicy)
-	return sameInterfaces && sameEngine && sameFiles && sameTakeover
+	sameTraps := slices.Equal(a.TrapHosts, b.TrapHosts)
+	return sameInterfaces && sameEngine && sameFiles && sameTakeover && sameTraps
 }
 
 // checkCombinations refuses options that contradict each other.
@@ -137,6 +138,10 @@ func (in *instance) checkCombinations() error {
 		return via.errorf("cannot go with `interfaces none`")
 	case cfg.Takeover && (simulated || cfg.NoInterfaces):
 		return in.sharedLines["takeover"].errorf("cannot go with `simulate` or `interfaces none`: it moves the IPs of real interfaces")
+	case cfg.KernelARP && (simulated || cfg.NoInterfaces):
+		return in.sharedLines["kernel_arp"].errorf("cannot go with `simulate` or `interfaces none`: it writes the kernel's entries for real interfaces")
+	case cfg.Traps && cfg.NoInterfaces:
+		return in.sharedLines["traps"].errorf("cannot go with `interfaces none`, which has no port to subscribe from")
 	case cfg.KernelPaths && simulated:
 		return kernelPaths.errorf("cannot go with `simulate`: the kernel must not be given simulated paths")
 	case cfg.KernelPaths && cfg.NoInterfaces:

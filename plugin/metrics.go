@@ -10,6 +10,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/hw/linux"
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/neighbours"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/plugin/daemon"
@@ -64,6 +65,11 @@ var (
 	withheldServices  = gauge("withheld_services", "Published services that are not offered, because nothing listens on their port.")
 	kernelPaths       = counter("kernel_paths_total", "The kernel's path queries: answered, or why declined.", "result")
 	kernelNeighbours  = counter("kernel_neighbours_total", "Wrong entries in the kernel's neighbour table, by what became of them.", "result")
+	kernelARPRequests = counter("kernel_arp_requests_total", "The kernel's requests for an address: answered, or left to its broadcast.", "result")
+	kernelARPEntries  = gauge("kernel_arp_entries", "Entries that ibarp has in the kernel's neighbour table.")
+
+	trapReports     = counter("trap_reports_total", "The subnet manager's reports of ports, by who gave them to this host.", "source")
+	trapsSubscribed = gauge("traps_subscribed", "Whether a port gets the subnet manager's reports.", "device", "port")
 
 	takeoverMoved = gauge("takeover_moved", "An IP that another interface holds a copy of.", "ip", "interface", "to")
 	takeoverStuck = gauge("takeover_stuck", "An IP of a failed interface that could not be moved.", "ip", "interface", "reason")
@@ -105,6 +111,8 @@ func (collector) Collect(out chan<- prometheus.Metric) {
 		s.putCache(&stats)
 		s.putARP(&stats, d.Hardware())
 		s.putSA(&stats, d.Hardware())
+		s.put(trapReports, float64(stats.ReportsFromSA), "sa")
+		s.put(trapReports, float64(stats.ReportsFromPeers), "peer")
 		s.putStatus(engine.Status())
 		dropped += stats.LogLinesDropped
 	}
@@ -116,15 +124,28 @@ func (collector) Collect(out chan<- prometheus.Metric) {
 		s.putTakeover(keeper.Status())
 	}
 	if mender := d.Mender(); mender != nil {
-		stats := mender.Stats()
-		s.put(kernelNeighbours, float64(stats.Mended), "mended")
-		s.put(kernelNeighbours, float64(stats.Failed), "failed")
-		s.put(kernelNeighbours, float64(stats.Permanent), "permanent")
+		s.putNeighbours(mender.Stats(), d.KernelARP() != nil)
+	}
+	if subscriber := d.Traps(); subscriber != nil {
+		for _, status := range subscriber.Status() {
+			s.putFlag(trapsSubscribed, status.Subscribed, status.Port.Device, strconv.Itoa(int(status.Port.Number)))
+		}
 	}
 	if listener := d.KernelPaths(); listener != nil {
 		stats := listener.Stats()
 		s.put(kernelPaths, float64(stats.Answered), "answered")
 		s.putEach(kernelPaths, stats.Declined)
+	}
+}
+
+func (s scrape) putNeighbours(stats neighbours.Stats, kernelARP bool) {
+	s.put(kernelNeighbours, float64(stats.Mended), "mended")
+	s.put(kernelNeighbours, float64(stats.Failed), "failed")
+	s.put(kernelNeighbours, float64(stats.Permanent), "permanent")
+	if kernelARP {
+		s.put(kernelARPRequests, float64(stats.Answered), "answered")
+		s.put(kernelARPRequests, float64(stats.Declined), "declined")
+		s.put(kernelARPEntries, float64(stats.Supplied))
 	}
 }
 

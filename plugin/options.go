@@ -65,6 +65,8 @@ var options = map[string]option{
 	"mark":         {"", 0, 0, allBlocks, settings.setMark},
 	"control":      {"SOCKET", 1, 1, allBlocks, settings.setControl},
 	"kernel_paths": {"", 0, 0, allBlocks, settings.setKernelPaths},
+	"kernel_arp":   {"", 0, 0, allBlocks, settings.setKernelARP},
+	"traps":        {"[on HOST...]", 0, many, allBlocks, settings.setTraps},
 	"takeover":     {"[IP|PREFIX...] [on PATTERN...]", 0, many, allBlocks, settings.setTakeover},
 	"state":        {"DIR", 1, 1, allBlocks, settings.setState},
 	"publish":      {"NAME PORT", 2, 2, allBlocks, settings.addPublish},
@@ -251,6 +253,31 @@ func (s settings) setControl(args []string) error {
 
 func (s settings) setKernelPaths([]string) error {
 	s.shared.KernelPaths = true
+	return nil
+}
+
+func (s settings) setKernelARP([]string) error {
+	s.shared.KernelARP = true
+	return nil
+}
+
+func (s settings) setTraps(args []string) error {
+	s.shared.Traps = true
+	s.shared.TrapHosts = nil
+	if len(args) == 0 {
+		return nil
+	}
+	if args[0] != "on" || len(args) == 1 {
+		return errors.New("write `traps`, or `traps on HOST...`")
+	}
+	for _, host := range args[1:] {
+		name, _, _ := strings.Cut(strings.ToLower(host), ".")
+		if !query.ValidName(name) {
+			return fmt.Errorf("%q is not a host's name", host)
+		}
+		s.shared.TrapHosts = append(s.shared.TrapHosts, name)
+	}
+	slices.Sort(s.shared.TrapHosts)
 	return nil
 }
 

@@ -44,7 +44,7 @@ func NewCopier(folder *state.Folder) (*Copier, error) {
 	if err := deleteAddress(conn, trial); errors.Is(err, unix.EPERM) {
 		return nil, needsCapability(fmt.Errorf("changing IP addresses: %w", unix.EPERM), "CAP_NET_ADMIN")
 	}
-	return &Copier{tuner: newTuner(machineTree(), folder), known: map[hw.InterfaceID]bool{}}, nil
+	return &Copier{tuner: newTuner(machineTree(), folder, copySysctlsFile), known: map[hw.InterfaceID]bool{}}, nil
 }
 
 // Keep adds or renews the wanted copies, and removes any other from the interfaces. It sets the

@@ -62,7 +62,7 @@ func TestMissingUMADDriverIsNamed(t *testing.T) {
 	m.port("mlx5_0", 1)
 	m.set(umadsDir+"/issm0/ibdev", "mlx5_0")
 	m.set(umadsDir+"/issm0/port", "1")
-	_, err := openUMAD(m.tree(), hw.PortID{Device: "mlx5_0", Number: 1})
+	_, err := openUMAD(m.tree(), hw.PortID{Device: "mlx5_0", Number: 1}, queryAgent)
 	if !errors.Is(err, hw.ErrNoSAAccess) || !strings.Contains(err.Error(), "modprobe ib_umad") {
 		t.Errorf("got %v", err)
 	}

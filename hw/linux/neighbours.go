@@ -25,6 +25,8 @@ const (
 	usableStates = fixedStates | unix.NUD_REACHABLE | unix.NUD_STALE | unix.NUD_DELAY | unix.NUD_PROBE
 	// fixedStates are those in which no packet changes an entry.
 	fixedStates = unix.NUD_PERMANENT | unix.NUD_NOARP
+	// activeStates are those of an entry that the kernel has lately confirmed, or is checking.
+	activeStates = unix.NUD_REACHABLE | unix.NUD_DELAY | unix.NUD_PROBE
 )
 
 var _ hw.NeighbourTable = (*Host)(nil)
@@ -74,13 +76,23 @@ func followNeighbours(ctx context.Context, o hw.NeighbourObserver) error {
 			return err
 		}
 		for _, m := range messages {
-			if entry, ok := parseNeighbour(m); ok {
-				o.NeighbourChanged(entry)
-			}
+			reportNeighbour(m, o)
 		}
 	}
 }
 
+func reportNeighbour(m netlink.Message, o hw.NeighbourObserver) {
+	entry, ok := parseNeighbour(m)
+	switch {
+	case !ok:
+	case m.Header.Type == unix.RTM_GETNEIGH:
+		o.NeighbourWanted(entry.Interface, entry.IP)
+	default:
+		o.NeighbourChanged(entry)
+	}
+}
+
+// listNeighbours returns the entries that have an address, or are ours.
 func listNeighbours() ([]hw.NeighbourEntry, error) {
 	conn, err := dialRoute(0)
 	if err != nil {
@@ -93,7 +105,7 @@ func listNeighbours() ([]hw.NeighbourEntry, error) {
 	}
 	var all []hw.NeighbourEntry
 	for _, m := range messages {
-		if entry, ok := parseNeighbour(m); ok && entry.HasAddr() {
+		if entry, ok := parseNeighbour(m); ok && (entry.HasAddr() || entry.Supplied) {
 			all = append(all, entry)
 		}
 	}
@@ -104,7 +116,7 @@ func listNeighbours() ([]hw.NeighbourEntry, error) {
 // for an entry whose address is not IPoIB's.
 func parseNeighbour(m netlink.Message) (hw.NeighbourEntry, bool) {
 	isGone := m.Header.Type == unix.RTM_DELNEIGH
-	isEntry := isGone || m.Header.Type == unix.RTM_NEWNEIGH
+	isEntry := isGone || m.Header.Type == unix.RTM_NEWNEIGH || m.Header.Type == unix.RTM_GETNEIGH
 	header := decodeStruct[unix.NdMsg](m.Data)
 	isIP := header.Family == unix.AF_INET || header.Family == unix.AF_INET6
 	if !isEntry || !isIP || header.Flags&unix.NTF_PROXY != 0 {
@@ -113,22 +125,31 @@ func parseNeighbour(m netlink.Message) (hw.NeighbourEntry, bool) {
 
 	entry := hw.NeighbourEntry{Interface: hw.InterfaceID(header.Ifindex)}
 	var addr []byte
+	var protocol uint8
 	for _, attr := range parseAttributes(m.Data[unix.SizeofNdMsg:]) {
 		switch attr.Type {
 		case unix.NDA_DST:
 			entry.IP, _ = netip.AddrFromSlice(attr.Data)
 		case unix.NDA_LLADDR:
 			addr = attr.Data
+		case ndaProtocol:
+			_, _ = binary.Decode(attr.Data, binary.NativeEndian, &protocol)
 		}
 	}
+	isExternal := header.Flags&unix.NTF_EXT_LEARNED != 0
+	isOurs := isExternal && protocol == neighbourProtocol
 	if isGone || header.State&usableStates == 0 {
+		entry.Supplied = isOurs && !isGone && header.State == unix.NUD_FAILED
 		return entry, entry.IP.IsValid()
 	}
 	if len(addr) != hw.AddrLen {
 		return hw.NeighbourEntry{}, false
 	}
 	entry.Addr = hw.AddrFrom([hw.AddrLen]byte(addr))
-	entry.Permanent = header.State&fixedStates != 0
+	isAnotherPrograms := isExternal && !isOurs
+	entry.Permanent = header.State&fixedStates != 0 || isAnotherPrograms
+	entry.Supplied = isOurs && !entry.Permanent
+	entry.InUse = header.State&activeStates != 0
 	return entry, entry.IP.IsValid()
 }
 

@@ -57,7 +57,7 @@ type saPort struct {
 
 func newSAPort(t tree, id hw.PortID, rerouted func()) *saPort {
 	p := &saPort{tree: t, id: id, rerouted: rerouted}
-	p.openUMAD = func() (*umad, error) { return openUMAD(t, id) }
+	p.openUMAD = func() (*umad, error) { return openUMAD(t, id, queryAgent) }
 	p.client = sa.NewClient(p, sa.Config{})
 	return p
 }

@@ -48,7 +48,7 @@ func (h *tunedHost) serve(copies ...hw.Copy) {
 	}
 	folder := state.Open(h.stateDir, slog.New(slog.DiscardHandler))
 	defer folder.Close()
-	tuner := newTuner(h.machine.tree(), folder)
+	tuner := newTuner(h.machine.tree(), folder, copySysctlsFile)
 	needed := tuner.needed(interfaces, copies)
 	same(h.t, "setting", tuner.set(needed, write), nil)
 	same(h.t, "restoring", tuner.restoreAllBut(needed, write), nil)
@@ -92,17 +92,17 @@ func TestNothingIsRestoredAfterAReboot(t *testing.T) {
 
 // The sample is what version 1 of the format looks like. It must stay readable.
 func TestTheSampleOfSysctlsIsReadAndWritten(t *testing.T) {
-	sample, err := os.ReadFile(filepath.Join("testdata", sysctlsFile))
+	sample, err := os.ReadFile(filepath.Join("testdata", copySysctlsFile))
 	same(t, "reading the sample", err, nil)
 
 	h := newTunedHost(t)
 	h.serve(copyOnIB1)
-	written, err := os.ReadFile(filepath.Join(h.stateDir, sysctlsFile))
+	written, err := os.ReadFile(filepath.Join(h.stateDir, copySysctlsFile))
 	same(t, "reading the file", err, nil)
 	same(t, "the file", string(written), string(sample))
 
 	h.stateDir = t.TempDir()
-	same(t, "copying the sample", os.WriteFile(filepath.Join(h.stateDir, sysctlsFile), sample, 0o600), nil)
+	same(t, "copying the sample", os.WriteFile(filepath.Join(h.stateDir, copySysctlsFile), sample, 0o600), nil)
 	h.serve()
 	same(t, "sysctls", h.sysctls(), originalSysctls)
 }

@@ -51,10 +51,19 @@ const (
 type agentRequest struct {
 	id, qpn             uint32
 	class, classVersion uint8
-	_                   [26]byte // Zeros here ask for no unsolicited MADs, and leave RMPP to the kernel.
-	rmppVersion         uint8
-	_                   [3]byte
+	_                   [6]byte
+	// methods has a bit for each method of MAD that the agent takes although it has not asked.
+	methods     [2]uint64
+	_           [4]byte
+	rmppVersion uint8
+	_           [3]byte
 }
+
+// A port can have many agents that make queries, but only one that takes reports.
+var (
+	queryAgent  = agentRequest{qpn: saQPN, class: mad.ClassSA, classVersion: mad.ClassVersion, rmppVersion: rmppVersion}
+	reportAgent = agentRequest{qpn: saQPN, class: mad.ClassSA, classVersion: mad.ClassVersion, methods: [2]uint64{mad.ReportMask}}
+)
 
 // An saRoute says where a port's SA is.
 type saRoute struct {
@@ -76,14 +85,14 @@ type umad struct {
 // CheckSAAccess returns nil if this process may query the SA from a port.
 // Otherwise the error wraps hw.ErrNoSAAccess and says how to allow it. It sends nothing.
 func CheckSAAccess(id hw.PortID) error {
-	u, err := openUMAD(machineTree(), id)
+	u, err := openUMAD(machineTree(), id, queryAgent)
 	if err == nil {
 		u.close()
 	}
 	return err
 }
 
-func openUMAD(t tree, id hw.PortID) (*umad, error) {
+func openUMAD(t tree, id hw.PortID, request agentRequest) (*umad, error) {
 	if _, err := fs.Stat(t, portDir(id)); err != nil {
 		return nil, fmt.Errorf("%w: there is no port %v", hw.ErrNoSAAccess, id)
 	}
@@ -96,7 +105,7 @@ func openUMAD(t tree, id hw.PortID) (*umad, error) {
 		return nil, fmt.Errorf("%w: %w; let this user read and write it with a udev rule such as "+
 			`KERNEL=="umad*", GROUP="ibarp-umad", MODE="0660", or pass it to the container`, hw.ErrNoSAAccess, err)
 	}
-	agent, err := registerAgent(file)
+	agent, err := registerAgent(file, request)
 	if err != nil {
 		_ = file.Close()
 		return nil, fmt.Errorf("%w: registering with %s: %w", hw.ErrNoSAAccess, file.Name(), err)
@@ -104,12 +113,11 @@ func openUMAD(t tree, id hw.PortID) (*umad, error) {
 	return &umad{file: file, agent: agent}, nil
 }
 
-func registerAgent(file *os.File) (uint32, error) {
+func registerAgent(file *os.File, agent agentRequest) (uint32, error) {
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return 0, err
 	}
-	agent := agentRequest{qpn: saQPN, class: mad.ClassSA, classVersion: mad.ClassVersion, rmppVersion: rmppVersion}
 	var errno unix.Errno
 	err = raw.Control(func(fd uintptr) {
 		_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, ioctlRegisterAgent2, uintptr(unsafe.Pointer(&agent)))
@@ -133,7 +141,9 @@ func (u *umad) write(to saRoute, withGRH bool, datagram []byte) error {
 	b := make([]byte, umadHeaderLen, umadHeaderLen+len(datagram))
 	binary.NativeEndian.PutUint32(b[offUMADAgent:], u.agent)
 	// The kernel passes an answer on only until this time is up. Retrying is the client's job.
-	binary.NativeEndian.PutUint32(b[offUMADTimeout:], uint32(sa.Lifetime.Milliseconds()))
+	if !mad.IsResponse(datagram) {
+		binary.NativeEndian.PutUint32(b[offUMADTimeout:], uint32(sa.Lifetime.Milliseconds()))
+	}
 	binary.BigEndian.PutUint32(b[offUMADQPN:], saQPN)
 	binary.BigEndian.PutUint32(b[offUMADQKey:], saQKey)
 	binary.BigEndian.PutUint16(b[offUMADLID:], uint16(to.lid))

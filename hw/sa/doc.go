@@ -2,5 +2,5 @@
 //
 // A [Client] merges equal queries, sends as many at a time as the SA keeps up with, and
 // repeats those that are lost. A [Transport] moves its datagrams. It has no goroutine
-// while nobody is asking.
+// while nobody is asking. A [Subscriber] gets the SM's reports of ports that come and go.
 package sa

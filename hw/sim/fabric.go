@@ -19,6 +19,8 @@ type Fabric struct {
 	// holders has, for each IP, the interfaces that have it or are its proxy.
 	holders map[ipKey][]*Interface
 	watched []*Host
+	// keepsNeighbours is set by KeepNeighbours.
+	keepsNeighbours bool
 	// Senders read taps without the lock, so the slice is replaced and never changed in place.
 	taps []*func(Frame)
 }

@@ -21,6 +21,8 @@ type Host struct {
 	inbox *inbox
 	// neighbourWatcher is nil until WatchNeighbours is called.
 	neighbourWatcher *neighbourWatcher
+	// pathSource is nil unless a process answers the kernel's path queries.
+	pathSource PathSource
 	// ports leaves out those of other hosts, on which a container has its interfaces.
 	ports        []*Port
 	lastID       hw.InterfaceID

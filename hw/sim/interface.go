@@ -49,6 +49,7 @@ type Interface struct {
 	child              bool
 	answersForSiblings bool
 	filtersReversePath bool
+	intercepted        bool // This stands for app_solicit=1.
 	down               bool
 	removed            bool
 }

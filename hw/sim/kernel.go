@@ -172,7 +172,9 @@ func (i *Interface) solicit(ip netip.Addr, to hw.Addr) {
 		if !ok {
 			continue
 		}
-		i.learn(due, ip, holder.addr(), true)
+		if _, hasEntry := i.neighbours[ip]; hasEntry {
+			i.learn(due, ip, holder.addr(), true)
+		}
 		if i.host.inbox != nil {
 			answer := hw.Neighbour{Interface: i.id, IP: ip, Addr: holder.addr()}
 			i.host.inbox.post(due, func(o hw.Observer) { o.NeighbourAnswered(answer) })

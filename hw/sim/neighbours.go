@@ -11,7 +11,7 @@ import (
 )
 
 // This file is the kernel's neighbour table, as RDMA uses it. No IP traffic is simulated, so
-// nothing ever checks an entry. Packets change the entries that a test has written, and add none.
+// nothing ever checks an entry. Unless KeepNeighbours has been called, packets add no entry.
 
 // lockTime is how long after a change to an IPv4 entry Linux ignores an ARP reply that has another address.
 const lockTime = time.Second
@@ -21,12 +21,22 @@ var _ hw.NeighbourTable = (*Host)(nil)
 type neighbour struct {
 	hw.NeighbourEntry
 	updated time.Time
+	// resolved is nil unless a connection waits for the address. It is closed when that comes.
+	resolved chan struct{}
+}
+
+// KeepNeighbours makes every kernel add an entry for each host whose request it answers, as Linux does.
+// That is off by default, because it takes memory for every pair of hosts.
+func (f *Fabric) KeepNeighbours() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.keepsNeighbours = true
 }
 
 // A neighbourWatcher holds what WatchNeighbours has yet to report. The fabric's lock guards it.
 type neighbourWatcher struct {
 	wake    chan struct{}
-	changes []hw.NeighbourEntry
+	reports []func(hw.NeighbourObserver)
 }
 
 // SetNeighbour writes an entry, as `ip neigh replace` does with `nud stale`. The zero address stands for a failed entry.
@@ -50,13 +60,26 @@ func (i *Interface) writeNeighbour(entry hw.NeighbourEntry) {
 	if i.neighbours == nil {
 		i.neighbours = map[netip.Addr]neighbour{}
 	}
-	i.neighbours[entry.IP] = neighbour{entry, time.Now()}
+	resolved := i.neighbours[entry.IP].resolved
+	if resolved != nil && entry.HasAddr() {
+		close(resolved)
+		resolved = nil
+	}
+	i.neighbours[entry.IP] = neighbour{entry, time.Now(), resolved}
+	i.host.tellNeighbourWatcher(func(o hw.NeighbourObserver) { o.NeighbourChanged(entry) })
+}
 
-	w := i.host.neighbourWatcher
-	if w == nil {
+func (i *Interface) removeNeighbour(ip netip.Addr) {
+	delete(i.neighbours, ip)
+	i.host.tellNeighbourWatcher(func(o hw.NeighbourObserver) { o.NeighbourChanged(hw.NeighbourEntry{Interface: i.id, IP: ip}) })
+}
+
+func (h *Host) tellNeighbourWatcher(report func(hw.NeighbourObserver)) {
+	w := h.neighbourWatcher
+	if w == nil || h.crashed {
 		return
 	}
-	w.changes = append(w.changes, entry)
+	w.reports = append(w.reports, report)
 	select {
 	case w.wake <- struct{}{}:
 	default:
@@ -66,7 +89,8 @@ func (i *Interface) writeNeighbour(entry hw.NeighbourEntry) {
 // readARP has the kernel learn from a standard packet. A gratuitous one, or a request that
 // the kernel answers, changes an entry at once. Any other must come after the entry's lockTime.
 func (i *Interface) readARP(arrival time.Time, arp []byte) {
-	if i.neighbours == nil || len(arp) < standardLen {
+	hasTable := i.neighbours != nil || i.host.fabric.keepsNeighbours
+	if !hasTable || len(arp) < standardLen {
 		return
 	}
 	isRequest := bytes.HasPrefix(arp, requestHeader)
@@ -76,21 +100,21 @@ func (i *Interface) readARP(arrival time.Time, arp []byte) {
 	packet := readAddresses(arp)
 	isGratuitous := packet.senderIP == packet.targetIP
 	isAnswered := isRequest && i.answers(packet)
-	i.learn(arrival, packet.senderIP, packet.sender, isGratuitous || isAnswered)
+	_, exists := i.neighbours[packet.senderIP]
+	if exists || isAnswered && i.host.fabric.keepsNeighbours {
+		i.learn(arrival, packet.senderIP, packet.sender, isGratuitous || isAnswered)
+	}
 }
 
 // learn applies a packet to an entry when the packet arrives.
 func (i *Interface) learn(arrival time.Time, ip netip.Addr, addr hw.Addr, overridesLock bool) {
-	if _, exists := i.neighbours[ip]; !exists {
-		return
-	}
 	time.AfterFunc(time.Until(arrival), func() {
 		i.host.fabric.mu.Lock()
 		defer i.host.fabric.mu.Unlock()
 		old := i.neighbours[ip]
-		isLocked := !overridesLock && time.Since(old.updated) <= lockTime
+		isLocked := old.HasAddr() && !overridesLock && time.Since(old.updated) <= lockTime
 		if old.Addr != addr && !old.Permanent && !isLocked {
-			i.writeNeighbour(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr})
+			i.writeNeighbour(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr, Supplied: old.Supplied})
 		}
 	})
 }
@@ -106,11 +130,11 @@ func (h *Host) WatchNeighbours(ctx context.Context, o hw.NeighbourObserver) erro
 		case <-w.wake:
 		}
 		h.fabric.mu.Lock()
-		changes := w.changes
-		w.changes = nil
+		reports := w.reports
+		w.reports = nil
 		h.fabric.mu.Unlock()
-		for _, change := range changes {
-			o.NeighbourChanged(change)
+		for _, report := range reports {
+			report(o)
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (r *Rail) addPort(cfg PortConfig) *Port {
 // Rail returns the rail that the port is cabled to.
 func (p *Port) Rail() *Rail { return p.rail }
 
-// Unplug pulls the cable. Only the hosts on this port are told.
+// Unplug pulls the cable. Only the hosts on this port, and the SM's subscribers, are told.
 func (p *Port) Unplug() { p.SetState(hw.PortDown) }
 
 // Plug puts the cable back, and the SM brings the port up at once.
@@ -141,12 +141,16 @@ func (p *Port) rejoining() bool {
 // both ways, as an SM does that refuses the join. No host is told.
 func (p *Port) BlockExtendedGroup(on bool) { p.change(func() { p.noExtended = on }) }
 
-// change applies a change that only the hosts on this port can see.
+// change applies a change that only the hosts on this port, and the SM, can see.
 func (p *Port) change(apply func()) {
 	f := p.rail.fabric
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	wasActive := p.active()
 	apply()
+	if p.active() != wasActive {
+		p.rail.report(hw.Trap{Port: p.guid, InService: p.active()})
+	}
 	for _, i := range p.interfaces {
 		i.host.reportInterfaces()
 	}

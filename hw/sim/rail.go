@@ -18,6 +18,7 @@ type Rail struct {
 	restarts    uint32
 	restartedAt time.Time
 	sa          saState
+	traps       trapState
 
 	// kernelPaths holds the time at which a kernel gets each path. It is nil until RequirePaths is called.
 	kernelPaths map[portPair]time.Time
@@ -61,6 +62,7 @@ func (r *Rail) reregister() {
 	r.restarts++
 	r.restartedAt = time.Now()
 	clear(r.kernelPaths)
+	r.traps.subscriptions = nil
 }
 
 // RequirePaths makes each kernel hold unicast, its ARP replies included, until the SA
@@ -80,6 +82,7 @@ func (r *Rail) awaitPath(from, to *Port, ready time.Time) (leaves time.Time, ok 
 	pair := portPair{from, to}
 	resolvedAt, ok := r.kernelPaths[pair]
 	if !ok {
+		r.sa.kernelQueries++
 		resolvedAt, ok = r.askSA(ready)
 		if !ok {
 			return time.Time{}, false

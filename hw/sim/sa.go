@@ -35,12 +35,13 @@ const (
 
 // saState is the state of a rail's subnet administrator.
 type saState struct {
-	silent       bool
-	hardened     bool
-	delay        time.Duration
-	queries      int
-	tablePolicy  TablePolicy
-	tableQueries int
+	silent        bool
+	hardened      bool
+	delay         time.Duration
+	queries       int
+	tablePolicy   TablePolicy
+	tableQueries  int
+	kernelQueries int
 	// serviceTime is how long the SA works on one query. Zero means that it has no queue.
 	serviceTime time.Duration
 	// idleAt is when the SA will have served every query so far.
@@ -88,7 +89,14 @@ func (r *Rail) LimitSA(perSecond int) {
 	}
 }
 
-// Queries returns the number of datagrams that have reached the SA, answered or not.
+// KernelQueries returns how many paths the kernels have asked for themselves, for IPoIB and for connections.
+func (r *Rail) KernelQueries() int {
+	r.fabric.mu.Lock()
+	defer r.fabric.mu.Unlock()
+	return r.sa.kernelQueries
+}
+
+// Queries returns the number of datagrams from programs that have reached the SA, answered or not.
 func (r *Rail) Queries() int {
 	r.fabric.mu.Lock()
 	defer r.fabric.mu.Unlock()

@@ -9,4 +9,7 @@
 // answers nothing. If the two differ, it asks the engine's holder for the IP by unicast, and the
 // kernel reads the reply. That needs no privilege to write the table. It also makes a mistake
 // harmless, since a port that no longer has the IP does not reply.
+//
+// Under the option kernel_arp, the Mender also supplies entries. The kernel then asks it
+// before it broadcasts, and the Mender writes the engine's answer into the table.
 package neighbours

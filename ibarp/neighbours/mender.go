@@ -22,6 +22,7 @@ const watchRetry = 10 * time.Second
 // A Host is the part of a machine that a Mender uses.
 type Host interface {
 	hw.Link
+	hw.Neighbours
 	hw.NeighbourTable
 }
 
@@ -29,6 +30,7 @@ type Host interface {
 type Mender struct {
 	host     Host
 	cache    ibarp.Neighbours
+	supplier *supplier
 	reporter *reporter
 	// wakeUp tells Run that a review is due sooner than it knew.
 	wakeUp chan struct{}
@@ -44,8 +46,8 @@ type Mender struct {
 }
 
 // NewMender returns a Mender for an engine and its host. It is idle until Run.
-func NewMender(host Host, engine *ibarp.Engine, log *slog.Logger) *Mender {
-	return &Mender{
+func NewMender(host Host, writer hw.NeighbourWriter, engine *ibarp.Engine, log *slog.Logger) *Mender {
+	m := &Mender{
 		host:     host,
 		cache:    engine.Neighbours(),
 		reporter: newReporter(log),
@@ -53,14 +55,20 @@ func NewMender(host Host, engine *ibarp.Engine, log *slog.Logger) *Mender {
 		table:    table{},
 		unwanted: rate.NewLimiter(unwantedRate, unwantedBurst),
 	}
+	m.supplier = newSupplier(m, writer, engine)
+	return m
 }
 
-// Run mends entries until ctx ends. Call it once.
+// SetKernelARP turns the supply of entries on or off.
+func (m *Mender) SetKernelARP(on bool) { m.supplier.setWanted(on) }
+
+// Run mends entries until ctx ends. It then takes back all that it has supplied. Call it once.
 func (m *Mender) Run(ctx context.Context) {
 	m.cache.Follow(observer{m})
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { m.watch(ctx) })
+	watching.Go(func() { m.supplier.run(ctx) })
 
 	for ctx.Err() == nil {
 		due, next := m.takeDue()
@@ -140,8 +148,17 @@ func (m *Mender) takeDue() (due []*entry, next mono.Time) {
 func (m *Mender) review(e *entry) {
 	m.mu.Lock()
 	kernel := e.NeighbourEntry
+	changedAt := e.changedAt
 	m.mu.Unlock()
 
+	if m.supplier.supplies(kernel.Interface) && !kernel.Permanent {
+		if reviewAt := m.supplier.review(kernel, changedAt); reviewAt != mono.Never {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.schedule(e, reviewAt)
+		}
+		return
+	}
 	holder, isConfirmed := m.cache.Confirmed(kernel.Interface, kernel.IP)
 	if !isConfirmed {
 		return // The kernel may know better. The next lookup has the holder checked, and brings the entry up again.
@@ -151,6 +168,14 @@ func (m *Mender) review(e *entry) {
 		m.ask(holder, kernel)
 	}
 	m.reporter.report(verdict, kernel, holder)
+}
+
+// isPermanent reports whether an IP's entry is one that must be left alone.
+func (m *Mender) isPermanent(k key) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	e := m.table.find(hw.NeighbourEntry{Interface: k.on, IP: k.ip})
+	return e != nil && e.Permanent
 }
 
 // ask sends the holder a request for the entry's IP. A request that cannot be sent counts

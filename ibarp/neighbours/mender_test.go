@@ -59,7 +59,7 @@ func run(t *testing.T, test func(*cluster)) {
 		c.peer = c.addHost("10.0.0.2/16", "fd00::2/64")
 		c.engine = c.startEngine(c.own, "self")
 		c.host = &countingHost{Host: c.own.Host()}
-		c.mender = neighbours.NewMender(c.host, c.engine, slog.New(slog.DiscardHandler))
+		c.mender = neighbours.NewMender(c.host, c.own.Host(), c.engine, slog.New(slog.DiscardHandler))
 		go c.mender.Run(t.Context())
 		time.Sleep(time.Minute)
 		test(c)

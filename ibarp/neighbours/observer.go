@@ -30,11 +30,19 @@ func (o observer) NeighboursListed(all []hw.NeighbourEntry) {
 // NeighbourChanged implements hw.NeighbourObserver.
 func (o observer) NeighbourChanged(kernel hw.NeighbourEntry) {
 	m := o.mender
+	if !kernel.Supplied {
+		m.supplier.forget(key{kernel.Interface, kernel.IP})
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if e := m.table.update(kernel); e != nil {
 		o.reviewSoon(e)
 	}
+}
+
+// NeighbourWanted implements hw.NeighbourObserver.
+func (o observer) NeighbourWanted(on hw.InterfaceID, ip netip.Addr) {
+	o.mender.supplier.answer(key{on, ip})
 }
 
 // Claimed implements ibarp.NeighbourFollower.

@@ -2,7 +2,9 @@ package neighbours
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -21,21 +23,39 @@ type Stats struct {
 	// Mended, Failed and Permanent count the wrong entries by what became of them.
 	// One that has failed can still be mended later.
 	Mended, Failed, Permanent uint64
+	// Answered and Declined count the kernel's requests. The kernel broadcasts those that are declined.
+	Answered, Declined uint64
+	// Supplied is the number of entries that the kernel now has from the Mender.
+	Supplied int
 }
 
 // Stats returns the totals so far.
 func (m *Mender) Stats() Stats {
 	r := m.reporter
-	return Stats{Mended: r.mended.Load(), Failed: r.failed.Load(), Permanent: r.permanent.Load()}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return Stats{
+		Mended:    r.mended.Load(),
+		Failed:    r.failed.Load(),
+		Permanent: r.permanent.Load(),
+		Answered:  r.answered.Load(),
+		Declined:  r.declined.Load(),
+		Supplied:  m.table.countSupplied(),
+	}
 }
+
+// Trouble returns why the kernel's settings are not as kernel_arp needs them, or nil.
+func (m *Mender) Trouble() error { return m.supplier.trouble() }
 
 // A reporter tells the counters and the log what a Mender has found.
 type reporter struct {
 	mended, failed, permanent atomic.Uint64
+	answered, declined        atomic.Uint64
 
 	logger      *slog.Logger
 	logLimit    *rate.Limiter
 	watchErrors rate.Sometimes
+	writeErrors rate.Sometimes
 }
 
 func newReporter(log *slog.Logger) *reporter {
@@ -43,6 +63,7 @@ func newReporter(log *slog.Logger) *reporter {
 		logger:      log,
 		logLimit:    rate.NewLimiter(rate.Every(timers.LogLine), logBurst),
 		watchErrors: rate.Sometimes{Interval: time.Hour},
+		writeErrors: rate.Sometimes{Interval: time.Hour},
 	}
 }
 
@@ -72,5 +93,15 @@ func (r *reporter) log(level slog.Level, text string, kernel hw.NeighbourEntry, 
 func (r *reporter) cannotWatch(err error) {
 	r.watchErrors.Do(func() {
 		r.logger.Warn("cannot follow the kernel's neighbour table, so its wrong entries are not mended", "error", err)
+	})
+}
+
+func (r *reporter) cannotWrite(err error) {
+	advice := ""
+	if errors.Is(err, os.ErrPermission) {
+		advice = "; to undo what kernel_arp has left, set the interface's app_solicit to 0, and run `ip neigh flush protocol 73`"
+	}
+	r.writeErrors.Do(func() {
+		r.logger.Warn("cannot change the kernel's neighbour table or its settings"+advice, "error", err)
 	})
 }

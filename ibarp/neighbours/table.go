@@ -9,12 +9,14 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
-// A table is a copy of the kernel's entries that have an address. An IP can have one on each interface.
+// A table is a copy of the kernel's entries that have an address or are Supplied. An IP can have one on each interface.
 type table map[netip.Addr][]*entry
 
 // An entry is one of the kernel's, with what the Mender remembers of it.
 type entry struct {
 	hw.NeighbourEntry
+	// changedAt is when the kernel last changed the entry.
+	changedAt mono.Time
 	// reviewAt is when the entry is next compared with the engine's word, or mono.Never.
 	reviewAt mono.Time
 	// isWanted is set once a lookup has served another address for the IP, until the entry is right.
@@ -31,11 +33,12 @@ func (t table) find(kernel hw.NeighbourEntry) *entry {
 	return nil
 }
 
-// update copies one of the kernel's entries. It returns the copy if that is new, or differs in more
-// than its address's flags. Otherwise it returns nil.
+// update copies one of the kernel's entries. It returns the copy if that is new, or has changed in
+// a way that calls for a review. Otherwise it returns nil.
 func (t table) update(kernel hw.NeighbourEntry) *entry {
 	e := t.find(kernel)
-	if !kernel.HasAddr() || !wire.UsableIP(kernel.IP) {
+	isEmpty := !kernel.HasAddr() && !kernel.Supplied
+	if isEmpty || !wire.UsableIP(kernel.IP) {
 		t.remove(e)
 		return nil
 	}
@@ -44,10 +47,14 @@ func (t table) update(kernel hw.NeighbourEntry) *entry {
 		t[kernel.IP] = append(t[kernel.IP], e)
 	}
 	isUnchanged := e.Addr.Same(kernel.Addr) && e.Permanent == kernel.Permanent
+	if kernel.Supplied {
+		isUnchanged = e.NeighbourEntry == kernel
+	}
 	e.NeighbourEntry = kernel
 	if isUnchanged {
 		return nil
 	}
+	e.changedAt = mono.Now()
 	return e
 }
 
@@ -70,12 +77,26 @@ func (t table) replace(all []hw.NeighbourEntry) (changed []*entry) {
 	return changed
 }
 
+// countSupplied returns the number of Supplied entries.
+func (t table) countSupplied() int {
+	count := 0
+	for _, entries := range t {
+		for _, e := range entries {
+			if e.Supplied {
+				count++
+			}
+		}
+	}
+	return count
+}
+
 // remove takes an entry out of the table. The entry may be nil.
 func (t table) remove(e *entry) {
 	if e == nil {
 		return
 	}
 	e.Addr = hw.Addr{}
+	e.Supplied = false
 	t[e.IP] = slices.DeleteFunc(t[e.IP], func(other *entry) bool { return other == e })
 	if len(t[e.IP]) == 0 {
 		delete(t, e.IP)

@@ -235,3 +235,16 @@ func TestARebootEndsAllTheIPsOfTheOldEndpoint(t *testing.T) {
 		a.expectError(byIP(floating.Addr()), query.ErrNotFound)
 	})
 }
+
+func TestAKernelAnswersForADeadEngineJustAfterAnSMRestart(t *testing.T) {
+	inLab(t, func(_ *testing.T, l *lab) {
+		a, b := l.pair()
+		b.kill()
+		pass(expiry)
+		for _, rail := range l.rails {
+			rail.FailOverSM(100)
+		}
+		pass(time.Second)
+		a.expect(byIP(b.ip(0)), query.Legacy, b.ib...)
+	})
+}

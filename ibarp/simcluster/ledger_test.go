@@ -49,6 +49,16 @@ type ledger struct {
 	smRestartedAt []time.Time
 	// lingerings says when each asker began to serve each pool member that had fallen silent.
 	lingerings map[lingeringMember]time.Time
+	// listedBy has the machine whose daemon last listed each IP and port.
+	listedBy map[query.Target]*machine
+	// rivalries has the working claimants of each name and GUID.
+	rivalries map[query.Target]rivalry
+}
+
+// A rivalry has had the same daemons, told by their starts, since some time.
+type rivalry struct {
+	starts []time.Time
+	since  time.Time
 }
 
 type lingeringMember struct {
@@ -64,7 +74,12 @@ type liveTarget struct {
 }
 
 func newLedger() *ledger {
-	return &ledger{trueUntil: map[statement]time.Time{}, lingerings: map[lingeringMember]time.Time{}}
+	return &ledger{
+		trueUntil:  map[statement]time.Time{},
+		lingerings: map[lingeringMember]time.Time{},
+		listedBy:   map[query.Target]*machine{},
+		rivalries:  map[query.Target]rivalry{},
+	}
 }
 
 func addressOf(i *sim.Interface) hw.Addr {
@@ -95,6 +110,7 @@ func (l *ledger) update(s *site) {
 		l.noteInterfaces(m, mustServe)
 		l.noteDaemon(s, m, mustServe)
 	}
+	l.noteUnheardMoves(s)
 
 	before := l.live
 	l.live = map[query.Target]liveTarget{}
@@ -124,6 +140,59 @@ func (l *ledger) noteInterfaces(m *machine, mustServe map[query.Target][]hw.Addr
 	}
 }
 
+// addressesOf returns the port and the IPs of some interfaces.
+func addressesOf(interfaces []*sim.Interface) []query.Target {
+	var targets []query.Target
+	for _, i := range interfaces {
+		targets = append(targets, byGUID(gidOf(i).GUID()))
+		for _, ip := range endpointOf(i, query.Legacy).IPs {
+			targets = append(targets, byIP(ip))
+		}
+	}
+	return targets
+}
+
+// noteUnheardMoves covers a port or an IP that has left a machine with no daemon, and works nowhere. No asker
+// can tell that from a pulled cable. So it may still lead to that machine's other port, for as long as its name does.
+func (l *ledger) noteUnheardMoves(s *site) {
+	var working []query.Target
+	for _, m := range s.machines {
+		working = append(working, addressesOf(m.working())...)
+		if m.engine == nil || len(m.working()) == 0 {
+			continue
+		}
+		for _, target := range addressesOf(m.ib) {
+			l.listedBy[target] = m
+		}
+	}
+	for target, m := range l.listedBy {
+		if m.engine != nil || slices.Contains(working, target) {
+			continue
+		}
+		for _, endedAt := range m.ranAs {
+			l.allow(target, m, endedAt.Add(nameBound))
+		}
+	}
+}
+
+// rivalsChangedAt returns when a claimant of a name or a GUID last came or went.
+func (l *ledger) rivalsChangedAt(s *site, identity query.Target) time.Time {
+	var starts []time.Time
+	for _, m := range s.machines {
+		if m.claims(identity) {
+			starts = append(starts, m.started)
+		}
+	}
+	if !slices.Equal(starts, l.rivalries[identity].starts) {
+		l.rivalries[identity] = rivalry{starts, time.Now()}
+	}
+	return l.rivalries[identity].since
+}
+
+func (m *machine) claims(identity query.Target) bool {
+	return m.engine != nil && len(m.working()) > 0 && slices.Contains(m.identities(), identity)
+}
+
 // noteDaemon notes the names, GUIDs and pools that lead to a machine.
 func (l *ledger) noteDaemon(s *site, m *machine, mustServe map[query.Target][]hw.Addr) {
 	for identity, endedAt := range m.ranAs {
@@ -145,8 +214,9 @@ func (l *ledger) noteDaemon(s *site, m *machine, mustServe map[query.Target][]hw
 		owner := s.ownerOf(target)
 		// Hosts cannot tell which of two claims is older if they began together.
 		isJunior := owner != nil && m.started.Sub(owner.started) >= time.Second
+		changedAt := l.rivalsChangedAt(s, target)
 		if isJunior {
-			l.allow(target, m, m.started) // It may be served until the older claim has been heard.
+			l.allow(target, m, changedAt) // It may be served until the older claim has been heard.
 			continue
 		}
 		l.allow(target, m, forever)
@@ -159,8 +229,7 @@ func (l *ledger) noteDaemon(s *site, m *machine, mustServe map[query.Target][]hw
 // ownerOf returns the working machine whose daemon has had a name or a GUID the longest, or nil.
 func (s *site) ownerOf(identity query.Target) (owner *machine) {
 	for _, m := range s.machines {
-		claimsIt := m.engine != nil && len(m.working()) > 0 && slices.Contains(m.identities(), identity)
-		if claimsIt && (owner == nil || m.started.Before(owner.started)) {
+		if m.claims(identity) && (owner == nil || m.started.Before(owner.started)) {
 			owner = m
 		}
 	}

@@ -25,8 +25,12 @@ type Config struct {
 	// Control is the path of the control socket, or empty for none.
 	Control string
 	// DNSSocket is the path of the socket for the NSS module, or empty for none.
-	DNSSocket      string
-	KernelPaths    bool
+	DNSSocket   string
+	KernelPaths bool
+	KernelARP   bool
+	Traps       bool
+	// TrapHosts has the names of the nodes that Traps is for. If it is empty, Traps is for this node.
+	TrapHosts      []string
 	Takeover       bool
 	TakeoverPolicy takeover.Policy
 	// State is the path of the state folder. If it is empty, the folder that systemd names is used, if any.

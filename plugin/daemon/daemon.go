@@ -8,6 +8,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/neighbours"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
+	"github.com/ibarp/coredns-ibarp/ibarp/traps"
 	"github.com/ibarp/coredns-ibarp/internal/state"
 	"github.com/ibarp/coredns-ibarp/plugin/internal/dnssocket"
 	"github.com/ibarp/coredns-ibarp/resolver"
@@ -44,6 +45,9 @@ func (d *Daemon) open(old *Daemon) error {
 	d.openState(old)
 	if err := d.openCopier(old); err != nil {
 		return &OptionError{"takeover", err}
+	}
+	if err := d.checkKernelARP(); err != nil {
+		return &OptionError{"kernel_arp", err}
 	}
 	if err := d.openFabric(old); err != nil {
 		return err
@@ -85,6 +89,13 @@ func (d *Daemon) openCopier(old *Daemon) error {
 	}
 	d.copier = copier
 	return nil
+}
+
+func (d *Daemon) checkKernelARP() error {
+	if !d.cfg.KernelARP {
+		return nil
+	}
+	return linux.CheckNeighbourAccess()
 }
 
 func (d *Daemon) openFabric(old *Daemon) error {
@@ -171,6 +182,8 @@ func (d *Daemon) applyOptions() {
 			Simulated:   d.cfg.Simulate > 0,
 			KernelPaths: d.cfg.KernelPaths,
 			Takeover:    d.Takeover(),
+			KernelARP:   d.KernelARP(),
+			Traps:       d.Traps(),
 		})
 	}
 	d.applyDNSHandler()
@@ -257,6 +270,22 @@ func (d *Daemon) Mender() *neighbours.Mender {
 		return nil
 	}
 	return d.fabric.mender
+}
+
+// KernelARP returns the mender if it answers the kernel's requests, and otherwise nil.
+func (d *Daemon) KernelARP() *neighbours.Mender {
+	if !d.cfg.KernelARP {
+		return nil
+	}
+	return d.Mender()
+}
+
+// Traps returns the subscriber to the SM's reports, or nil if `traps` is not for this node.
+func (d *Daemon) Traps() *traps.Subscriber {
+	if d.fabric == nil || !d.fabric.subscriber.IsOn() {
+		return nil
+	}
+	return d.fabric.subscriber
 }
 
 // Inventory returns the watched inventory files, or nil if there are none.

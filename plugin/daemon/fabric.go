@@ -17,17 +17,19 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
+	"github.com/ibarp/coredns-ibarp/ibarp/traps"
 	"github.com/ibarp/coredns-ibarp/internal/state"
 )
 
 // A fabric is an engine together with what it runs on: hardware, or a simulated cluster.
 type fabric struct {
-	engine   *ibarp.Engine
-	hardware *linux.Host         // nil in a simulation
-	keeper   *takeover.Keeper    // nil in a simulation
-	mender   *neighbours.Mender  // nil in a simulation
-	cluster  *simcluster.Cluster // nil on hardware
-	stop     func()
+	engine     *ibarp.Engine
+	subscriber *traps.Subscriber
+	hardware   *linux.Host         // nil in a simulation
+	keeper     *takeover.Keeper    // nil in a simulation
+	mender     *neighbours.Mender  // nil in a simulation
+	cluster    *simcluster.Cluster // nil on hardware
+	stop       func()
 
 	mu  sync.Mutex
 	cfg Config
@@ -47,7 +49,9 @@ func startRealFabric(cfg Config, folder *state.Folder) (*fabric, error) {
 	f.setDefaultName(hostname)
 
 	stopEngine := f.startEngine(sharedHost{host, f.keeper})
-	f.mender = neighbours.NewMender(host, f.engine, cfg.Log)
+	stopSubscriber := f.startSubscriber(host)
+	writer := linux.NewNeighbourWriter(folder)
+	f.mender = neighbours.NewMender(host, writer, f.engine, cfg.Log)
 	stopMender := spawn(f.mender.Run)
 	stopKeeper := spawn(f.keeper.Run)
 	stopNaming := spawn(func(ctx context.Context) {
@@ -57,6 +61,8 @@ func startRealFabric(cfg Config, folder *state.Folder) (*fabric, error) {
 		stopNaming()
 		stopKeeper()
 		stopMender()
+		writer.Close()
+		stopSubscriber()
 		stopEngine()
 		warnIfFailed(cfg.Log, "closing the IPoIB sockets", host.Close())
 	}
@@ -81,7 +87,9 @@ func startSimulatedFabric(cfg Config) (*fabric, error) {
 	self := cluster.Node(1)
 	f := &fabric{cluster: cluster, cfg: cfg, defaultName: self.Name}
 	stopEngine := f.startEngine(self.Host)
+	stopSubscriber := f.startSubscriber(self.Host)
 	f.stop = func() {
+		stopSubscriber()
 		stopEngine()
 		stopPeers()
 	}
@@ -103,11 +111,21 @@ func (f *fabric) startEngine(host hw.Host) (stop func()) {
 	return stop
 }
 
+func (f *fabric) startSubscriber(source hw.TrapSource) (stop func()) {
+	f.subscriber = traps.NewSubscriber(source, f.engine, f.cfg.Log)
+	return spawn(f.subscriber.Run)
+}
+
 func (f *fabric) engineConfig() ibarp.Config {
 	cfg := f.cfg.Engine
 	cfg.Name = cmp.Or(cfg.Name, f.defaultName)
 	cfg.Log = f.cfg.Log
 	return cfg
+}
+
+func (f *fabric) wantsTraps() bool {
+	isForThisNode := len(f.cfg.TrapHosts) == 0 || slices.Contains(f.cfg.TrapHosts, f.engineConfig().Name)
+	return f.cfg.Traps && isForThisNode
 }
 
 // setDefaultName derives the node's name from a host name, and warns if that leaves the node without one.
@@ -128,6 +146,7 @@ func (f *fabric) hostNameChanged(hostname string) {
 	if cfg.Name != oldName {
 		f.cfg.Log.Info("the host name has changed", "name", cfg.Name)
 		f.engine.Reconfigure(cfg)
+		f.subscriber.Set(f.wantsTraps())
 	}
 }
 
@@ -138,9 +157,11 @@ func (f *fabric) configure(cfg Config, copier takeover.Kernel) {
 	f.cfg = cfg
 	f.engine.Reconfigure(f.engineConfig())
 	f.updateServices()
+	f.subscriber.Set(f.wantsTraps())
 	if f.hardware == nil {
 		return
 	}
+	f.mender.SetKernelARP(cfg.KernelARP)
 	if cfg.Takeover {
 		f.keeper.TurnOn(copier, cfg.TakeoverPolicy)
 	} else {

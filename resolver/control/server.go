@@ -14,8 +14,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/neighbours"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
+	"github.com/ibarp/coredns-ibarp/ibarp/traps"
 	"github.com/ibarp/coredns-ibarp/internal/socketfile"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
@@ -46,7 +48,9 @@ type Backend struct {
 	DNS         string // an address at which Zone is served
 	Simulated   bool
 	KernelPaths bool
-	Takeover    *takeover.Keeper // may be nil
+	Takeover    *takeover.Keeper   // may be nil
+	KernelARP   *neighbours.Mender // nil without the option
+	Traps       *traps.Subscriber  // nil without the option
 }
 
 // A Server serves one control socket. Its methods may be called from many goroutines.

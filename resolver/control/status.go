@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp"
+	"github.com/ibarp/coredns-ibarp/ibarp/neighbours"
+	"github.com/ibarp/coredns-ibarp/ibarp/traps"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
@@ -25,7 +27,35 @@ func (b Backend) status(uptime time.Duration) *api.Status {
 	if b.Takeover != nil {
 		status.Takeover = takeoverStatus(b.Takeover.Status())
 	}
+	if b.KernelARP != nil {
+		status.KernelARP = kernelARPStatus(b.KernelARP)
+	}
+	if b.Traps != nil {
+		status.Traps = trapsStatus(b.Traps.Status())
+	}
 	return status
+}
+
+func kernelARPStatus(mender *neighbours.Mender) *api.KernelARP {
+	stats := mender.Stats()
+	return &api.KernelARP{Answered: stats.Answered, Declined: stats.Declined, Entries: stats.Supplied, Problem: textOf(mender.Trouble())}
+}
+
+func trapsStatus(ports []traps.PortStatus) *api.Traps {
+	status := &api.Traps{Ports: []api.TrapPort{}}
+	for _, p := range ports {
+		port := api.TrapPort{Device: p.Port.Device, Port: p.Port.Number, Subscribed: p.Subscribed, Problem: textOf(p.Err)}
+		status.Ports = append(status.Ports, port)
+	}
+	return status
+}
+
+// textOf returns "" for no error.
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }
 
 func engineStatus(engine *ibarp.Engine) *api.Engine {
@@ -71,6 +101,7 @@ func counters(stats ibarp.Stats) api.Counters {
 		Drops:          stats.Drops,
 		Conflicts:      stats.Conflicts,
 		PathQueries:    stats.PathQueries,
+		Reports:        stats.ReportsFromSA + stats.ReportsFromPeers,
 	}
 	for class, count := range stats.Messages {
 		flow := class.Group + " " + class.Direction

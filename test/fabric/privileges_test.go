@@ -47,6 +47,16 @@ func TestTakeoverWithoutCapNetAdminSaysHowToGrantIt(t *testing.T) {
 	}
 }
 
+func TestKernelARPWithoutCapNetAdminSaysHowToGrantIt(t *testing.T) {
+	f, _ := rig.Start(t)
+	daemon := startAsNobody(f.Host("a"), "+net_raw", "kernel_arp")
+	status := daemon.Wait()
+	output := daemon.Output()
+	if status == 0 || !strings.Contains(output, "kernel_arp") || !strings.Contains(output, "AmbientCapabilities=CAP_NET_ADMIN") {
+		t.Errorf("exit status %d", status)
+	}
+}
+
 func TestWithoutUmadItServesAllThatNeedsNoSA(t *testing.T) {
 	f, _ := rig.Start(t)
 	a, b, c := f.Host("a"), f.Host("b"), f.Host("c")

@@ -46,7 +46,7 @@ check_documented_options() {
 	local options
 	# grep leaves out those that the chart sets itself, and those that would give all nodes one identity.
 	options=$(sed -n '/^ibarp \[ZONES/,/^}/s/^ \+\([a-z_]\+\).*/\1/p' plugin/README.md |
-		grep -vxE 'control|inventory|kernel_paths|takeover|state|name|guid' | paste -sd,)
+		grep -vxE 'control|inventory|kernel_arp|kernel_paths|traps|takeover|state|name|guid' | paste -sd,)
 	render --set "options={$options}" >/dev/null
 }
 
@@ -61,10 +61,12 @@ check_notes() {
 
 check_capabilities() {
 	local summary='
-		def options: .ConfigMap.data.Corefile | scan("(?m)^ +(kernel_paths|takeover)$")[];
+		def options: .ConfigMap.data.Corefile | scan("(?m)^ +(kernel_arp|kernel_paths|traps on a b|takeover)$")[];
 		def capabilities: .DaemonSet.spec.template.spec.containers[].securityContext.capabilities.add[];
 		[options, capabilities] | join(" ")'
 	expect_output 'NET_RAW' jq -r "$summary" <(stored_objects)
+	expect_output 'kernel_arp NET_RAW NET_ADMIN' jq -r "$summary" <(stored_objects --set kernelARP=true)
+	expect_output 'traps on a b NET_RAW' jq -r "$summary" <(stored_objects --set 'trapNodes={a,b}')
 	expect_output 'kernel_paths NET_RAW NET_ADMIN' jq -r "$summary" <(stored_objects --set kernelPaths=true)
 	expect_output 'takeover NET_RAW NET_ADMIN' jq -r "$summary" <(stored_objects --set takeover=true)
 }

@@ -27,12 +27,16 @@ inventory:
     # Hosts that do not run ibarp, such as storage servers. Edits apply without a restart.
     # 10.0.0.200 oss01
 
-# The Corefile's kernel_paths and takeover. Either adds the capability NET_ADMIN.
+# The Corefile's kernel_arp, kernel_paths and takeover. Each adds the capability NET_ADMIN.
+kernelARP: false
 kernelPaths: false
 takeover: false
 # Under takeover, the IPs or prefixes that may move, and patterns of the interfaces that may hold them. Empty means all.
 takeoverIPs: []
 takeoverInterfaces: []
+
+# The names of the two or three nodes that get the Corefile's traps.
+trapNodes: []
 
 # The node's folder for what a server must remember across a restart. It differs from the
 # package's /var/lib/ibarp, which belongs to a user that the pod does not run as.

@@ -41,15 +41,29 @@ type method uint8
 
 const (
 	methodGet          method = 0x01
+	methodSet          method = 0x02
+	methodReport       method = 0x06
 	methodGetTable     method = 0x12
 	methodGetResp      method = 0x81
+	methodReportResp   method = 0x86
 	methodGetTableResp method = 0x92
 )
+
+// ReportMask has the bit by which a client of the kernel asks for the SA's reports.
+const ReportMask uint64 = 1 << methodReport
+
+// IsResponse reports whether a MAD answers another, and so expects no answer itself.
+func IsResponse(b []byte) bool {
+	const responseBit = 0x80
+	return len(b) > offMethod && b[offMethod]&responseBit != 0
+}
 
 // An attribute is the type of record that a MAD carries.
 type attribute uint16
 
 const (
+	attrNotice     attribute = 0x02
+	attrInformInfo attribute = 0x03
 	attrNodeRecord attribute = 0x11
 	attrPathRecord attribute = 0x35
 )
@@ -110,8 +124,20 @@ func (h header) encode(record []byte) []byte {
 	return b
 }
 
-// decodeHeader reads the header of a MAD that must have one of the given methods.
+// decodeHeader is decodeAnyHeader for a MAD that must be about a path or a node.
 func decodeHeader(b []byte, methods ...method) (header, error) {
+	h, err := decodeAnyHeader(b, methods...)
+	if err != nil {
+		return header{}, err
+	}
+	if h.attribute != attrPathRecord && h.attribute != attrNodeRecord {
+		return header{}, fmt.Errorf("%w: attribute %#x is not a PathRecord or a NodeRecord", ErrMalformed, h.attribute)
+	}
+	return h, nil
+}
+
+// decodeAnyHeader reads the header of a MAD that must have one of the given methods.
+func decodeAnyHeader(b []byte, methods ...method) (header, error) {
 	if len(b) < offRecord {
 		return header{}, fmt.Errorf("%w: %d bytes", ErrMalformed, len(b))
 	}
@@ -132,9 +158,6 @@ func decodeHeader(b []byte, methods ...method) (header, error) {
 	}
 	if len(b) > Len && h.method != methodGetTableResp {
 		return header{}, fmt.Errorf("%w: %d bytes", ErrMalformed, len(b))
-	}
-	if h.attribute != attrPathRecord && h.attribute != attrNodeRecord {
-		return header{}, fmt.Errorf("%w: attribute %#x is not a PathRecord or a NodeRecord", ErrMalformed, h.attribute)
 	}
 	return h, nil
 }

@@ -55,6 +55,8 @@ const (
 	// heard is reached on the fabric, but not by any of its IPs.
 	heard
 	heardButHeldDown
+	// suspect is on a port that the SM has reported as gone.
+	suspect
 	unreached
 	// bare is a port with no interface up.
 	bare
@@ -122,6 +124,8 @@ func tierOf(ep *neigh.Endpoint, via *self.Link, now mono.Time) tier {
 	isRouted := ep.Contact(via).Covers
 	isHeldDown := now < ep.HeldUntil || now < via.HeldUntil
 	switch {
+	case ep.IsSuspect():
+		return suspect
 	case isRouted && isHeldDown:
 		return routedButHeldDown
 	case isRouted:

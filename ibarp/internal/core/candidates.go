@@ -151,11 +151,8 @@ func (c *candidates) addGUID(guid hw.GUID) {
 		n = c.cache.Local
 	}
 	onPort := c.ownerOfPort(guid, c.partition)
-	// A node takes its GUID from one of its adapters, which may have gone to another host since.
-	nodeIsDead := n != nil && !n.Any(self.AnyPartition, (*neigh.Endpoint).Live)
-	adapterHasMoved := nodeIsDead && onPort != nil && onPort.Live()
 	switch {
-	case n != nil && n.IsListedIn(self.AnyPartition) && !adapterHasMoved:
+	case n != nil && n.IsListedIn(self.AnyPartition) && !hasLostAdapter(n, onPort):
 		c.addListed(n)
 	case onPort != nil && onPort.Listed:
 		c.addListed(onPort.Node)
@@ -167,6 +164,18 @@ func (c *candidates) addGUID(guid hw.GUID) {
 		}
 	}
 	c.count(view.Level2, len(c.endpoints) > 0)
+}
+
+// hasLostAdapter reports whether the adapter from which a node took its GUID has gone to another node.
+// The endpoint is the one on that adapter's port, or nil.
+func hasLostAdapter(n *neigh.Node, onPort *neigh.Endpoint) bool {
+	if onPort == nil || !onPort.Live() {
+		return false
+	}
+	nodeLives := n.Any(self.AnyPartition, (*neigh.Endpoint).Live)
+	engineLives := n.Any(self.AnyPartition, func(ep *neigh.Endpoint) bool { return ep.IsAware() && ep.Live() })
+	isInAnotherRecord := onPort.IsAware() && onPort.Node != n
+	return !nodeLives || isInAnotherRecord && !engineLives
 }
 
 // addPort adds the endpoint on one of the host's ports, unless an IP has led to that port already.

@@ -62,7 +62,7 @@ func (l *Lookup) gradeByAge(f fact) grade {
 	case l.Recheck:
 		return expired
 	case age >= 2*l.core.config.Refresh:
-		return expired
+		return expired // A fact that is in doubt, or was only overheard, counts as older than any other.
 	case f.via != nil && f.settledAt < f.via.UpSince:
 		return expired // We may have missed an announcement while our link was down.
 
@@ -75,6 +75,8 @@ func (l *Lookup) gradeByAge(f fact) grade {
 		return due
 	case f.predatesSMRestart():
 		return due
+	case f.endpoint.IsSuspect():
+		return due // It is ranked last, and awaitSuspects waits for it if there is nothing else.
 	}
 	return fresh
 }
@@ -120,7 +122,8 @@ func (s *nodeSearch) confirm(ep *neigh.Endpoint, via *self.Link) bool {
 	if ep.Node == s.cache.Local {
 		return s.confirmOwn(ep)
 	}
-	s.lease.EndBy(s.cache.Age(ep))
+	lingersUntil := s.cache.ApplyAgeing(ep)
+	s.lease.EndBy(lingersUntil)
 	s.noteReach(ep, via)
 
 	facts := s.factsOf(ep, via)
@@ -147,6 +150,7 @@ func (s *nodeSearch) confirm(ep *neigh.Endpoint, via *self.Link) bool {
 	}
 	// An engine vouches for endpoints that we cannot reach. A legacy endpoint has nobody to do so.
 	hasWitness := ep.IsAware() || via != nil
+	// An overdue endpoint has made the lookup wait. So it is served only once the lookup can wait no longer.
 	return worst < expired && hasWitness
 }
 

@@ -58,7 +58,7 @@ func (p *pair) grade() grade {
 		search := lookup.newNodeSearch()
 		search.gather()
 		ep := search.endpoints[0]
-		c.Cache.Age(ep)
+		c.Cache.ApplyAgeing(ep)
 		for _, f := range search.factsOf(ep, search.criteria.Via(ep)) {
 			worst = max(worst, search.gradeOf(f))
 		}

@@ -60,13 +60,14 @@ type Work struct {
 	NodeRecords []*directory.Fetch
 	// Advanced has the things whose lookups should look again.
 	Advanced []Awaited
-	// Claimed has the IPs that have a new holder, or whose holder has announced a change.
+	// Claimed has the IPs whose holder has changed, has announced a change, or may be dead.
 	Claimed []netip.Addr
 
 	// LinksChanged is set if our links or their subnets may have changed.
 	LinksChanged bool
 	Local        []self.Change
 	SANews       []SANews
+	Reports      []Report
 	Conflicts    []neigh.Conflict
 	Events       []neigh.Event
 	Evictions    int
@@ -190,7 +191,11 @@ func (c *Core) Receive(m *wire.Message, on hw.InterfaceID, by hw.Delivery) neigh
 	if arrival.Identified() {
 		c.Prober.Hear(arrival)
 	}
-	return c.Cache.Receive(arrival)
+	drop := c.Cache.Receive(arrival)
+	if drop == neigh.NotDropped && arrival.Identified() {
+		c.hearReports(m.Reports)
+	}
+	return drop
 }
 
 func (c *Core) hearOwnLink(sender, receiver *self.Link, by hw.Delivery) {

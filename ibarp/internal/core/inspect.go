@@ -76,7 +76,7 @@ func (c *Core) Entry(n *neigh.Node) query.Entry {
 }
 
 func (c *Core) endpointEntry(ep *neigh.Endpoint) query.EndpointEntry {
-	c.Cache.Age(ep)
+	c.Cache.ApplyAgeing(ep)
 	criteria := c.criteria()
 	ips := slices.Clip(criteria.IPs(ep))
 	notOffered := ep.IPs[len(ips):]

@@ -6,13 +6,17 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/internal/mono"
 )
 
 // This file says what the kernel's neighbour table should hold. It never asks the fabric.
 
 // A Neighbour is the confirmed holder of an IP, as one of our links sees it.
 type Neighbour struct {
+	// Addr has the flags that the holder's kernel uses.
 	Addr hw.Addr
+	// HeardAt is when the holder last vouched for the IP.
+	HeardAt mono.Time
 	// Interface is the link's name.
 	Interface string
 	// Sender is the link's own address, and SenderIP the IP from which to ask the
@@ -31,7 +35,7 @@ func (c *Core) Neighbour(on hw.InterfaceID, ip netip.Addr) (Neighbour, bool) {
 	if holder == nil || !holder.Contact(link).Reaches() {
 		return Neighbour{}, false
 	}
-	if c.Cache.HasRival(holder, ip) {
+	if c.Cache.HasRival(holder, ip) || holder.IsSuspect() {
 		return Neighbour{}, false // The IP may be moving, and the kernel may already have its next holder.
 	}
 
@@ -45,7 +49,19 @@ func (c *Core) Neighbour(on hw.InterfaceID, ip netip.Addr) (Neighbour, bool) {
 	if lookup.gradeOf(f) >= expired {
 		return Neighbour{}, false
 	}
-	return Neighbour{Addr: holder.Addr(), Interface: link.Name, Sender: link.Addr, SenderIP: senderIP(link, ip)}, true
+	addr := holder.Addr()
+	addr.Flags = holder.Traits().Flags
+	return Neighbour{Addr: addr, HeardAt: f.settledAt, Interface: link.Name, Sender: link.Addr, SenderIP: senderIP(link, ip)}, true
+}
+
+// MayHold reports whether, as far as the cache knows, an address still has an IP and is alive. The cache's word may be old.
+func (c *Core) MayHold(on hw.InterfaceID, ip netip.Addr, addr hw.Addr) bool {
+	link := c.Self.Links.ByID(on)
+	if link == nil {
+		return false
+	}
+	holder := c.Cache.Index.Holder(ip, link.Partition)
+	return holder != nil && holder.Addr().Same(addr) && holder.Live() && !holder.IsSuspect()
 }
 
 // senderIP returns the link's IP in the target's subnet, or else its first of the target's family, or the zero Addr.
@@ -62,12 +78,13 @@ func senderIP(link *self.Link, target netip.Addr) netip.Addr {
 	return first
 }
 
-// noteClaims lists the IPs that have found a holder, and those that a new record gives to an active port.
+// noteClaims lists the IPs that have found or lost a holder, and those that a new record gives to an active port.
 func (c *Core) noteClaims(changes *neigh.Changes) {
 	if !c.ListClaims {
 		return
 	}
 	c.work.Claimed = append(c.work.Claimed, changes.Bound...)
+	c.work.Claimed = append(c.work.Claimed, changes.Unbound...)
 	for _, advertised := range changes.Advertised {
 		c.work.Claimed = append(c.work.Claimed, advertised.IPs...)
 	}

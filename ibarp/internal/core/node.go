@@ -50,6 +50,7 @@ func (l *Lookup) newNodeSearch() *nodeSearch {
 // run takes the candidates to a ranked list.
 func (s *nodeSearch) run() error {
 	s.confirmAll()
+	s.awaitSuspects()
 	s.seek()
 	s.seekOnEachLink()
 	s.rank()

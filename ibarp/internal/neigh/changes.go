@@ -14,6 +14,8 @@ type Changes struct {
 	Altered []hw.GUID
 	// Bound has each IP that has found a holder.
 	Bound []netip.Addr
+	// Unbound has each IP that has lost its holder, or whose holder is dead or suspect.
+	Unbound []netip.Addr
 	// Joined has each service that an endpoint has begun to publish.
 	Joined []string
 

@@ -45,16 +45,19 @@ type Endpoint struct {
 	// Listed is set if a record lists it, or did before its engine went away.
 	Listed bool
 	// lingers is set while the record of its silent engine is still served.
-	lingers bool
-	state   State
+	lingers   bool
+	isSuspect bool
+	state     State
 }
 
 // Traits are what a record says of a port that is the same on many hosts. Endpoints share them.
 type Traits struct {
-	Device  hw.PortID
-	Rate    hw.Rate
-	MTU     hw.MTU
-	LMC     uint8
+	Device hw.PortID
+	Rate   hw.Rate
+	MTU    hw.MTU
+	LMC    uint8
+	// Flags are those of the hardware address, as its kernel has them. A legacy endpoint has no other trait.
+	Flags   hw.Flags
 	Virtual bool
 	// Guest is set if the port, its GUID and its LID are another node's.
 	Guest   bool
@@ -157,6 +160,7 @@ func (ep *Endpoint) describe(advertised *wire.Endpoint) {
 	ep.lingers = false
 
 	traits := ep.Traits()
+	traits.Flags = advertised.Addr.Flags &^ hw.FlagAware
 	traits.Device = advertised.Device
 	traits.Virtual = advertised.Virtual
 	traits.Guest = advertised.Guest
@@ -167,6 +171,17 @@ func (ep *Endpoint) describe(advertised *wire.Endpoint) {
 		traits.MTU = advertised.MTU
 		traits.Rate = advertised.Rate
 	}
+	ep.setTraits(traits)
+}
+
+// noteFlags takes the flags of a standard packet's sender.
+func (ep *Endpoint) noteFlags(flags hw.Flags) {
+	traits := ep.Traits()
+	traits.Flags = flags &^ hw.FlagAware
+	ep.setTraits(traits)
+}
+
+func (ep *Endpoint) setTraits(traits Traits) {
 	if traits != ep.Traits() {
 		ep.traits = unique.Make(traits)
 	}

@@ -146,6 +146,7 @@ func (x *Index) unbind(ep *Endpoint, ip netip.Addr) {
 	key := keyOf(ip, ep.Partition)
 	delete(x.level1, key)
 	delete(x.confirmed, key)
+	x.changes.Unbound = append(x.changes.Unbound, ip)
 }
 
 // unconfirm forgets when the endpoint's IPs were confirmed.

@@ -70,12 +70,25 @@ func (c *Cache) receiveStandard(a Arrival) Drop {
 	// 6. The sender is bound to the link that heard it and, by the rules, to its IP.
 	c.noteHeard(p.sender, a.Link)
 	c.hearKernel(p.sender.Node)
+	if p.answersInPlaceOfEngine() {
+		c.demote(p.sender.Node, partition, mayBeStalled)
+	}
 	if p.sender.IsAware() {
 		p.receiveFromAware()
 	} else {
 		p.receiveFromLegacy(isNew)
 	}
 	return NotDropped
+}
+
+// answersInPlaceOfEngine reports whether a kernel answers for a live endpoint whose engine has ignored a check.
+// That silence proved nothing, as after an SM restart. But the kernel's answer shows that the port hears us.
+func (p standardPacket) answersInPlaceOfEngine() bool {
+	if p.open == nil || p.open.Reason != CheckIP || !p.isAnswer() {
+		return false
+	}
+	ep := p.sender
+	return p.standing() == heldByLiveSender && ep.engineVouchesFor(p.SenderIP) && ep.Node.SpokeAt < p.open.Since
 }
 
 func (p standardPacket) standing() ipStanding {
@@ -92,6 +105,7 @@ func (p standardPacket) standing() ipStanding {
 
 func (p standardPacket) receiveFromLegacy(isNew bool) {
 	c := p.cache
+	p.sender.noteFlags(p.Sender.Flags)
 	if p.isFlagged() {
 		p.askToIdentify()
 	}
@@ -260,7 +274,9 @@ func (p standardPacket) claim() bool {
 func (p standardPacket) confirmLegacyIP() {
 	c, ep := p.cache, p.sender
 	c.transition(ep, confirmed)
+	c.unlistIfStranger(ep)
 	if p.open != nil && p.open.Reason.asksEngines() {
+		// A first packet to a group is often lost, so a kernel's first answer does not show that it has no engine.
 		if ep.EngineAskedAt == 0 {
 			c.askEngineAgain(ep, p.open.Question)
 		}

@@ -130,7 +130,7 @@ func use(ip byte) step {
 	return func(r *rig) {
 		if ep := r.Index.Holder(ipOf(ip), pkey); ep != nil {
 			ep.Node.MarkUsed()
-			r.Age(ep)
+			r.ApplyAgeing(ep)
 		}
 	}
 }

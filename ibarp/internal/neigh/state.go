@@ -80,6 +80,7 @@ func (c *Cache) transition(ep *Endpoint, e evidence) {
 	ep.state = old.state.after(e)
 	if e.settles() {
 		ep.Heard = c.now
+		ep.isSuspect = false
 	}
 	if ep.Node == c.Local {
 		return
@@ -105,6 +106,7 @@ func (c *Cache) transition(ep *Endpoint, e evidence) {
 	if died {
 		c.emitEndpoint(withdrawn, ep)
 		c.changes.Gone = append(c.changes.Gone, ep)
+		c.changes.Unbound = append(c.changes.Unbound, ep.IPs...)
 	}
 }
 
@@ -115,11 +117,11 @@ func (c *Cache) makeDue(ep *Endpoint) {
 	c.changes.clearMissesOf(ep)
 }
 
-// Age applies to an endpoint what the passing of time alone does. No timer runs for
-// an endpoint that nobody uses, so whoever reads its state calls Age first.
+// ApplyAgeing applies to an endpoint what the passing of time alone does. No timer runs for
+// an endpoint that nobody uses, so whoever reads its state calls this first.
 //
 // It returns when the endpoint's record stops lingering, or mono.Never.
-func (c *Cache) Age(ep *Endpoint) mono.Time {
+func (c *Cache) ApplyAgeing(ep *Endpoint) mono.Time {
 	if ep.state == Reachable && c.now.Sub(ep.Heard) >= c.staleAge() {
 		c.transition(ep, doubted)
 	}

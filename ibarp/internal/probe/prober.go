@@ -29,6 +29,7 @@ type Prober struct {
 
 	broadcasts, unicasts, strangers gate
 	requests                        requests
+	relay                           relay
 	// earlyRetries is the budget for cutting rests short, which other nodes draw on too.
 	earlyRetries *rate.Limiter
 	// recalls limits the packets to silent endpoints.
@@ -61,6 +62,7 @@ func New(local *self.Node, random *rand.Rand) *Prober {
 	p.unicasts = newUnicastGate(p, unicastRate)
 	p.strangers = newUnicastGate(p, identifyRate)
 	p.requests = requests{prober: p, waiting: newFairQueue(p)}
+	p.relay = relay{sender: &p.Sender}
 	return p
 }
 

@@ -103,10 +103,7 @@ func (r *requests) send() {
 
 // takeBatch takes inquiries from the queue while their questions fit beside each of our records.
 func (r *requests) takeBatch() []*Inquiry {
-	room := wire.MaxSent
-	for _, advert := range r.prober.self.Adverts {
-		room = min(room, advert.Room)
-	}
+	room := r.prober.room()
 	var batch []*Inquiry
 	for !r.waiting.isEmpty() {
 		q := r.waiting.next()

@@ -129,7 +129,7 @@ func (s *Sender) multicast(l *self.Link, m wire.Message) {
 	}
 }
 
-// sendWithRecord sends a message once with each part of our record. Only the first copy carries its questions.
+// sendWithRecord sends a message once with each part of our record. Only the first copy carries its questions or reports.
 func (s *Sender) sendWithRecord(l *self.Link, to hw.Addr, m wire.Message) {
 	if !l.Up() {
 		return
@@ -141,12 +141,22 @@ func (s *Sender) sendWithRecord(l *self.Link, to hw.Addr, m wire.Message) {
 		m.Part = uint8(i)
 		m.Record = part
 		s.send(l, to, m)
+		m.Reports = nil
 		if m.Kind == wire.Request {
 			m.Kind = wire.Reply
 			m.Questions = nil
 			m.EarlyRetry = false
 		}
 	}
+}
+
+// room returns how many bytes of questions or reports fit beside each of our records.
+func (s *Sender) room() int {
+	room := wire.MaxSent
+	for _, advert := range s.self.Adverts {
+		room = min(room, advert.Room)
+	}
+	return room
 }
 
 // extended fills in what every extended message says of its sender.

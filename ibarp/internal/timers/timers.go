@@ -233,6 +233,16 @@ const (
 	LongestTablePause = time.Hour
 )
 
+// The SM's reports of ports that come and go.
+const (
+	// ReportCopies covers the SA's repeats of a report, and the copies that other subscribers pass on.
+	ReportCopies = 2 * time.Second
+	// RelaySpread bounds a subscriber's random wait before it passes reports on.
+	RelaySpread = 20 * time.Millisecond
+	// RelayGap is the least time between its messages.
+	RelayGap = 50 * time.Millisecond
+)
+
 // LogLine is the time between lines of the log, once a burst is used up.
 const LogLine = 5 * time.Second
 

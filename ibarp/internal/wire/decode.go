@@ -134,6 +134,8 @@ func (m *Message) decodeField(t fieldType, value []byte) bool {
 		return endpoint != nil && endpoint.decodeService(value)
 	case fieldDownPorts:
 		return m.Record.decodeDownPorts(value)
+	case fieldReports:
+		return m.decodeReports(value)
 	case fieldAskIPv4s:
 		return m.decodeAskedIPs(value, ipv4Len)
 	case fieldAskIPv6s:
@@ -252,6 +254,16 @@ func (r *Record) decodeDownPorts(b []byte) bool {
 	}
 	for raw := range slices.Chunk(b, guidLen) {
 		r.DownPorts = append(r.DownPorts, guidAt(raw))
+	}
+	return true
+}
+
+func (m *Message) decodeReports(b []byte) bool {
+	if len(b)%ReportSize != 0 {
+		return false
+	}
+	for raw := range slices.Chunk(b, ReportSize) {
+		m.Reports = append(m.Reports, hw.Trap{Port: guidAt(raw), InService: bitSet(raw[guidLen]).has(stateUp)})
 	}
 	return true
 }

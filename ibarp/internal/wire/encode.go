@@ -8,7 +8,7 @@ import (
 )
 
 // Append appends the packet. It stays within MaxSent if the record comes
-// from Split and the questions fit Room.
+// from Split and the questions or the reports fit Room.
 func (m *Message) Append(b []byte) []byte {
 	targetIP, questions := m.target()
 	b = m.appendBody(b, targetIP)
@@ -18,7 +18,22 @@ func (m *Message) Append(b []byte) []byte {
 	b = append(b, version)
 	b = m.appendHeader(b)
 	b = m.Record.append(b)
+	b = appendReports(b, m.Reports)
 	return appendQuestions(b, questions)
+}
+
+func appendReports(b []byte, reports []hw.Trap) []byte {
+	if len(reports) == 0 {
+		return b
+	}
+	b = appendHead(b, fieldReports, len(reports)*ReportSize)
+	for _, report := range reports {
+		var state bitSet
+		state.setIf(report.InService, stateUp)
+		b = appendGUID(b, report.Port)
+		b = append(b, byte(state))
+	}
+	return b
 }
 
 // target returns the body's target IP, and the questions that are left for fields.

@@ -43,6 +43,9 @@ const (
 	maxDeviceName = 63
 )
 
+// ReportSize is the bytes of one report: a port GUID, and 1 if the port is in service.
+const ReportSize = guidLen + 1
+
 type fieldType uint8
 
 const (
@@ -54,6 +57,7 @@ const (
 	fieldIPv6s       fieldType = 5
 	fieldService     fieldType = 6
 	fieldDownPorts   fieldType = 7
+	fieldReports     fieldType = 8
 	fieldAskIPv4s    fieldType = 16
 	fieldAskIPv6s    fieldType = 17
 	fieldAskGUIDs    fieldType = 18

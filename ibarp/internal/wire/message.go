@@ -43,6 +43,8 @@ type Message struct {
 	ClaimAge time.Duration
 	// Serial is the same in the copies of a request that a node sends from several ports.
 	Serial uint16
+	// Reports has the SM's reports that the sender passes on, oldest first.
+	Reports []hw.Trap
 	// Record is one part of the sender's record. Part counts from 0, and Parts is their number.
 	Record      Record
 	Part, Parts uint8

@@ -19,7 +19,37 @@ type Status struct {
 	Engine *Engine `json:"engine,omitempty"`
 	// Takeover is nil without real interfaces.
 	Takeover *Takeover `json:"takeover,omitempty"`
+	// KernelARP and Traps are nil without their options.
+	KernelARP *KernelARP `json:"kernel_arp,omitempty"`
+	Traps     *Traps     `json:"traps,omitempty"`
 }
+
+// KernelARP describes the server's answers to the kernel's requests for addresses.
+type KernelARP struct {
+	Answered uint64 `json:"answered"`
+	Declined uint64 `json:"declined"`
+	// Entries is the number that the server has in the kernel's neighbour table.
+	Entries int `json:"entries"`
+	// Problem says why the kernel's settings could not be changed.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Traps describes the server's subscriptions to the SM's reports.
+type Traps struct {
+	// Ports has one active port on each subnet.
+	Ports []TrapPort `json:"ports"`
+}
+
+// A TrapPort is a port that is meant to be subscribed.
+type TrapPort struct {
+	Device     string `json:"dev"`
+	Port       uint8  `json:"port"`
+	Subscribed bool   `json:"subscribed"`
+	Problem    string `json:"problem,omitempty"`
+}
+
+// PortID names the port.
+func (p *TrapPort) PortID() hw.PortID { return hw.PortID{Device: p.Device, Number: p.Port} }
 
 // Engine describes a server's side of the fabric.
 type Engine struct {
@@ -105,6 +135,8 @@ type Counters struct {
 	Drops       map[string]uint64            `json:"drops"`
 	Conflicts   map[string]uint64            `json:"conflicts"`
 	PathQueries map[string]uint64            `json:"sa_queries"`
+	// Reports counts the SM's reports of ports, from the SA or from peers.
+	Reports uint64 `json:"sm_reports"`
 	// PathLatency is the mean time that the SA took.
 	PathLatency Seconds `json:"sa_latency_seconds"`
 }

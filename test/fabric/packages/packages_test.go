@@ -40,6 +40,7 @@ func TestFromInstallToRemoval(t *testing.T) {
 	checkIbarpctl(m)
 	checkSysctlsSatisfyDoctor(m)
 	checkUnit(m)
+	checkKernelOptions(m)
 	m.requireLookupsToOutlast("systemctl reload ibarp")
 	m.requireLookupsToOutlast("systemctl restart ibarp")
 	m.requireLookupsToOutlast("systemctl kill --signal KILL ibarp")
@@ -124,6 +125,20 @@ func checkIbarpctl(m machine) {
 	m.requireOnlyTheSitesNames()
 	m.expectOutput(ibarpctl+" doctor", "fix: ibarpctl nss enable")
 	m.sh(ibarpctl + " nss enable")
+}
+
+func checkKernelOptions(m machine) {
+	m.t.Helper()
+	m.sh(ibarpctl + " kernel enable")
+	m.AwaitServing()
+	m.expectOutput(ibarpctl+" doctor", "the kernel asks ibarp before it broadcasts")
+	m.sh("ip neigh flush dev ib0")
+	m.Rping(m.peer, m.peer.IB[0].IP)
+	m.expectOutput("ip neigh show protocol 73", m.peer.IB[0].IP)
+
+	m.sh(ibarpctl + " kernel disable")
+	m.AwaitServing()
+	m.sh(`test -z "$(ip neigh show | grep extern_learn)"; grep -qx 0 /proc/sys/net/ipv4/neigh/ib0/app_solicit`)
 }
 
 func checkLookupsFollowTheFabric(m machine) {

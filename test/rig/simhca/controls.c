@@ -12,6 +12,10 @@ bool sim_drop_node_queries;
 module_param_named(drop_node_queries, sim_drop_node_queries, bool, 0644);
 MODULE_PARM_DESC(drop_node_queries, "Drop queries for NodeRecords, as a hardened SA does");
 
+bool sim_traps;
+module_param_named(traps, sim_traps, bool, 0644);
+MODULE_PARM_DESC(traps, "A switch tells the SM at once when a link changes");
+
 /* A test writes such a parameter as "HCA PORT SETTING", or as "HCA PORT" if max is 0. */
 struct port_control {
 	void (*apply)(struct sim_port *port, unsigned int setting);

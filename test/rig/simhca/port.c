@@ -40,7 +40,7 @@ static void set_link(struct sim_port *port, bool up)
 		FIELD_PREP(PORT_INFO_PHYS_STATE, phys_state) |
 		FIELD_PREP(PORT_INFO_DOWN_DEFAULT, IB_PORT_PHYS_STATE_POLLING);
 	set_state(port, up ? IB_PORT_INIT : IB_PORT_DOWN);
-	/* The switch sends no traps. The SM finds this bit in its next sweep. */
+	/* The SM finds this bit in its next sweep, which a trap brings forward. */
 	port->node->switch_info.lifetime_state |= SWITCH_INFO_STATE_CHANGED;
 }
 
@@ -50,16 +50,20 @@ void sim_port_plug(struct sim_port *port, struct sim_port *peer)
 	peer->peer = port;
 	set_link(port, true);
 	set_link(peer, true);
+	sim_trap_link_change(peer->node);
 }
 
 void sim_port_unplug(struct sim_port *port)
 {
-	if (!port->peer)
+	struct sim_port *peer = port->peer;
+
+	if (!peer)
 		return;
 	set_link(port, false);
-	set_link(port->peer, false);
-	port->peer->peer = NULL;
+	set_link(peer, false);
+	peer->peer = NULL;
 	port->peer = NULL;
+	sim_trap_link_change(peer->node);
 }
 
 void sim_port_init(struct sim_node *node, int num)

@@ -199,6 +199,7 @@ struct sim_node *sim_hca(unsigned int n);
 /* controls.c */
 extern bool sim_broadcast_only;
 extern bool sim_drop_node_queries;
+extern bool sim_traps;
 
 /* nvmehost.c */
 void sim_release_nvme_host(void);
@@ -236,6 +237,9 @@ void sim_sma_answer(struct sim_port *in, struct ib_smp *smp);
 struct sim_port *sim_route_by_lid(struct sim_port *from, u16 dlid);
 struct sim_port *sim_route_directed(struct sim_port *from, struct ib_smp *smp);
 void sim_route_multicast(struct sim_port *from, struct sim_packet *packet);
+
+/* trap.c */
+void sim_trap_link_change(struct sim_node *sw);
 
 /* qp.c */
 bool sim_qp_in_group(const struct sim_qp *qp, const union ib_gid *mgid);

@@ -123,6 +123,7 @@ Exit status:
 		verifyCommand(a),
 		doctorCommand(a),
 		nssCommand(a),
+		kernelCommand(a),
 		publishCommand(a),
 		inventoryCommand(a),
 		manualCommand(),

@@ -69,6 +69,12 @@ func summaryTable(socket string, s api.Status) *table {
 	t.add("Fabric", fabricState(s))
 	t.add("Options", optionList(s))
 	t.add("Window", fmt.Sprintf("%v for aware peers, %v for legacy ones", brief(e.AwareWindow), brief(e.LegacyWindow)))
+	if k := s.KernelARP; k != nil {
+		t.add("Kernel ARP", fmt.Sprintf("entries %d; requests answered %d, left to the kernel %d", k.Entries, k.Answered, k.Declined))
+	}
+	if s.Traps != nil {
+		t.add("Traps", subscriptionList(s.Traps.Ports))
+	}
 	if s.Takeover != nil {
 		for _, ip := range s.Takeover.IPs {
 			if ip.State != api.IPHome {
@@ -77,6 +83,18 @@ func summaryTable(socket string, s api.Status) *table {
 		}
 	}
 	return t
+}
+
+func subscriptionList(ports []api.TrapPort) string {
+	var items []string
+	for _, p := range ports {
+		state := "is subscribed"
+		if !p.Subscribed {
+			state = "is NOT subscribed: " + cmp.Or(p.Problem, "it is asking the SA")
+		}
+		items = append(items, p.PortID().String()+" "+state)
+	}
+	return cmp.Or(strings.Join(items, "; "), "no port is active")
 }
 
 func fabricState(s api.Status) string {
@@ -99,6 +117,12 @@ func optionList(s api.Status) string {
 	}
 	if s.KernelPaths {
 		list += ", kernel_paths"
+	}
+	if s.KernelARP != nil {
+		list += ", kernel_arp"
+	}
+	if s.Traps != nil {
+		list += ", traps"
 	}
 	if s.Takeover != nil && s.Takeover.On {
 		list += ", takeover"
@@ -158,6 +182,7 @@ func counterTable(c api.Counters) *table {
 		queries += fmt.Sprintf("; %v on average", brief(c.PathLatency))
 	}
 	t.add("SA queries", queries)
+	t.add("SM reports", c.Reports)
 	t.add("Dropped", tally(c.Drops))
 	t.add("Conflicts", tally(c.Conflicts))
 	return t

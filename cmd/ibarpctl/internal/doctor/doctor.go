@@ -54,7 +54,7 @@ func (f *Facts) fabric() []Finding {
 			findings = append(findings, check.run(f, &i).named(check.name, i.Name))
 		}
 	}
-	return slices.Concat(findings, f.kernel(), f.proxyARP(), f.takeover())
+	return slices.Concat(findings, f.kernel(), f.proxyARP(), f.kernelARP(), f.traps(), f.takeover())
 }
 
 // found starts a Finding. Its methods fix and named fill in the rest.

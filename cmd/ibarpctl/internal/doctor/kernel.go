@@ -72,6 +72,9 @@ func checkNeighbours(t NeighbourTable, status *api.Status) Finding {
 	if t.Hard == 0 {
 		return found(Skip, "only the host's first network namespace shows the neighbour table's size")
 	}
+	if status != nil && status.KernelARP != nil {
+		return found(OK, "the entries that kernel_arp writes do not count against the neighbour table's size")
+	}
 	known := 0
 	if status != nil {
 		known = status.Engine.Counters.Level1.Entries

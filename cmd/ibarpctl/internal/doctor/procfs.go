@@ -24,6 +24,8 @@ type Kernel struct {
 	FiltersARP bool
 	// ProxyARP is true for each interface that answers ARP for other hosts.
 	ProxyARP map[string]bool
+	// AsksUserSpace is true for each interface whose app_solicit is set for IPv4.
+	AsksUserSpace map[string]bool
 	// LNetLoaded says that the network module of Lustre is loaded.
 	LNetLoaded bool
 }
@@ -57,6 +59,7 @@ func readKernel(m Machine) *Kernel {
 	k := &Kernel{MaxBuffer: readNumber(m.Root, "proc/sys/net/core/rmem_max")}
 	k.FiltersARP = readNumber(m.Root, "proc/sys/net/ipv4/conf/all/arp_filter") != 0
 	k.ProxyARP = readProxyARP(m.Root)
+	k.AsksUserSpace = readAppSolicit(m.Root)
 	_, err := fs.Stat(m.Root, "sys/module/lnet")
 	k.LNetLoaded = err == nil
 	k.Subnets, k.SubnetsErr = m.CheckSubnets()

@@ -7,7 +7,7 @@ import (
 
 const ipv4ConfDir = "proc/sys/net/ipv4/conf"
 
-// readProxyARP returns the interfaces on which the kernel answers ARP for other hosts. It
+// readProxyARP reports, for each interface, whether the kernel answers ARP there for other hosts. It
 // does so where the interface forwards, and has proxy_arp set for itself or for all.
 func readProxyARP(root fs.FS) map[string]bool {
 	isSet := func(name, sysctl string) bool { return readNumber(root, path.Join(ipv4ConfDir, name, sysctl)) != 0 }
@@ -30,8 +30,8 @@ func (f *Facts) proxyARP() []Finding {
 		if !f.Kernel.ProxyARP[i.Name] {
 			continue
 		}
-		finding := found(Warn, "it answers ARP for every IP that this host routes elsewhere, so peers can take it for a host that is down").
-			fix("sysctl -w net/ipv4/conf/all/proxy_arp=0 net/ipv4/conf/%s/proxy_arp=0; in a pod, have the CNI tuning plugin set that", i.Name)
+		finding := found(Warn, "it answers ARP for every IP that this host routes elsewhere, so it can answer in place of a dead host, which then looks alive").
+			fix("sysctl -w net/ipv4/conf/all/proxy_arp=0 net/ipv4/conf/%s/proxy_arp=0; in a pod, have the CNI tuning plugin set these sysctls", i.Name)
 		findings = append(findings, finding.named("proxy_arp", i.Name))
 	}
 	return findings

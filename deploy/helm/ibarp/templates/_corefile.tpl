@@ -7,6 +7,12 @@
         {{- with .Values.inventory }}
         inventory{{ range keys . | sortAlpha }} /etc/ibarp/{{ . }}{{ end }}
         {{- end }}
+        {{- if .Values.kernelARP }}
+        kernel_arp
+        {{- end }}
+        {{- with .Values.trapNodes }}
+        traps on {{ join " " . }}
+        {{- end }}
         {{- if .Values.kernelPaths }}
         kernel_paths
         {{- end }}

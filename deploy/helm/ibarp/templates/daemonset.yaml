@@ -61,7 +61,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [NET_RAW{{ if or .Values.kernelPaths .Values.takeover }}, NET_ADMIN{{ end }}]
+              add: [NET_RAW{{ if or .Values.kernelARP .Values.kernelPaths .Values.takeover }}, NET_ADMIN{{ end }}]
             seccompProfile:
               type: RuntimeDefault
           # The limits name your RDMA device plugin's resource for every rail.

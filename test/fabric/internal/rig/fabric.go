@@ -77,6 +77,13 @@ func (f *Fabric) HardenSA() {
 	f.t.Cleanup(func() { writeFile(f.t, parameters+"drop_node_queries", "N") })
 }
 
+// SendTraps makes the switches tell the SM at once when a link changes, until the test ends.
+// OpenSM ignores a switch that has sent ten traps in quick succession, so they are off by default.
+func (f *Fabric) SendTraps() {
+	writeFile(f.t, parameters+"traps", "Y")
+	f.t.Cleanup(func() { writeFile(f.t, parameters+"traps", "N") })
+}
+
 // Ports returns every HCA's ports.
 func (f *Fabric) Ports() []Port {
 	var ports []Port

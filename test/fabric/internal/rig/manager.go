@@ -100,6 +100,12 @@ func (m *Manager) PathQueries(from *Host) int {
 	return count
 }
 
+// Subscriptions returns how many subscriptions to traps the SA has. A port has one for each trap.
+func (m *Manager) Subscriptions() int {
+	records := start(m.f.t, "saquery", nil, "saquery", "-C", m.port.Device(), "-P", strconv.Itoa(m.port.Number), "--smkey", "1", "IIR").Succeed()
+	return strings.Count(records, "SubscriberGID")
+}
+
 func (m *Manager) file(name string) string { return filepath.Join(m.dir, name) }
 
 // Launch starts OpenSM, and does not wait for it.
@@ -120,7 +126,7 @@ func (m *Manager) Launch() {
 		"log_file " + m.file("log"),
 		"dump_files_dir " + m.dir,
 		"force_log_flush TRUE",
-		"sweep_interval 1",         // the switches send no traps
+		"sweep_interval 1",         // by default, the switches send no traps
 		"transaction_timeout 1000", // emulation can stall for longer than the default
 		"sminfo_polling_timeout 1000",
 		"polling_retry_number 2",
