@@ -169,6 +169,14 @@ linters:
             - github.com/ibarp/coredns-ibarp/ibarp$
             - github.com/ibarp/coredns-ibarp/ibarp/query
             - github.com/ibarp/coredns-ibarp/resolver/inventory
+        history:
+          <<: *only-these
+          files: ["${base-path}/resolver/history/*.go", "!$test"]
+          allow:
+            - github.com/ibarp/coredns-ibarp/hw$
+            - github.com/ibarp/coredns-ibarp/internal/
+            - github.com/ibarp/coredns-ibarp/ibarp/query
+            - github.com/ibarp/coredns-ibarp/resolver/control/api
         control:
           <<: *only-these
           files: ["${base-path}/resolver/control/*.go", "!$test"]

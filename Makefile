@@ -18,7 +18,7 @@ QUICK = -vet off -toolexec 'env GOGC=400' -p $$(($$(getconf _NPROCESSORS_ONLN) +
 	-gcflags 'all=-dwarf=false -l' -gcflags std=-dwarf=false -gcflags ./...=-dwarf=false \
 	-gcflags 'crypto/...=-dwarf=false -l' -gcflags 'net/http/...=-dwarf=false -l'
 
-.PHONY: build run test test-fabric test-nss test-package test-slurm test-kubernetes lint fuzz soak bench bench-fabric dist image manifest clean help
+.PHONY: build run test test-fabric test-nss test-package test-slurm test-kubernetes test-monitoring lint fuzz soak bench bench-fabric dist image manifest clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
@@ -44,10 +44,17 @@ test-slurm: ## Run the prolog and the health check under Debian's Slurm; needs r
 test-kubernetes: ## Check the image, and the chart on a real API server; needs micromamba
 	test/kubernetes/run
 
+test-monitoring: ## Check the alerts, and run the dashboards' queries on Debian's Prometheus
+	test/monitoring/run
+
 # golangci-lint includes go vet. It compiles the dependencies, and with the flags of `make build` it shares that work.
-lint: ## Run golangci-lint and shellcheck
+lint: ## Lint the Go, the shell scripts, and the examples in Python and C
 	CGO_ENABLED=0 GOFLAGS="$$($(GO) env GOFLAGS) -trimpath" GOGC=400 golangci-lint run
+	cd deploy/grafana && CGO_ENABLED=0 GOFLAGS="$$($(GO) env GOFLAGS) -trimpath" golangci-lint run
 	test/shellcheck
+	/usr/bin/python3 -m mypy --strict --cache-dir /dev/null examples/lookup.py
+	/usr/bin/python3 -m flake8 --max-line-length 100 examples/lookup.py
+	$(CC) -Wall -Wextra -Werror -fanalyzer -O2 -c -o /dev/null examples/lookup.c
 
 fuzz: ## Run each fuzz target in PACKAGES for FUZZTIME
 	@set -e; for package in $$($(GO) list $(PACKAGES)); do \
@@ -64,7 +71,7 @@ soak: ## Run ten minutes of queries, reloads and faults, and check for leaks
 BENCH = $(GO) test -p 1 -timeout 60m -run '^$$' -bench .
 
 # The tests whose figures are in virtual time.
-FIGURES = AllToAll|Flood|JobsStart|SlowSA|OnePeer|LosesPower|UnderLoss|Window|DeadHosts|LegacyHosts|Launchers|Speaks|Pool|Survey
+FIGURES = AllToAll|Flood|JobsStart|SlowSA|OnePeer|LosesPower|UnderLoss|Window|DeadHosts|LegacyHosts|Launchers|Speaks|Pool|Survey|Unmodified|LeftOutAtAnySize
 
 bench: ## Print each figure beside its peer or baseline; some need dnsperf, ibsim-utils and opensm
 	$(BENCH) -benchmem ./ibarp/... ./resolver/...

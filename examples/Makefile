@@ -1,8 +1,8 @@
 # Needs a C compiler and rdma-core's headers: libibverbs-dev and librdmacm-dev on Debian.
 OUT ?= ../bin
 CFLAGS ?= -O2 -Wall -Wextra
-LDLIBS = -lrdmacm -libverbs -lresolv
-PROGRAMS = $(addprefix $(OUT)/,ud_send ud_recv rc_write rc_recv)
+LDLIBS = -lrdmacm -libverbs -lresolv -pthread
+PROGRAMS = $(addprefix $(OUT)/,lookup ud_send ud_recv rc_write rc_recv)
 
 all: $(PROGRAMS)
 

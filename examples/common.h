@@ -1,4 +1,4 @@
-/* What all four programs share. Any failure ends the program, and the kernel frees what it held. */
+/* What the four RDMA programs share. Any failure ends the program, and the kernel frees what it held. */
 #pragma once
 
 #include <err.h>

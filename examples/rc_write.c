@@ -2,8 +2,8 @@
 #include <ifaddrs.h>
 #include <infiniband/sa.h>
 
+#include "fields.h"
 #include "rc.h"
-#include "records.h"
 
 enum {
 	TIMEOUT_MS = 5000,
@@ -13,15 +13,15 @@ enum {
 };
 
 struct destination {
-	struct record address, path;
+	struct ibarp_record address, path;
 	struct sockaddr_in ip;
 };
 
-static bool find_ipv4(const struct record *address, struct in_addr *ip)
+static bool find_ipv4(const struct ibarp_record *address, struct in_addr *ip)
 {
 	char list[sizeof(address->fields)], *rest = list;
 
-	if (!find_field(address, "ip"))
+	if (!ibarp_field(address, "ip"))
 		return false;
 	strcpy(list, field(address, "ip"));
 	while (rest)
@@ -33,13 +33,13 @@ static bool find_ipv4(const struct record *address, struct in_addr *ip)
 /* Pairs the best path with the endpoint that it leads to, whose IP rdma_cm needs too. */
 static struct destination resolve(const char *host, uint16_t port)
 {
-	struct record addresses[MAX_RECORDS], paths[MAX_RECORDS];
+	struct ibarp_record addresses[MAX_RECORDS], paths[MAX_RECORDS];
 	int address_count = lookup("", host, "v=ib1", addresses);
 	int path_count = lookup("_path.", host, "v=ibpath1", paths);
 	struct sockaddr_in ip = { .sin_family = AF_INET, .sin_port = htobe16(port) };
 
-	for (struct record *p = paths; p < paths + path_count; p++)
-		for (struct record *a = addresses; a < addresses + address_count; a++)
+	for (struct ibarp_record *p = paths; p < paths + path_count; p++)
+		for (struct ibarp_record *a = addresses; a < addresses + address_count; a++)
 			if (leads_to(p, a) && find_ipv4(a, &ip.sin_addr))
 				return (struct destination){ *a, *p, ip };
 	errx(1, "%s has no IPv4 endpoint that this host reaches", host);
@@ -62,7 +62,7 @@ static struct sockaddr_in interface_ip(const char *interface)
 }
 
 /* Rebuilds the PathRecord that the SA gave to ibarp. */
-static struct ibv_path_data path_data(const struct record *path)
+static struct ibv_path_data path_data(const struct ibarp_record *path)
 {
 	return (struct ibv_path_data){
 		.flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY | IBV_PATH_FLAG_BIDIRECTIONAL,

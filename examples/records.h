@@ -1,124 +1,240 @@
-/* Reads ibarp's TXT records through libc's resolver. docs/records.md has the formats. */
+/*
+ * Looks up ibarp's TXT records. Copy this file into your program, and link with -lresolv.
+ * It keeps no state and never exits, so any number of threads may use it at once.
+ * docs/records.md describes the records.
+ */
 #pragma once
 
-#include <arpa/inet.h>
-#include <netdb.h>
+#include <errno.h>
 #include <resolv.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
+#include <unistd.h>
 
-#include "common.h"
+#ifndef IBARP_DNS_SOCKET
+#define IBARP_DNS_SOCKET "/run/ibarp/dns.sock"
+#endif
 
-enum { MAX_RECORDS = 64 };
+/* ibarp_lookup returns these. */
+enum {
+	IBARP_UNKNOWN = -1,   /* There is no such host, pool or service. */
+	IBARP_DEAD = -2,      /* The host is known, but has no live endpoint. */
+	IBARP_TRY_AGAIN = -3, /* The trouble is on this host, and says nothing of the target. */
+	IBARP_NO_SERVER = -4, /* ibarp is stopped, or is restarting. */
+	IBARP_BAD_NAME = -5,
+};
 
-/* Each field is "key=value" and ends with a NUL. */
-struct record {
+static inline const char *ibarp_strerror(int error)
+{
+	switch (error) {
+	case IBARP_UNKNOWN:
+		return "not found";
+	case IBARP_DEAD:
+		return "the host is known, but has no live endpoint";
+	case IBARP_TRY_AGAIN:
+		return "the server cannot answer now: try again";
+	case IBARP_NO_SERVER:
+		return "no server listens on " IBARP_DNS_SOCKET ", and resolv.conf does not lead to one";
+	case IBARP_BAD_NAME:
+		return "it is not a full name in ibarp's zone, such as node02.ib.internal";
+	default:
+		return "no error";
+	}
+}
+
+/* Each field is "key=value", and ends with a NUL. The first names the format. */
+struct ibarp_record {
 	char fields[256];
 	size_t length;
 };
 
-/* Returns a field's value, or NULL if it was left out because the server does not know it. */
-static inline const char *find_field(const struct record *r, const char *key)
+/* Returns a field's value, or NULL if the server does not know it. Numbers are for strtoul with base 0. */
+static inline const char *ibarp_field(const struct ibarp_record *record, const char *key)
 {
-	size_t n = strlen(key);
+	size_t key_length = strlen(key);
+	const char *end = record->fields + record->length;
 
-	for (const char *f = r->fields; f < r->fields + r->length; f += strlen(f) + 1)
-		if (strncmp(f, key, n) == 0 && f[n] == '=')
-			return f + n + 1;
+	for (const char *field = record->fields; field < end; field += strlen(field) + 1)
+		if (strncmp(field, key, key_length) == 0 && field[key_length] == '=')
+			return field + key_length + 1;
 	return NULL;
 }
 
-static inline const char *field(const struct record *r, const char *key)
-{
-	const char *value = find_field(r, key);
+/* The functions whose names end in an underscore serve ibarp_lookup. */
 
-	if (!value)
-		errx(1, "the %s record has no %s", r->fields, key);
-	return value;
+/* Sends one packet to the DNS socket. Returns the reply's length, 0 if the server hung up, or -1 with errno set. */
+static inline int ibarp_exchange_(const unsigned char *packet, size_t size, unsigned char *reply)
+{
+	const struct sockaddr_un address = { AF_UNIX, IBARP_DNS_SOCKET };
+	const struct timeval timeout = { 3, 0 }; /* The server lets a lookup wait for 2 s. */
+	int length = -1;
+
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return -1;
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+	if (connect(fd, (const struct sockaddr *)&address, sizeof(address)) == 0 && send(fd, packet, size, MSG_NOSIGNAL) >= 0)
+		length = recv(fd, reply, NS_MAXMSG, 0);
+
+	int cause = errno;
+	close(fd);
+	errno = cause;
+	return length;
 }
 
-/* Numbers are decimal, or hex after 0x. */
-static inline unsigned long number(const struct record *r, const char *key)
+/* Returns the length of the socket's reply to a query, or an error. */
+static inline int ibarp_ask_socket_(const unsigned char *query, int length, unsigned char *reply)
 {
-	return strtoul(field(r, key), NULL, 0);
+	/* This EDNS record says that the reply may have 65,535 bytes. */
+	static const unsigned char edns[] = { 0, 0, ns_t_opt, 0xff, 0xff, 0, 0, 0, 0, 0, 0 };
+	enum { TRIES = 150, PAUSE_US = 20000, ADDITIONAL_COUNT_AT = 10 };
+	unsigned char packet[NS_INT16SZ + NS_PACKETSZ + sizeof(edns)];
+	unsigned char *message = packet + NS_INT16SZ;
+	size_t message_size = length + sizeof(edns);
+
+	ns_put16(message_size, packet);
+	memcpy(message, query, length);
+	memcpy(message + length, edns, sizeof(edns));
+	ns_put16(1, message + ADDITIONAL_COUNT_AT);
+
+	/* The server hangs up on a user who has too many lookups under way. */
+	for (int i = 0; i < TRIES; i++) {
+		int reply_length = ibarp_exchange_(packet, NS_INT16SZ + message_size, reply);
+
+		if (reply_length > 0)
+			return reply_length;
+		if (reply_length < 0 && (errno == ENOENT || errno == ECONNREFUSED))
+			return IBARP_NO_SERVER;
+		if (reply_length < 0 && errno != ECONNRESET && errno != EPIPE && errno != EINTR)
+			break;
+		usleep(PAUSE_US);
+	}
+	return IBARP_TRY_AGAIN;
 }
 
-static inline union ibv_gid gid(const struct record *r, const char *key)
+/* Returns the length of the reply to a TXT query, or an error. Without the socket, it asks the servers of resolv.conf. */
+static inline int ibarp_ask_(const char *name, unsigned char *reply, bool *used_socket)
 {
-	union ibv_gid g;
+	unsigned char query[NS_PACKETSZ];
+	struct __res_state resolver;
 
-	if (inet_pton(AF_INET6, field(r, key), g.raw) != 1)
-		errx(1, "the %s record has a bad %s", r->fields, key);
-	return g;
+	memset(&resolver, 0, sizeof(resolver));
+	if (res_ninit(&resolver) != 0)
+		return IBARP_TRY_AGAIN;
+	int length = res_nmkquery(&resolver, ns_o_query, name, ns_c_in, ns_t_txt, NULL, 0, NULL, query, sizeof(query));
+	int result = length < 0 ? IBARP_BAD_NAME : ibarp_ask_socket_(query, length, reply);
+
+	*used_socket = result != IBARP_NO_SERVER;
+	if (!*used_socket) {
+		int reply_length = res_nsend(&resolver, query, length, reply, NS_MAXMSG);
+
+		if (reply_length > 0)
+			result = reply_length;
+	}
+	res_nclose(&resolver);
+	return result;
 }
 
-static inline enum ibv_rate rate(const struct record *path)
+/* Reports whether a reply with no records is ibarp's. Its SOA record names the server "localhost". */
+static inline bool ibarp_has_our_soa_(ns_msg *message)
 {
-	int mbps = strtod(field(path, "rate"), NULL) * 1000;
+	char server[NS_MAXDNAME];
+	ns_rr soa;
 
-	/* Verbs counts raw bits, which from FDR on are a few percent more than the rate's name. */
-	for (enum ibv_rate r = IBV_RATE_2_5_GBPS; ibv_rate_to_mbps(r) > 0; r++)
-		if (ibv_rate_to_mbps(r) >= mbps && ibv_rate_to_mbps(r) <= mbps * 1.065)
-			return r;
-	errx(1, "this rdma-core knows no rate of %d Mb/s", mbps);
+	if (ns_parserr(message, ns_s_ns, 0, &soa) != 0 || ns_rr_type(soa) != ns_t_soa)
+		return false;
+	if (dn_expand(ns_msg_base(*message), ns_msg_end(*message), ns_rr_rdata(soa), server, sizeof(server)) < 0)
+		return false;
+	return strcmp(server, "localhost") == 0;
 }
 
-/* Returns the PathRecord's code for a path's MTU. The last two are Omni-Path's. */
-static inline uint8_t mtu(const struct record *path)
+/* Returns the error for a reply that has no record of the wanted format. */
+static inline int ibarp_error_of_(ns_msg *message, bool used_socket)
 {
-	static const unsigned long bytes[] = { 256, 512, 1024, 2048, 4096, 8192, 10240 };
+	int rcode = ns_msg_getflag(*message, ns_f_rcode);
 
-	for (size_t i = 0; i < sizeof(bytes) / sizeof(*bytes); i++)
-		if (bytes[i] == number(path, "mtu"))
-			return IBV_MTU_256 + i;
-	errx(1, "no MTU is %s bytes", field(path, "mtu"));
+	if (rcode == ns_r_servfail)
+		return IBARP_TRY_AGAIN;
+	if (ns_msg_count(*message, ns_s_an) > 0)
+		return IBARP_UNKNOWN;
+	if (!ibarp_has_our_soa_(message))
+		return used_socket ? IBARP_BAD_NAME : IBARP_NO_SERVER;
+	return rcode == ns_r_nxdomain ? IBARP_UNKNOWN : IBARP_DEAD;
 }
 
-/* Reports whether a path ends at the endpoint of an address or service record. */
-static inline bool leads_to(const struct record *path, const struct record *endpoint)
-{
-	return find_field(endpoint, "pkey") && strcmp(field(path, "dgid"), field(endpoint, "gid")) == 0 &&
-	       same_partition(number(path, "pkey"), number(endpoint, "pkey"));
-}
-
-/* Takes a TXT record's first string, if it is of the given format. */
-static inline bool read_record(const ns_rr *rr, const char *format, struct record *r)
+/* Splits a TXT record's first string into fields, and reports whether it is of the given format. */
+static inline bool ibarp_read_(const ns_rr *rr, const char *format, struct ibarp_record *record)
 {
 	const unsigned char *data = ns_rr_rdata(*rr);
 
 	if (ns_rr_type(*rr) != ns_t_txt || ns_rr_rdlen(*rr) == 0 || data[0] >= ns_rr_rdlen(*rr))
 		return false;
-	r->length = data[0];
-	for (size_t i = 0; i < r->length; i++)
-		r->fields[i] = data[1 + i] == ' ' ? '\0' : data[1 + i];
-	r->fields[r->length] = '\0';
-	return strcmp(r->fields, format) == 0;
+	record->length = data[0];
+	for (size_t i = 0; i < record->length; i++)
+		record->fields[i] = data[1 + i] == ' ' ? '\0' : data[1 + i];
+	record->fields[record->length] = '\0';
+	return strcmp(record->fields, format) == 0;
 }
 
-static inline int by_pref(const void *a, const void *b)
+static inline int ibarp_pref_(const struct ibarp_record *record)
 {
-	return (int)number(a, "pref") - (int)number(b, "pref");
+	const char *pref = ibarp_field(record, "pref");
+
+	return pref ? (int)strtol(pref, NULL, 10) : 0;
 }
 
-/* Finds the records at the name that prefix and host make, best first, and returns their number, which is never 0. */
-static inline int lookup(const char *prefix, const char *host, const char *format, struct record records[MAX_RECORDS])
+/* Puts a record among the best `room` of them, in order, and returns their new number. A DNS cache can shuffle records. */
+static inline int ibarp_insert_(struct ibarp_record *records, int count, int room, const struct ibarp_record *record)
 {
-	static unsigned char answer[NS_MAXMSG];
-	char name[NS_MAXDNAME];
+	int at = count;
+
+	while (at > 0 && ibarp_pref_(&records[at - 1]) > ibarp_pref_(record))
+		at--;
+	if (at >= room)
+		return count;
+	if (count < room)
+		count++;
+	memmove(&records[at + 1], &records[at], (count - at - 1) * sizeof(*records));
+	records[at] = *record;
+	return count;
+}
+
+static inline int ibarp_parse_(const unsigned char *reply, int length, bool used_socket, const char *format,
+			       struct ibarp_record *records, int room)
+{
+	struct ibarp_record record;
 	ns_msg message;
 	ns_rr rr;
 	int count = 0;
 
-	snprintf(name, sizeof(name), "%s%s", prefix, host);
-	int length = res_query(name, ns_c_in, ns_t_txt, answer, sizeof(answer));
-	if (length < 0)
-		errx(1, "%s: %s", name, h_errno == HOST_NOT_FOUND || h_errno == NO_DATA ? "not found" : "no answer: try again");
-	CHECK(ns_initparse(answer, length, &message));
+	if (ns_initparse(reply, length, &message) != 0)
+		return IBARP_TRY_AGAIN;
+	for (int i = 0; ns_parserr(&message, ns_s_an, i, &rr) == 0; i++)
+		if (ibarp_read_(&rr, format, &record))
+			count = ibarp_insert_(records, count, room, &record);
+	return count > 0 ? count : ibarp_error_of_(&message, used_socket);
+}
 
-	for (int i = 0; i < ns_msg_count(message, ns_s_an) && count < MAX_RECORDS; i++) {
-		CHECK(ns_parserr(&message, ns_s_an, i, &rr));
-		count += read_record(&rr, format, &records[count]);
-	}
-	if (count == 0)
-		errx(1, "%s has no %s record", name, format);
-	qsort(records, count, sizeof(*records), by_pref);
-	return count;
+/*
+ * Finds the records of one format, such as "v=ib1", at a full name, such as "node02.ib.internal".
+ * It stores the best `room` of them, best first. It returns their number, which is never 0, or a negative error.
+ */
+static inline int ibarp_lookup(const char *name, const char *format, struct ibarp_record *records, int room)
+{
+	bool used_socket = false;
+	unsigned char *reply = (unsigned char *)malloc(NS_MAXMSG);
+
+	if (!reply)
+		return IBARP_TRY_AGAIN;
+	int result = ibarp_ask_(name, reply, &used_socket);
+	if (result > 0)
+		result = ibarp_parse_(reply, result, used_socket, format, records, room);
+	free(reply);
+	return result;
 }

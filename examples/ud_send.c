@@ -1,29 +1,29 @@
 /* Sends one datagram to a published service, knowing nothing but what DNS says. */
-#include "records.h"
+#include "fields.h"
 #include "ud.h"
 
 struct destination {
-	struct record service, path;
+	struct ibarp_record service, path;
 };
 
 /* Pairs the service's best endpoint that this host reaches with the path to it. */
 static struct destination resolve(const char *name, const char *host)
 {
-	struct record services[MAX_RECORDS], paths[MAX_RECORDS];
+	struct ibarp_record services[MAX_RECORDS], paths[MAX_RECORDS];
 	char prefix[NS_MAXDNAME];
 
 	snprintf(prefix, sizeof(prefix), "_%s._rdma.", name);
 	int service_count = lookup(prefix, host, "v=ibsvc1", services);
 	int path_count = lookup("_path.", host, "v=ibpath1", paths);
 
-	for (struct record *s = services; s < services + service_count; s++)
-		for (struct record *p = paths; p < paths + path_count; p++)
-			if (find_field(s, "qpn") && leads_to(p, s))
+	for (struct ibarp_record *s = services; s < services + service_count; s++)
+		for (struct ibarp_record *p = paths; p < paths + path_count; p++)
+			if (ibarp_field(s, "qpn") && leads_to(p, s))
 				return (struct destination){ *s, *p };
 	errx(1, "%s on %s has no queue pair that this host reaches", name, host);
 }
 
-static struct ibv_ah *create_ah(struct ibv_pd *pd, struct port port, const struct record *path)
+static struct ibv_ah *create_ah(struct ibv_pd *pd, struct port port, const struct ibarp_record *path)
 {
 	struct ibv_ah_attr attr = {
 		.port_num = port.number,

@@ -99,7 +99,7 @@ func (e *Engine) dispatch() {
 	if work.LinksChanged {
 		e.publishLinks()
 	}
-	e.reporter.report(&work, e.core.Self)
+	e.reporter.report(&work)
 	e.Neighbours().reportClaimed(work.Claimed)
 	for _, advanced := range work.Advanced {
 		e.waiters.wake(advanced)

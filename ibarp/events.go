@@ -1,63 +1,19 @@
 package ibarp
 
-import (
-	"context"
-	"time"
+import "github.com/ibarp/coredns-ibarp/ibarp/query"
 
-	"github.com/ibarp/coredns-ibarp/hw"
-	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
-)
-
-// An Event is a change to the cache or to this host.
-type Event struct {
-	Time time.Time
-	// Kind is "learned", "changed", "withdrawn", "restored", "forgotten", "goodbye", "conflict", "local" or "takeover".
-	Kind string
-	Node hw.GUID
-	Name string
-	// Detail is for people to read.
-	Detail string
-	// Missed is the number of events that were dropped just before this one, because the watcher was slow.
-	Missed int
+// Observe has the engine pass all that it learns to a function, starting with this node's own state. The
+// function is called under the engine's lock. So it must not wait, and must not call the engine.
+func (e *Engine) Observe(observer func(query.Observation)) {
+	e.lock()
+	defer e.unlock()
+	e.reporter.observer = observer
+	e.core.StartObserving()
 }
 
-// watcherBacklog is how many events a watcher may fall behind.
-const watcherBacklog = 1024
-
-type watcher struct {
-	events chan Event
-	missed int
-}
-
-// Watch streams events until ctx ends, and then closes the channel. A watcher
-// that falls behind loses events, and never holds up the engine.
-func (e *Engine) Watch(ctx context.Context) <-chan Event {
-	w := &watcher{events: make(chan Event, watcherBacklog)}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.reporter.watchers[w] = struct{}{}
-	e.core.Cache.EmitEvents = true
-	context.AfterFunc(ctx, func() { e.endWatch(w) })
-	return w.events
-}
-
-func (e *Engine) endWatch(w *watcher) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	delete(e.reporter.watchers, w)
-	e.core.Cache.EmitEvents = len(e.reporter.watchers) > 0
-	close(w.events)
-}
-
-func (r *reporter) emit(change neigh.Event) {
-	event := Event{Time: time.Now(), Kind: string(change.Kind), Node: change.Node, Name: change.Name, Detail: change.Detail}
-	for w := range r.watchers {
-		event.Missed = w.missed
-		select {
-		case w.events <- event:
-			w.missed = 0
-		default:
-			w.missed++
-		}
-	}
+// Pools lists the pools of which the cache or this node has a member, in the order of their names. It does not ask the fabric.
+func (e *Engine) Pools() []query.Pool {
+	e.lock()
+	defer e.unlock()
+	return e.core.Cache.Pools()
 }

@@ -15,6 +15,8 @@ type Status struct {
 	GUID       hw.GUID
 	Config     Config
 	Interfaces []InterfaceStatus
+	// Services has what this node publishes.
+	Services []query.Service
 	// AwareWindow and LegacyWindow are how long a peer is now served after it has answered.
 	AwareWindow, LegacyWindow time.Duration
 }
@@ -42,6 +44,9 @@ func (e *Engine) Status() Status {
 		Config:       e.cfg,
 		AwareWindow:  c.Cache.Windows.For(query.Aware),
 		LegacyWindow: c.Cache.Windows.For(query.Legacy),
+	}
+	for _, published := range c.Self.Services {
+		status.Services = append(status.Services, published.Service)
 	}
 	for _, l := range c.Self.Links {
 		status.Interfaces = append(status.Interfaces, InterfaceStatus{

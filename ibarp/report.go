@@ -3,9 +3,7 @@ package ibarp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strings"
 
 	"golang.org/x/time/rate"
 
@@ -15,16 +13,18 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/logqueue"
 )
 
 // logBurst is how many lines the log takes at once.
 const logBurst = 20
 
-// A reporter tells the counters, the log and the watchers what the core has done. It never blocks.
+// A reporter tells the counters, the log and the observer what the core has done. It never blocks.
 type reporter struct {
-	stats    Stats
-	watchers map[*watcher]struct{}
+	stats Stats
+	// observer is nil until Engine.Observe is called.
+	observer func(query.Observation)
 	logger   *slog.Logger
 	logLimit *rate.Limiter
 	logQueue *logqueue.Queue
@@ -33,7 +33,6 @@ type reporter struct {
 func newReporter() *reporter {
 	return &reporter{
 		stats:    newStats(),
-		watchers: map[*watcher]struct{}{},
 		logLimit: rate.NewLimiter(rate.Every(timers.LogLine), logBurst),
 		logQueue: new(logqueue.Queue),
 	}
@@ -59,7 +58,7 @@ func (r *reporter) sendFailed(err error) {
 	}
 }
 
-func (r *reporter) report(work *core.Work, local *self.Node) {
+func (r *reporter) report(work *core.Work) {
 	r.stats.Evictions += uint64(work.Evictions)
 	for i := range work.Packets {
 		if p := &work.Packets[i]; !p.Solicit.IsValid() {
@@ -67,7 +66,7 @@ func (r *reporter) report(work *core.Work, local *self.Node) {
 		}
 	}
 	for _, change := range work.Local {
-		r.reportLocal(change, local)
+		r.reportLocal(change)
 	}
 	for _, news := range work.SANews {
 		r.reportSA(news)
@@ -78,12 +77,12 @@ func (r *reporter) report(work *core.Work, local *self.Node) {
 	for _, conflict := range work.Conflicts {
 		r.reportConflict(conflict)
 	}
-	for _, event := range work.Events {
-		r.emit(event)
+	for _, observation := range work.Observed {
+		r.observer(observation)
 	}
 }
 
-func (r *reporter) reportLocal(change self.Change, local *self.Node) {
+func (r *reporter) reportLocal(change self.Change) {
 	l := change.Link
 	switch change.Kind {
 	case self.LinkUp, self.LinkDown, self.NewLID:
@@ -93,14 +92,6 @@ func (r *reporter) reportLocal(change self.Change, local *self.Node) {
 		}
 		r.log(level, "interface is "+state, slog.String("interface", l.Name),
 			slog.String("port", l.Port.ID.String()), slog.String("lid", l.Port.LID.String()))
-		detail := fmt.Sprintf("%s is %s with LID %v", l.Name, state, l.Port.LID)
-		r.emit(neigh.Event{Kind: "local", Node: local.GUID, Name: local.Name, Detail: detail})
-	case self.NewCopies:
-		detail := l.Name + " holds no moved IP"
-		if len(l.Copies) > 0 {
-			detail = l.Name + " holds the moved " + strings.Trim(fmt.Sprint(l.Copies), "[]")
-		}
-		r.emit(neigh.Event{Kind: "takeover", Node: local.GUID, Name: local.Name, Detail: detail})
 	case self.AnswersARP:
 		r.log(slog.LevelWarn, "this host's ports answer ARP for each other's IPs, so connections can reach the wrong one; "+
 			"fix it with: sysctl -w net.ipv4.conf.all.arp_ignore=1", slog.String("interface", l.Name))

@@ -114,7 +114,7 @@ func (in *instance) checkAgreement(l line, before *daemon.Config) error {
 // out those that take no argument, and `publish`, whose lines add up.
 func sameOptions(a, b *daemon.Config) bool {
 	sameInterfaces := slices.Equal(a.Interfaces, b.Interfaces) && a.NoInterfaces == b.NoInterfaces
-	sameEngine := a.Engine == b.Engine && a.Simulate == b.Simulate
+	sameEngine := a.Engine == b.Engine && a.Simulate == b.Simulate && a.SimulateGPU == b.SimulateGPU
 	sameFiles := slices.Equal(a.Inventory, b.Inventory) && a.Control == b.Control && a.State == b.State
 	sameTakeover := a.TakeoverPolicy.Equal(b.TakeoverPolicy)
 	sameTraps := slices.Equal(a.TrapHosts, b.TrapHosts)

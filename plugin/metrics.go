@@ -117,6 +117,11 @@ func (collector) Collect(out chan<- prometheus.Metric) {
 		dropped += stats.LogLinesDropped
 	}
 	s.put(logLinesDropped, float64(dropped))
+	s.put(buildInfo, 1, d.Version())
+	if recorder := d.History(); recorder != nil {
+		s.putPorts(recorder.OwnPorts())
+		s.putPools(d.Engine().Pools())
+	}
 	if files := d.Inventory(); files != nil {
 		s.putInventory(files.Stats())
 	}

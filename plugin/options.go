@@ -55,7 +55,7 @@ const (
 
 var options = map[string]option{
 	"interfaces":   {"PATTERN...|none", 1, many, allBlocks, settings.setInterfaces},
-	"simulate":     {"[HOSTS]", 0, 1, allBlocks, settings.setSimulate},
+	"simulate":     {"[HOSTS] [gpu]", 0, 2, allBlocks, settings.setSimulate},
 	"name":         {"NAME", 1, 1, allBlocks, settings.setName},
 	"guid":         {"GUID", 1, 1, allBlocks, settings.setGUID},
 	"inventory":    {"FILE...", 1, many, allBlocks, settings.setInventory},
@@ -157,11 +157,20 @@ func parseService(name, port string) (query.Service, error) {
 }
 
 func (s settings) setSimulate(args []string) error {
+	s.shared.SimulateGPU = len(args) > 0 && args[len(args)-1] == "gpu"
+	maxHosts := simcluster.MaxHosts
+	if s.shared.SimulateGPU {
+		args = args[:len(args)-1]
+		maxHosts = simcluster.MaxGPUHosts
+	}
+	if len(args) > 1 {
+		return fmt.Errorf("%q is not gpu", args[1])
+	}
 	if len(args) == 0 {
 		s.shared.Simulate = simcluster.DefaultHosts
 		return nil
 	}
-	hosts, err := parseNumber(args[0], 1, simcluster.MaxHosts)
+	hosts, err := parseNumber(args[0], 1, maxHosts)
 	if err != nil {
 		return err
 	}

@@ -10,16 +10,13 @@ import (
 	"github.com/coredns/coredns/plugin/pkg/transport"
 	"github.com/miekg/dns"
 
+	"github.com/ibarp/coredns-ibarp/internal/dnsask"
 	"github.com/ibarp/coredns-ibarp/plugin/internal/dnssocket"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
-const (
-	// dnsSocketPath is where the NSS module asks, unless nss.conf names a port.
-	dnsSocketPath = "/run/ibarp/dns.sock"
-	// usualPort is the port of the packaged Corefile.
-	usualPort = "1053"
-)
+// usualPort is the port of the packaged Corefile.
+const usualPort = "1053"
 
 // A listenAddress is an address on which CoreDNS serves a group of server blocks.
 type listenAddress struct {
@@ -76,7 +73,7 @@ func (in *instance) prepareDNSSocket() error {
 	if err != nil {
 		return err
 	}
-	in.shared.DNSSocket = dnsSocketPath
+	in.shared.DNSSocket = dnsask.DefaultSocket
 	in.socketHandler = handler
 	return nil
 }

@@ -2,8 +2,10 @@ package resolver
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 
+	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
@@ -66,6 +68,12 @@ func (r *Resolver) NameOf(node query.Answer) string {
 		return ""
 	}
 	return name
+}
+
+// NameOfPort is NameOf for a port that no engine speaks for, and the IPs that it answers for.
+func (r *Resolver) NameOfPort(port hw.GUID, ips []netip.Addr) string {
+	endpoint := query.Endpoint{GID: hw.NewGID(hw.DefaultPrefix, port), IPs: ips}
+	return r.NameOf(query.Answer{GUID: port, Endpoints: []query.Endpoint{endpoint}})
 }
 
 // hostOf returns the host in the files that a node is, or nil. The node may hold another host's

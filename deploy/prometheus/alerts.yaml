@@ -25,13 +25,48 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} fails over 5% of lookups. coredns_ibarp_failures_total has the cause."
 
+      # In these rules, a port whose best rate is zero has never been active, and is a spare.
       - alert: IbarpPortDown
-        # The second term leaves out a port that was never cabled.
-        expr: coredns_ibarp_port_up == 0 and max_over_time(coredns_ibarp_port_up[1d]) == 1
+        expr: coredns_ibarp_link_state == 1 and coredns_ibarp_link_best_rate_bits_per_second > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.interface }} on {{ $labels.instance }} has gone down."
+          summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} is down."
+
+      - alert: IbarpPortGone
+        expr: coredns_ibarp_link_state == 0 and coredns_ibarp_link_best_rate_bits_per_second > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} has vanished, or its firmware does not answer."
+
+      - alert: IbarpPortFlapping
+        expr: round(increase(coredns_ibarp_link_downs_total[1h])) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} keeps going down. Run ibarpctl flaps."
+
+      - alert: IbarpPortSlow
+        expr: coredns_ibarp_link_rate_bits_per_second > 0 < coredns_ibarp_link_best_rate_bits_per_second
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} runs below the rate that it has had."
+
+      - alert: IbarpPortNotActive
+        expr: coredns_ibarp_link_state > 1 < 4
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} has a link, but no subnet manager has brought it up."
+
+      - alert: IbarpInterfaceDown
+        # This is IPoIB's own trouble, such as a partition that the subnet manager has taken away.
+        expr: coredns_ibarp_port_up == 0 and on (instance, device, port) coredns_ibarp_link_state == 4
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.interface }} on {{ $labels.instance }} is down, though its port is active. Run ibarpctl doctor."
 
       - alert: IbarpIPMoved
         expr: coredns_ibarp_takeover_moved == 1

@@ -14,6 +14,8 @@ const (
 	// portLifetime is how often a port is read without a reason. That finds changes which have
 	// no event, such as a new SM that asks nobody to register again.
 	portLifetime = 30 * time.Second
+	// linkPoll is how often the link of a port is looked at whose interfaces are all down. No event tells of its cable.
+	linkPoll = 3 * time.Second
 	// portDeadline is how long an adapter may take over a reading. A healthy one needs milliseconds.
 	portDeadline = 3 * time.Second
 	// minHintedReading is the least time between readings that are made because the SM may have changed.
@@ -78,6 +80,8 @@ type watchedPort struct {
 	// These describe the latest reading. It is in progress while result is not nil.
 	result    chan portReading
 	startedAt time.Time
+	// wholeAt is the start of the latest reading that was sure to be a whole one.
+	wholeAt time.Time
 	// fingerprints and smHints have the values from just before that reading.
 	fingerprints []fingerprint
 	smHints      uint32
@@ -176,11 +180,14 @@ func (w *portWatch) readIfDue(p *watchedPort, guid hw.GUID, devs []netdev, event
 	}
 	smHints := countSMHints(p.port.ID, events)
 
-	age := time.Since(p.startedAt)
+	age := time.Since(p.wholeAt)
 	changed := !slices.Equal(fingerprints, p.fingerprints)
 	expired := age >= cmp.Or(p.retryAfter, portLifetime)
 	hinted := smHints != p.smHints && age >= minHintedReading
-	if !changed && !expired && !hinted {
+	needsWhole := changed || expired || hinted
+	hasEvents := slices.ContainsFunc(devs, func(dev netdev) bool { return !dev.disabled })
+	linkIsDue := !hasEvents && p.err == nil && time.Since(p.startedAt) >= linkPoll
+	if !needsWhole && !linkIsDue {
 		return
 	}
 	if changed {
@@ -192,10 +199,16 @@ func (w *portWatch) readIfDue(p *watchedPort, guid hw.GUID, devs []netdev, event
 	p.startedAt = time.Now()
 	p.fingerprints = fingerprints
 	p.smHints = smHints
+	if needsWhole {
+		p.wholeAt = p.startedAt
+	}
+	reading := portReading{port: p.port}
 	// Nobody waits for this goroutine, because a system call that hangs cannot be cancelled.
 	go func() {
-		port, err := w.tree.portWithGUID(guid)
-		result <- portReading{port, err}
+		if needsWhole || !w.tree.linkIsUnchanged(reading.port) {
+			reading.port, reading.err = w.tree.portWithGUID(guid)
+		}
+		result <- reading
 		w.lookAgain()
 	}()
 }

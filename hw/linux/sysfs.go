@@ -93,7 +93,22 @@ func (t tree) port(id hw.PortID) (hw.Port, error) {
 	rate, _ := hw.ParseRate(gbps)
 	// ACTIVE_DEFER, the state after ACTIVE, is that of an active port during a short link error.
 	state = min(state, hw.PortActive)
-	return hw.Port{ID: id, State: state, LID: lid, LMC: lmc, Rate: rate, SMLID: smLID, Virtual: t.isVirtual(id.Device)}, nil
+	port := hw.Port{ID: id, State: state, LID: lid, LMC: lmc, Rate: rate, SMLID: smLID, Virtual: t.isVirtual(id.Device)}
+	port.LinkDowns = t.linkDowns(id)
+	return port, nil
+}
+
+// linkDowns returns zero for a port that has no such counter, as a virtual function's has none.
+func (t tree) linkDowns(id hw.PortID) uint16 {
+	count, _ := readNumber[uint16](t, portDir(id), "counters", "link_downed")
+	return count
+}
+
+// linkIsUnchanged reports whether a port still has the state of an earlier reading, and has not been down since.
+// It costs the adapter a third of what a whole reading does.
+func (t tree) linkIsUnchanged(before hw.Port) bool {
+	state, err := readNumber[hw.PortState](t, portDir(before.ID), "state")
+	return err == nil && min(state, hw.PortActive) == before.State && t.linkDowns(before.ID) == before.LinkDowns
 }
 
 // portGID reads a port's own GID. The kernel has it cached, so the adapter is not asked.

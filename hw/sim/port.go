@@ -44,6 +44,7 @@ type Port struct {
 	lid        hw.LID
 	mtu        hw.MTU
 	adapter    uint16
+	linkDowns  uint16
 	lmc        uint8
 	sl         uint8
 	state      hw.PortState
@@ -95,7 +96,17 @@ func (p *Port) Unplug() { p.SetState(hw.PortDown) }
 func (p *Port) Plug() { p.SetState(hw.PortActive) }
 
 // SetState sets the logical state. Only an active port carries packets.
-func (p *Port) SetState(s hw.PortState) { p.change(func() { p.state = s }) }
+func (p *Port) SetState(s hw.PortState) {
+	p.change(func() {
+		if s == hw.PortDown && p.state != hw.PortDown {
+			p.linkDowns++
+		}
+		p.state = s
+	})
+}
+
+// Flap takes the link down and up again, too quickly for anything but the adapter's counter to show it.
+func (p *Port) Flap() { p.change(func() { p.linkDowns++ }) }
 
 // SetLID moves the port to another LID. Only the hosts on this port are told.
 func (p *Port) SetLID(lid hw.LID) { p.change(func() { p.lid = lid }) }
@@ -172,6 +183,7 @@ func (p *Port) snapshot() hw.Port {
 		SMLID:           p.rail.smLID,
 		Reregistrations: p.rail.restarts,
 		Virtual:         p.virtual,
+		LinkDowns:       p.linkDowns,
 	}
 	if p.showsMTU {
 		port.MTU = p.mtu

@@ -51,14 +51,13 @@ func TestAHostInUseOutlastsThatHour(t *testing.T) {
 				t.Errorf("got %v, %v", served(node), err)
 			}
 		})
-		events := a.engine.Watch(t.Context())
+		a.engine.Observe(func(o query.Observation) {
+			if o.What == query.Forgotten {
+				t.Errorf("got %+v", o)
+			}
+		})
 		pass(2 * time.Hour)
 		stop()
-		for len(events) > 0 {
-			if event := <-events; event.Kind == "forgotten" {
-				t.Errorf("got %+v", event)
-			}
-		}
 	})
 }
 

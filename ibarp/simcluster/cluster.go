@@ -3,12 +3,12 @@ package simcluster
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ibarp/coredns-ibarp/hw/sim"
-	"github.com/ibarp/coredns-ibarp/ibarp"
 )
 
 // Sizes of a cluster, in hosts.
@@ -18,6 +18,8 @@ const (
 	MaxEngines = 64
 	// MaxHosts is the size of the largest cluster, which takes about 1 GiB.
 	MaxHosts = 1_000_000
+	// MaxGPUHosts is the same for GPU hosts, whose rails must fit the LIDs of one subnet.
+	MaxGPUHosts = 6000
 )
 
 const rails = 2
@@ -28,36 +30,46 @@ type Cluster struct {
 	rails    [rails]*sim.Rail
 	plan     plan
 	hosts    []*sim.Host
-	engines  map[int]*ibarp.Engine
 	standIns *standIns // nil in a small cluster
 	started  chan struct{}
+
+	// mu guards the rest.
+	mu sync.Mutex
+	// engines has those of the aware peers of a small cluster that have power.
+	engines map[int]*daemon
+	isOff   map[int]bool
+	// launch runs a daemon. It is nil unless Run is running.
+	launch func(*daemon)
 }
 
 // New builds a cluster. Its kernels and SAs answer at once, and its aware peers
 // when Run is called.
-func New(hosts int) (*Cluster, error) {
-	if hosts < 1 || hosts > MaxHosts {
-		return nil, fmt.Errorf("a simulated cluster has 1 to %d hosts, not %d", MaxHosts, hosts)
+func New(hosts int) (*Cluster, error) { return build(hosts, MaxHosts, 0) }
+
+// NewGPU is New for hosts that also have eight fast ports with IPoIB down, on a subnet of their own.
+func NewGPU(hosts int) (*Cluster, error) { return build(hosts, MaxGPUHosts, gpuPorts) }
+
+func build(hosts, maxHosts, barePorts int) (*Cluster, error) {
+	if hosts < 1 || hosts > maxHosts {
+		return nil, fmt.Errorf("a simulated cluster has 1 to %d hosts, not %d", maxHosts, hosts)
 	}
 	c := &Cluster{
 		fabric:  sim.New(1),
 		plan:    plan(hosts),
 		hosts:   make([]*sim.Host, hosts),
-		engines: map[int]*ibarp.Engine{},
+		engines: map[int]*daemon{},
 		started: make(chan struct{}),
+		isOff:   map[int]bool{},
 	}
 	for r := range c.rails {
 		c.rails[r] = c.fabric.AddRail(0)
 	}
+	gpuRail := c.fabric.AddRail(0)
 	for n := 1; n <= hosts; n++ {
 		c.hosts[n-1] = c.plan.build(c.fabric, c.rails, n)
+		addBarePorts(c.hosts[n-1], gpuRail, n, barePorts)
 		if hosts <= MaxEngines && isAwarePeer(n) {
-			c.engines[n] = ibarp.New(c.hosts[n-1], ibarp.Config{Name: nameOf(n)})
-		}
-		if c.engines[n] != nil && isDemoMember(n) {
-			if _, err := c.engines[n].Publish("", demo); err != nil {
-				return nil, err
-			}
+			c.engines[n] = c.newDaemon(n)
 		}
 	}
 	if hosts > MaxEngines {
@@ -72,17 +84,18 @@ func (c *Cluster) Run(ctx context.Context) error {
 		defer c.fabric.Tap(c.standIns.answer)()
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, engine := range c.engines {
-		group.Go(func() error { return engine.Run(ctx) })
+	c.mu.Lock()
+	c.launch = func(d *daemon) { d.start(ctx, group) }
+	for _, d := range c.engines {
+		c.launch(d)
 	}
-	for _, engine := range c.engines {
-		select {
-		case <-engine.Started():
-		case <-ctx.Done():
-		}
-	}
+	c.mu.Unlock()
 	close(c.started)
+
 	<-ctx.Done()
+	c.mu.Lock()
+	c.launch = nil
+	c.mu.Unlock()
 	return group.Wait()
 }
 

@@ -3,6 +3,7 @@ package simcluster_test
 import (
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -193,12 +194,18 @@ func TestOneUpdateRedirectsAllOfANodesIPs(t *testing.T) {
 		}
 		expectAllAt(b.ib[0])
 
-		level1, events := a.engine.Stats().Level1.Entries, a.engine.Watch(t.Context())
+		level1 := a.engine.Stats().Level1.Entries
+		var observed atomic.Int32
+		a.engine.Observe(func(o query.Observation) {
+			if !o.IsOwn {
+				observed.Add(1)
+			}
+		})
 		b.port(0).Unplug()
 		pass(announcing)
 		expectAllAt(b.ib[1])
-		if now := a.engine.Stats().Level1.Entries; now != level1 || len(events) > len(b.ib) {
-			t.Errorf("level 1 went from %d to %d entries, in %d events; want no change, and an event for each port", level1, now, len(events))
+		if now := a.engine.Stats().Level1.Entries; now != level1 || int(observed.Load()) > len(b.ib) {
+			t.Errorf("level 1 went from %d to %d entries, in %d events; want no change, and an event for each port", level1, now, observed.Load())
 		}
 	})
 }

@@ -25,7 +25,7 @@ type Node struct {
 	Host *sim.Host
 	// Interfaces are the ones that it has now, at first one for each rail.
 	Interfaces []*sim.Interface
-	// Engine is nil for node01, a legacy host and a stand-in.
+	// Engine is nil for node01, a legacy host, a stand-in and a host with no power.
 	Engine *ibarp.Engine
 }
 
@@ -34,7 +34,12 @@ func (c *Cluster) Node(n int) Node {
 	host := c.hosts[n-1]
 	node := Node{
 		Name: nameOf(n), GUID: guidOf(n, 0), Legacy: isLegacy(n),
-		Host: host, Interfaces: host.Interfaces(), Engine: c.engines[n],
+		Host: host, Interfaces: host.Interfaces(),
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if d := c.engines[n]; d != nil {
+		node.Engine = d.engine
 	}
 	for r := range node.IPs {
 		node.IPs[r] = c.plan.prefix(n, r).Addr()
@@ -49,6 +54,11 @@ const (
 	guidStride  = 0x10
 	// railLIDOffset lets the rails share LIDs without a host having one LID twice.
 	railLIDOffset = 100
+
+	gpuPorts = 8
+	gpuRate  = 400 * hw.Gbps
+	// firstGPULID keeps the LIDs of a small cluster's GPU rails apart from its others.
+	firstGPULID = 1001
 )
 
 // A plan gives each host of a cluster of this size its addresses, and reads a
@@ -91,6 +101,14 @@ func (p plan) build(f *sim.Fabric, on [rails]*sim.Rail, n int) *sim.Host {
 	return host
 }
 
+func addBarePorts(host *sim.Host, on *sim.Rail, n, count int) {
+	for k := range count {
+		lid := hw.LID(firstGPULID + (n-1)*gpuPorts + k)
+		port := host.AddPort(on, sim.PortConfig{GUID: guidOf(n, rails+k), LID: lid, Rate: gpuRate, ShowsMTU: true})
+		host.AddInterface(port, sim.InterfaceConfig{}).SetUp(false)
+	}
+}
+
 // askedFor returns the numbers of the hosts that a question asks for.
 func (p plan) askedFor(q query.Target) (hosts []int) {
 	for n := 1; q.Pool == demo.Name && n <= min(int(p), DefaultHosts); n++ {
@@ -112,7 +130,7 @@ func (p plan) find(q query.Target) (n int, ok bool) {
 		ok = q.IP == p.prefix(n, 0).Addr() || q.IP == p.prefix(n, 1).Addr()
 	case q.GUID != 0:
 		n = int((q.GUID - guidBase) / guidStride)
-		ok = q.GUID == guidOf(n, 0) || q.GUID == guidOf(n, 1)
+		ok = guidOf(n, 0) <= q.GUID && q.GUID < guidOf(n, rails+gpuPorts)
 	default:
 		n, _ = strconv.Atoi(strings.TrimPrefix(q.Name, "node"))
 		ok = q.Name == nameOf(n)

@@ -17,6 +17,8 @@ type Config struct {
 	NoInterfaces bool
 	// Simulate is the number of hosts in the simulated cluster, or zero on hardware.
 	Simulate int
+	// SimulateGPU gives each simulated host the rails of a GPU server too.
+	SimulateGPU bool
 	// Engine configures the engine. An empty Name stands for the host's name, and Log is ignored.
 	Engine  ibarp.Config
 	Publish []query.Service

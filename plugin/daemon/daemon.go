@@ -13,6 +13,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/plugin/internal/dnssocket"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
+	"github.com/ibarp/coredns-ibarp/resolver/history"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
@@ -102,13 +103,13 @@ func (d *Daemon) openFabric(old *Daemon) error {
 	if d.cfg.NoInterfaces {
 		return nil
 	}
-	if old.fabric != nil && old.cfg.Simulate == d.cfg.Simulate {
+	if old.fabric != nil && old.cfg.Simulate == d.cfg.Simulate && old.cfg.SimulateGPU == d.cfg.SimulateGPU {
 		d.fabric = old.fabric
 		return nil
 	}
 	var err error
 	if d.cfg.Simulate > 0 {
-		d.fabric, err = startSimulatedFabric(d.cfg)
+		d.fabric, err = startSimulatedFabric(d.cfg, d.state)
 	} else {
 		d.fabric, err = startRealFabric(d.cfg, d.state)
 	}
@@ -170,10 +171,13 @@ func (d *Daemon) applyOptions() {
 	d.state.SetDir(d.stateDir())
 	if d.fabric != nil {
 		d.fabric.configure(d.cfg, d.copier)
+		d.fabric.history.NameWith(d.NewResolver(d.cfg.Server.Upstream).NameOfPort)
 	}
 	if d.control != nil {
 		d.control.Use(control.Backend{
 			Engine:      d.Engine(),
+			History:     d.History(),
+			Simulator:   d.simulator(),
 			Resolver:    d.NewResolver(d.cfg.Server.Upstream),
 			Version:     d.cfg.Server.Version,
 			Zone:        d.cfg.Server.Zone,
@@ -246,6 +250,24 @@ func (d *Daemon) Cluster() *simcluster.Cluster {
 	}
 	return d.fabric.cluster
 }
+
+func (d *Daemon) simulator() control.Simulator {
+	if cluster := d.Cluster(); cluster != nil {
+		return cluster
+	}
+	return nil
+}
+
+// History returns the recorder of events, or nil under NoInterfaces.
+func (d *Daemon) History() *history.Recorder {
+	if d.fabric == nil {
+		return nil
+	}
+	return d.fabric.history
+}
+
+// Version returns the server's version.
+func (d *Daemon) Version() string { return d.cfg.Server.Version }
 
 // Hardware returns the real host, or nil if the Daemon uses no real interfaces.
 func (d *Daemon) Hardware() *linux.Host {

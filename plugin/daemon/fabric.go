@@ -19,11 +19,13 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/ibarp/traps"
 	"github.com/ibarp/coredns-ibarp/internal/state"
+	"github.com/ibarp/coredns-ibarp/resolver/history"
 )
 
 // A fabric is an engine together with what it runs on: hardware, or a simulated cluster.
 type fabric struct {
 	engine     *ibarp.Engine
+	history    *history.Recorder
 	subscriber *traps.Subscriber
 	hardware   *linux.Host         // nil in a simulation
 	keeper     *takeover.Keeper    // nil in a simulation
@@ -48,7 +50,7 @@ func startRealFabric(cfg Config, folder *state.Folder) (*fabric, error) {
 	hostname := hostName()
 	f.setDefaultName(hostname)
 
-	stopEngine := f.startEngine(sharedHost{host, f.keeper})
+	stopEngine := f.startEngine(sharedHost{host, f.keeper}, folder)
 	stopSubscriber := f.startSubscriber(host)
 	writer := linux.NewNeighbourWriter(folder)
 	f.mender = neighbours.NewMender(host, writer, f.engine, cfg.Log)
@@ -73,8 +75,12 @@ func startRealFabric(cfg Config, folder *state.Folder) (*fabric, error) {
 	return f, nil
 }
 
-func startSimulatedFabric(cfg Config) (*fabric, error) {
-	cluster, err := simcluster.New(cfg.Simulate)
+func startSimulatedFabric(cfg Config, folder *state.Folder) (*fabric, error) {
+	newCluster := simcluster.New
+	if cfg.SimulateGPU {
+		newCluster = simcluster.NewGPU
+	}
+	cluster, err := newCluster(cfg.Simulate)
 	if err != nil {
 		return nil, &OptionError{"simulate", err}
 	}
@@ -86,7 +92,7 @@ func startSimulatedFabric(cfg Config) (*fabric, error) {
 
 	self := cluster.Node(1)
 	f := &fabric{cluster: cluster, cfg: cfg, defaultName: self.Name}
-	stopEngine := f.startEngine(self.Host)
+	stopEngine := f.startEngine(self.Host, folder)
 	stopSubscriber := f.startSubscriber(self.Host)
 	f.stop = func() {
 		stopSubscriber()
@@ -97,18 +103,24 @@ func startSimulatedFabric(cfg Config) (*fabric, error) {
 }
 
 // startEngine returns once the engine knows the host's interfaces.
-func (f *fabric) startEngine(host hw.Host) (stop func()) {
+func (f *fabric) startEngine(host hw.Host, folder *state.Folder) (stop func()) {
 	log := f.cfg.Log
 	cfg := f.engineConfig()
 	if f.hardware != nil {
 		cfg.Listeners = linux.NewListenerWatch()
 	}
 	f.engine = ibarp.New(retryingHost{host, log}, cfg)
-	stop = spawn(func(ctx context.Context) {
+	f.history = history.NewRecorder(history.Config{Folder: folder, IsSimulated: f.hardware == nil, Log: log})
+	f.engine.Observe(f.history.Observe)
+	stopHistory := spawn(f.history.Run)
+	stopEngine := spawn(func(ctx context.Context) {
 		warnIfFailed(log, "running the engine", f.engine.Run(ctx))
 	})
 	<-f.engine.Started()
-	return stop
+	return func() {
+		stopEngine()
+		stopHistory()
+	}
 }
 
 func (f *fabric) startSubscriber(source hw.TrapSource) (stop func()) {

@@ -15,6 +15,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/logtest"
+	"github.com/ibarp/coredns-ibarp/internal/state"
 )
 
 // outage is how long a failingHost's watch keeps failing.
@@ -53,7 +54,9 @@ func startFailingEngine(t *testing.T, delay time.Duration) (*ibarp.Engine, *logt
 
 	log := new(logtest.Buffer)
 	f := fabric{cfg: Config{Log: slog.New(slog.NewTextHandler(log, nil))}}
-	stop := f.startEngine(host)
+	folder := state.Open("", f.cfg.Log)
+	t.Cleanup(folder.Close)
+	stop := f.startEngine(host, folder)
 	t.Cleanup(stop)
 	return f.engine, log
 }

@@ -5,35 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
+	"strings"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
-// An error that wraps neither of these, nor the context's error, is permanent. Examples
-// are a target that is not a valid name, and a record that cannot be read.
-var (
-	// ErrNotFound means that there is no such host or service, or that none of its
-	// endpoints is live. Go's resolver does not tell these apart.
-	ErrNotFound = errors.New("not found")
-	// ErrTryAgain says nothing about the target. The trouble is on this host: the
-	// server is stopped or busy, its link is down, or the SA is silent.
-	ErrTryAgain = errors.New("try again")
-)
-
-// A Resolver looks up TXT records, as *net.Resolver does. For a name that has no
-// TXT record, it returns a *net.DNSError with IsNotFound set.
-type Resolver interface {
-	LookupTXT(ctx context.Context, name string) ([]string, error)
-}
-
 // A Client talks to the ibarp on this host. The zero value is ready for use,
 // and many goroutines may use one Client at once.
 type Client struct {
-	// Resolver defaults to the host's resolver.
+	// Resolver is asked if it is set. By default the Client asks the server's DNS
+	// socket, or the host's resolver if there is no such socket.
 	Resolver Resolver
+	// DNSSocket defaults to /run/ibarp/dns.sock. Any user may ask there.
+	DNSSocket string
 	// Zone defaults to ib.internal.
 	Zone string
 	// Socket is the control socket, which only Publish uses. It defaults to
@@ -41,78 +27,98 @@ type Client struct {
 	Socket string
 }
 
-// ResolverAt returns a resolver that asks one server, such as "127.0.0.1:1053".
-// Use it on a host whose own resolver does not forward to ibarp.
-func ResolverAt(address string) *net.Resolver {
-	dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, network, address)
-	}
-	return &net.Resolver{PreferGo: true, Dial: dial}
-}
+func (c *Client) zone() string { return cmp.Or(c.Zone, query.DefaultZone) }
 
 // Endpoints returns a node's live endpoints: at least one, or an error.
 func (c *Client) Endpoints(ctx context.Context, node string) ([]record.Address, error) {
-	name, err := c.dnsName(node)
+	target, err := query.Parse(node)
 	if err != nil {
 		return nil, err
 	}
-	return lookup(ctx, c, name, record.ParseAddress, func(a record.Address) uint16 { return a.Pref })
+	return addresses.lookup(ctx, c, target, target.DNSName(c.zone()))
 }
 
 // Paths returns a path to each of a node's live endpoints that this host
 // reaches: at least one, or an error.
 func (c *Client) Paths(ctx context.Context, node string) ([]record.Path, error) {
-	name, err := c.dnsName(node)
+	target, err := query.Parse(node)
 	if err != nil {
 		return nil, err
 	}
-	return lookup(ctx, c, query.PathName(name), record.ParsePath, func(p record.Path) uint16 { return p.Pref })
+	return paths.lookup(ctx, c, target, query.PathName(target.DNSName(c.zone())))
 }
 
 // Services returns the addresses at which an application on a node has
 // published the named service: at least one, or an error.
 func (c *Client) Services(ctx context.Context, service, node string) ([]record.Service, error) {
-	name, err := c.dnsName(node)
+	target, err := query.Parse(node)
 	if err != nil {
 		return nil, err
 	}
-	name, err = query.ServiceName(service, name)
+	name, err := query.ServiceName(service, target.DNSName(c.zone()))
 	if err != nil {
 		return nil, err
 	}
-	return lookup(ctx, c, name, record.ParseService, func(s record.Service) uint16 { return s.Pref })
+	return services.lookup(ctx, c, target, name)
 }
 
-// Members returns the addresses of every live node that publishes a service, best first:
-// at least one, or an error. The pool is written as "kv.svc", with a scope if need be.
+// Members returns the addresses of every live node that publishes a service, best first: at least
+// one, or an error. The pool is written as "kv" or "kv.svc", or with a scope as "kv.svc.ib1.via".
 func (c *Client) Members(ctx context.Context, pool string) ([]record.Service, error) {
-	name, err := c.dnsName(pool)
+	if !strings.Contains(pool, ".") {
+		pool += ".svc"
+	}
+	target, err := query.Parse(pool)
 	if err != nil {
 		return nil, err
 	}
-	return lookup(ctx, c, name, record.ParseService, func(s record.Service) uint16 { return s.Pref })
+	name := target.DNSName(c.zone())
+	if !strings.Contains(name, ".svc.") {
+		return nil, fmt.Errorf("%q is not a pool: write a name such as kv.svc", pool)
+	}
+	return services.lookup(ctx, c, target, name)
 }
 
-func (c *Client) dnsName(node string) (string, error) {
-	reference, err := query.Parse(node)
-	if err != nil {
-		return "", err
-	}
-	zone := cmp.Or(c.Zone, query.DefaultZone)
-	return reference.DNSName(zone), nil
+// A format is one kind of TXT record.
+type format[R any] struct {
+	parse func(string) (R, error)
+	pref  func(R) uint16
 }
 
-// lookup returns the records of one format, best first. It sorts them, because
-// DNS caches do not keep the server's order.
-func lookup[R any](ctx context.Context, c *Client, name string, parse func(string) (R, error), pref func(R) uint16) ([]R, error) {
-	resolver := c.Resolver
-	if resolver == nil {
-		resolver = net.DefaultResolver
-	}
-	texts, err := resolver.LookupTXT(ctx, name)
+var (
+	addresses = format[record.Address]{record.ParseAddress, func(a record.Address) uint16 { return a.Pref }}
+	paths     = format[record.Path]{record.ParsePath, func(p record.Path) uint16 { return p.Pref }}
+	services  = format[record.Service]{record.ParseService, func(s record.Service) uint16 { return s.Pref }}
+)
+
+// lookup returns the records at a name that belongs to a target.
+func (f format[R]) lookup(ctx context.Context, c *Client, target query.Reference, name string) ([]R, error) {
+	texts, err := c.lookupTXT(ctx, name)
 	if err != nil {
-		return nil, classify(ctx, err)
+		return nil, c.classify(ctx, target, err)
 	}
+	records, err := f.read(texts)
+	if err != nil {
+		return nil, fmt.Errorf("lookup %s: %w", name, err)
+	}
+	return records, nil
+}
+
+// read returns the records of the format, best first. It sorts them, because DNS caches do not keep the server's order.
+func (f format[R]) read(texts []string) ([]R, error) {
+	records, err := parseAll(texts, f.parse)
+	if err != nil {
+		return nil, err
+	}
+	if len(records) == 0 {
+		return nil, fmt.Errorf("%w: the name has none of ibarp's records", ErrNotFound)
+	}
+	slices.SortStableFunc(records, func(a, b R) int { return cmp.Compare(f.pref(a), f.pref(b)) })
+	return records, nil
+}
+
+// parseAll skips the texts of other formats.
+func parseAll[R any](texts []string, parse func(string) (R, error)) ([]R, error) {
 	var records []R
 	for _, text := range texts {
 		r, err := parse(text)
@@ -120,24 +126,9 @@ func lookup[R any](ctx context.Context, c *Client, name string, parse func(strin
 			continue
 		}
 		if err != nil {
-			return nil, fmt.Errorf("lookup %s: %w", name, err)
+			return nil, err
 		}
 		records = append(records, r)
 	}
-	if len(records) == 0 {
-		return nil, fmt.Errorf("%w: %s has no ibarp records", ErrNotFound, name)
-	}
-	slices.SortStableFunc(records, func(a, b R) int { return cmp.Compare(pref(a), pref(b)) })
 	return records, nil
-}
-
-// classify wraps a resolver's error in ErrNotFound or ErrTryAgain, unless the context has ended.
-func classify(ctx context.Context, err error) error {
-	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok && dnsErr.IsNotFound {
-		return fmt.Errorf("%w: %w", ErrNotFound, err)
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return fmt.Errorf("%w: %w", ErrTryAgain, err)
 }

@@ -115,7 +115,8 @@ func TestImportsNoServerCode(t *testing.T) {
 	}
 	for dependency := range strings.FieldsSeq(string(out)) {
 		isEngine := strings.HasPrefix(dependency, module+"ibarp") && dependency != module+"ibarp/query"
-		if isEngine || !strings.HasPrefix(dependency, module) {
+		isForeign := !strings.HasPrefix(dependency, module) && dependency != "golang.org/x/net/dns/dnsmessage"
+		if isEngine || isForeign {
 			t.Error("imports", dependency)
 		}
 	}

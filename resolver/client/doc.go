@@ -9,4 +9,5 @@
 //
 // Results come best first. They may change at any time, so look a target up
 // again before each attempt to connect. That is cheap, since the server answers from its cache.
+// Or have [Client.Watch] tell you of each change.
 package client

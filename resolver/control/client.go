@@ -40,6 +40,12 @@ func (c *client) send(reply api.Reply) error {
 	return json.NewEncoder(c.conn).Encode(reply)
 }
 
+// Write sends replies that are encoded already.
+func (c *client) Write(replies []byte) (int, error) {
+	_ = c.conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // This fails only if the connection is closed.
+	return c.conn.Write(replies)
+}
+
 // hold runs work with a context that ends when the client hangs up. A client has
 // nothing more to say, so one that talks on is cut off too.
 func (c *client) hold(ctx context.Context, work func(context.Context) error) error {

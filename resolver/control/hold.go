@@ -11,7 +11,7 @@ import (
 )
 
 // An attachFunc serves a client from one engine. Its context ends when that engine is replaced, or the client hangs up.
-type attachFunc func(context.Context, *ibarp.Engine) error
+type attachFunc func(context.Context, Backend) error
 
 // follow holds a client's connection, and calls attach with each engine that the server has meanwhile.
 func (s *Server) follow(ctx context.Context, c *client, attach attachFunc) error {
@@ -21,7 +21,7 @@ func (s *Server) follow(ctx context.Context, c *client, attach attachFunc) error
 			if b.Engine == nil && !c.holding {
 				return errNoEngine
 			}
-			if err := attachUntil(ctx, replaced, b.Engine, attach); err != nil {
+			if err := attachUntil(ctx, replaced, b, attach); err != nil {
 				return err
 			}
 		}
@@ -30,7 +30,7 @@ func (s *Server) follow(ctx context.Context, c *client, attach attachFunc) error
 }
 
 // attachUntil calls attach, unless the engine is nil, and then waits until the engine is replaced.
-func attachUntil(ctx context.Context, replaced <-chan struct{}, engine *ibarp.Engine, attach attachFunc) error {
+func attachUntil(ctx context.Context, replaced <-chan struct{}, b Backend, attach attachFunc) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -40,8 +40,8 @@ func attachUntil(ctx context.Context, replaced <-chan struct{}, engine *ibarp.En
 		case <-ctx.Done():
 		}
 	}()
-	if engine != nil {
-		if err := attach(ctx, engine); err != nil {
+	if b.Engine != nil {
+		if err := attach(ctx, b); err != nil {
 			return err
 		}
 	}
@@ -50,7 +50,8 @@ func attachUntil(ctx context.Context, replaced <-chan struct{}, engine *ibarp.En
 }
 
 func (s *Server) publish(ctx context.Context, c *client, iface string, service query.Service) error {
-	return s.follow(ctx, c, func(ctx context.Context, engine *ibarp.Engine) error {
+	return s.follow(ctx, c, func(ctx context.Context, b Backend) error {
+		engine := b.Engine
 		select {
 		case <-engine.Started():
 		case <-ctx.Done():
@@ -92,27 +93,16 @@ func (s *Server) watch(ctx context.Context, c *client) error {
 	}
 	defer s.watchers.Release(1)
 
-	return s.follow(ctx, c, func(ctx context.Context, engine *ibarp.Engine) error {
-		events := engine.Watch(ctx)
+	return s.follow(ctx, c, func(ctx context.Context, b Backend) error {
+		events := b.History.Watch(ctx)
 		if err := c.confirm(); err != nil {
 			return err
 		}
 		for event := range events {
-			if err := c.send(api.Reply{Event: s.describe(event)}); err != nil {
+			if err := c.send(api.Reply{Event: &event}); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-// describe gives an event about a legacy host the name that is configured for it.
-func (s *Server) describe(event ibarp.Event) *api.Event {
-	b, _ := s.current()
-	if event.Name == "" && event.Node != 0 && b.Engine != nil {
-		for _, entry := range b.Engine.Entries(query.Target{GUID: event.Node}) {
-			event.Name = b.nameOf(entry)
-		}
-	}
-	return (*api.Event)(&event)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/internal/socketfile"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
+	"github.com/ibarp/coredns-ibarp/resolver/history"
 )
 
 const (
@@ -36,6 +37,10 @@ const (
 type Backend struct {
 	// Engine is nil for a server that uses no interfaces.
 	Engine *ibarp.Engine
+	// History records the engine's observations. It is nil if Engine is.
+	History *history.Recorder
+	// Simulator makes faults. It is nil unless the fabric is simulated.
+	Simulator Simulator
 	// Resolver gives names to legacy hosts. It may be nil.
 	Resolver *resolver.Resolver
 
@@ -216,6 +221,18 @@ func (s *Server) answer(ctx context.Context, c *client, req api.Request) error {
 		return b.verify(ctx, c, req.Target)
 	case api.OpProbe:
 		return b.probe(ctx, c)
+	case api.OpHistory:
+		return b.history(ctx, c, req)
+	case api.OpPorts:
+		return b.ports(c)
+	case api.OpCables:
+		return b.cables(c)
+	case api.OpHosts:
+		return b.hosts(c)
+	case api.OpPools:
+		return b.pools(c)
+	case api.OpSim:
+		return b.simulate(req.Fault)
 	case api.OpWatch:
 		return s.watch(ctx, c)
 	case api.OpPublish:

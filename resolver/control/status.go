@@ -76,6 +76,9 @@ func engineStatus(engine *ibarp.Engine) *api.Engine {
 	if err := engine.Ready(); err != nil {
 		e.NotReady = err.Error()
 	}
+	for _, service := range status.Services {
+		e.Published = append(e.Published, api.Service(service))
+	}
 	for _, local := range status.Interfaces {
 		i := api.InterfaceOf(&local.Interface)
 		i.HeardExtended = local.HeardExtended

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -121,6 +122,22 @@ func (t *Topology) SwitchesWith(lid hw.LID) []Switch { return t.switchesByLID[li
 // Cables returns the cables of a switch in the order of its ports, or the one cable of
 // an adapter's port. The caller must not change the result.
 func (t *Topology) Cables(guid hw.GUID) []Cable { return t.cables[guid] }
+
+// AdapterCables yields each cable from an adapter's port to a switch, in no order.
+func (t *Topology) AdapterCables() iter.Seq[Cable] {
+	return func(yield func(Cable) bool) {
+		for guid, cables := range t.cables {
+			_, isSwitch := t.switches[guid]
+			_, endsAtSwitch := t.switches[cables[0].PeerGUID]
+			if isSwitch || !endsAtSwitch {
+				continue
+			}
+			if wantsMore := yield(cables[0]); !wantsMore {
+				return
+			}
+		}
+	}
+}
 
 // CableAt returns the cable at one numbered port.
 func (t *Topology) CableAt(guid hw.GUID, number uint8) (Cable, bool) {

@@ -4,6 +4,7 @@ package controltest
 
 import (
 	"context"
+	"log/slog"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -14,8 +15,10 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/simcluster"
+	"github.com/ibarp/coredns-ibarp/internal/state"
 	"github.com/ibarp/coredns-ibarp/resolver"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
+	"github.com/ibarp/coredns-ibarp/resolver/history"
 	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
@@ -38,8 +41,17 @@ func NewNode(t testing.TB) *Node {
 	}
 	engine := ibarp.New(cluster.Node(1).Host, ibarp.Config{Name: "node01"})
 
+	resolving := resolver.New(resolver.Config{Engine: engine, Inventory: names})
+	log := slog.New(slog.DiscardHandler)
+	folder := state.Open("", log)
+	t.Cleanup(folder.Close)
+	recorder := history.NewRecorder(history.Config{Folder: folder, Log: log})
+	recorder.NameWith(resolving.NameOfPort)
+	engine.Observe(recorder.Observe)
+
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
+	running.Go(func() { recorder.Run(t.Context()) })
 	for _, run := range []func(context.Context) error{cluster.Run, engine.Run} {
 		running.Go(func() {
 			if err := run(t.Context()); err != nil {
@@ -50,7 +62,7 @@ func NewNode(t testing.TB) *Node {
 	<-cluster.Started()
 	<-engine.Started()
 	return &Node{Cluster: cluster, Backend: control.Backend{
-		Engine: engine, Resolver: resolver.New(resolver.Config{Engine: engine, Inventory: names}),
+		Engine: engine, Resolver: resolving, History: recorder, Simulator: cluster,
 		Version: "test", Zone: "ib.internal", Simulated: true,
 	}}
 }

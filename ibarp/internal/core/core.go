@@ -17,6 +17,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/wire"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/internal/mono"
 	"github.com/ibarp/coredns-ibarp/internal/view"
 )
@@ -69,7 +70,7 @@ type Work struct {
 	SANews       []SANews
 	Reports      []Report
 	Conflicts    []neigh.Conflict
-	Events       []neigh.Event
+	Observed     []query.Observation
 	Evictions    int
 }
 
@@ -110,7 +111,7 @@ func (c *Core) settle() {
 		c.SA.follow(&changes)
 		c.Prober.Follow(&changes)
 		c.work.Conflicts = append(c.work.Conflicts, changes.Conflicts...)
-		c.work.Events = append(c.work.Events, changes.Events...)
+		c.work.Observed = append(c.work.Observed, changes.Observed...)
 		c.work.Evictions += changes.Evictions
 
 		asking := c.Prober.Work()

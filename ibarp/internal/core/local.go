@@ -82,6 +82,7 @@ func (c *Core) apply(changes []self.Change) {
 	for _, change := range changes {
 		c.applyToLink(change.Kind, change.Link)
 	}
+	c.observeSelf(changes)
 	c.SA.followLinks()
 	c.work.LinksChanged = true
 	c.work.Local = append(c.work.Local, changes...)

@@ -34,6 +34,7 @@ func (c *Core) hearReports(traps []hw.Trap) {
 
 func (c *Core) applyReport(r Report) {
 	c.Cache.Report(r.Trap)
+	c.observeReport(r.Trap)
 	c.work.Reports = append(c.work.Reports, r)
 }
 

@@ -225,7 +225,7 @@ func (l *Lookup) routeToPort(port query.Port, links self.Links) (query.Route, *s
 			failure = err
 		}
 		// The port was on this rail before, so the others need not be asked yet.
-		if l.Waiting() && from.Up() && l.hadPath(from, port.GUID) {
+		if l.Waiting() && from.IsActive() && l.hadPath(from, port.GUID) {
 			break
 		}
 	}
@@ -259,7 +259,7 @@ func (l *Lookup) hadPath(from *self.Link, port hw.GUID) bool {
 }
 
 func (l *Lookup) routeFrom(from *self.Link, port hw.GUID) (query.Route, error) {
-	if !from.Up() {
+	if !from.IsActive() {
 		return query.Route{}, query.ErrLinkDown
 	}
 	ep := l.core.Cache.Reserve(gidBeside(from, port), from.Partition)

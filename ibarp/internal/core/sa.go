@@ -202,12 +202,12 @@ func (s *SA) followPath(t *paths.Table, peer paths.Peer, news paths.News) {
 	if peer.Has(lid) {
 		lid = peer.LID
 	}
-	for i, from := range s.askersOf(t, peer.Dest) {
+	for _, from := range s.askersOf(t, peer.Dest) {
 		switch {
 		case news.Refused:
 			c.Cache.NoPath(from, peer.GID)
 		case lid != 0:
-			c.Cache.PathFound(from, peer.GID, lid, news.Moved && i == 0)
+			c.Cache.PathFound(from, peer.GID, lid)
 		}
 	}
 	c.Versions.Change(view.Key(peer.GID.GUID()))

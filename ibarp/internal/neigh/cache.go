@@ -29,8 +29,8 @@ type Cache struct {
 	Refresh time.Duration
 	// Capacity is the most nodes that the cache holds.
 	Capacity int
-	// EmitEvents is set while someone wants Events. They cost too much to make otherwise.
-	EmitEvents bool
+	// IsObserved is set while someone wants Changes.Observed.
+	IsObserved bool
 
 	// now is the time of the step that is being made.
 	now     mono.Time
@@ -77,7 +77,7 @@ func (c *Cache) staleAge() time.Duration { return 2 * c.Refresh }
 
 // Forget drops a node.
 func (c *Cache) Forget(n *Node, why string) {
-	c.emit(forgotten, n, why)
+	c.observe(query.Forgotten, n, why)
 	c.Index.removeNode(n)
 }
 
@@ -204,7 +204,6 @@ func (c *Cache) makeRoom(n *Node, keep *Endpoint) bool {
 	if quietest == nil {
 		return false
 	}
-	c.emitEndpoint(forgotten, quietest)
 	c.Index.remove(quietest)
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // Changes is what has happened to the cache, and what the cache needs to have asked.
@@ -41,7 +42,7 @@ type Changes struct {
 	Gone []*Endpoint
 
 	Conflicts []Conflict
-	Events    []Event
+	Observed  []query.Observation
 	Evictions int
 }
 
@@ -73,38 +74,5 @@ func (c *Changes) clearMiss(q Question) { c.ClearMisses = append(c.ClearMisses, 
 func (c *Changes) clearMissesOf(ep *Endpoint) {
 	for _, ip := range ep.IPs {
 		c.clearMiss(WhoHas(ip, ep.Partition))
-	}
-}
-
-// An Event is a change in words, for people.
-type Event struct {
-	Kind   EventKind
-	Node   hw.GUID
-	Name   string
-	Detail string
-}
-
-// An EventKind is one of those that ibarp.Event lists.
-type EventKind string
-
-const (
-	learned    EventKind = "learned"
-	changed    EventKind = "changed"
-	withdrawn  EventKind = "withdrawn"
-	restored   EventKind = "restored"
-	forgotten  EventKind = "forgotten"
-	goodbye    EventKind = "goodbye"
-	conflicted EventKind = "conflict"
-)
-
-func (c *Cache) emit(kind EventKind, n *Node, detail string) {
-	if c.EmitEvents {
-		c.changes.Events = append(c.changes.Events, Event{kind, n.GUID, n.Name, detail})
-	}
-}
-
-func (c *Cache) emitEndpoint(kind EventKind, ep *Endpoint) {
-	if c.EmitEvents {
-		c.emit(kind, ep.Node, ep.String())
 	}
 }

@@ -39,7 +39,7 @@ func randomStep(rnd *rand.Rand) step {
 		hear(hw.Broadcast, standard), hear(hw.Broadcast, standard), hear(hw.Broadcast, marked),
 		use(ip()), check(ip()), silence, silence, wait(time.Second), wait(refresh),
 		func(r *rig) { r.Reserve(port, pkey) },
-		func(r *rig) { r.PathFound(r.self.Links[0], port, lid, false) },
+		func(r *rig) { r.PathFound(r.self.Links[0], port, lid) },
 		func(r *rig) { r.NoPath(r.self.Links[0], port) },
 	}
 	return steps[rnd.IntN(len(steps))]
@@ -150,7 +150,7 @@ func TestRepeatedPacketAltersNothing(t *testing.T) {
 		r := newRig()
 		r.do(packet)
 		r.do(packet)
-		if len(r.last.Altered)+len(r.last.Bound)+len(r.last.Events) > 0 {
+		if len(r.last.Altered)+len(r.last.Bound)+len(r.last.Observed) > 0 {
 			t.Errorf("%s: %+v", name, r.last)
 		}
 	}

@@ -136,7 +136,6 @@ func (cs *claims) moveIP(ip netip.Addr, from, to *Endpoint) {
 	if from.Node.used {
 		to.Node.MarkUsed()
 	}
-	c.emit(changed, to.Node, ip.String()+" moved from "+from.Addr().String())
 	isLeftEmpty := len(from.IPs) == 0 && (isOnSamePort || !from.Listed)
 	if hasRebooted || isLeftEmpty {
 		c.Index.remove(from)
@@ -223,7 +222,7 @@ func (cs *claims) report(disputed claim, holder *Endpoint, rival hw.Addr) {
 		what = Flux
 	}
 	c.changes.Conflicts = append(c.changes.Conflicts, Conflict{what, disputed.Target, holder.Addr(), rival})
-	c.emit(conflicted, holder.Node, string(what)+" "+disputed.Target.String()+" is also claimed by "+rival.String())
+	c.observe(query.Conflict, holder.Node, string(what)+" "+disputed.Target.String()+" is also claimed by "+rival.String())
 }
 
 // looksLikeOneHost goes by their records if both have one. Otherwise it goes by their

@@ -72,7 +72,7 @@ func (r *records) admit(n *Node, a Arrival) Drop {
 func (r *records) receiveGoodbye(n *Node, a Arrival) {
 	if n != nil && n.incarnation == a.Record.Incarnation {
 		r.cache.retire(n)
-		r.cache.emit(goodbye, n, "")
+		r.cache.observe(query.Stopped, n, "")
 	}
 }
 

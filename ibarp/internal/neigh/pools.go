@@ -1,6 +1,8 @@
 package neigh
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
@@ -43,4 +45,35 @@ func (c *Cache) Members(service string) []*Node {
 		members = append(members, c.Local)
 	}
 	return members
+}
+
+// Pools lists every pool that has a member in the cache or on this node, and the members, both in the order of their names.
+func (c *Cache) Pools() []query.Pool {
+	endpoints := map[string][]*Endpoint{}
+	for name, members := range c.Index.pools {
+		endpoints[name] = slices.Collect(maps.Keys(members))
+	}
+	for _, ep := range c.Local.Endpoints {
+		for _, service := range ep.Services() {
+			endpoints[service.Name] = append(endpoints[service.Name], ep)
+		}
+	}
+	var pools []query.Pool
+	for _, name := range slices.Sorted(maps.Keys(endpoints)) {
+		pools = append(pools, query.Pool{Name: name, Members: membersAmong(endpoints[name], name)})
+	}
+	return pools
+}
+
+func membersAmong(endpoints []*Endpoint, pool string) []query.Member {
+	members := map[*Node]query.Member{}
+	for _, ep := range endpoints {
+		services := ep.lastServices()
+		at := slices.IndexFunc(services, func(s query.Service) bool { return s.Name == pool })
+		isLive := members[ep.Node].IsLive || ep.Live() && ep.IsAware()
+		members[ep.Node] = query.Member{Node: ep.Node.GUID, Name: ep.Node.Name, Port: services[at].Port, IsLive: isLive}
+	}
+	return slices.SortedFunc(maps.Values(members), func(a, b query.Member) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Node, b.Node))
+	})
 }

@@ -113,9 +113,10 @@ func (p standardPacket) receiveFromLegacy(isNew bool) {
 	if len(p.sender.IPs) == 0 {
 		c.transition(p.sender, confirmed)
 	}
+	heldIPs := len(p.sender.IPs)
 	standardRules[p.standing()].legacy(p)
-	if isNew {
-		c.emitEndpoint(learned, p.sender)
+	if isNew || len(p.sender.IPs) != heldIPs {
+		c.observeEndpoint(query.PortsSeen, p.sender, query.ByAnswer)
 	}
 	c.Checks.answered(WhoIs(query.Target{GUID: p.sender.Port()}), p.sender.Node)
 }

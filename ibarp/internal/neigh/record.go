@@ -27,10 +27,6 @@ type recordUpdate struct {
 func (r *records) apply(n *Node, record *wire.Record, a Arrival) {
 	c := r.cache
 	partition := a.Link.Partition
-	event := learned
-	if n.IsListedIn(self.AnyPartition) {
-		event = changed
-	}
 	u := recordUpdate{cache: c, node: n, record: record, arrival: a, whole: true}
 	u.adoptIncarnation()
 
@@ -55,10 +51,10 @@ func (r *records) apply(n *Node, record *wire.Record, a Arrival) {
 	n.records = append(n.records, heldRecord{sequence: record.Sequence, partition: partition, whole: u.whole})
 	for ep := range n.Listed(partition) {
 		if isNews && ep.Live() {
-			c.emitEndpoint(event, ep)
 			c.changes.clearMissesOf(ep)
 		}
 	}
+	c.observeRecord(n, record, a)
 	c.changes.clearMiss(WhoIs(query.Target{Name: n.Name}))
 	c.changes.clearMiss(WhoIs(query.Target{GUID: n.GUID}))
 }
@@ -144,6 +140,8 @@ func (u *recordUpdate) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
 	if advertised.IsActive() {
 		c.Index.lids.set(ep, advertised.LID)
 		c.changes.Advertised = append(c.changes.Advertised, news)
+	} else if advertised.LID.IsUnicast() && ep.LastLID == 0 {
+		c.Index.lids.remember(ep, advertised.LID) // That shows a port that has had a cable.
 	}
 	if !advertised.Up {
 		c.transition(ep, reportedDown)
@@ -167,7 +165,7 @@ func (u *recordUpdate) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
 func (u *recordUpdate) dropUnlisted() {
 	for _, ep := range slices.Collect(u.node.Listed(u.arrival.Link.Partition)) {
 		if !slices.Contains(u.endpoints, ep) {
-			u.cache.emitEndpoint(withdrawn, ep)
+			u.cache.observeLoss(ep, query.ByRemoval)
 			u.cache.Index.remove(ep)
 		}
 	}

@@ -44,7 +44,7 @@ func newRig() *rig {
 		Prefixes: []netip.Prefix{netip.PrefixFrom(ipOf(238), 24)},
 	}})
 	r.Cache = New(local, r)
-	r.Refresh, r.Capacity, r.EmitEvents = refresh, 100, true
+	r.Refresh, r.Capacity, r.IsObserved = refresh, 100, true
 	r.DescribeSelf()
 	return r
 }

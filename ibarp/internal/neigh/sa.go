@@ -3,6 +3,7 @@ package neigh
 import (
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
 // These rules take the word of the subnet administrator (SA) on a port.
@@ -18,8 +19,8 @@ func (c *Cache) NoPath(from *self.Link, gid hw.GID) {
 	}
 }
 
-// PathFound takes the SA's word that a link reaches a port at a LID. If the port had another LID, moved is set.
-func (c *Cache) PathFound(from *self.Link, gid hw.GID, lid hw.LID, moved bool) {
+// PathFound takes the SA's word that a link reaches a port at a LID.
+func (c *Cache) PathFound(from *self.Link, gid hw.GID, lid hw.LID) {
 	for ep := range c.WithGID(gid, from.Partition) {
 		if ep.Node == c.Local {
 			continue
@@ -32,9 +33,6 @@ func (c *Cache) PathFound(from *self.Link, gid hw.GID, lid hw.LID, moved bool) {
 			c.setContact(ep, contact{link: from.Serial, heard: known.Heard})
 		}
 		c.correctLID(ep, lid)
-		if moved {
-			c.emit(changed, ep.Node, "the SA gives "+gid.String()+" LID "+lid.String())
-		}
 	}
 }
 
@@ -49,6 +47,7 @@ func (c *Cache) LIDFound(from *self.Link, port hw.GUID, lid hw.LID) {
 
 // correctLID lets the SA overrule a record. We have missed an announcement then, so the node is asked for its new record.
 func (c *Cache) correctLID(ep *Endpoint, lid hw.LID) {
+	before := ep.LastLID
 	switch {
 	case ep.IsAware() && ep.LID != lid:
 		c.Index.lids.set(ep, lid)
@@ -57,5 +56,8 @@ func (c *Cache) correctLID(ep *Endpoint, lid hw.LID) {
 		c.Checks.start(ep)
 	case ep.LID == 0:
 		c.Index.lids.remember(ep, lid)
+	}
+	if ep.LastLID != before {
+		c.observeEndpoint(query.PortsSeen, ep, query.BySM)
 	}
 }

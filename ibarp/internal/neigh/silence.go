@@ -48,7 +48,7 @@ func (k Checks) nodeIsSilent(check *Need) {
 	}
 
 	c.demote(n, check.Partition, mayBeStalled)
-	c.emit(changed, n, "its engine does not answer")
+	c.observe(query.Silent, n, "")
 	c.claims.decide(claimTo(GUID, query.Target{GUID: n.GUID}))
 	c.claims.decide(claimTo(Name, query.Target{Name: n.Name}))
 	for _, ep := range silent {
@@ -106,7 +106,6 @@ func (k Checks) holderIsSilent(ep *Endpoint, need *Need) {
 	answersForOthers := ep.liveSince(need.Since.Add(-timers.Together))
 	hasLostOnlyThisIP := hasOtherIPs && (answersForOthers || c.claims.isContested(ip, ep.Partition))
 	if ep.Unrecorded(ip) || hasLostOnlyThisIP {
-		c.emit(changed, ep.Node, ip.String()+" is gone")
 		c.releaseIP(ep, ip)
 		return
 	}

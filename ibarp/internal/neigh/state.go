@@ -100,11 +100,15 @@ func (c *Cache) transition(ep *Endpoint, e evidence) {
 	}
 	if cameBack {
 		ep.HeldUntil = c.now.Add(timers.HoldDown)
-		c.emitEndpoint(restored, ep)
 		c.changes.clearMissesOf(ep)
 	}
+	if cameBack && old.state == Unreachable {
+		c.observeEndpoint(query.PortsUp, ep, query.ByAnswer)
+	}
+	if died && e == ignored {
+		c.observeLoss(ep, query.ByAnswer)
+	}
 	if died {
-		c.emitEndpoint(withdrawn, ep)
 		c.changes.Gone = append(c.changes.Gone, ep)
 		c.changes.Unbound = append(c.changes.Unbound, ep.IPs...)
 	}

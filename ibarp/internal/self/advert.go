@@ -51,6 +51,8 @@ func (n *Node) describe(l *Link) wire.Endpoint {
 		Guest:    n.isGuest && l.Child,
 		StandIn:  len(l.Copies) > 0,
 		Device:   l.Port.ID,
+		Link:     wire.Link{IsUp: l.Port.HasLink(), Downs: l.cable.downs()},
+		LID:      l.cable.lastLID,
 		IPs:      n.advertisedIPs(l),
 		Services: n.servicesOn(l),
 	}

@@ -31,6 +31,7 @@ func (n *Node) SetInterfaces(now mono.Time, interfaces []hw.Interface) []Change 
 	}
 	n.Links = links
 	n.shareHealths()
+	n.followCables()
 	n.warnOfFlux()
 	return n.commit()
 }

@@ -36,6 +36,8 @@ type Link struct {
 	Subnet SubnetID
 	Hearing
 
+	// cable is shared by all the links on the port.
+	cable *cable
 	// networks has the IP subnets of Prefixes, each once.
 	networks []netip.Prefix
 	// unplugged is set, until the link is up again, once its cable may have been moved.

@@ -36,6 +36,8 @@ type Node struct {
 	// holders has the links that have each of our IPs.
 	holders map[netip.Addr]Links
 	// healths has the SA of each port. All the links on a port share it.
+	// cables outlasts the links, since an adapter may come back.
+	cables   map[hw.GUID]*cable
 	healths  map[portKey]*sahealth.Health
 	lastLink LinkID
 	// warnedOfFlux is set once an AnswersARP change has been listed.

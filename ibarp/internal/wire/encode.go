@@ -122,6 +122,7 @@ func (e *Endpoint) append(b []byte) []byte {
 	state.setIf(e.Bare, stateBare)
 	state.setIf(e.Guest, stateGuest)
 	state.setIf(e.StandIn, stateStandIn)
+	state.setIf(e.Link.IsUp && !e.IsActive(), stateWaiting)
 
 	b = appendHead(b, fieldEndpoint, endpointLen+e.deviceLen())
 	b = appendAddr(b, e.Addr)
@@ -133,6 +134,9 @@ func (e *Endpoint) append(b []byte) []byte {
 		b = append(b, e.Device.Number)
 		b = appendText(b, e.Device.Device)
 	}
+	if e.deviceLen() > 0 && e.Link.Downs > 0 {
+		b = bigEndian.AppendUint16(b, e.Link.Downs)
+	}
 
 	for _, list := range []fieldType{fieldIPv4s, fieldIPv6s} {
 		b = appendList(b, list, e.IPs, listOfIP, appendIP)
@@ -143,12 +147,16 @@ func (e *Endpoint) append(b []byte) []byte {
 	return b
 }
 
-// deviceLen returns the bytes of the port's number and its device's name, or zero if they are left out.
+// deviceLen returns the bytes of the port's number, its device's name and any count of downs, or zero if they are left out.
 func (e *Endpoint) deviceLen() int {
 	if e.Device.Device == "" || len(e.Device.Device) > maxDeviceName {
 		return 0
 	}
-	return 2 + len(e.Device.Device)
+	length := 2 + len(e.Device.Device)
+	if e.Link.Downs > 0 {
+		length += downsLen
+	}
+	return length
 }
 
 func listOfIP(ip netip.Addr) fieldType {

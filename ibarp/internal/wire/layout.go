@@ -37,6 +37,8 @@ const (
 	// endpointLen and serviceLen leave out the names that follow.
 	endpointLen = 30
 	serviceLen  = 10
+	// downsLen is that of the count that may follow the name of an endpoint's device.
+	downsLen = 2
 	// maxClaimMilliseconds is about 35 years. A greater age could overflow a sum of times.
 	maxClaimMilliseconds = 1 << 40
 	// maxDeviceName is Linux's limit.
@@ -96,4 +98,6 @@ const (
 	stateBare    bitSet = 0x04
 	stateGuest   bitSet = 0x08
 	stateStandIn bitSet = 0x10
+	// stateWaiting is for a port that has a link, although the endpoint is neither up nor bare.
+	stateWaiting bitSet = 0x20
 )

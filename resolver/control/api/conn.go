@@ -2,6 +2,7 @@ package api
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -101,12 +102,9 @@ func (c *Conn) Next(ctx context.Context) (Reply, error) {
 	}
 	_ = c.conn.SetReadDeadline(deadline) // This fails only on a closed connection, where the read fails too.
 
-	if !c.lines.Scan() {
-		return Reply{}, cmp.Or(ctx.Err(), c.readError())
-	}
-	var reply Reply
-	if err := json.Unmarshal(c.lines.Bytes(), &reply); err != nil {
-		return Reply{}, Errorf(NoServer, "no ibarp server at %s: its reply cannot be read: %v", c.socket, err)
+	reply, err := c.read()
+	if err != nil {
+		return Reply{}, cmp.Or(ctx.Err(), err)
 	}
 	if reply.Error != nil {
 		return Reply{}, reply.Error
@@ -115,6 +113,21 @@ func (c *Conn) Next(ctx context.Context) (Reply, error) {
 		c.holding = true
 	}
 	return reply, nil
+}
+
+// read skips an event that it cannot decode, since the server passes on the history's lines as they are stored.
+func (c *Conn) read() (Reply, error) {
+	for c.lines.Scan() {
+		var reply Reply
+		err := json.Unmarshal(c.lines.Bytes(), &reply)
+		if err == nil {
+			return reply, nil
+		}
+		if !bytes.HasPrefix(c.lines.Bytes(), []byte(EventPrefix)) {
+			return Reply{}, Errorf(NoServer, "no ibarp server at %s: its reply cannot be read: %v", c.socket, err)
+		}
+	}
+	return Reply{}, c.readError()
 }
 
 func (c *Conn) readError() error {

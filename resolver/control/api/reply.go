@@ -16,6 +16,11 @@ type Reply struct {
 	Verdict *Verdict `json:"verdict,omitempty"`
 	Probe   *Probe   `json:"probe,omitempty"`
 	Event   *Event   `json:"event,omitempty"`
+	Port    *Port    `json:"port,omitempty"`
+	Cable   *Cable   `json:"cable,omitempty"`
+	Pool    *Pool    `json:"pool,omitempty"`
+	// Host is the name of a host that the server knows.
+	Host string `json:"host,omitempty"`
 	// Contradiction describes a host in the files that the fabric shows to be several machines.
 	Contradiction string `json:"contradiction,omitempty"`
 	// Holding says that a watch or a service is in place.
@@ -170,13 +175,44 @@ type PathKind struct {
 	HopLimit     uint8   `json:"hop"`
 }
 
-// An Event is a change to the cache or to the server's host.
-type Event struct {
-	Time   time.Time `json:"time"`
-	Kind   string    `json:"kind"`
-	Node   hw.GUID   `json:"node,omitzero"`
-	Name   string    `json:"name,omitempty"`
-	Detail string    `json:"detail,omitempty"`
-	// Missed counts the events dropped before this one, because the watcher was slow.
-	Missed int `json:"missed,omitempty"`
+// A Port is one of the server's own, as it is now and as it has been at its best.
+type Port struct {
+	Device string  `json:"dev"`
+	Port   uint8   `json:"port"`
+	GUID   hw.GUID `json:"guid"`
+	// State is zero for a port that is gone, or cannot be read.
+	State hw.PortState `json:"state"`
+	LID   hw.LID       `json:"lid,omitzero"`
+	Rate  hw.Rate      `json:"rate_mbps,omitzero"`
+	// BestRate is zero for a port that has never been active.
+	BestRate hw.Rate `json:"best_rate_mbps,omitzero"`
+	// These count from the server's start.
+	Downs      uint64 `json:"downs"`
+	LIDChanges uint64 `json:"lid_changes"`
+	SMChanges  uint64 `json:"sm_changes"`
+}
+
+// PortID names the port.
+func (p *Port) PortID() hw.PortID { return hw.PortID{Device: p.Device, Number: p.Port} }
+
+// A Cable is the far end of an adapter port's cable, as the inventory has it.
+type Cable struct {
+	Port       hw.GUID `json:"port"`
+	Switch     string  `json:"switch,omitempty"`
+	SwitchGUID hw.GUID `json:"switch_guid"`
+	SwitchPort uint8   `json:"switch_port"`
+}
+
+// A Pool is a service, with the nodes that are known to publish it.
+type Pool struct {
+	Name    string   `json:"name"`
+	Members []Member `json:"members"`
+}
+
+// A Member is a node in a Pool.
+type Member struct {
+	Node hw.GUID `json:"node"`
+	Name string  `json:"name,omitempty"`
+	Port uint16  `json:"port,omitzero"`
+	Live bool    `json:"live"`
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 )
@@ -26,6 +27,12 @@ const (
 	OpFlush   Op = "flush"   // Flushed
 	OpVerify  Op = "verify"  // Verdict, once for each path
 	OpProbe   Op = "probe"   // Probe, once for each interface that is up
+	OpHistory Op = "history" // Event, once for each
+	OpPorts   Op = "ports"   // Port, once for each
+	OpCables  Op = "cables"  // Cable, once for each adapter's port that the inventory has on a switch
+	OpHosts   Op = "hosts"   // Host, once for each
+	OpPools   Op = "pools"   // Pool, once for each
+	OpSim     Op = "sim"     // none
 	OpWatch   Op = "watch"   // Holding, then Event until the client hangs up
 	OpPublish Op = "publish" // Holding, then nothing until the client hangs up
 )
@@ -36,6 +43,11 @@ type Request struct {
 	Op      Op  `json:"op"`
 	// Target narrows cache, flush and verify to one node.
 	Target string `json:"target,omitempty"`
+	// Since and Type narrow history.
+	Since time.Time `json:"since,omitzero"`
+	Type  EventType `json:"type,omitempty"`
+	// Fault is what sim does, such as "pull", "node02" and "mlx5_0".
+	Fault []string `json:"fault,omitempty"`
 	// Service and Interface are what publish advertises, and where.
 	Service   Service `json:"service,omitzero"`
 	Interface string  `json:"interface,omitempty"`

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func FuzzReadRequest(f *testing.F) {
@@ -27,7 +30,7 @@ func FuzzReadRequest(f *testing.F) {
 			return // Escapes have made it too long to send.
 		}
 		second, err := ReadRequest(bytes.NewReader(line))
-		if err != nil || second != first {
+		if err != nil || !cmp.Equal(second, first, cmpopts.EquateEmpty()) {
 			t.Fatalf("%+v reads back as %+v, %v", first, second, err)
 		}
 	})

@@ -64,7 +64,9 @@ type Engine struct {
 	AwareWindow  Seconds     `json:"aware_window_seconds"`
 	LegacyWindow Seconds     `json:"legacy_window_seconds"`
 	Interfaces   []Interface `json:"interfaces"`
-	Counters     Counters    `json:"counters"`
+	// Published has this host's services.
+	Published []Service `json:"published,omitempty"`
+	Counters  Counters  `json:"counters"`
 }
 
 // An Interface is a local IPoIB interface, with its port.

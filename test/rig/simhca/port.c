@@ -59,6 +59,8 @@ void sim_port_unplug(struct sim_port *port)
 
 	if (!peer)
 		return;
+	if (port->link_downed < U8_MAX)
+		port->link_downed++;
 	set_link(port, false);
 	set_link(peer, false);
 	peer->peer = NULL;

@@ -65,6 +65,7 @@ struct sim_port {
 	__be64 guid;
 	struct ib_port_info info;
 	__be16 pkeys[SIM_PKEYS];
+	u8 link_downed;			/* the performance counter, which stops at its highest value */
 	atomic64_t connected_bytes;	/* carried by reliable connections, in either direction */
 
 	/* Calls of query_port, which on a real adapter are commands to its firmware. */

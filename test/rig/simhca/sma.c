@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* The subnet management agent of every node: what the SM reads and sets (IBA 14.2.5). */
+#include <rdma/ib_pma.h>
+
 #include "simhca.h"
 
 #define STATUS_OK		0
@@ -190,6 +192,17 @@ bool sim_sma_handles(const struct ib_smp *smp)
 	       (smp->method == IB_MGMT_METHOD_GET || is_set(smp));
 }
 
+/* Answers the kernel's own request for a port's counters, of which only link_downed is kept. */
+static int port_counters(const struct sim_port *port, const struct ib_mad *request, struct ib_mad *response)
+{
+	struct ib_pma_portcounters *counters = (void *)((struct ib_pma_mad *)response)->data;
+
+	*response = (struct ib_mad) { .mad_hdr = request->mad_hdr };
+	response->mad_hdr.method = IB_MGMT_METHOD_GET_RESP;
+	counters->link_downed_counter = READ_ONCE(port->link_downed);
+	return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY;
+}
+
 static int sim_process_mad(struct ib_device *ibdev, int mad_flags, u32 port_num,
 			   const struct ib_wc *wc, const struct ib_grh *grh,
 			   const struct ib_mad *request, struct ib_mad *response,
@@ -197,6 +210,8 @@ static int sim_process_mad(struct ib_device *ibdev, int mad_flags, u32 port_num,
 {
 	unsigned long flags;
 
+	if (request->mad_hdr.mgmt_class == IB_MGMT_CLASS_PERF_MGMT && request->mad_hdr.attr_id == IB_PMA_PORT_COUNTERS)
+		return port_counters(&to_hca(ibdev)->ports[port_num], request, response);
 	if (!sim_sma_handles((const struct ib_smp *)request))
 		return IB_MAD_RESULT_SUCCESS;
 

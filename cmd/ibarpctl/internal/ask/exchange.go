@@ -2,17 +2,14 @@ package ask
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"io"
-	"net"
 	"os"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/miekg/dns"
 
+	"github.com/ibarp/coredns-ibarp/internal/dnsask"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
@@ -20,8 +17,6 @@ const (
 	// timeout is longer than the 2 s for which the server lets a lookup wait.
 	timeout = 3 * time.Second
 	udpSize = 1232
-	// busyPause is the wait before a query that the socket has turned away is sent again.
-	busyPause = 20 * time.Millisecond
 )
 
 func (s Server) isSocket() bool { return strings.HasPrefix(string(s), "/") }
@@ -62,60 +57,27 @@ func (s Server) exchangeOver(ctx context.Context, network string, question *dns.
 	return reply, err
 }
 
-// exchangeOnSocket waits its turn if this user has too many lookups under way, as the NSS module does.
 func (s Server) exchangeOnSocket(ctx context.Context, question *dns.Msg) (*dns.Msg, error) {
-	question.SetEdns0(dns.MaxMsgSize, false)
-	deadline := time.Now().Add(timeout)
-	for time.Now().Before(deadline) {
-		reply, err := s.askSocket(ctx, question)
-		switch {
-		case isTurnedAway(err):
-			time.Sleep(busyPause)
-		case err != nil:
-			return nil, s.noAnswer(err)
-		case reply.Truncated:
-			return nil, api.Errorf(api.BadRequest, "the reply is too long for %s: give --server with the server's port", s)
-		default:
-			return reply, nil
-		}
-	}
-	return nil, api.Errorf(api.TryAgain, "try again: this user has too many lookups under way at %s", s)
-}
-
-func isTurnedAway(err error) bool {
-	closedEarly := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
-	queueIsFull := errors.Is(err, syscall.EAGAIN)
-	return closedEarly || queueIsFull
-}
-
-// askSocket speaks the protocol that plugin/internal/dnssocket describes.
-func (s Server) askSocket(ctx context.Context, question *dns.Msg) (*dns.Msg, error) {
+	question.SetEdns0(dnsask.MaxReply, false)
 	packed, err := question.Pack()
 	if err != nil {
-		return nil, err
+		return nil, s.noAnswer(err)
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "unixpacket", string(s))
+	packed, err = dnsask.Exchange(ctx, string(s), packed)
+	if errors.Is(err, dnsask.ErrBusy) {
+		return nil, api.Errorf(api.TryAgain, "try again: %v at %s", err, s)
+	}
 	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	defer stop()
-	if err := conn.SetDeadline(time.Now().Add(timeout)); err != nil {
-		return nil, err
-	}
-
-	length := binary.BigEndian.AppendUint16(nil, uint16(len(packed)))
-	if _, err := conn.Write(append(length, packed...)); err != nil {
-		return nil, err
-	}
-	packet := make([]byte, dns.MaxMsgSize)
-	n, err := conn.Read(packet)
-	if err != nil {
-		return nil, err
+		return nil, s.noAnswer(err)
 	}
 	reply := new(dns.Msg)
-	return reply, reply.Unpack(packet[:n])
+	if err := reply.Unpack(packed); err != nil {
+		return nil, s.noAnswer(err)
+	}
+	if reply.Truncated {
+		return nil, api.Errorf(api.BadRequest, "the reply is too long for %s: give --server with the server's port", s)
+	}
+	return reply, nil
 }
 
 // noAnswer keeps only the root cause of an error, such as "connection refused".

@@ -116,6 +116,9 @@ Exit status:
 		railsCommand(a),
 		envCommand(a),
 		explainCommand(a),
+		historyCommand(a),
+		flapsCommand(a),
+		healthCommand(a),
 		statusCommand(a),
 		cacheCommand(a),
 		watchCommand(a),
@@ -125,7 +128,9 @@ Exit status:
 		nssCommand(a),
 		kernelCommand(a),
 		publishCommand(a),
+		poolsCommand(a),
 		inventoryCommand(a),
+		simCommand(a),
 		manualCommand(),
 	)
 	return root
@@ -156,7 +161,7 @@ func (a *app) reportError(command *cobra.Command, err error) {
 		_, _ = fmt.Fprintf(a.Stderr, "ibarpctl: %v\nSee '%s --help'.\n", err, command.CommandPath())
 	}
 	if a.json {
-		a.out.document(errorReport{Error: errorDocument(err)})
+		a.out.document(errorReport{Error: errorAsJSON(err)})
 	}
 }
 

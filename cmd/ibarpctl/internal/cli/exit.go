@@ -14,6 +14,7 @@ type exitStatus int
 
 const (
 	exitOK exitStatus = iota
+	// exitFinding says that the command has worked, and has found a fault, such as an unknown host or a dead port.
 	exitFinding
 	exitUsage
 	exitNoServer
@@ -56,8 +57,8 @@ func statusOf(err error) exitStatus {
 	return exitUsage
 }
 
-// errorDocument returns an error in the form that --json prints.
-func errorDocument(err error) *api.Error {
+// errorAsJSON returns an error in the form that --json prints.
+func errorAsJSON(err error) *api.Error {
 	switch {
 	case err == nil:
 		return nil
@@ -67,8 +68,8 @@ func errorDocument(err error) *api.Error {
 	return &api.Error{Code: cmp.Or(api.CodeOf(err), api.BadRequest), Message: err.Error()}
 }
 
-// untilInterrupted turns an interrupt into success, for the commands that run until they are interrupted.
-func untilInterrupted(err error) error {
+// ignoreInterrupt turns an interrupt into success, for the commands that run until they are interrupted.
+func ignoreInterrupt(err error) error {
 	if errors.Is(err, context.Canceled) {
 		return nil
 	}

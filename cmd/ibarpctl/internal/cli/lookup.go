@@ -87,7 +87,7 @@ func runLookup(ctx context.Context, a *app, o lookupOptions, lists []string) err
 	answers := make([]answer, len(hosts))
 	err = inParallel(ctx, lookupsInFlight, len(hosts), func(ctx context.Context, i int) error {
 		found, err := dns.lookup(ctx, hosts[i], o)
-		found.Error = errorDocument(err)
+		found.Error = errorAsJSON(err)
 		// A host that is down has no endpoint, and its cable is then of most interest.
 		answered := err == nil || api.CodeOf(err) == api.NotFound
 		if answered && hosts[i].isWholeHost() {

@@ -25,6 +25,12 @@ func (p *printer) write(b []byte) {
 	}
 }
 
+// Write lets a buffer write to the printer.
+func (p *printer) Write(b []byte) (int, error) {
+	p.write(b)
+	return len(b), p.err
+}
+
 func (p *printer) line(format string, args ...any) {
 	text := printable(fmt.Sprintf(format, args...))
 	p.write([]byte(text + "\n"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -21,18 +22,22 @@ type publishOptions struct {
 func publishCommand(a *app) *cobra.Command {
 	var o publishOptions
 	command := &cobra.Command{
-		Use:   "publish NAME (--port N | --qpn HEX --qkey HEX --interface NAME)",
-		Short: "Offer a service to peers for as long as this command runs",
-		Long: `Offer a service to peers, as _NAME._rdma under this host's name, for as long as
-this command runs. Give a port for rdma_cm, or a QPN and Q_Key for datagrams.
-A port is offered only while something listens on it, if the kernel shows that.
+		Use:   "publish NAME (--port N | --qpn HEX --qkey HEX --interface NAME) [-- COMMAND...]",
+		Short: "Offer a service to peers for as long as a program runs",
+		Long: `Offer a service to peers, as _NAME._rdma under this host's name and as a member of the
+pool NAME.svc. Give a port for rdma_cm, or a QPN and Q_Key for datagrams.
 
-If the server restarts, the command waits for it and publishes the service again.`,
-		Example: "  ibarpctl publish kv --port 7471\n  ibarpctl publish beacon --qpn 0x123 --qkey 0x11111111 --interface ib0",
-		Args:    cobra.ExactArgs(1),
+With a COMMAND, ibarpctl runs it, and publishes the service for as long as it lives. It passes
+signals on to the command, and exits with the command's status. Without one, the service lasts
+until ibarpctl is interrupted.
+
+A port is offered only while something listens on it, if the kernel shows that.
+If the server restarts, ibarpctl waits for it and publishes the service again.`,
+		Example: "  ibarpctl publish kv --port 7471 -- rping -s -P -p 7471\n  ibarpctl publish beacon --qpn 0x123 --qkey 0x11111111 --interface ib0",
+		Args:    checkPublishArgs,
 		RunE: func(c *cobra.Command, args []string) error {
 			name := strings.ToLower(args[0])
-			return untilInterrupted(runPublish(c.Context(), a, name, o))
+			return runPublish(c.Context(), a, name, o, args[1:])
 		},
 	}
 	flags := command.Flags()
@@ -45,6 +50,15 @@ If the server restarts, the command waits for it and publishes the service again
 	command.MarkFlagsRequiredTogether("qpn", "qkey")
 	mustSetUp(command.RegisterFlagCompletionFunc("interface", a.completeInterfaces))
 	return command
+}
+
+func checkPublishArgs(c *cobra.Command, args []string) error {
+	hasOnlyName := len(args) == 1 && c.ArgsLenAtDash() < 0
+	hasCommand := len(args) > 1 && c.ArgsLenAtDash() == 1
+	if !hasOnlyName && !hasCommand {
+		return errors.New(`give one NAME, and put any command after "--"`)
+	}
+	return nil
 }
 
 // service checks the options, and returns the service that they describe.
@@ -73,7 +87,7 @@ type publishReport struct {
 	Published string `json:"published"`
 }
 
-func runPublish(ctx context.Context, a *app, name string, o publishOptions) error {
+func runPublish(ctx context.Context, a *app, name string, o publishOptions, command []string) error {
 	service, err := o.service(name)
 	if err != nil {
 		return err
@@ -86,10 +100,16 @@ func runPublish(ctx context.Context, a *app, name string, o publishOptions) erro
 	if err != nil {
 		return err
 	}
+	report := publishReport{Published: publishedName(name, status)}
+	keep := func(ctx context.Context) error {
+		return publisher.Keep(ctx, func(lapse error) { a.reportLapse(name, lapse) })
+	}
+	if len(command) > 0 {
+		return a.publishDuring(ctx, command, keep).err()
+	}
 
 	ctx, withdraw := context.WithCancel(ctx)
 	defer withdraw()
-	report := publishReport{Published: publishedName(name, status)}
 	if a.json {
 		a.out.streamed(report)
 	} else {
@@ -98,13 +118,31 @@ func runPublish(ctx context.Context, a *app, name string, o publishOptions) erro
 	if a.out.err != nil {
 		withdraw()
 	}
-	return publisher.Keep(ctx, func(lapse error) {
-		if lapse != nil {
-			a.warn("%s is not published for now: %v", name, lapse)
-		} else {
-			a.warn("%s is published again", name)
+	return keep(ctx)
+}
+
+// publishDuring keeps a service published while a command runs. Standard output is left to the command.
+func (a *app) publishDuring(ctx context.Context, command []string, keep func(context.Context) error) exitStatus {
+	// A signal is for the command, which may take its time to end.
+	ctx, withdraw := context.WithCancel(context.WithoutCancel(ctx))
+	var keeping sync.WaitGroup
+	keeping.Go(func() {
+		if err := keep(ctx); err != nil {
+			a.warn("the command goes on, but its service is no longer published: %v", err)
 		}
 	})
+	status := a.runChild(command)
+	withdraw()
+	keeping.Wait()
+	return status
+}
+
+func (a *app) reportLapse(name string, lapse error) {
+	if lapse != nil {
+		a.warn("%s is not published for now: %v", name, lapse)
+	} else {
+		a.warn("%s is published again", name)
+	}
 }
 
 // publishedName returns the DNS name under which peers find a service of this host.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/hostlist"
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/rails"
+	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 )
 
@@ -27,29 +29,40 @@ type railsRow struct {
 
 func railsCommand(a *app) *cobra.Command {
 	var file string
+	var expected rails.Expectation
 	command := &cobra.Command{
 		Use:   "rails [TARGET...]",
 		Short: "Show how this host's ports reach those of other hosts, and find bad ports",
 		Long: `For each port of this host, show the port that it reaches on each target, and that
-port's rate in Gb/s. Hosts with the same result share a row.
+port's rate in Gb/s. Hosts with the same result share a row. With no target, it checks every
+host that the server knows.
 
 The exit status is 1 if a port is dead, missing, slow or miscabled. Each host is compared
-with the others and with this one, so list hosts of the same model together.`,
-		Example:           "  ibarpctl rails 'gpu[001-512]'\n  ibarpctl rails \"$SLURM_JOB_NODELIST\"",
+with the others and with this one, so list hosts of the same model together. With --expect, a
+host that has fewer ports of that rate is a fault too.`,
+		Example:           "  ibarpctl rails --expect 8x400 'gpu[001-512]'\n  ibarpctl rails \"$SLURM_JOB_NODELIST\"",
 		ValidArgsFunction: a.completeHosts,
-		RunE:              func(c *cobra.Command, args []string) error { return runRails(c.Context(), a, file, args) },
+		RunE:              func(c *cobra.Command, args []string) error { return runRails(c.Context(), a, file, args, expected) },
 	}
 	a.addDNSFlags(command)
 	addHostFileFlag(command, &file)
+	addExpectFlag(command, &expected)
 	return command
 }
 
-func runRails(ctx context.Context, a *app, file string, lists []string) error {
+func runRails(ctx context.Context, a *app, file string, lists []string, expected rails.Expectation) error {
+	if file == "" && len(lists) == 0 {
+		var err error
+		lists, err = a.fetchKnownHosts(ctx)
+		if err != nil {
+			return err
+		}
+	}
 	s, err := takeSurvey(ctx, a, file, lists)
 	if err != nil {
 		return err
 	}
-	report := newRailsReport(s)
+	report := newRailsReport(s, expected)
 	if a.json {
 		a.out.document(report)
 	} else {
@@ -58,8 +71,24 @@ func runRails(ctx context.Context, a *app, file string, lists []string) error {
 	return report.status().err()
 }
 
+func (a *app) fetchKnownHosts(ctx context.Context) ([]string, error) {
+	var names []string
+	err := api.Call(ctx, a.socket(), api.Request{Op: api.OpHosts}, func(reply api.Reply) error {
+		// A name from the fabric must not be read as a list or as another kind of target.
+		reference, err := query.Parse(reply.Host)
+		if err == nil && reference.Name == reply.Host {
+			names = append(names, reply.Host)
+		}
+		return nil
+	})
+	if err == nil && len(names) == 0 {
+		err = errors.New("no target is given, and the server knows no other host yet")
+	}
+	return names, err
+}
+
 // newRailsReport judges each host. The row with the most hosts comes first.
-func newRailsReport(s *survey) railsReport {
+func newRailsReport(s *survey, expected rails.Expectation) railsReport {
 	var answered []rails.Ports
 	for _, h := range s.hosts {
 		if h.err == nil {
@@ -71,9 +100,12 @@ func newRailsReport(s *survey) railsReport {
 	report := railsReport{Ours: job.JudgeOurs()}
 	rowOfResult := map[string]int{}
 	for _, h := range s.hosts {
-		row := railsRow{Error: errorDocument(h.err)}
+		row := railsRow{Error: errorAsJSON(h.err)}
 		if h.err == nil {
 			row.Verdict = job.Judge(h.ports)
+			if shortfall := expected.Shortfall(h.ports.WorkingRates()); shortfall != "" {
+				row.Problems = append(row.Problems, shortfall)
+			}
 		}
 		result := fmt.Sprint(row.Verdict, h.err)
 		i, seen := rowOfResult[result]

@@ -69,6 +69,9 @@ func summaryTable(socket string, s api.Status) *table {
 	t.add("Fabric", fabricState(s))
 	t.add("Options", optionList(s))
 	t.add("Window", fmt.Sprintf("%v for aware peers, %v for legacy ones", brief(e.AwareWindow), brief(e.LegacyWindow)))
+	if len(e.Published) > 0 {
+		t.add("Publishes", publishedList(e.Published))
+	}
 	if k := s.KernelARP; k != nil {
 		t.add("Kernel ARP", fmt.Sprintf("entries %d; requests answered %d, left to the kernel %d", k.Entries, k.Answered, k.Declined))
 	}
@@ -83,6 +86,18 @@ func summaryTable(socket string, s api.Status) *table {
 		}
 	}
 	return t
+}
+
+func publishedList(services []api.Service) string {
+	var items []string
+	for _, s := range services {
+		if s.Port != 0 {
+			items = append(items, fmt.Sprintf("%s on port %d", s.Name, s.Port))
+		} else {
+			items = append(items, fmt.Sprintf("%s on QPN %v", s.Name, s.QPN))
+		}
+	}
+	return strings.Join(slices.Compact(items), ", ")
 }
 
 func subscriptionList(ports []api.TrapPort) string {

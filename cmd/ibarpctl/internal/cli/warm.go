@@ -155,7 +155,7 @@ func newWarmReport(results []warmResult, took time.Duration) warmReport {
 			report.Warm++
 			continue
 		}
-		cause := *errorDocument(result.err)
+		cause := *errorAsJSON(result.err)
 		i := slices.IndexFunc(report.Failures, func(f warmFailure) bool { return f.Error == cause })
 		if i < 0 {
 			i = len(report.Failures)

@@ -30,18 +30,43 @@ type Line struct {
 	Notes []Note
 }
 
-// A Note has the ports that an ID stands for. If there are several, they are on separate rails.
+// Owners are the ports that an ID stands for.
+type Owners struct {
+	// Ports have the ID now, or had it at the time that the user asked for. If there are several, they are on separate rails.
+	Ports []record.Port `json:"ports"`
+	// Now has today's owners, where the history does not say whether they had the ID at that time.
+	Now []record.Port `json:"now,omitempty"`
+	// Earlier has those who no longer have the ID, newest first.
+	Earlier []EarlierOwner `json:"earlier,omitempty"`
+}
+
+// An EarlierOwner has lost an ID. Until is zero if the history does not say when.
+type EarlierOwner struct {
+	record.Port
+	Until time.Time `json:"until,omitzero"`
+}
+
+// All returns every port among the owners.
+func (o Owners) All() []record.Port {
+	all := slices.Concat(o.Ports, o.Now)
+	for _, earlier := range o.Earlier {
+		all = append(all, earlier.Port)
+	}
+	return all
+}
+
+// A Note has the owners of an ID in a line.
 type Note struct {
 	ID
 	// End is the offset in the line at which the note belongs.
-	End   int           `json:"end"`
-	Ports []record.Port `json:"ports"`
+	End int `json:"end"`
+	Owners
 }
 
 // A Copier reads a log, and looks up the IDs in it.
 type Copier struct {
 	// Ask returns the ports that an ID stands for, or none. Many goroutines call it at once.
-	Ask func(context.Context, ID) []record.Port
+	Ask func(context.Context, ID) Owners
 	// Makers are those of this host's adapters. A number that starts like their GUIDs is taken for a GUID.
 	Makers []Maker
 }
@@ -49,9 +74,9 @@ type Copier struct {
 // An answer is the result of a lookup that may still be running.
 type answer struct {
 	asked time.Time
-	// done is closed once ports is set.
-	done  chan struct{}
-	ports []record.Port
+	// done is closed once owners is set.
+	done   chan struct{}
+	owners Owners
 }
 
 // A pendingLine is a line whose lookups have been started.
@@ -70,8 +95,8 @@ func (p pendingLine) wait() Line {
 	for i, m := range p.mentions {
 		a := p.answers[i]
 		<-a.done
-		if len(a.ports) > 0 {
-			line.Notes = append(line.Notes, Note{ID: m.ID, End: m.end, Ports: a.ports})
+		if len(a.owners.All()) > 0 {
+			line.Notes = append(line.Notes, Note{ID: m.ID, End: m.end, Owners: a.owners})
 		}
 	}
 	return line
@@ -134,13 +159,13 @@ func (c Copier) read(ctx context.Context, log io.Reader, lines chan<- pendingLin
 
 // lookups runs lookups in the background, and shares each answer among the mentions of its ID.
 type lookups struct {
-	ask     func(context.Context, ID) []record.Port
+	ask     func(context.Context, ID) Owners
 	answers *simplelru.LRU[ID, *answer]
 	// running holds a token for each lookup in flight.
 	running chan struct{}
 }
 
-func newLookups(ask func(context.Context, ID) []record.Port) *lookups {
+func newLookups(ask func(context.Context, ID) Owners) *lookups {
 	answers, _ := simplelru.NewLRU[ID, *answer](maxAnswers, nil) // Only a size below one fails.
 	return &lookups{ask: ask, answers: answers, running: make(chan struct{}, lookupsInFlight)}
 }
@@ -155,7 +180,7 @@ func (l *lookups) start(ctx context.Context, id ID) *answer {
 	a := &answer{asked: time.Now(), done: make(chan struct{})}
 	l.answers.Add(id, a)
 	go func() {
-		a.ports = l.ask(ctx, id)
+		a.owners = l.ask(ctx, id)
 		close(a.done)
 		<-l.running
 	}()

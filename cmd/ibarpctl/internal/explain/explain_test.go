@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
-	"github.com/ibarp/coredns-ibarp/resolver/record"
 )
 
 // describe gives a LID, an IP or a GUID, and then any port number after a slash.
@@ -78,10 +77,10 @@ func TestSlowLookupsAreSharedAndOverlap(t *testing.T) {
 		}
 		log.WriteString(strings.Repeat("x", maxLine+1))
 		var asked atomic.Int32
-		c := Copier{Ask: func(context.Context, ID) []record.Port {
+		c := Copier{Ask: func(context.Context, ID) Owners {
 			asked.Add(1)
 			time.Sleep(time.Second)
-			return nil
+			return Owners{}
 		}}
 		start := time.Now()
 		err := c.Copy(t.Context(), bytes.NewReader(log.Bytes()), func(l Line) error {

@@ -51,9 +51,12 @@ var (
 	portNumber = regexp.MustCompile(`(?i)^,?\s+port(?::\s*|\s+)(\d{1,3})\b`)
 )
 
+// plainSpaces replaces the no-break spaces of a line that was pasted from a ticket. It keeps every offset as it was.
+var plainSpaces = strings.NewReplacer("\u00a0", "  ", "\u2007", "   ", "\u202f", "   ")
+
 // find returns the mentions of a line, in order.
 func find(line []byte, makers []Maker) []mention {
-	text := string(line)
+	text := plainSpaces.Replace(string(line))
 	found := slices.Concat(findLIDs(text), findHex(text, makers), findIPv4(text))
 	for _, m := range found {
 		if port, ok := portAfter(text, m); ok {

@@ -10,13 +10,14 @@ import (
 	"unicode"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
+	"github.com/ibarp/coredns-ibarp/internal/dnsask"
 )
 
 const (
 	// ConfigPath is the module's optional file of settings.
 	ConfigPath = "/etc/ibarp/nss.conf"
 	// SocketPath is where the module asks, unless that file names a port.
-	SocketPath = "/run/ibarp/dns.sock"
+	SocketPath = dnsask.DefaultSocket
 
 	byteOrderMark = "\ufeff"
 	maxZones      = 4

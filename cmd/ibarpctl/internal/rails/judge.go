@@ -85,16 +85,44 @@ func (h *hostJudge) findPartners() Ports {
 			uses[namesake]++
 		}
 	}
-	// Any other takes the least used port in its subnet. So our ports share those of a host that has fewer.
+	// On a host whose ports have other names, it takes the port in the same position, if that is in its subnet.
 	for i, own := range columns {
-		reached := h.ports.in(own.Subnet)
-		if !own.Live || partners[i] != nil || len(reached) == 0 {
+		if !own.Live || partners[i] != nil || len(h.ports) != len(columns) {
 			continue
 		}
-		partners[i] = slices.MinFunc(reached, func(a, b *Port) int { return cmp.Compare(uses[a], uses[b]) })
-		uses[partners[i]]++
+		p := h.ports[i]
+		if p.Live && p.Subnet == own.Subnet && uses[p] == 0 && !p.isLegacy() {
+			partners[i] = p
+			uses[p]++
+		}
+	}
+	for i, own := range columns {
+		if own.Live && partners[i] == nil {
+			partners[i] = h.sparePartner(own, uses)
+			uses[partners[i]]++
+		}
 	}
 	return partners
+}
+
+// sparePartner returns the least used port in the subnet of one of ours, or nil. So our ports share those of
+// a host that has fewer. But a dead port goes before one that is in use, so that its fault shows in a cell.
+func (h *hostJudge) sparePartner(own *Port, uses map[*Port]int) *Port {
+	var leastUsed *Port
+	if reached := h.ports.in(own.Subnet); len(reached) > 0 {
+		leastUsed = slices.MinFunc(reached, func(a, b *Port) int { return cmp.Compare(uses[a], uses[b]) })
+	}
+	if leastUsed != nil && uses[leastUsed] == 0 {
+		return leastUsed
+	}
+	dead := h.ports.find(func(p *Port) bool { return uses[p] == 0 && h.isDeadUnderOtherName(p) })
+	return cmp.Or(dead, leastUsed)
+}
+
+// isDeadUnderOtherName reports whether a port should work and does not, and is named like none of ours.
+func (h *hostJudge) isDeadUnderOtherName(p *Port) bool {
+	shouldWork := h.job.liveOn[p.ID] > 0 || p.knownDown && p.hadCable
+	return !p.Live && !p.isLegacy() && h.job.ours.named(p.ID) == nil && shouldWork
 }
 
 func (h *hostJudge) cell(own, partner *Port) Cell {
@@ -117,6 +145,9 @@ func (h *hostJudge) faultOf(own, partner *Port) Fault {
 	namesake := h.ports.named(own.ID)
 	if namesake != nil && !namesake.Live {
 		return h.verdict.addProblem(Dead, "%v is dead, or out of reach", own.ID)
+	}
+	if partner != nil && !partner.Live {
+		return h.verdict.addProblem(Dead, "%v is dead, or out of reach", partner.ID)
 	}
 	for _, p := range []*Port{namesake, partner} {
 		if fault := h.judgeSubnet(p); fault != "" {
@@ -211,7 +242,7 @@ func (h *hostJudge) judgeUnpaired(p *Port) {
 		if p.knownDown && len(h.verdict.Problems) == 0 {
 			h.verdict.addProblem(Dead, "its port %v is dead", p.GID.GUID())
 		}
-	case h.job.liveOn[p.ID] > 0, p.knownDown && p.hadCable:
+	case h.isDeadUnderOtherName(p):
 		h.verdict.addProblem(Dead, "%v is dead, or out of reach", p.ID)
 	}
 }
