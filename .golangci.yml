@@ -51,7 +51,7 @@ linters:
         internal:
           <<: &only-these
             list-mode: lax
-            deny: [{pkg: github.com/ibarp/coredns-ibarp, desc: see the layout in docs/architecture.md}]
+            deny: [{pkg: github.com/ibarp/coredns-ibarp, desc: see the layout in docs/maintainers/architecture.md}]
           files: ["${base-path}/internal/**", "!$test"]
           allow:
             - github.com/ibarp/coredns-ibarp/internal/

@@ -13,18 +13,22 @@ TESTFLAGS ?=
 RACE ?= $(if $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)"),-race)
 
 # A race build shares nothing with any other, so a first `make test` is mostly compiling.
-# docs/testing.md explains these flags. Of several -gcflags, a package gets the last that matches.
+# docs/maintainers/testing.md explains these flags. Of several -gcflags, a package gets the last that matches.
 QUICK = -vet off -toolexec 'env GOGC=400' -p $$(($$(getconf _NPROCESSORS_ONLN) + 2)) \
 	-gcflags 'all=-dwarf=false -l' -gcflags std=-dwarf=false -gcflags ./...=-dwarf=false \
 	-gcflags 'crypto/...=-dwarf=false -l' -gcflags 'net/http/...=-dwarf=false -l'
 
-.PHONY: build run test test-fabric test-nss test-package test-slurm test-kubernetes test-monitoring lint fuzz soak bench bench-fabric dist image manifest clean help
+.PHONY: build run run-gpu test test-fabric test-nss test-package test-slurm test-kubernetes test-monitoring lint fuzz soak bench bench-fabric dist image manifest clean help
 
 build: ## Write bin/coredns and bin/ibarpctl
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/...
 
 run: build ## Serve a simulated fabric as ib.internal on 127.0.0.1:1053
 	bin/coredns -conf Corefile.example
+
+run-gpu: build ## The same, with eight more rails on each host, as on a GPU server
+	sed 's/^ *simulate$$/& 16 gpu/' Corefile.example >bin/Corefile.gpu
+	bin/coredns -conf bin/Corefile.gpu
 
 test: ## Run every test that needs no InfiniBand
 	$(GO) test $(if $(RACE),$(RACE) $(QUICK)) $(TESTFLAGS) $(PACKAGES)
@@ -74,7 +78,7 @@ BENCH = $(GO) test -p 1 -timeout 60m -run '^$$' -bench .
 FIGURES = AllToAll|Flood|JobsStart|SlowSA|OnePeer|LosesPower|UnderLoss|Window|DeadHosts|LegacyHosts|Launchers|Speaks|Pool|Survey|Unmodified|LeftOutAtAnySize
 
 bench: ## Print each figure beside its peer or baseline; some need dnsperf, ibsim-utils and opensm
-	$(BENCH) -benchmem ./ibarp/... ./resolver/...
+	$(BENCH) -benchmem ./ibarp/... ./resolver/... ./cmd/...
 	$(BENCH) -benchtime 9x ./test/inventorybench
 	$(BENCH) -benchtime 1x ./test/bench ./test/ibsim
 	$(GO) test -timeout 60m -count 1 -v -run '$(FIGURES)' ./ibarp/simcluster -full

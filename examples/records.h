@@ -1,7 +1,7 @@
 /*
  * Looks up ibarp's TXT records. Copy this file into your program, and link with -lresolv.
  * It keeps no state and never exits, so any number of threads may use it at once.
- * docs/records.md describes the records.
+ * docs/reference/records.md describes the records.
  */
 #pragma once
 

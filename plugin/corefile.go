@@ -45,6 +45,7 @@ func (in *instance) parse(c *caddy.Controller) (*block, error) {
 	b := &block{
 		handler: &handler{zones: zones, hostZone: firstForward(zones), ttl: defaultTTL},
 		server:  dnsserver.GetConfig(c),
+		place:   directive.place,
 		lines:   map[string]line{},
 	}
 

@@ -59,6 +59,8 @@ type instance struct {
 type block struct {
 	handler *handler
 	server  *dnsserver.Config
+	// place is the directive's FILE:LINE.
+	place string
 	// lines holds the line that gave each option.
 	lines map[string]line
 }
@@ -76,6 +78,7 @@ func instanceOf(c *caddy.Controller) *instance {
 	}
 	in := newInstance(c)
 	c.Set(instanceKey{}, in)
+	lastInstance.Store(in)
 	c.OnStartup(in.start)
 	c.OnShutdown(in.stop)
 	c.OnRestartFailed(func() error {
@@ -87,6 +90,10 @@ func instanceOf(c *caddy.Controller) *instance {
 
 func (in *instance) start() error {
 	defer logQueue.Flush()
+	lastInstance.Store(nil) // It would keep a stopped server in memory.
+	if err := in.checkChains(); err != nil {
+		return plugin.Error(pluginName, err)
+	}
 	in.shared.Log = logQueue.Logger(logHandler{})
 	in.shared.Server = in.describeServer()
 	if err := in.prepareDNSSocket(); err != nil {
@@ -179,6 +186,11 @@ func (in *instance) describeServer() daemon.Server {
 		Version:    caddy.AppVersion,
 		Zone:       strings.TrimSuffix(string(in.hostZone()), "."),
 		OtherZones: in.otherZones(),
+	}
+	for _, b := range in.blocks {
+		if b.handler.via != "" {
+			server.Via = append(server.Via, strings.Fields(b.handler.via))
+		}
 	}
 	b := in.mainBlock()
 	if b.server.Transport != transport.DNS {

@@ -217,6 +217,7 @@ func (s *search) label(answer *query.Answer, m machine) {
 // askEngine puts the search's query to the engine, for another target and host.
 func (s *search) askEngine(ctx context.Context, target query.Target, host query.Host) (query.Answer, error) {
 	q := s.query
+	// This goes by the target that the user asked for, and not by the one that the engine gets.
 	q.PrimaryOnly = q.Target.Name != ""
 	q.Target = target
 	q.Host = host

@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -46,6 +47,9 @@ func (r *Resolver) Survey(ctx context.Context, q query.Query, lease *view.Lease)
 	if len(answer.Endpoints) == 0 && q.Scope.IsZero() {
 		answer.Unreached = append(answer.Unreached, s.portsOnlyInFiles(answer)...)
 	}
+	if len(answer.Endpoints)+len(answer.Unreached)+len(answer.Dead) == 0 {
+		answer.Dead = s.unansweredIPs(ctx)
+	}
 	return Survey{Answer: answer}, nil
 }
 
@@ -86,6 +90,19 @@ func (s surveySearch) portsOnlyInFiles(answer query.Answer) []query.Endpoint {
 	}
 	known := portsOf(slices.Concat(answer.Unreached, answer.Dead))
 	return filter(s.machineOf(host).filed, func(e query.Endpoint) bool { return !slices.Contains(known, e.Port()) })
+}
+
+// unansweredIPs stands in for the ports of a configured host that has never been heard.
+func (s surveySearch) unansweredIPs(ctx context.Context) []query.Endpoint {
+	machines, err := s.machines(ctx)
+	if err != nil || len(machines) == 0 || s.links == nil {
+		return nil
+	}
+	var dead []query.Endpoint
+	for _, ip := range filter(machines[0].IPs, s.links.For(s.query.Scope).OnLink) {
+		dead = append(dead, query.Endpoint{IPs: []netip.Addr{ip}})
+	}
+	return dead
 }
 
 // askSAForPort finds a port that has never been heard and is in no file, such as a legacy host's.

@@ -2,6 +2,8 @@
 package main
 
 import (
+	"flag"
+	"os"
 	"slices"
 
 	"github.com/coredns/caddy"
@@ -17,5 +19,9 @@ func main() {
 	hosts := slices.Index(dnsserver.Directives, "hosts")
 	dnsserver.Directives = slices.Insert(dnsserver.Directives, hosts, "ibarp")
 	caddy.AppVersion += " ibarp-" + version
+	flag.Parse()
+	if *checkOnly {
+		os.Exit(runCheck())
+	}
 	coremain.Run()
 }

@@ -38,6 +38,4 @@ import (
 	_ "github.com/coredns/coredns/plugin/transfer"
 	_ "github.com/coredns/coredns/plugin/tsig"
 	_ "github.com/coredns/coredns/plugin/whoami"
-
-	_ "github.com/ibarp/coredns-ibarp/plugin"
 )

@@ -1,4 +1,4 @@
-// Ibarpctl inspects, checks and controls the ibarp server on this host. See docs/ibarpctl.md.
+// Ibarpctl inspects, checks and controls the ibarp server on this host. See docs/reference/ibarpctl.md.
 package main
 
 import (

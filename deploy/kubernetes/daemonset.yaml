@@ -1,5 +1,5 @@
 # ibarp on every InfiniBand node. In your copy, set the image, the node label and the RDMA resources.
-# Made from deploy/helm/ibarp by `make manifest`. See docs/kubernetes.md.
+# Made from deploy/helm/ibarp by `make manifest`. See docs/reference/kubernetes.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,6 +1,6 @@
 # A pod with an IPoIB child interface of its own. The ibarp sidecar gives it the name
 # kv-0.ib.internal on the whole fabric. Set the two images, the network and the resource.
-# The network must turn proxy_arp off: see docs/kubernetes.md.
+# The network must turn proxy_arp off: see docs/guide/kubernetes.md.
 apiVersion: v1
 kind: Pod
 metadata:

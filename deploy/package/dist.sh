@@ -84,7 +84,7 @@ stage_common() {
 	install -m 644 "$package"/{Corefile,*.service,ibarp.sysusers,70-ibarp.rules,60-ibarp.conf} "$folder/host"
 	install -m 755 deploy/slurm/* "$folder/slurm"
 	cp -r --parents --no-preserve=mode README.md CHANGELOG.md LICENSE Corefile.example plugin/README.md docs \
-		deploy/prometheus/alerts.yaml "$folder/doc"
+		deploy/prometheus/{alerts,scrape}.yaml deploy/grafana/*.json deploy/ansible examples "$folder/doc"
 
 	# ibarpctl writes its own completions and manual page.
 	"$GO" build -trimpath -o "$work/ibarpctl" ./cmd/ibarpctl

@@ -76,10 +76,10 @@ groups:
           summary: "{{ $labels.ip }} on {{ $labels.instance }} has moved from {{ $labels.interface }} to {{ $labels.to }}."
 
       - alert: IbarpIPStuck
-        # The second term leaves out a port that was never cabled.
+        # The second term leaves out a spare port.
         expr: |
-          coredns_ibarp_takeover_stuck == 1
-            and on (instance, interface) max_over_time(coredns_ibarp_port_up[1d]) == 1
+          coredns_ibarp_takeover_stuck == 1 unless on (instance, interface)
+            (coredns_ibarp_port_up and on (instance, device, port) coredns_ibarp_link_best_rate_bits_per_second == 0)
         for: 1m
         labels: {severity: critical}
         annotations:

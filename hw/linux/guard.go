@@ -14,11 +14,14 @@ import (
 // abstract socket would be worse. Faking a membership takes CAP_NET_RAW, every container in the
 // network namespace can see one, and every version of ibarp holds one.
 type serverGuard struct {
-	log       *slog.Logger
+	log *slog.Logger
+	// lookAgain has the Host list its interfaces and claim them once more.
 	lookAgain func()
 
-	standingBy  bool
-	warnedBlind bool
+	// standingBy is set while another server has an interface that the Host wants.
+	standingBy bool
+	// warnedCannotList is set once the log has said that the groups' members cannot be listed.
+	warnedCannotList bool
 }
 
 // claim returns those of the found interfaces that the Host may use. The caller
@@ -39,7 +42,7 @@ func (g *serverGuard) claim(found []hw.Interface, attachments map[hw.InterfaceID
 		}
 	}
 	if len(wanted) == 0 {
-		g.standingBy = false
+		g.standingBy = false // The interfaces that were in dispute are gone, so nothing is taken over.
 		return found, func() {}
 	}
 
@@ -75,8 +78,8 @@ func (g *serverGuard) reserve(wanted []hw.Interface) (release func(), taken []st
 // If it cannot list the members it names none, so that a lone server still works.
 func (g *serverGuard) usedByOthers(interfaces []hw.Interface, own memberCounts) []string {
 	members, err := countMembers()
-	if err != nil && !g.warnedBlind {
-		g.warnedBlind = true
+	if err != nil && !g.warnedCannotList {
+		g.warnedCannotList = true
 		g.log.Warn("cannot tell whether a second server uses the interfaces; that takes the module af_packet_diag", "error", err)
 	}
 	var names []string

@@ -16,20 +16,20 @@ type Answer struct {
 	Name string
 	// Listed is set if the GUID and the name come from the node's own record.
 	Listed bool
-	// Endpoints has the live endpoints, best first.
+	// Endpoints has the live endpoints that the query's scope allows, best first.
 	Endpoints []Endpoint
 	// Unreached has those that may be alive, but that no interface of the scope is known to reach.
 	Unreached []Endpoint
-	// Dead has those that are dead. In a survey, a port that has never been heard is here with only its IP.
+	// Dead has those that are down, or have ignored a check. In a survey (see Query.Survey), a port that has never been heard is here with only its IP.
 	Dead []Endpoint
 
 	// Holders says who has each on-link IP of the query, as far as that has been heard.
 	Holders []IPHolder
-	// Floats is set if the target is not its holder's primary IP. It may move to
-	// another host, so the answer has none of the holder's other ports.
+	// Floats is set if the target is a further IP of an interface, such as a service's, and not the
+	// interface's first. Such an IP may move to another host, so the answer has only the port that has it.
 	Floats bool
-	// Proxied is set if only its kernel's replies tie an aware node to the query.
-	// The target may then be another machine, so the answer has no name and no services.
+	// Proxied is set if an aware node's kernel answers ARP for the target, but the node's engine does not list it.
+	// Under proxy ARP the target is then another machine, so the answer has no name and no services.
 	Proxied bool
 	// Began is when the lookup began. See Query.Began.
 	Began mono.Time
@@ -56,7 +56,7 @@ const (
 	Aware
 	// Unidentified endpoints are flagged as aware, but have not yet given their GUID.
 	Unidentified
-	// Static endpoints have not been heard at all.
+	// Static endpoints come from an inventory file, and have not been heard on the fabric.
 	Static
 )
 
@@ -81,8 +81,8 @@ type Endpoint struct {
 	Via string
 	// Source is the local IP to bind, so as to leave by Via.
 	Source netip.Addr
-	// IPs starts with the one that was asked for. Then come the on-link ones: the
-	// Host's, or else the interface's primary one first. None is IPv6 link-local.
+	// IPs starts with the IP that was asked for. The other on-link IPs follow, led by those of
+	// Query.Host, or else by the interface's first. None is IPv6 link-local.
 	IPs []netip.Addr
 	// Floating has those of the IPs that its engine lists after the primary one. They may move to another host.
 	Floating []netip.Addr

@@ -83,7 +83,7 @@ func (s *standIns) record(n int, partition hw.PKey) *wire.Record {
 		port := state.Port
 		endpoint := wire.Endpoint{Addr: state.Addr, LID: port.LID, LMC: port.LMC, MTU: port.MTU, Rate: port.Rate, Up: state.Up(), Device: port.ID}
 		endpoint.Bare = state.Disabled && !state.Child && port.State == hw.PortActive
-		endpoint.Link = wire.Link{IsUp: port.HasLink(), Downs: port.LinkDowns}
+		endpoint.Link = wire.Link{IsWaiting: port.HasLink() && !endpoint.IsActive(), Downs: port.LinkDowns}
 		if isDemoMember(n) {
 			endpoint.Services = []query.Service{demo}
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 	"github.com/ibarp/coredns-ibarp/ibarp/takeover"
 	"github.com/ibarp/coredns-ibarp/resolver"
+	"github.com/ibarp/coredns-ibarp/resolver/inventory"
 )
 
 // A Config holds the options that all server blocks share.
@@ -52,6 +53,8 @@ type Server struct {
 	// Address is where the server answers plain DNS. It is empty if the zone is served only over TLS or the like.
 	Address  string
 	Upstream resolver.Upstream
+	// Via has the patterns of each server block that has the option `via`.
+	Via [][]string
 }
 
 // An OptionError says which option of the Corefile kept a Daemon from starting.
@@ -63,3 +66,14 @@ type OptionError struct {
 func (e *OptionError) Error() string { return e.Option + ": " + e.Err.Error() }
 
 func (e *OptionError) Unwrap() error { return e.Err }
+
+// Check finds the faults of a Config that show without a socket or a device.
+func Check(cfg Config) error {
+	if len(cfg.Inventory) == 0 {
+		return nil
+	}
+	if _, err := inventory.Open(inventory.Config{Files: cfg.Inventory}); err != nil {
+		return &OptionError{"inventory", err}
+	}
+	return nil
+}

@@ -173,6 +173,9 @@ func (d *Daemon) applyOptions() {
 		d.fabric.configure(d.cfg, d.copier)
 		d.fabric.history.NameWith(d.NewResolver(d.cfg.Server.Upstream).NameOfPort)
 	}
+	for _, line := range d.unmatched() {
+		d.cfg.Log.Warn(line.String())
+	}
 	if d.control != nil {
 		d.control.Use(control.Backend{
 			Engine:      d.Engine(),
@@ -188,6 +191,7 @@ func (d *Daemon) applyOptions() {
 			Takeover:    d.Takeover(),
 			KernelARP:   d.KernelARP(),
 			Traps:       d.Traps(),
+			Unmatched:   d.unmatched,
 		})
 	}
 	d.applyDNSHandler()

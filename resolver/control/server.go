@@ -56,6 +56,8 @@ type Backend struct {
 	Takeover    *takeover.Keeper   // may be nil
 	KernelARP   *neighbours.Mender // nil without the option
 	Traps       *traps.Subscriber  // nil without the option
+	// Unmatched returns the lines of the Corefile that match no interface. It may be nil.
+	Unmatched func() []api.Unmatched
 }
 
 // A Server serves one control socket. Its methods may be called from many goroutines.

@@ -33,6 +33,9 @@ func (b Backend) status(uptime time.Duration) *api.Status {
 	if b.Traps != nil {
 		status.Traps = trapsStatus(b.Traps.Status())
 	}
+	if b.Unmatched != nil {
+		status.Unmatched = b.Unmatched()
+	}
 	return status
 }
 

@@ -47,6 +47,8 @@ type endText struct {
 	description       string
 	// nodeGUID is known only for an adapter, and not with -p.
 	nodeGUID hw.GUID
+	// systemImage is set for an adapter whose own lines give it.
+	systemImage hw.GUID
 }
 
 // A linkText is a port and its cable, as they stand in a dump. If the port has no cable, far is zero.
@@ -178,7 +180,7 @@ func (p *dumpParser) addAdapterPort(lineNumber int, link *linkText) error {
 	p.addCable(guid, uint8(portNumber), &link.far)
 	if near.nodeGUID != 0 {
 		p.addAdapterGUID(near.nodeGUID, guid)
-		p.addAdapterGUID(p.systemImage, guid)
+		p.addAdapterGUID(near.systemImage, guid)
 	}
 	return nil
 }

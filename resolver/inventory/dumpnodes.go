@@ -46,7 +46,8 @@ func (p *dumpParser) parseAdapter(line string) error {
 	}
 	_, comment, _ := strings.Cut(line, "#")
 	_, description, _ := splitAtQuotes(comment)
-	p.current = endText{kind: adapterNode, nodeGUID: guid, description: description}
+	p.current = endText{kind: adapterNode, nodeGUID: guid, systemImage: p.systemImage, description: description}
+	p.systemImage = 0
 	return nil
 }
 
@@ -55,7 +56,9 @@ func (p *dumpParser) parseSwitch(kind nodeKind, line string) {
 	_, guid := cutNodeID(strings.Trim(p.fields[2], `"`))
 	_, comment, _ := strings.Cut(line, "#")
 	_, description, rest := splitAtQuotes(comment)
-	p.current = endText{kind: kind, guid: guid, description: description, lid: p.lidIn(rest)}
+	p.fields = fields(p.fields, rest)
+	p.current = endText{kind: kind, guid: guid, description: description, lid: lidAmong(p.fields)}
+	p.systemImage = 0
 	if kind == switchNode {
 		p.addSwitch(&p.current) // A router's GUIDs and LIDs are those of its ports.
 	}
@@ -88,14 +91,13 @@ func splitAtQuotes(text string) (before, quoted, after string) {
 	return before, rest[:last], rest[last+1:]
 }
 
-// lidIn returns the word after "lid" in a text, or "". It leaves the text's words in p.fields.
-func (p *dumpParser) lidIn(text string) string {
-	p.fields = fields(p.fields, text)
-	i := slices.IndexFunc(p.fields, func(word string) bool { return isOneOf(word, "lid") })
-	if i < 0 || i+1 == len(p.fields) {
+// lidAmong returns the word after "lid", or "".
+func lidAmong(words []string) string {
+	i := slices.IndexFunc(words, func(word string) bool { return isOneOf(word, "lid") })
+	if i < 0 || i+1 == len(words) {
 		return ""
 	}
-	return p.fields[i+1]
+	return words[i+1]
 }
 
 // parsePortOfNode reads the line of one port of the current node.
@@ -108,12 +110,17 @@ func (p *dumpParser) parsePortOfNode(lineNumber int, line string) error {
 	nearText, farID, farText := splitAtQuotes(ends)
 	nearComment, farDescription, farComment := splitAtQuotes(comment)
 
+	if p.current.kind != switchNode && !strings.Contains(comment, `"`) {
+		farComment = "" // The line is cut short, and the LID in it is that of the near end.
+	}
+
 	link := linkText{near: p.current}
 	link.near.number = number
 	link.far.kind, link.far.guid = cutNodeID(farID)
 	link.far.number = enclosed(farText, "[", "]")
 	link.far.description = farDescription
-	link.far.lid = p.lidIn(farComment)
+	p.fields = fields(p.fields, farComment)
+	link.far.lid = lidAmong(p.fields)
 	if len(p.fields) > 2 {
 		// The comment ends like: lid 3 4xEDR.
 		link.width, link.speed = cutWidth(p.fields[2])
@@ -127,7 +134,8 @@ func (p *dumpParser) parsePortOfNode(lineNumber int, line string) error {
 	}
 
 	link.near.guid = enclosed(nearText, "(", ")")
-	link.near.lid = p.lidIn(nearComment)
+	p.fields = fields(p.fields, nearComment)
+	link.near.lid = lidAmong(p.fields)
 	if p.current.kind == routerNode {
 		p.addSwitchPort(&link)
 		return nil

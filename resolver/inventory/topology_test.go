@@ -101,3 +101,17 @@ func TestSwitchName(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeTakesNothingFromItsNeighboursInADump(t *testing.T) {
+	inv, _ := load(t, `sysimgguid=0x99
+		Ca 1 "H-10" # "elm HCA-1"
+		[1](11) "S-f"[1] # lid 7 lmc 0
+		Ca 1 "H-20" # "fir HCA-1"
+		[1](21) "S-f"[2] # lid 8 lmc 0 "leaf" lid 9`)
+	if got := inv.Topology().SwitchesWith(7); len(got) > 0 {
+		t.Errorf("the line is cut short, and the switch has taken the host's LID: %+v", got)
+	}
+	if got := inv.Topology().PortOfAdapter(0x99); got != 0x11 {
+		t.Errorf("the first adapter's system image leads to %v", got)
+	}
+}

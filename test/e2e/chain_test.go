@@ -32,7 +32,7 @@ func TestAnswersSurviveOtherPlugins(t *testing.T) {
 
 	for name, corefile := range map[string]string{
 		"nothing": block("ib.internal", ours),
-		"cache":   block("ib.internal", "cache", ours),
+		"cache":   block("ib.internal", "cache {\ndisable success\n}", ours),
 		"dnssec":  block("ib.internal", "dnssec {\nkey file "+newKey(t).file+"\n}", ours),
 		"forward": block("ib.internal", "forward . 127.0.0.1:"+behind) + block("ib.internal:"+behind, ours),
 		"acl":     block("ib.internal", "acl {\nallow net 127.0.0.0/8\nblock\n}", ours),

@@ -28,6 +28,7 @@ var optionsSeenInAnswers = []struct{ option, question, want string }{
 	{"interfaces none\ninventory ibnetdiscover.txt", "TXT gpu7", "kind=static"},
 	{"interfaces absent0 missing*", "TXT node02", "status: SERVFAIL"},
 	{"simulate 300", "TXT node299", "kind=aware"},
+	{"simulate 4 gpu", "TXT node02", "rdev=mlx5_9 rport=1 rate=400"},
 	{"name First", "TXT first", "ip=10.0.0.1 "},
 	{"guid 0200000000aa0001", "TXT node01", "guid=0200000000aa0001"},
 	{"inventory hosts ibnetdiscover.txt", "TXT storage", "ip=10.0.0.8 "},
@@ -57,13 +58,16 @@ var optionsSeenInStatus = []struct{ option, want string }{
 	{"capacity 1", `"capacity":1,`},
 	{"capacity 16777216", `"capacity":16777216,`},
 	{"mark", `"mark":true`},
+	{"traps", `"traps":{"ports":[`},
+	{"traps on node01 node02", `"traps":{"ports":[`},
 }
 
 // These options have no case above.
 var optionsTestedElsewhere = []string{
 	"control",      // every case of optionsSeenInStatus uses it
+	"kernel_arp",   // in test/fabric, as it needs the kernel's neighbour table
 	"kernel_paths", // in test/fabric, as it needs RDMA netlink
-	"state",        // in test/fabric/takeover, as takeover is what uses it
+	"state",        // in test/fabric, where servers restart
 	"takeover",     // in test/fabric/takeover, as it needs real interfaces
 }
 

@@ -71,7 +71,12 @@ func metricLines(t *testing.T) []string {
 }
 
 func TestMetricsKeepTheirNamesTypesAndLabels(t *testing.T) {
-	s := start(t, simulation("inventory "+writeFile(t, "10.0.0.8 storage")))
+	s := start(t, simulation("inventory "+writeFile(t, "10.0.0.8 storage"), "traps"))
+	s.ask("TXT demo.svc")
+	eventually(t, "the server has seen its ports", func() bool {
+		page := metricsPage()
+		return strings.Contains(page, `traps_subscribed{device="mlx5_1"`) && strings.Contains(page, "link_state{")
+	})
 	s.want("TXT _path.node04", path(4, 0, 0), path(4, 1, 1))
 	current := metricLines(t)
 
@@ -83,7 +88,9 @@ func TestMetricsKeepTheirNamesTypesAndLabels(t *testing.T) {
 }
 
 func TestEveryDocumentedMetricIsPinned(t *testing.T) {
-	pinned := []string{"kernel_neighbours_total", "kernel_paths_total", "takeover_moved", "takeover_stuck"} // only the rig has these
+	pinned := []string{ // only the rig has these
+		"kernel_arp_entries", "kernel_arp_requests_total", "kernel_neighbours_total", "kernel_paths_total", "takeover_moved", "takeover_stuck",
+	}
 	for _, line := range readList(t, "metrics.txt") {
 		name, _, _ := strings.Cut(line, " ")
 		pinned = append(pinned, name)
@@ -151,7 +158,12 @@ func TestIbarpctlKeepsItsJSONKeys(t *testing.T) {
 	enterInventoryFolder(t)
 	start(t, simulation("control ibarp.sock"))
 
-	var current []string
+	program.run(t, "--socket", "ibarp.sock", "sim", "pull", "node01", "mlx5_1")
+	eventually(t, "the history has the fault", func() bool { return strings.Contains(program.run(t, "--socket", "ibarp.sock", "flaps"), "node01") })
+	current := jsonKeys(t, "flaps", program.run(t, "--json", "--socket", "ibarp.sock", "flaps"))
+	check(t, cluster().MakeFault([]string{"plug", "node01", "mlx5_1"}))
+	eventually(t, "the port is back", func() bool { return strings.HasPrefix(program.run(t, "--socket", "ibarp.sock", "health"), "ok") })
+
 	for _, arguments := range []string{
 		"warm node[01-16]",
 		"lookup node02 node04",
@@ -161,6 +173,10 @@ func TestIbarpctlKeepsItsJSONKeys(t *testing.T) {
 		"status",
 		"cache",
 		"verify",
+		"lookup demo.svc",
+		"pools",
+		"health",
+		"history",
 		"flush",
 		"inventory hosts ibnetdiscover.txt",
 	} {
@@ -180,7 +196,7 @@ func TestControlSocketKeepsItsJSONKeys(t *testing.T) {
 	s.want("SRV _demo._rdma.node05.ib1.via", "0 0 7471 10-0-1-5.ip.ib1.via.ib.internal.")
 
 	var current []string
-	for _, op := range []string{"status", "cache", "verify", "probe", "flush"} {
+	for _, op := range []string{"status", "cache", "verify", "probe", "history", "ports", "hosts", "pools", "flush"} {
 		current = append(current, jsonKeys(t, op, callSocket(t, socket, op))...)
 	}
 	wantNoneLost(t, pinned, current)

@@ -162,3 +162,13 @@ func TestNodeRecordInSeveralParts(t *testing.T) {
 		a.AwaitValue(rig.IPTarget(ip), dns.TypeA, ip)
 	}
 }
+
+func TestAPatternThatMatchesNothingListsTheInterfaces(t *testing.T) {
+	f, _ := rig.Start(t)
+	a := f.Host("a")
+	const complaint = "`interfaces ibp0` matches no interface: choose among ib0, ib1"
+	a.Launch("interfaces ibp0").AwaitOutput(complaint)
+	if status := awaitOutput(t, a, "FAIL +interfaces +"+complaint, "ibarpctl", "doctor"); status != 1 {
+		t.Errorf("doctor gave status %d", status)
+	}
+}

@@ -20,7 +20,15 @@ const window = 3 * time.Second
 func TestNoHostIsDeniedWhileTheSMIsPausedThroughAReregistration(t *testing.T) {
 	p := awarePair(t, noRefresh)
 	a, b, c := p.a, p.b, p.fabric.Host("c")
-	cached := a.Serves(b.Target(), b.Records("aware")...)
+	withLIDs := a.Serves(b.Target(), b.Records("aware")...)
+	// Once neither b nor the SA can confirm b's LIDs, the new SM may have moved them, and the records leave them out.
+	withoutLIDs := a.Serves(b.Target(), b.IB[0].Record("aware").With("lid", rig.Absent), b.IB[1].Record("aware").With("lid", rig.Absent))
+	cached := func() error {
+		if withLIDs() == nil {
+			return nil
+		}
+		return withoutLIDs()
+	}
 
 	p.sm.Pause()
 	for _, h := range []*rig.Host{a, b, c} {

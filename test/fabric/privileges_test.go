@@ -151,6 +151,7 @@ func launchUnit(t *testing.T, h *rig.Host, corefile, dropIn string) rig.Service 
 	dropIn += "ExecStart=\nExecStart=/mnt/bin/coredns -conf /etc/ibarp/Corefile\n"
 	rig.Must(t, os.MkdirAll("/etc/ibarp", 0o755))
 	rig.Must(t, os.WriteFile("/etc/ibarp/Corefile", []byte(corefile), 0o644))
+	t.Cleanup(func() { rig.Must(t, os.RemoveAll("/etc/ibarp")) }) // A later test installs the real package.
 	h.DNS = "127.0.0.1:1053"
 	return h.StartService(readPackageFile(t, "ibarp.service"), dropIn)
 }

@@ -3,6 +3,7 @@
 package fabric
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/miekg/dns"
@@ -45,4 +46,23 @@ func TestSixPortsWithOneIP(t *testing.T) {
 	a.AwaitTXT(wide.Target(), records...)
 	a.AwaitValue(wide.Target(), dns.TypeA, links[0].IP)
 	a.Rping(wide, wide.Target())
+}
+
+func TestGPUHostsNeedNoIP(t *testing.T) {
+	f, _ := rig.Start(t)
+	a, b := f.Host("a"), f.Host("b")
+	for _, h := range []*rig.Host{a, b} {
+		h.IP("address flush dev ib0", "address flush dev ib1", "link set ib1 down")
+		h.Launch()
+	}
+	awaitOutput(t, a, `(?m)^b +\w+/1@40 +\w+/2@40$`, "ibarpctl", "rails", "--expect", "2x40", "b")
+	awaitOutput(t, a, "^ok: 2 active ports", "ibarpctl", "health", "--expect", "2x40")
+	awaitOutput(t, a, `NCCL_IB_HCA='=\w+:1,\w+:2'`, "ibarpctl", "env", "nccl", "b")
+	if output := a.Run("ibarpctl", "doctor"); strings.Contains(output, "FAIL") {
+		t.Errorf("doctor finds a fault:\n%s", output)
+	}
+
+	b.Ports[1].Pull()
+	awaitOutput(t, a, `b: \w+/2 is dead`, "ibarpctl", "rails", "b")
+	awaitOutput(t, a, `(?m)^b +\w+/2 `, "ibarpctl", "flaps")
 }

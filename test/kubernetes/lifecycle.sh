@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # The script "isolated" sets scratch, image and chart.
-# Takes one installation from the release's manifest to its removal, by the steps of docs/kubernetes.md.
+# Takes one installation from the release's manifest to its removal, by the steps of docs/reference/kubernetes.md.
 
 pod_ids() { kubectl get pods -o 'jsonpath={.items[*].metadata.uid}'; }
 

@@ -248,3 +248,26 @@ test_healthcheck_needs_the_controller_only_for_a_change() {
 	settings
 	expect_node01 'drained: ibarp: mlx5_1/1 is down'
 }
+
+has_flapped() { [[ $(ctl health --only-flaps) == 'mlx5_1/1 is flapping' ]]; }
+own_port_is_down() { [[ $(ctl health) == *'is down'* ]]; }
+own_port_is_up() { ! own_port_is_down; }
+
+test_healthcheck_keeps_a_flapping_node_drained() {
+	new_nodes
+	start_ibarp 2
+	for _ in 1 2 3; do
+		expect_node01 "$in_service"
+		ctl sim pull node01 mlx5_1
+		await own_port_is_down
+		ctl sim plug node01 mlx5_1
+		await own_port_is_up
+	done
+	await has_flapped
+	expect_node01 'drained: ibarp: mlx5_1/1 is flapping'
+
+	stop_ibarp
+	expect_node01 'drained: ibarp: mlx5_1/1 is flapping'
+	touch -d '61 minutes ago' "$work/node01/lib/ibarp-slurm/reason"
+	expect_node01 "$in_service"
+}

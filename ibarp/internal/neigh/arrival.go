@@ -39,7 +39,7 @@ const (
 	DropLimit        Drop = "limit"
 )
 
-// Receive learns from a packet. The numbers are those of the steps in docs/protocol.md.
+// Receive learns from a packet. The numbers are those of the steps in docs/maintainers/protocol.md.
 func (c *Cache) Receive(a Arrival) Drop {
 	switch {
 	// 1. A sender that is not flagged as aware brings no GUID.

@@ -14,7 +14,7 @@ type records struct {
 	parts assembler
 }
 
-// receive takes steps 5 and 6 of docs/protocol.md for a message that has a GUID.
+// receive takes steps 5 and 6 of docs/maintainers/protocol.md for a message that has a GUID.
 func (r *records) receive(a Arrival) Drop {
 	c := r.cache
 	n := c.Index.Node(a.GUID)

@@ -81,7 +81,7 @@ func ObservedPort(e *wire.Endpoint, partition hw.PKey) query.ObservedPort {
 		PKey:     partition,
 		IPs:      slices.Clone(e.IPs),
 		IsGuests: e.Guest,
-		HasLink:  e.Link.IsUp,
+		HasLink:  e.HasLink(),
 		IsActive: e.IsActive(),
 		Downs:    e.Link.Downs,
 	}

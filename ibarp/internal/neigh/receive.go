@@ -45,7 +45,7 @@ type standardPacket struct {
 	open *Need
 }
 
-// receiveStandard takes steps 4 to 6 of docs/protocol.md for a packet that has no GUID.
+// receiveStandard takes steps 4 to 6 of docs/maintainers/protocol.md for a packet that has no GUID.
 func (c *Cache) receiveStandard(a Arrival) Drop {
 	partition := a.Link.Partition
 	// 4. Level 1 says who holds the sender's IP so far.

@@ -51,11 +51,11 @@ func (n *Node) describe(l *Link) wire.Endpoint {
 		Guest:    n.isGuest && l.Child,
 		StandIn:  len(l.Copies) > 0,
 		Device:   l.Port.ID,
-		Link:     wire.Link{IsUp: l.Port.HasLink(), Downs: l.cable.downs()},
 		LID:      l.cable.lastLID,
 		IPs:      n.advertisedIPs(l),
 		Services: n.servicesOn(l),
 	}
+	e.Link = wire.Link{IsWaiting: l.Port.HasLink() && !e.IsActive(), Downs: l.cable.downs()}
 	if e.IsActive() {
 		e.LID = l.Port.LID
 		e.LMC = l.Port.LMC

@@ -200,7 +200,7 @@ func (r *Record) decodeEndpoint(b []byte) bool {
 		Services: e.Services[:0],
 	}
 	e.Bare = state.has(stateBare) && !e.Up && e.LID.IsUnicast()
-	e.Link.IsUp = e.IsActive() || state.has(stateWaiting)
+	e.Link.IsWaiting = state.has(stateWaiting) && !e.IsActive()
 	deviceEnd := endpointLen + 2 + len(e.Device.Device)
 	if e.Device.Device != "" && len(b) >= deviceEnd+downsLen {
 		e.Link.Downs = bigEndian.Uint16(b[deviceEnd:])

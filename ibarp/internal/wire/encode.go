@@ -122,7 +122,7 @@ func (e *Endpoint) append(b []byte) []byte {
 	state.setIf(e.Bare, stateBare)
 	state.setIf(e.Guest, stateGuest)
 	state.setIf(e.StandIn, stateStandIn)
-	state.setIf(e.Link.IsUp && !e.IsActive(), stateWaiting)
+	state.setIf(e.Link.IsWaiting, stateWaiting)
 
 	b = appendHead(b, fieldEndpoint, endpointLen+e.deviceLen())
 	b = appendAddr(b, e.Addr)

@@ -220,7 +220,7 @@ func TestRealCapture(t *testing.T) {
 func largeRecord(endpoints, ipsEach int) Record {
 	record := Record{Incarnation: 1, Name: strings.Repeat("n", 63)}
 	for e := range endpoints {
-		ep := Endpoint{Addr: addr(0, 0x48, hw.GUID(e+1)), LID: 1, Up: e%2 == 0, Bare: e%2 == 1, StandIn: e%3 == 0, Device: hw.PortID{Device: fmt.Sprint("mlx5_", e), Number: 1}}
+		ep := Endpoint{Addr: addr(0, 0x48, hw.GUID(e+1)), LID: 1, Up: e%2 == 0, Bare: e%2 == 1, StandIn: e%3 == 0, Link: Link{Downs: uint16(e % 4)}, Device: hw.PortID{Device: fmt.Sprint("mlx5_", e), Number: 1}}
 		for i := range ipsEach {
 			ep.IPs = append(ep.IPs, ip(fmt.Sprintf("fd00::%x:%x", e, i)))
 		}
@@ -288,4 +288,21 @@ func FuzzDecode(f *testing.F) {
 			t.Errorf("%x became %x", encoded[1], encoded[2])
 		}
 	})
+}
+
+func TestReportsAndAWaitingPortReadBack(t *testing.T) {
+	sender := addr(0x80, 0x48, 1)
+	waiting := Endpoint{Addr: addr(0x80, 0x49, 2), Device: hw.PortID{Device: "mlx5_1", Number: 1}, Link: Link{IsWaiting: true, Downs: 3}}
+	want := Message{
+		Kind: Reply, Sender: sender, Extended: true, GUID: 1, Parts: 1,
+		Record:  Record{Incarnation: 1, Endpoints: []Endpoint{{Addr: sender, LID: 1, Up: true}, waiting}},
+		Reports: []hw.Trap{{Port: 7}, {Port: 8, InService: true}},
+	}
+	var got Message
+	if err := got.Decode(want.Append(nil)); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want.Record, got.Record, sameMessage) + cmp.Diff(want.Reports, got.Reports); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
 }

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These limit the connections that are open at one time. docs/operations.md states them.
+// These limit the connections that are open at one time. docs/reference/limits.md states them.
 const (
 	maxPerUser = 512
 	// maxInAll bounds the server's memory. Root is exempt from it, so that root is served

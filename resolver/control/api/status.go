@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/netip"
+	"strings"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 )
@@ -20,8 +21,25 @@ type Status struct {
 	// Takeover is nil without real interfaces.
 	Takeover *Takeover `json:"takeover,omitempty"`
 	// KernelARP and Traps are nil without their options.
-	KernelARP *KernelARP `json:"kernel_arp,omitempty"`
-	Traps     *Traps     `json:"traps,omitempty"`
+	KernelARP *KernelARP  `json:"kernel_arp,omitempty"`
+	Traps     *Traps      `json:"traps,omitempty"`
+	Unmatched []Unmatched `json:"unmatched,omitempty"`
+}
+
+// An Unmatched is an `interfaces` or `via` line of the Corefile that matches no interface.
+type Unmatched struct {
+	Option   string   `json:"option"`
+	Patterns []string `json:"patterns"`
+	// Existing has the interfaces that the line could match.
+	Existing []string `json:"existing,omitempty"`
+}
+
+func (u Unmatched) String() string {
+	problem := "`" + u.Option + " " + strings.Join(u.Patterns, " ") + "` matches no interface"
+	if len(u.Existing) == 0 {
+		return problem + ": this host has no IPoIB interface"
+	}
+	return problem + ": choose among " + strings.Join(u.Existing, ", ")
 }
 
 // KernelARP describes the server's answers to the kernel's requests for addresses.

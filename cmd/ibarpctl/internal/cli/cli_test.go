@@ -115,7 +115,7 @@ func TestWithNoServerEachCommandNamesTheSocket(t *testing.T) {
 	socket := controltest.SocketPath(t)
 	c := newTool(t, socket)
 	complaint := "no ibarp server at " + regexp.QuoteMeta(socket)
-	for _, line := range []string{"lookup a", "warm a", "status", "cache", "watch", "flush", "verify", "publish a --port 1"} {
+	for _, line := range []string{"lookup a", "warm a", "status", "cache", "watch", "history", "flaps", "pools", "sim poweroff a", "flush", "verify", "publish a --port 1"} {
 		c.expect(line, exitNoServer, complaint)
 		got := decode[map[string]map[string]string](c, line, exitNoServer)
 		if got["error"]["code"] != "no_server" {
@@ -141,6 +141,10 @@ func TestCommandLine(t *testing.T) {
 		"flush node[3-1]":                   "rising range",
 		"warm --parallel 0 a":               "from 1 to 1024",
 		"warm --file /absent":               "/absent",
+		"history --since yesterday":         "or an age such as 12h",
+		"health --expect 8":                 "such as 8x400",
+		"publish a --port 1 sleep":          `put any command after "--"`,
+		"sim pull node02":                   "accepts 2 arg",
 		"publish a":                         `\[port qpn\] is required`,
 		"publish a --port 65536":            "out of range",
 		"publish a --qpn 5 -i ib0":          `missing \[qkey\]`,

@@ -49,7 +49,7 @@ func (n namedPorts) add(note explain.Note) {
 
 // printEpilogue writes a line to standard error for each named port that has had trouble. If none has, it gives the ports' cables.
 func (a *app) printEpilogue(ctx context.Context, t *timeline, named namedPorts) {
-	if len(t.events) == 0 || len(named.ports)+len(named.hosts) == 0 {
+	if !t.hasSocket || len(named.ports)+len(named.hosts) == 0 {
 		return
 	}
 	stories := past.Stories(t.events, func(e *api.Event) bool {
@@ -69,6 +69,8 @@ func (a *app) printEpilogue(ctx context.Context, t *timeline, named namedPorts) 
 	}
 	if len(stories) == 0 {
 		lines = cableLines(named, cables)
+	}
+	if len(stories) == 0 && len(t.events) > 0 {
 		a.warn("the history shows no trouble on the ports that the notes name")
 	}
 	for _, line := range lines[:min(len(lines), maxStories)] {

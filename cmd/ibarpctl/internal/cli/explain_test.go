@@ -19,8 +19,8 @@ func (c *tool) expectNotes(marked string) {
 	c.t.Helper()
 	c.Stdin = strings.NewReader(markedNote.ReplaceAllString(marked, ""))
 	want := strings.NewReplacer("«", "[", "»", "]").Replace(marked)
-	var out logtest.Buffer
-	status := c.run(c.t.Context(), "explain", &out, &out)
+	var out, epilogue logtest.Buffer
+	status := c.run(c.t.Context(), "explain", &out, &epilogue)
 	if status != exitOK || out.String() != want {
 		c.t.Errorf("status %d:\n%q, want\n%q", status, &out, want)
 	}

@@ -21,6 +21,8 @@ type timeline struct {
 	tenures *past.Tenures
 	// at is zero unless the user has asked for the owners at one time.
 	at time.Time
+	// hasSocket is set if the control socket answers, and belongs to the server that is asked.
+	hasSocket bool
 }
 
 // loadTimeline reads the history. Without --at, a log can be explained without it.
@@ -34,12 +36,15 @@ func (a *app) loadTimeline(ctx context.Context, at time.Time) (*timeline, error)
 	switch {
 	case err != nil && (ctx.Err() != nil || !at.IsZero()):
 		return nil, err
+	case api.CodeOf(err) == api.BadRequest:
+		// The server takes no part in the fabric, and so has no history.
+		err = nil
 	case err != nil:
 		a.warn("the notes name today's owners, since the history cannot be read: %v", err)
 	case !at.IsZero() && len(events) > 0 && at.Before(events[0].Time):
 		a.warn("the history starts only at %s", past.Format(events[0].Time))
 	}
-	return &timeline{events: events, tenures: past.NewTenures(events), at: at}, nil
+	return &timeline{events: events, tenures: past.NewTenures(events), at: at, hasSocket: err == nil}, nil
 }
 
 // owners takes the ports that have an ID now.

@@ -40,7 +40,7 @@ func manualOf(root *cobra.Command) string {
 	page.macro(".SH COMMANDS")
 	page.commandsUnder(root)
 	page.macro(".SH SEE ALSO")
-	page.text("ibarp-coredns(8), libnss_ibarp(8), /usr/share/doc/ibarp/docs/ibarpctl.md")
+	page.text("ibarp-coredns(8), libnss_ibarp(8), /usr/share/doc/ibarp/docs/reference/ibarpctl.md")
 	return page.String()
 }
 

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/resolver/control"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
 	"github.com/ibarp/coredns-ibarp/test/controltest"
+	"github.com/ibarp/coredns-ibarp/test/plugintest"
 )
 
 // onNode serves the control socket of node01, which has node02, node03 and node04 in its cache.
@@ -84,15 +86,25 @@ func TestDoctor(t *testing.T) {
 	c.expect("doctor", exitFinding, `^FAIL port ib1 .*cable.*\n fix: `, "1 failure,")
 }
 
+func TestDoctorFailsAViaThatMatchesNothing(t *testing.T) {
+	c := newTool(t, plugintest.Start(t, "ib.internal", "simulate 4", "via ibp*").Socket)
+	c.expect("doctor", exitFinding, "^FAIL via `via ibp\\*` matches no interface: choose among ib0, ib1$")
+}
+
 func TestWatch(t *testing.T) {
 	c, node, server := onNode(t)
-	text := c.start("watch")
+	text := c.start("watch 10.0.1.2")
 	lines := c.start("watch --json")
 	text.await("watching")
 	lines.await("watching")
+	node.Cluster.Node(3).Interfaces[0].Port().Unplug()
+	lines.await("node03")
 	node.Cluster.Node(2).Interfaces[0].Port().Unplug()
-	text.await(`\d\d:\d\d:\d\d\.\d{3}  withdrawn +node02 `)
-	lines.await(`\{"time":"[^"]+","kind":"withdrawn","node":"\w{16}","name":"node02"`)
+	text.await(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}  port_down +node02 +mlx5_0/1 went down`)
+	if strings.Contains(text.String(), "node03") {
+		t.Errorf("the watch shows another host:\n%s", text)
+	}
+	lines.await(`"time":"[^"]+",.*"kind":"withdrawn",.*"node":"\w{16}","name":"node02",.*"detail":"mlx5_0/1 went down"`)
 
 	text.interrupt()
 	text.expectEnd(exitOK)

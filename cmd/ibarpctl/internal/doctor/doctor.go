@@ -46,6 +46,7 @@ func Diagnose(f *Facts) []Finding {
 // fabric runs the checks that matter only to a server that uses InfiniBand.
 func (f *Facts) fabric() []Finding {
 	findings := []Finding{f.capabilities().named("capabilities", "")}
+	findings = append(findings, f.unmatched()...)
 	if len(f.Interfaces) == 0 {
 		return append(findings, f.noInterface().named("interfaces", ""))
 	}

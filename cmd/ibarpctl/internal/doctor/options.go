@@ -6,7 +6,7 @@ import (
 	"path"
 )
 
-// This file checks the options kernel_arp and traps.
+// This file checks the options interfaces, via, kernel_arp and traps.
 
 const ipv4NeighDir = "proc/sys/net/ipv4/neigh"
 
@@ -59,6 +59,22 @@ func (f *Facts) traps() []Finding {
 				fix("stop any other program that takes the reports here, or set traps on another host")
 		}
 		findings = append(findings, finding.named("traps", port.PortID().String()))
+	}
+	return findings
+}
+
+// unmatched fails each `interfaces` or `via` line that matches no interface.
+func (f *Facts) unmatched() []Finding {
+	if f.Status == nil {
+		return nil
+	}
+	var findings []Finding
+	for _, line := range f.Status.Unmatched {
+		// On a host with no interface at all, another check finds the cause.
+		if len(line.Existing) > 0 {
+			finding := found(Fail, "%v", line).fix("correct that line of the Corefile, and run: systemctl reload ibarp")
+			findings = append(findings, finding.named(line.Option, ""))
+		}
 	}
 	return findings
 }

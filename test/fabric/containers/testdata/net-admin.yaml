@@ -1,5 +1,5 @@
 # A pod with a resource for each rail, and the options that need NET_ADMIN. With this file, the rig needs no helm.
-# Made from deploy/helm/ibarp by `make manifest`. See docs/kubernetes.md.
+# Made from deploy/helm/ibarp by `make manifest`. See docs/reference/kubernetes.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:
