@@ -39,9 +39,13 @@ func (b Backend) history(ctx context.Context, c *client, req api.Request) error 
 	return nil
 }
 
-func (b Backend) ports(c *client) error {
+func (b Backend) ports(ctx context.Context, c *client) error {
 	if b.History == nil {
 		return errNoEngine
+	}
+	// Just after a start, every saved port would seem to be missing.
+	if err := b.History.CatchUp(ctx); err != nil {
+		return api.Errorf(api.TryAgain, "reading this host's ports: %v", err)
 	}
 	for _, port := range b.History.OwnPorts() {
 		if err := c.send(api.Reply{Port: &port}); err != nil {

@@ -226,7 +226,7 @@ func (s *Server) answer(ctx context.Context, c *client, req api.Request) error {
 	case api.OpHistory:
 		return b.history(ctx, c, req)
 	case api.OpPorts:
-		return b.ports(c)
+		return b.ports(ctx, c)
 	case api.OpCables:
 		return b.cables(c)
 	case api.OpHosts:

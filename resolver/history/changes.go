@@ -91,7 +91,7 @@ func (c *comparison) compareRecord() {
 		for _, port := range c.Ports {
 			if port.IsActive == wantsActive && !port.IsGuests && !slices.Contains(compared, port.GUID) {
 				compared = append(compared, port.GUID)
-				c.comparePort(port, isNewRun)
+				c.comparePort(port)
 			}
 		}
 	}
@@ -108,14 +108,14 @@ func (c *comparison) compareRecord() {
 func (c *comparison) compareOwnPorts(present []hw.GUID) {
 	for _, port := range c.ownPorts {
 		if c.ports[port].isUp && !slices.Contains(present, port) {
-			c.addLinkEvent(api.PortDown, port, query.ByRemoval, 1)
+			c.add(c.linkEvent(api.PortDown, port, query.ByRemoval))
 		}
 	}
 	c.ownPorts = present
 }
 
 // comparePort takes a host's own word on a port.
-func (c *comparison) comparePort(port query.ObservedPort, isNewRun bool) {
+func (c *comparison) comparePort(port query.ObservedPort) {
 	before, isKnown := c.ports[port.GUID]
 	now := owner{c.Node, c.Name}
 	if !isKnown {
@@ -124,11 +124,16 @@ func (c *comparison) comparePort(port query.ObservedPort, isNewRun bool) {
 		}
 		return
 	}
+	isNewRun := before.run != tagOf(c.Run)
+	if before.run == 0 {
+		isNewRun = port.Downs < before.downs // The run's start has been rotated out of the history.
+	}
 	if isNewRun {
 		before.downs = 0
-		before.uncounted = 0
-		c.ports[port.GUID] = before
+		delete(c.early, port.GUID)
 	}
+	before.run = tagOf(c.Run)
+	c.ports[port.GUID] = before
 	// A host that has lost its name to a rival, or has just got it back, still has the same port.
 	if now.name == "" && now.node == before.owner.Value().node {
 		now = before.owner.Value()
@@ -136,7 +141,7 @@ func (c *comparison) comparePort(port query.ObservedPort, isNewRun bool) {
 	if before.owner.Value() != now || before.device.Value() != port.Device {
 		c.addNewOwner(port, now)
 	}
-	c.compareLink(port)
+	c.compareLink(port, isNewRun)
 	if port.IsActive {
 		c.compareLID(port)
 		c.compareRate(port)
@@ -166,6 +171,9 @@ func (c *comparison) addFirstSight(port query.ObservedPort, of owner) {
 func (c *comparison) addNewOwner(port query.ObservedPort, now owner) {
 	seen := c.portEvent(api.PortSeen, port.GUID)
 	seen.Old = seen.Name
+	if seen.Old != "" && port.LID != 0 && port.LID != seen.LID {
+		seen.LID = 0 // Only the earlier host has had that LID.
+	}
 	seen.Node = now.node
 	seen.Name = now.name
 	seen.Device = port.Device.Device
@@ -178,37 +186,57 @@ func (c *comparison) addNewOwner(port query.ObservedPort, now owner) {
 }
 
 // compareLink makes one event of each time that the link went down, however many witnesses that has had.
-func (c *comparison) compareLink(port query.ObservedPort) {
+func (c *comparison) compareLink(port query.ObservedPort, isNewRun bool) {
+	unrecorded := c.takeCount(port)
 	p := c.ports[port.GUID]
-	// Half of the counter's range behind is a late packet, and not a great many downs.
-	counted := int(int16(port.Downs - p.downs))
-	unrecorded := counted - int(p.uncounted)
-	if counted > 0 {
-		p.downs = port.Downs
-		p.uncounted = 0
-		c.ports[port.GUID] = p
-	}
 	if unrecorded > 0 || p.isUp && !port.HasLink {
-		c.addLinkEvent(api.PortDown, port.GUID, query.ByItsHost, unrecorded)
+		down := c.linkEvent(api.PortDown, port.GUID, query.ByItsHost)
+		if unrecorded > 1 {
+			down.Count = unrecorded
+		}
+		if isNewRun && port.Downs == 0 {
+			down.Cause = api.DownAtStart
+		}
+		hasJustHappened := c.IsAnnounced && unrecorded <= 1
+		if p.unsureSince != 0 && !hasJustHappened && !c.IsOwn {
+			down.After = time.Unix(int64(p.unsureSince), 0).UTC()
+		}
+		c.add(down)
 	}
 	// A host can still have its last reading of a link that the SM has reported as gone. So only an active port is back.
-	isBack := port.IsActive || port.HasLink && p.uncounted == 0
+	isBack := port.IsActive || port.HasLink && c.early[port.GUID].pending(c.at) == 0
 	if !c.ports[port.GUID].isUp && isBack {
-		c.addLinkEvent(api.PortUp, port.GUID, query.ByItsHost, 1)
+		c.add(c.linkEvent(api.PortUp, port.GUID, query.ByItsHost))
 	}
 }
 
-func (c *comparison) addLinkEvent(what api.EventType, port hw.GUID, cause query.Cause, times int) {
+// takeCount takes a host's count of a port's downs, and returns how many of them have no event yet.
+func (c *comparison) takeCount(port query.ObservedPort) int {
+	p := c.ports[port.GUID]
+	early, hasEarly := c.early[port.GUID]
+	// Half of the counter's range behind is a late packet, and not a great many downs.
+	counted := int(int16(port.Downs - p.downs))
+	if counted > 0 {
+		p.downs = port.Downs
+		c.ports[port.GUID] = p
+		delete(c.early, port.GUID)
+		return counted - early.pending(c.at)
+	}
+	if hasEarly && port.IsActive && early.deniedAt.IsZero() {
+		early.deniedAt = c.at
+		c.early[port.GUID] = early
+	}
+	return 0
+}
+
+func (c *comparison) linkEvent(what api.EventType, port hw.GUID, cause query.Cause) api.Event {
 	e := c.portEvent(what, port)
 	e.Cause = string(cause)
 	e.Old, e.New = stateDown, stateUp
 	if what == api.PortDown {
 		e.Old, e.New = stateUp, stateDown
 	}
-	if times > 1 {
-		e.Count = times
-	}
-	c.add(e)
+	return e
 }
 
 func (c *comparison) compareLID(port query.ObservedPort) {
@@ -262,9 +290,9 @@ func (c *comparison) compareUnlisted(port query.ObservedPort) {
 	}
 	switch {
 	case c.What == query.PortsDown && p.isUp:
-		c.addLinkEvent(api.PortDown, port.GUID, c.Cause, 1)
+		c.add(c.linkEvent(api.PortDown, port.GUID, c.Cause))
 	case c.What != query.PortsDown && !p.isUp:
-		c.addLinkEvent(api.PortUp, port.GUID, c.Cause, 1)
+		c.add(c.linkEvent(api.PortUp, port.GUID, c.Cause))
 	}
 	if c.What != query.PortsSeen {
 		return

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -121,8 +123,9 @@ func TestARestartRepeatsNothingAndMarksItsGap(t *testing.T) {
 
 	second := startIn(t, dir)
 	second.hear(port(true, 8, 0))
-	second.expect(seen, "b mlx5_0/1 has LID 8 in place of 7")
 	events := second.events(Filter{})
+	gap := events[len(events)-1].After.Local().Format(time.DateTime)
+	second.expect(seen, "b mlx5_0/1 has LID 8 in place of 7, at some time since "+gap)
 	if last := events[len(events)-1]; last.After.IsZero() || last.Number != uint64(len(events)) {
 		t.Errorf("the move may have come in the gap, and the numbers must go on: %+v", last)
 	}
@@ -184,7 +187,7 @@ func TestWhatIsWholeInADamagedFileIsRead(t *testing.T) {
 				t.Fatal(err)
 			}
 			s := startIn(t, dir)
-			s.hear(port(false, 7, 2))
+			s.hear(port(true, 7, 1), port(false, 7, 2))
 			s.expect(append(slices.Clone(sample), down)...)
 			if starts := s.events(Filter{Type: api.ServerStarted}); len(starts) != 2 {
 				t.Errorf("the first new line is lost: %+v", starts)
@@ -241,4 +244,103 @@ func TestTheOldestEventsGoFirst(t *testing.T) {
 	if size > limit || size < limit/2 || first.Number == 1 || last.Number != events {
 		t.Errorf("%d bytes hold the events %d to %d", size, first.Number, last.Number)
 	}
+}
+
+func (s *server) downs() (total int) {
+	for _, e := range s.events(Filter{Type: api.PortDown}) {
+		total += e.Times()
+	}
+	return total
+}
+
+func (s *server) hearRun(run uint64, p query.ObservedPort) {
+	s.Observe(query.Observation{What: query.Described, Node: 0x20, Name: "b", Run: run, Ports: []query.ObservedPort{p}})
+}
+
+func TestAPeersCounterStartsAgainWithItsRun(t *testing.T) {
+	dir := t.TempDir()
+	first := startIn(t, dir)
+	first.hear(port(true, 7, 0), port(true, 7, 5))
+	first.hearRun(2, port(true, 7, 0))
+	first.stop()
+
+	second := startIn(t, dir)
+	second.hearRun(2, port(true, 7, 4))
+	downs := second.events(Filter{Type: api.PortDown})
+	if len(downs) != 2 || downs[1].Count != 4 || downs[1].After.IsZero() {
+		t.Errorf("want four more downs, which may have come in the gap: %+v", downs)
+	}
+}
+
+func TestOldDownsAreNotCountedAgainOnceTheRunsStartIsRotatedOut(t *testing.T) {
+	dir := openSample(t)
+	if err := os.Remove(filepath.Join(dir, "history-2027-01-31T03-05-00.000.jsonl")); err != nil {
+		t.Fatal(err)
+	}
+	s := startIn(t, dir)
+	s.hear(port(true, 7, 1))
+	s.expect(down, up)
+}
+
+func TestAFalseAlarmHidesNoLaterFlap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startIn(t, "")
+		alarm := func(downs uint16) {
+			s.Observe(query.Observation{What: query.PortsDown, Cause: query.BySM, Ports: []query.ObservedPort{{GUID: 0x21}}})
+			s.hear(port(true, 7, downs))
+		}
+		s.hear(port(true, 7, 0))
+		// The host's first word comes before it has read its counter.
+		alarm(0)
+		time.Sleep(3 * time.Second)
+		s.hear(port(true, 7, 1))
+		if got := s.downs(); got != 1 {
+			t.Errorf("one flap counts as %d", got)
+		}
+
+		alarm(1)
+		time.Sleep(time.Minute)
+		s.hear(port(true, 7, 2))
+		if got := s.downs(); got != 3 {
+			t.Errorf("a flap, a false alarm and a flap count as %d", got)
+		}
+	})
+}
+
+func ownPort400(device string, guid hw.GUID) query.ObservedPort {
+	p := port(true, hw.LID(guid), 0)
+	p.Device.Device, p.GUID, p.State = device, guid, hw.PortActive
+	return p
+}
+
+// expectOwn has the server see its own ports, and checks the state and the downs of each port that it then lists.
+func (s *server) expectOwn(run uint64, ports []query.ObservedPort, want string) {
+	s.t.Helper()
+	s.Observe(query.Observation{What: query.Described, IsOwn: true, Node: 1, Name: "a", Run: run, Ports: ports})
+	if err := s.CatchUp(s.t.Context()); err != nil {
+		s.t.Fatal(err)
+	}
+	var got []string
+	for _, p := range s.OwnPorts() {
+		got = append(got, fmt.Sprintf("%s:%d:%d", p.Device, p.State, p.Downs))
+	}
+	if strings.Join(got, " ") != want {
+		s.t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestALostAdapterStaysMissingThoughAnotherTakesItsName(t *testing.T) {
+	s := startIn(t, "")
+	s.expectOwn(1, []query.ObservedPort{ownPort400("mlx5_0", 0xa), ownPort400("mlx5_1", 0xb)}, "mlx5_0:4:0 mlx5_1:4:0")
+	s.expectOwn(2, []query.ObservedPort{ownPort400("mlx5_0", 0xb)}, "mlx5_0:4:0 gone-000000000000000a:0:1")
+	s.expectOwn(3, []query.ObservedPort{ownPort400("mlx5_0", 0xc), ownPort400("mlx5_1", 0xb)}, "mlx5_0:4:0 mlx5_1:4:0")
+}
+
+func TestALinkThatIsSlowToTrainAtBootDoesNotFlap(t *testing.T) {
+	s := startIn(t, "")
+	active := ownPort400("mlx5_0", 0xa)
+	training := active
+	training.HasLink, training.IsActive, training.State = false, false, hw.PortDown
+	s.expectOwn(1, []query.ObservedPort{active}, "mlx5_0:4:0")
+	s.expectOwn(2, []query.ObservedPort{training}, "mlx5_0:1:0")
 }

@@ -22,6 +22,7 @@ type known struct {
 	nameOf Namer
 	ports  map[hw.GUID]portState
 	hosts  map[hw.GUID]hostState
+	early  map[hw.GUID]earlyDowns
 	// holders has a hash of each IP's port and host name.
 	holders map[ipKey]uint32
 	seed    maphash.Seed
@@ -37,10 +38,38 @@ type portState struct {
 	unsureSince uint32
 	rate        hw.Rate
 	lid         hw.LID
-	// downs is its host's own count. uncounted has the downs that we have recorded since from other evidence.
-	downs     uint16
-	uncounted uint8
-	isUp      bool
+	// downs is its host's own count. That starts again with each run of the host's engine.
+	downs uint16
+	run   runTag
+	isUp  bool
+}
+
+// A runTag tells a host's runs apart in few bytes. It is zero if the run is unknown.
+type runTag uint16
+
+func tagOf(run uint64) runTag {
+	if run == 0 {
+		return 0
+	}
+	return runTag(run%math.MaxUint16) + 1
+}
+
+// earlyDowns are downs of one port that a check or the SM has shown before its host has counted them.
+type earlyDowns struct {
+	count int
+	// deniedAt is when the host first said that the port is active, with its count unchanged. It may be zero.
+	deniedAt time.Time
+}
+
+// counterDelay is longer than a host takes to read its ports' counters.
+const counterDelay = 10 * time.Second
+
+// pending returns how many of the downs the host may still count. The others were false alarms.
+func (d earlyDowns) pending(now time.Time) int {
+	if !d.deniedAt.IsZero() && now.Sub(d.deniedAt) > counterDelay {
+		return 0
+	}
+	return d.count
 }
 
 // An owner is the host of a port. Its node is zero if no engine has listed the port.
@@ -50,7 +79,7 @@ type owner struct {
 }
 
 type hostState struct {
-	// run is zero once its engine has stopped.
+	// run is that of its engine when that was last heard.
 	run uint64
 	// pools has the names of its services, with spaces between them.
 	pools unique.Handle[string]
@@ -73,6 +102,7 @@ func newKnown(nameOf Namer) *known {
 		nameOf:  nameOf,
 		ports:   map[hw.GUID]portState{},
 		hosts:   map[hw.GUID]hostState{},
+		early:   map[hw.GUID]earlyDowns{},
 		holders: map[ipKey]uint32{},
 		seed:    maphash.MakeSeed(),
 	}
@@ -87,7 +117,7 @@ func (k *known) replay(e *api.Event) {
 	switch e.Type {
 	case api.PortSeen, api.PortDown, api.PortUp, api.LIDMoved, api.RateChanged:
 		k.replayPort(e)
-	case api.HostStarted, api.HostStopped, api.MemberJoined, api.MemberLeft:
+	case api.HostStarted, api.MemberJoined, api.MemberLeft:
 		k.replayHost(e)
 	case api.ServerStarted:
 		k.noteGap(e.After)
@@ -103,7 +133,11 @@ func (k *known) replayPort(e *api.Event) {
 	p.device = unique.Make(hw.PortID{Device: e.Device, Number: e.Port})
 	p.lid = e.LID
 	p.rate = e.Rate
+	if e.Downs != p.downs {
+		delete(k.early, e.GUID)
+	}
 	p.downs = e.Downs
+	p.run = tagOf(k.hosts[e.Node].run)
 	switch {
 	case e.Type == api.PortSeen:
 		p.isUp = e.New == stateUp
@@ -112,8 +146,9 @@ func (k *known) replayPort(e *api.Event) {
 	case !exists:
 		p.isUp = true
 	}
-	if e.Type == api.PortDown && e.Cause != string(query.ByItsHost) && p.uncounted < math.MaxUint8 {
-		p.uncounted++
+	isFromHost := e.Cause == string(query.ByItsHost) || e.Cause == api.DownAtStart
+	if e.Type == api.PortDown && !isFromHost {
+		setBounded(k.early, e.GUID, earlyDowns{count: k.early[e.GUID].pending(e.Time) + 1})
 	}
 	isAnnounced := e.Device != ""
 	if !isAnnounced && (e.Type == api.PortSeen || e.Type == api.LIDMoved) {
@@ -128,8 +163,6 @@ func (k *known) replayHost(e *api.Event) {
 	switch e.Type {
 	case api.HostStarted:
 		h.run, _ = strconv.ParseUint(e.New, 16, 64) // After a damaged line, the host is only seen to start once more.
-	case api.HostStopped:
-		h.run = 0
 	case api.MemberJoined:
 		pools = append(pools, e.New)
 	case api.MemberLeft:
@@ -150,7 +183,7 @@ func (k *known) noteGap(from time.Time) {
 	}
 }
 
-func setBounded[K comparable, V portState | hostState | uint32](m map[K]V, key K, value V) {
+func setBounded[K comparable, V portState | hostState | earlyDowns | uint32](m map[K]V, key K, value V) {
 	if _, exists := m[key]; exists || len(m) < maxKnown {
 		m[key] = value
 	}

@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -26,8 +27,8 @@ type merger struct {
 type mergeKey struct {
 	subject hw.GUID
 	what    api.EventType
-	// pool keeps a host's pools apart.
-	pool string
+	// detail keeps a host's pools apart, and a port's IPs.
+	detail string
 }
 
 // admit reports whether an event is to be stored now. If not, take returns it later.
@@ -53,7 +54,10 @@ func (m *merger) admit(e api.Event) bool {
 func (m *merger) merge(subject hw.GUID, e api.Event) {
 	key := mergeKey{subject: subject, what: e.Type}
 	if e.Type == api.MemberJoined || e.Type == api.MemberLeft {
-		key.pool = e.Old + e.New
+		key.detail = e.Old + e.New
+	}
+	if len(e.IPs) > 0 && len(m.merged) < maxSubjects {
+		key.detail = fmt.Sprint(e.IPs, e.PKey)
 	}
 	if earlier, exists := m.merged[key]; exists {
 		e.Count = earlier.Times() + e.Times()

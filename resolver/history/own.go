@@ -2,7 +2,9 @@ package history
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -13,13 +15,16 @@ import (
 
 const ownPortsVersion = 1
 
+// gonePrefix starts the name of a missing port whose own name another port has taken.
+const gonePrefix = "gone-"
+
 // ownPorts follows this host's ports, for its metrics and its health. It remembers which have been
 // active, and how fast, so that a port that is down or gone stays a fault for as long as it is.
 type ownPorts struct {
 	file state.File[[]savedPort]
 
 	mu    sync.Mutex
-	ports map[hw.PortID]*ownPort
+	ports map[hw.GUID]*ownPort
 }
 
 // A savedPort is a port that has been active.
@@ -38,7 +43,7 @@ type ownPort struct {
 }
 
 func newOwnPorts(folder *state.Folder, name string) *ownPorts {
-	return &ownPorts{file: state.NewFile[[]savedPort](folder, name, ownPortsVersion), ports: map[hw.PortID]*ownPort{}}
+	return &ownPorts{file: state.NewFile[[]savedPort](folder, name, ownPortsVersion), ports: map[hw.GUID]*ownPort{}}
 }
 
 func (o *ownPorts) load() {
@@ -47,7 +52,7 @@ func (o *ownPorts) load() {
 	defer o.mu.Unlock()
 	for _, s := range saved {
 		port := api.Port{Device: s.Device, Port: s.Port, GUID: s.GUID, BestRate: s.BestRate}
-		o.ports[port.PortID()] = &ownPort{Port: port}
+		o.ports[port.GUID] = &ownPort{Port: port}
 	}
 }
 
@@ -84,27 +89,20 @@ func (o *ownPorts) follow(own timedObservation, made []api.Event) (events []api.
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	before := o.toSave()
-	present := map[*ownPort]bool{}
-	for _, observed := range own.Ports {
-		p := o.portFor(observed)
-		if p == nil || present[p] {
-			continue
+	// A port can have several endpoints. One that has never been read has no name.
+	present := map[hw.GUID]query.ObservedPort{}
+	for _, observed := range slices.Backward(own.Ports) {
+		if observed.Device.Device != "" {
+			present[observed.GUID] = observed
 		}
-		present[p] = true
-		if hasNewSM := p.update(observed); hasNewSM {
+	}
+	for _, guid := range slices.Sorted(maps.Keys(present)) {
+		p := o.portFor(present[guid], present)
+		if hasNewSM := p.update(present[guid]); hasNewSM {
 			events = append(events, p.event(own, api.SMChanged))
 		}
 	}
-	for id, p := range o.ports {
-		if present[p] {
-			continue
-		}
-		p.State = 0
-		p.Rate = 0
-		if p.BestRate == 0 {
-			delete(o.ports, id)
-		}
-	}
+	o.markMissing(present)
 	o.count(made)
 	if after := o.toSave(); !slices.Equal(before, after) {
 		o.file.Save(after)
@@ -112,27 +110,58 @@ func (o *ownPorts) follow(own timedObservation, made []api.Event) (events []api.
 	return events
 }
 
-// portFor returns nil for a port that has no name, because it has never been read. A new driver can give
-// a port another name, and a new adapter can take an old one's. Either way the port keeps its best rate.
-func (o *ownPorts) portFor(observed query.ObservedPort) *ownPort {
-	if observed.Device.Device == "" {
-		return nil
-	}
-	p := o.ports[observed.Device]
-	for id, other := range o.ports {
-		if other.GUID == observed.GUID && id != observed.Device {
-			delete(o.ports, id)
-			p = other
-		}
-	}
+// portFor goes by the GUID, since a new driver or a lost adapter changes the names of ports.
+// A new port takes the record of a missing one, because it is probably that one's replacement.
+func (o *ownPorts) portFor(observed query.ObservedPort, present map[hw.GUID]query.ObservedPort) *ownPort {
+	p := o.ports[observed.GUID]
 	if p == nil {
 		p = new(ownPort)
+		if replaced := o.replacedBy(observed.Device, present); replaced != nil {
+			p.BestRate = replaced.BestRate
+			delete(o.ports, replaced.GUID)
+		}
 	}
 	p.Device = observed.Device.Device
 	p.Port.Port = observed.Device.Number
 	p.GUID = observed.GUID
-	o.ports[observed.Device] = p
+	o.ports[p.GUID] = p
 	return p
+}
+
+// replacedBy returns the missing port that had a name, or else one that has lost its own name, or nil.
+func (o *ownPorts) replacedBy(name hw.PortID, present map[hw.GUID]query.ObservedPort) *api.Port {
+	var nameless *api.Port
+	for _, p := range o.sorted() {
+		_, isPresent := present[p.GUID]
+		switch {
+		case isPresent:
+		case p.PortID() == name:
+			return &p
+		case strings.HasPrefix(p.Device, gonePrefix) && p.Port == name.Number:
+			nameless = cmp.Or(nameless, &p)
+		}
+	}
+	return nameless
+}
+
+func (o *ownPorts) markMissing(present map[hw.GUID]query.ObservedPort) {
+	takenNames := map[hw.PortID]bool{}
+	for _, observed := range present {
+		takenNames[observed.Device] = true
+	}
+	for guid, p := range o.ports {
+		if _, isPresent := present[guid]; isPresent {
+			continue
+		}
+		p.State = 0
+		p.Rate = 0
+		if takenNames[p.PortID()] {
+			p.Device = gonePrefix + guid.String()
+		}
+		if p.BestRate == 0 {
+			delete(o.ports, guid)
+		}
+	}
 }
 
 // update reports whether the port's SM has moved or restarted.
@@ -165,10 +194,10 @@ func (p *ownPort) event(own timedObservation, what api.EventType) api.Event {
 
 func (o *ownPorts) count(events []api.Event) {
 	for _, e := range events {
-		p := o.ports[hw.PortID{Device: e.Device, Number: e.Port}]
+		p := o.ports[e.GUID]
 		switch {
 		case p == nil:
-		case e.Type == api.PortDown:
+		case e.Type == api.PortDown && e.Cause != api.DownAtStart:
 			p.Downs += uint64(e.Times())
 		case e.Type == api.LIDMoved && e.Old != "":
 			p.LIDChanges++

@@ -239,6 +239,22 @@ func (r *Recorder) storeMerged() {
 // Read calls a function with the JSON of each stored event that passes a filter. The
 // events are in about the order of their times. A damaged line may be among them.
 func (r *Recorder) Read(ctx context.Context, filter Filter, each func(line []byte) error) error {
+	stored, err := r.takeSnapshot(ctx)
+	if err != nil {
+		return err
+	}
+	defer stored.close()
+	return stored.each(filter, each)
+}
+
+// CatchUp waits until the Recorder has taken in every observation so far.
+func (r *Recorder) CatchUp(ctx context.Context) error {
+	stored, err := r.takeSnapshot(ctx)
+	stored.close()
+	return err
+}
+
+func (r *Recorder) takeSnapshot(ctx context.Context) (snapshot, error) {
 	// At a start, the Recorder first reads the whole history itself.
 	const patience = 5 * diskTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the state folder does not respond"))
@@ -247,14 +263,13 @@ func (r *Recorder) Read(ctx context.Context, filter Filter, each func(line []byt
 	select {
 	case r.snapshots <- reply:
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return snapshot{}, context.Cause(ctx)
 	}
 	select {
 	case stored := <-reply:
-		defer stored.close()
-		return stored.each(filter, each)
+		return stored, nil
 	case <-ctx.Done():
-		return context.Cause(ctx) // If the snapshot ever comes, the collector closes its files.
+		return snapshot{}, context.Cause(ctx) // If the snapshot ever comes, the collector closes its files.
 	}
 }
 

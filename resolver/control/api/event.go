@@ -116,10 +116,15 @@ func (e *Event) PortName() string {
 	return ""
 }
 
+// DownAtStart is the cause of a down that a host finds as its ibarp starts. That is
+// usually a link that has yet to train after a boot, so it does not count as a flap.
+const DownAtStart = "start"
+
 var causes = map[string]string{
-	"check":   ", as a check has found",
-	"sm":      ", as the SM reports",
-	"removed": ": its host no longer has it",
+	DownAtStart: ", as its ibarp found at its start",
+	"check":     ", as a check has found",
+	"sm":        ", as the SM reports",
+	"removed":   ": its host no longer has it",
 }
 
 // Describe says what has happened, in words.
@@ -127,6 +132,9 @@ func (e *Event) Describe() string {
 	text := cmp.Or(e.Detail, e.describeType())
 	if e.Detail == "" && e.Count > 1 {
 		text += " (" + strconv.Itoa(e.Count) + " times)"
+	}
+	if e.Detail == "" && e.Type != ServerStarted && !e.After.IsZero() {
+		text += ", at some time since " + e.After.Local().Format(time.DateTime)
 	}
 	return text
 }
@@ -149,7 +157,7 @@ func (e *Event) describeType() string {
 	case SMChanged:
 		return port + " has a new SM, at LID " + e.New
 	case HostStarted:
-		return "a new run of ibarp is heard"
+		return "its ibarp is heard for the first time since it started"
 	case HostStopped:
 		return "ibarp has stopped"
 	case HostSilent:

@@ -85,7 +85,8 @@ func rootCommand(a *app) *cobra.Command {
 		Long: `Inspect, check and control the ibarp server on this host.
 
 A TARGET is a host name, an IP, a GUID or a GID, or a list such as node[001-512].
-"lookup" and "warm" also take a LID (703.lid), a pool (kv.svc) and a scope (node02.ib1.via).
+"lookup", "warm" and "history" also take a LID (703.lid) or a pool (kv.svc). The first two also
+take a scope (node02.ib1.via).
 
 Exit status:
   0  all is well

@@ -71,7 +71,7 @@ func (a *app) printEpilogue(ctx context.Context, t *timeline, named namedPorts) 
 		lines = cableLines(named, cables)
 	}
 	if len(stories) == 0 && len(t.events) > 0 {
-		a.warn("the history shows no trouble on the ports that the notes name")
+		a.warn("the history shows no trouble on the ports that the notes name, %s", t.storyTime())
 	}
 	for _, line := range lines[:min(len(lines), maxStories)] {
 		a.warn("%s", line)
@@ -90,4 +90,12 @@ func cableLines(named namedPorts, cables map[hw.GUID]*api.Cable) []string {
 	}
 	slices.Sort(lines)
 	return lines
+}
+
+// storyTime says which time the stories cover.
+func (t *timeline) storyTime() string {
+	if t.at.IsZero() {
+		return "since it began at " + past.Format(t.events[0].Time)
+	}
+	return "within an hour of " + past.Format(t.at)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,28 +27,38 @@ type flappedPort struct {
 func flapsCommand(a *app) *cobra.Command {
 	var since timeFlag
 	command := &cobra.Command{
-		Use:   "flaps",
+		Use:   "flaps [TARGET...]",
 		Short: "List the ports that went down, most often first",
 		Long: `List the ports that went down, most often first, with the count and the last time.
 If the inventory has the output of ibnetdiscover, the list also has each port's switch.
+A host that does not run ibarp announces nothing, so its flaps may be missing.
 
 The exit status is 1 if a port went down twice or more.
 
 ` + timeHelp,
-		Example: "  ibarpctl flaps --since 12h",
-		Args:    cobra.NoArgs,
-		RunE:    func(c *cobra.Command, _ []string) error { return runFlaps(c.Context(), a, since.at) },
+		Example:           "  ibarpctl flaps --since 12h",
+		ValidArgsFunction: a.completeHosts,
+		RunE:              func(c *cobra.Command, args []string) error { return runFlaps(c.Context(), a, args, since.at) },
 	}
 	command.Flags().Var(&since, "since", sinceUsage)
 	return command
 }
 
-func runFlaps(ctx context.Context, a *app, since time.Time) error {
+func runFlaps(ctx context.Context, a *app, lists []string, since time.Time) error {
+	filter, err := a.eventFilter(ctx, lists)
+	if err != nil {
+		return err
+	}
 	downs, err := a.fetchHistory(ctx, api.Request{Since: since, Type: api.PortDown})
 	if err != nil {
 		return err
 	}
-	flaps := past.Flaps(downs)
+	flaps := past.Flaps(slices.DeleteFunc(downs, func(e api.Event) bool { return !filter.Passes(&e) }))
+	if len(flaps) == 0 {
+		if err := a.checkHeardOf(ctx, lists, filter); err != nil {
+			return err
+		}
+	}
 	cables, err := a.fetchCables(ctx)
 	if err != nil {
 		return err

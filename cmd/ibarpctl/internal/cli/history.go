@@ -20,7 +20,12 @@ import (
 type timeFlag struct{ at time.Time }
 
 func (f *timeFlag) Set(text string) (err error) {
-	f.at, err = past.ParseTime(text, time.Now())
+	now := time.Now()
+	f.at, err = past.ParseTime(text, now)
+	// A log's time may come from a clock that is a little ahead.
+	if err == nil && f.at.After(now.Add(time.Minute)) {
+		return fmt.Errorf("that is in the future: it is now %s", past.Format(now))
+	}
 	return err
 }
 
@@ -72,10 +77,25 @@ func runHistory(ctx context.Context, a *app, lists []string, since time.Time) er
 	if err := buffered.Flush(); err != nil {
 		return err
 	}
-	if len(lists) > 0 && !foundTarget {
-		a.warn("the history has no event of %s", strings.Join(lists, " "))
+	if foundTarget {
+		return nil
 	}
-	return nil
+	return a.checkHeardOf(ctx, lists, filter)
+}
+
+// checkHeardOf fails if the history has no event of any target. Otherwise a misspelt name would look like a healthy host.
+func (a *app) checkHeardOf(ctx context.Context, lists []string, filter past.Filter) error {
+	if len(lists) == 0 {
+		return nil
+	}
+	events, err := a.fetchHistory(ctx, api.Request{})
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(events, func(e api.Event) bool { return !past.IsAboutGap(&e) && filter.Passes(&e) }) {
+		return nil
+	}
+	return api.Errorf(api.NotFound, "this server has no event of %s: check the name, and whether that host runs ibarp", strings.Join(lists, " "))
 }
 
 // eventFilter returns the filter for the targets of a command line.

@@ -30,14 +30,17 @@ func TestHistoryAndFlaps(t *testing.T) {
 	c.flap("node02", "mlx5_0")
 
 	c.expect("flaps --since 1h", exitFinding, `CABLE\nnode02 mlx5_0/1 0002c90300000021 2 \d{4}-\S+ \S+ switch leaf1 port 5\nnode03 `)
-	c.expect("flaps --since 2999-01-01", exitOK, "^no port went down$")
+	c.expect("flaps --since 0s node02", exitOK, "^no port went down$")
+	c.expect("flaps --since 2999-01-01", exitUsage, "in the future")
+	c.expect("flaps node03", exitOK, `CABLE\nnode03 .*\n\z`)
+	c.expect("flaps ndoe03", exitFinding, "no event of ndoe03")
 	if got := decode[flapsReport](c, "flaps", exitFinding); got.Ports[0].Downs != 2 || got.Ports[0].Cable.SwitchPort != 5 {
 		t.Errorf("got %+v", got)
 	}
 	for _, target := range []string{"node02", "node02.ib.internal", "10.0.1.2", "0002c90300000021", "2.lid"} {
 		c.expect("history "+target, exitOK, `port_down node02 mlx5_0/1 went down\n.* port_up node02 mlx5_0/1 came up$`)
 	}
-	c.expect("history node99", exitOK, "has started listening", "no event of node99")
+	c.expect("history node99", exitFinding, "has started listening", "no event of node99")
 
 	c.Stdin = strings.NewReader("peer 10.0.0.2<40117>\n")
 	c.expect("explain", exitOK, `node02 mlx5_0/1 went down 2 times, last at .*, and came back; is cabled to switch leaf1 port 5$`)

@@ -22,7 +22,7 @@ publish a service of one name.
 
 This host hears of each member that joins while its server runs. It learns of the older
 members of a pool when the pool is first looked up, as by "ibarpctl lookup NAME.svc".`,
-		Args: cobra.NoArgs,
+		Args: cobra.ExactArgs(0),
 		RunE: func(c *cobra.Command, _ []string) error { return runPools(c.Context(), a) },
 	}
 }

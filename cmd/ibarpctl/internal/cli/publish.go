@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"sync"
 
@@ -15,7 +16,7 @@ import (
 
 type publishOptions struct {
 	iface     string
-	port      uint16
+	port      int
 	qpn, qkey string
 }
 
@@ -41,11 +42,10 @@ If the server restarts, ibarpctl waits for it and publishes the service again.`,
 		},
 	}
 	flags := command.Flags()
-	flags.Uint16Var(&o.port, "port", 0, "the `port` at which the application listens with rdma_cm")
+	flags.IntVar(&o.port, "port", 0, "the `port` at which the application listens with rdma_cm")
 	flags.StringVar(&o.qpn, "qpn", "", "the number of the application's datagram queue pair, in `hex`")
 	flags.StringVar(&o.qkey, "qkey", "", "that queue pair's Q_Key, in `hex`")
 	flags.StringVarP(&o.iface, "interface", "i", "", "the `name` of the service's interface (default with --port: all interfaces)")
-	command.MarkFlagsOneRequired("port", "qpn")
 	command.MarkFlagsMutuallyExclusive("port", "qpn")
 	command.MarkFlagsRequiredTogether("qpn", "qkey")
 	mustSetUp(command.RegisterFlagCompletionFunc("interface", a.completeInterfaces))
@@ -56,7 +56,7 @@ func checkPublishArgs(c *cobra.Command, args []string) error {
 	hasOnlyName := len(args) == 1 && c.ArgsLenAtDash() < 0
 	hasCommand := len(args) > 1 && c.ArgsLenAtDash() == 1
 	if !hasOnlyName && !hasCommand {
-		return errors.New(`give one NAME, and put any command after "--"`)
+		return errors.New(`give one NAME and its --port, and put any command after "--"`)
 	}
 	return nil
 }
@@ -66,8 +66,11 @@ func (o publishOptions) service(name string) (api.Service, error) {
 	if _, err := query.ServiceName(name, ""); err != nil {
 		return api.Service{}, err
 	}
+	if o.qpn == "" && (o.port < 1 || o.port > math.MaxUint16) {
+		return api.Service{}, errors.New("give --port with a number from 1 to 65535, or else --qpn")
+	}
 	if o.qpn == "" {
-		return api.Service{Name: name, Port: o.port}, nil
+		return api.Service{Name: name, Port: uint16(o.port)}, nil
 	}
 	if o.iface == "" {
 		return api.Service{}, errors.New("--qpn needs --interface, because a queue pair is on one port")
@@ -113,7 +116,7 @@ func runPublish(ctx context.Context, a *app, name string, o publishOptions, comm
 	if a.json {
 		a.out.streamed(report)
 	} else {
-		a.out.line("published %s until this command ends", report.Published)
+		a.out.line("published %s until this command ends, as a member of %s.svc", report.Published, name)
 	}
 	if a.out.err != nil {
 		withdraw()

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,7 +28,8 @@ func simCommand(a *app) *cobra.Command {
 		Use:   "sim",
 		Short: "Make a fault in a simulated fabric",
 		Long: `Make a fault in the fabric of a server that has the option "simulate". Any other server refuses.
-The server learns of the fault as it would on a real fabric.`,
+The server learns of the fault as it would on a real fabric. The server itself is node01.
+Every fourth host, from node04, does not run ibarp, and so announces no fault.`,
 		Example: "  ibarpctl sim pull node02 mlx5_0",
 		Args:    cobra.NoArgs,
 		RunE:    func(c *cobra.Command, _ []string) error { return c.Help() },
@@ -36,7 +38,12 @@ The server learns of the fault as it would on a real fabric.`,
 		command.AddCommand(&cobra.Command{
 			Use:   fault.use,
 			Short: fault.short,
-			Args:  cobra.ExactArgs(len(strings.Fields(fault.use)) - 1),
+			Args: func(_ *cobra.Command, args []string) error {
+				if len(args) != len(strings.Fields(fault.use))-1 {
+					return fmt.Errorf("write: sim %s", fault.use)
+				}
+				return nil
+			},
 			RunE: func(c *cobra.Command, args []string) error {
 				return runSim(c.Context(), a, append([]string{c.Name()}, args...))
 			},

@@ -24,6 +24,9 @@ func runWatch(ctx context.Context, a *app, lists []string) error {
 	if err != nil {
 		return err
 	}
+	if err := a.checkHeardOf(ctx, lists, filter); api.CodeOf(err) == api.NotFound {
+		a.warn("%v", err)
+	}
 	return api.Call(ctx, a.socket(), api.Request{Op: api.OpWatch}, func(reply api.Reply) error {
 		if reply.Holding {
 			stderr := printer{w: a.Stderr}

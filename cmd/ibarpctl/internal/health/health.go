@@ -8,7 +8,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/past"
 	"github.com/ibarp/coredns-ibarp/cmd/ibarpctl/internal/rails"
 	"github.com/ibarp/coredns-ibarp/hw"
 	"github.com/ibarp/coredns-ibarp/resolver/control/api"
@@ -77,8 +76,10 @@ func workingRates(ports []api.Port) []hw.Rate {
 // The text does not have the count, since a scheduler takes a changed text for a new fault.
 func Flapping(ports []api.Port, recent []api.Event) []string {
 	downs := map[hw.GUID]int{}
-	for _, flap := range past.Flaps(recent) {
-		downs[flap.GUID] = flap.Downs
+	for _, e := range recent {
+		if e.Type == api.PortDown && e.Cause != api.DownAtStart {
+			downs[e.GUID] += e.Times()
+		}
 	}
 	var faults []string
 	for _, p := range ports {

@@ -73,6 +73,10 @@ func TestWhoHadAnID(t *testing.T) {
 		moved(event(31, api.LIDMoved, "a", 1, 7), "8", minute(20)),
 		moved(event(31, api.LIDMoved, "b", 2, 8), "7", minute(20)),
 		event(40, api.PortSeen, "c", 1, 7),
+		event(50, api.PortDown, "b", 2, 8),
+		event(55, api.PortSeen, "heir", 5, 8),
+		event(60, api.PortUp, "b", 2, 8),
+		moved(event(60, api.LIDMoved, "b", 2, 80), "8", time.Time{}),
 	})
 	for _, c := range []struct {
 		id   ID
@@ -85,6 +89,9 @@ func TestWhoHadAnID(t *testing.T) {
 		{ID{LID: 7}, 25, "b a"}, // The server was not listening.
 		{ID{LID: 7}, 35, "a"},
 		{ID{LID: 7}, 45, "c"}, // The adapter has moved to another host.
+		{ID{LID: 8}, 52, "b"},
+		{ID{LID: 8}, 56, "heir"},
+		{ID{LID: 8}, 60, "heir"},
 		{ID{GUID: 1}, 35, "a"},
 		{ID{GUID: 1}, 45, "c"},
 		{ID{LID: 9}, 5, "named-later"},

@@ -27,9 +27,11 @@ func Stories(events []api.Event, counts func(*api.Event) bool) []*Story {
 	for i := range events {
 		e := &events[i]
 		isChange := (e.Type == api.LIDMoved || e.Type == api.RateChanged) && e.Old != ""
+		isTrouble := e.Type == api.PortDown || isChange
+		// A port's return belongs to its story, however late it comes.
 		isBack := e.Type == api.PortUp && byPort[e.GUID] != nil
-		isPart := e.Type == api.PortDown || isBack || isChange
-		if !isPart || !counts(e) {
+		isPart := isBack || isTrouble && counts(e)
+		if !isPart {
 			continue
 		}
 		if byPort[e.GUID] == nil {

@@ -1,6 +1,7 @@
 package past
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -29,7 +30,8 @@ type Tenure struct {
 // mayCover reports whether the port had the ID at a time, or may have had it.
 func (t *Tenure) mayCover(at time.Time) bool {
 	hasEnded := !t.Until.IsZero() && !at.Before(t.Until)
-	return !at.Before(t.mayStart) && !hasEnded
+	// A port that comes up is first reported with its old LID, and in the same moment with its new one.
+	return !at.Before(t.mayStart) && !hasEnded && !t.Until.Equal(t.From)
 }
 
 // Tenures says who has had each ID. Once it is made, many goroutines may use it at once.
@@ -40,6 +42,8 @@ type Tenures struct {
 	lids map[hw.GUID][]lidTenure
 	// holders has the tenure of each IP that has not ended.
 	holders map[partitionIP]*Tenure
+	// down has the ports whose link is down.
+	down map[hw.GUID]bool
 	// starts has the events with which the server started listening.
 	starts []api.Event
 }
@@ -56,7 +60,7 @@ type partitionIP struct {
 
 // NewTenures takes the events, oldest first.
 func NewTenures(events []api.Event) *Tenures {
-	t := &Tenures{of: map[ID][]*Tenure{}, lids: map[hw.GUID][]lidTenure{}, holders: map[partitionIP]*Tenure{}}
+	t := &Tenures{of: map[ID][]*Tenure{}, lids: map[hw.GUID][]lidTenure{}, holders: map[partitionIP]*Tenure{}, down: map[hw.GUID]bool{}}
 	for i := range events {
 		e := &events[i]
 		if e.Type == api.ServerStarted {
@@ -64,6 +68,9 @@ func NewTenures(events []api.Event) *Tenures {
 		}
 		if e.GUID == 0 {
 			continue
+		}
+		if e.Type == api.PortDown || e.Type == api.PortUp {
+			t.down[e.GUID] = e.Type == api.PortDown
 		}
 		t.followGUID(e)
 		t.followLID(e, events[0].Time)
@@ -106,8 +113,8 @@ func (t *Tenures) followGUID(e *api.Event) {
 }
 
 func (t *Tenures) followLID(e *api.Event, historyStart time.Time) {
-	// Only these two types give a LID that the port has certainly had until then.
-	isNews := e.Type == api.LIDMoved || e.Type == api.PortSeen
+	// An event of another type only repeats the last LID that was known.
+	isNews := e.Type == api.LIDMoved || e.Type == api.PortSeen || e.Type == api.PortUp
 	earlier := t.lids[e.GUID]
 	if e.LID == 0 || len(earlier) > 0 && !isNews {
 		return
@@ -115,15 +122,22 @@ func (t *Tenures) followLID(e *api.Event, historyStart time.Time) {
 	switch {
 	case len(earlier) > 0:
 		last := earlier[len(earlier)-1]
-		if isSameHost := last.goesOn(e); isSameHost && last.lid == e.LID {
+		isSameHost := last.goesOn(e)
+		if isSameHost && last.lid == e.LID && last.Until.IsZero() {
 			return
 		}
-		last.Until = e.Time
+		last.Until = cmp.Or(last.Until, e.Time)
 	case oldLID(e) != 0:
 		// The event in which the port got its old LID has been rotated out, so it is older than all others.
 		old := t.begin(ID{LID: oldLID(e)}, e)
 		old.From, old.mayStart, old.Until = historyStart, historyStart, e.Time
 		earlier = append(earlier, lidTenure{old, oldLID(e)})
+	}
+	// The SM gives a dead port's LID to another.
+	for _, other := range t.of[ID{LID: e.LID}] {
+		if other.Until.IsZero() && t.down[other.GUID] {
+			other.Until = e.Time
+		}
 	}
 	t.lids[e.GUID] = append(earlier, lidTenure{t.begin(ID{LID: e.LID}, e), e.LID})
 }
@@ -146,7 +160,9 @@ func (t *Tenures) followIPs(e *api.Event) {
 func (t *Tenures) Of(id ID) []Tenure {
 	var tenures []Tenure
 	for _, tenure := range slices.Backward(t.of[id]) {
-		tenures = append(tenures, *tenure)
+		if !tenure.Until.Equal(tenure.From) {
+			tenures = append(tenures, *tenure)
+		}
 	}
 	return tenures
 }
