@@ -35,8 +35,9 @@ const (
 	Described Observed = iota
 	// PortsSeen gives the IPs or the LID of a port that no engine speaks for.
 	PortsSeen
-	// PortsDown is for ports that seem to be dead, and PortsUp for those that seem to be back.
+	// PortsDown is for ports that seem to be dead.
 	PortsDown
+	// PortsUp is for those that seem to be back.
 	PortsUp
 	// Stopped is for an engine that has said goodbye, and Silent for one that has ignored a check.
 	Stopped

@@ -22,7 +22,7 @@ func (c *tool) flap(host, device string) {
 }
 
 func TestHistoryAndFlaps(t *testing.T) {
-	c := withInventory(t, "simulate 4", "CA 2 1 0x0002c90300000021 4x EDR - SW 240 5 0x5eed000000000a00 ( 'node02 mlx5_0' - 'leaf1' )")
+	c := withInventory(t, "simulate 3", "CA 2 1 0x0002c90300000021 4x EDR - SW 240 5 0x5eed000000000a00 ( 'node02 mlx5_0' - 'leaf1' )")
 	c.expect("flaps", exitOK, "^no port went down$")
 	c.flap("node03", "mlx5_1")
 	c.expect("flaps", exitOK, `^node03 mlx5_1/1 \w{16} 1 `)
