@@ -98,7 +98,7 @@ func TestExplainNamesALegacyHostFromItsLID(t *testing.T) {
 	a.AwaitValue(port.LID()+".lid."+rig.Zone, dns.TypePTR, "store7."+rig.Zone+".")
 
 	log := f.File("job.log", "SEND [rqpn 0xa66 rlid "+port.LID()+"], lid 999\n")
-	got := a.Run("ibarpctl", "explain", log)
+	got := a.Run("sh", "-c", `ibarpctl explain "$0" 2>/dev/null`, log)
 	want := fmt.Sprintf("SEND [rqpn 0xa66 rlid %s [store7 %s/2]], lid 999\n", port.LID(), port.Device())
 	if got != want {
 		t.Errorf("got %q, want %q", got, want)

@@ -32,17 +32,18 @@ func awaitOutput(t *testing.T, h *rig.Host, pattern string, command ...string) (
 
 func TestTheHistoryOfABareRailOutlastsItsObserver(t *testing.T) {
 	f, sm := rig.Start(t)
-	a, b, c := f.Host("a"), f.Host("b"), f.Host("c")
+	// Linux shows a port's counters only in the root namespace.
+	a, b, c := f.RootHost(), f.Host("b"), f.Host("c")
 	state := "state " + t.TempDir()
-	b.IP("link set ib1 down")
-	rail := b.Ports[1]
-	observer := a.Serve(state)
-	b.Serve()
+	a.IP("link set ib1 down")
+	rail := a.Ports[1]
+	observer := b.Serve(state)
+	a.Serve("interfaces ib0 ib1")
 	c.Serve()
-	a.AwaitTXT(c.Target(), c.Records("aware")...)
-	awaitOutput(t, a, rail.Device()+"/2 is up", "ibarpctl", "history", "b")
+	b.AwaitTXT(c.Target(), c.Records("aware")...)
+	awaitOutput(t, b, rail.Device()+"/2 is up", "ibarpctl", "history", "a")
 
-	watch := a.Start("ibarpctl", "watch", "b")
+	watch := b.Start("ibarpctl", "watch", "a")
 	watch.AwaitOutput("watching")
 	awaitEvents := func(text string, count int) {
 		start := time.Now()
@@ -65,22 +66,22 @@ func TestTheHistoryOfABareRailOutlastsItsObserver(t *testing.T) {
 	rail.Plug()
 	awaitEvents("went down", 3)
 
-	lid := b.Ports[0].LID()
+	lid := a.Ports[0].LID()
 	before := time.Now().Format(time.RFC3339Nano)
-	swapLIDs(t, sm, b.Ports[0], c.Ports[0])
-	awaitOutput(t, a, "has LID "+lid+" in place of", "ibarpctl", "history", "c")
-	awaitOutput(t, a, "in place of "+lid+"\n", "ibarpctl", "history", "b")
+	swapLIDs(t, sm, a.Ports[0], c.Ports[0])
+	awaitOutput(t, b, "has LID "+lid+" in place of", "ibarpctl", "history", "c")
+	awaitOutput(t, b, "in place of "+lid+"\n", "ibarpctl", "history", "a")
 	observer.Kill()
-	a.Serve(state)
+	b.Serve(state)
 
-	status := awaitOutput(t, a, `CABLE\nb +`+rail.Device()+`/2 +`+rail.GUID()+` +3 `, "ibarpctl", "flaps")
+	status := awaitOutput(t, b, `CABLE\na +`+rail.Device()+`/2 +`+rail.GUID()+` +3 `, "ibarpctl", "flaps")
 	if status != 1 {
 		t.Errorf("flaps gave status %d", status)
 	}
 	log := f.File("job.log", "rlid "+lid+"\n")
-	awaitOutput(t, a, `rlid \d+ \[b \w+/1\]`, "ibarpctl", "explain", "--at", before, log)
-	awaitOutput(t, a, `rlid \d+ \[c \w+/1; b \w+/1 until `, "ibarpctl", "explain", log)
-	awaitOutput(t, b, `/2 is flapping`, "ibarpctl", "health")
+	awaitOutput(t, b, `rlid \d+ \[a \w+/1\]`, "ibarpctl", "explain", "--at", before, log)
+	awaitOutput(t, b, `rlid \d+ \[c \w+/1; a \w+/1 until `, "ibarpctl", "explain", log)
+	awaitOutput(t, a, `/2 is flapping`, "ibarpctl", "health")
 }
 
 func TestAFullDiskStopsNeitherLookupsNorTheHistory(t *testing.T) {

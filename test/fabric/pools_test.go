@@ -3,6 +3,7 @@
 package fabric
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -110,7 +111,7 @@ func TestTheExamplesWorkOnAPackagedHost(t *testing.T) {
 	f, _ := rig.Start(t)
 	a, b, c := f.Host("a"), f.Host("b"), f.Host("c")
 	corefile := strings.Replace(readPackageFile(t, "Corefile"), "# kernel_paths", "name a", 1)
-	startUnit(t, a, corefile, "")
+	server := startUnit(t, a, corefile, "")
 	b.Serve("publish kv 7471")
 	c.Serve()
 	b.ListenTCP(":7471")
@@ -121,9 +122,13 @@ func TestTheExamplesWorkOnAPackagedHost(t *testing.T) {
 	c.Ports[1].Pull()
 	rig.Eventually(t, a.Gives(c.Target(), dns.TypeTXT))
 
-	// A lookup needs no privilege. This host's resolv.conf leads to port 53, on which nothing listens.
+	// The unit's systemd has a /run of its own. Its resolv.conf leads to port 53, on which nothing listens.
+	systemd := strings.TrimSpace(a.Run("awk", "/^PPid:/ { print $2 }", fmt.Sprintf("/proc/%d/status", server)))
+	asRoot := func(command ...string) []string {
+		return append([]string{"nsenter", "--mount", "--target", systemd, "env", "-u", "IBARP_SOCKET"}, command...)
+	}
 	asNobody := func(command ...string) []string {
-		return append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}, command...)
+		return asRoot(append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}, command...)...)
 	}
 	gid := regexp.QuoteMeta(b.Ports[1].GID())
 	awaitOutput(t, a, "has GID "+gid, asNobody("lookup", b.Target())...)
@@ -134,7 +139,7 @@ func TestTheExamplesWorkOnAPackagedHost(t *testing.T) {
 	awaitOutput(t, a, "leave c out of the job", asNobody("watch-example", "c", "kv")...)
 	awaitOutput(t, a, "check the spelling of typo", asNobody("watch-example", "typo", "kv")...)
 
-	watch := a.Start("env", "-u", "IBARP_SOCKET", "watch-example", "b", "kv")
+	watch := a.Start(asRoot("watch-example", "b", "kv")...)
 	watch.AwaitOutput("to LID")
 	watch.AwaitOutput("member b is at")
 	watch.AwaitOutput("member a is at")
@@ -142,6 +147,6 @@ func TestTheExamplesWorkOnAPackagedHost(t *testing.T) {
 	receiver := b.Start("ud_recv", "inbox", "ib0", message)
 	receiver.AwaitOutput("ready")
 	a.AwaitTXT("_inbox._rdma."+b.Target(), rig.Record{"gid": b.Ports[0].GID()})
-	a.Run("ud_send", "inbox", b.Target(), message)
+	a.Run(asRoot("ud_send", "inbox", b.Target(), message)...)
 	requireReceived(t, receiver)
 }

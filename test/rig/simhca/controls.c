@@ -63,6 +63,12 @@ static void set_reregister(struct sim_port *port, unsigned int unused)
 }
 PORT_CONTROL(reregister, 0, "\"HCA PORT\" has a port register again, as a new SM would");
 
+static void set_clear_counters(struct sim_port *port, unsigned int unused)
+{
+	port->link_downed = 0;
+}
+PORT_CONTROL(clear_counters, 0, "\"HCA PORT\" clears a port's counters, as perfquery -R would");
+
 /* A real port never changes this flag. It can change here, as the core reads it for each address handle. */
 static void set_require_grh(struct sim_port *port, unsigned int required)
 {

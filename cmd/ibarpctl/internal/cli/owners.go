@@ -31,7 +31,7 @@ func (f *ownerFinder) find(ctx context.Context, id explain.ID) []record.Port {
 	case id.Port != 0:
 		return f.farEnds(ctx, id)
 	case id.LID != 0:
-		return f.portsOf(ctx, query.Target{LID: id.LID})
+		return f.holdersOf(ctx, id.LID)
 	case id.IP.IsValid():
 		return f.hostOfIP(ctx, id.IP)
 	}
@@ -54,6 +54,24 @@ func (f *ownerFinder) portsOf(ctx context.Context, t query.Target) []record.Port
 		}
 	}
 	return ports
+}
+
+// holdersOf returns the ports that have a LID. For a host that is not in the cache, the server has only
+// the SA's description of the adapter, which may not name the host. Asking for the port makes the host itself answer.
+func (f *ownerFinder) holdersOf(ctx context.Context, lid hw.LID) []record.Port {
+	holders := f.portsOf(ctx, query.Target{LID: lid})
+	for i, holder := range holders {
+		guid := holder.GID.GUID()
+		if holder.Device != "" || holder.Type != "" || holder.Lost || guid == 0 {
+			continue
+		}
+		described, found := withGUID(f.portsOf(ctx, query.Target{GUID: guid}), guid)
+		if found && described.Device != "" && described.Node != "" {
+			described.Partial = holder.Partial
+			holders[i] = described
+		}
+	}
+	return holders
 }
 
 func (f *ownerFinder) firstFailure() error {

@@ -40,6 +40,7 @@ func New(t testing.TB) *Fabric {
 	f.BlockMulticast(false)
 	for _, port := range f.Ports() {
 		port.Plug()
+		writeFile(t, parameters+"clear_counters", fmt.Sprint(port.hca, port.Number))
 	}
 	return f
 }
