@@ -43,11 +43,10 @@ type Engine struct {
 	cfg     Config
 	stopped bool
 	// Run's goroutine sends the outbox, and sleeps until alarm.
-	outbox  []probe.Packet
-	alarm   mono.Time
-	waiters waiters
-	// cancels has the way to give up each path query.
-	cancels  map[*paths.Fetch]context.CancelFunc
+	outbox   []probe.Packet
+	alarm    mono.Time
+	waiters  waiters
+	fetcher  fetcher
 	reporter *reporter
 }
 
@@ -61,10 +60,10 @@ func New(host hw.Host, cfg Config) *Engine {
 		core:     core.New(rand.New(rand.NewPCG(seed, 0))),
 		alarm:    mono.Never,
 		waiters:  waiters{},
-		cancels:  map[*paths.Fetch]context.CancelFunc{},
 		reporter: newReporter(),
 	}
-	e.listenerCheck = listenerCheck{listeners: cfg.Listeners, published: make(chan struct{}, 1)}
+	e.listenerCheck = listenerCheck{engine: e, listeners: cfg.Listeners, published: make(chan struct{}, 1)}
+	e.fetcher = fetcher{engine: e, cancels: map[*paths.Fetch]context.CancelFunc{}}
 	e.markStarted = sync.OnceFunc(func() { close(e.started) })
 	e.life, e.endLife = context.WithCancel(context.Background())
 	e.Reconfigure(cfg)
@@ -108,7 +107,7 @@ func (e *Engine) dispatch() {
 		return
 	}
 	e.outbox = append(e.outbox, work.Packets...)
-	e.startSAQueries(&work)
+	e.fetcher.start(&work)
 }
 
 // Run serves until ctx ends. It then says goodbye, and returns nil once all its
@@ -117,7 +116,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	watchEnded := make(chan error, 1)
 	e.workers.Go(func() { watchEnded <- e.host.Watch(e.life, observer{e}) })
 	if e.listenerCheck.listeners != nil {
-		e.workers.Go(e.followListeners)
+		e.workers.Go(e.listenerCheck.follow)
 	}
 	defer e.stop()
 

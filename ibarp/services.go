@@ -24,7 +24,7 @@ func (e *Engine) Publish(iface string, service query.Service) (withdraw func(), 
 	check.mu.Lock()
 	defer check.mu.Unlock()
 	if check.listeners != nil && service.Port != 0 {
-		e.lookForListeners(service.Port)
+		check.look(service.Port)
 		check.wake()
 	}
 
@@ -47,9 +47,10 @@ func (e *Engine) Publish(iface string, service query.Service) (withdraw func(), 
 
 // A listenerCheck is the engine's means to see whether anything listens on the published ports.
 type listenerCheck struct {
+	engine *Engine
 	// listeners is nil if the engine has no such means.
 	listeners hw.Listeners
-	// published tells followListeners that there may be a port again.
+	// published tells follow that there may be a port again.
 	published chan struct{}
 	// mu is held for each look, and is taken before the engine's lock.
 	mu sync.Mutex
@@ -64,24 +65,23 @@ func (c *listenerCheck) wake() {
 	}
 }
 
-// followListeners looks for listeners until the engine stops. It sleeps while no port is published.
-func (e *Engine) followListeners() {
-	check := &e.listenerCheck
+// follow looks for listeners until the engine stops. It sleeps while no port is published.
+func (c *listenerCheck) follow() {
 	var poll <-chan time.Time
 	var withheld []*self.Publication
 	for {
 		select {
-		case <-e.life.Done():
+		case <-c.engine.life.Done():
 			return
-		case <-check.published:
+		case <-c.published:
 			if poll == nil {
 				poll = time.After(timers.ListenerPoll)
 			}
 		case <-poll:
-			check.mu.Lock()
-			hasPorts := e.lookForListeners()
-			check.mu.Unlock()
-			withheld = e.reportWithheld(withheld)
+			c.mu.Lock()
+			hasPorts := c.look()
+			c.mu.Unlock()
+			withheld = c.reportWithheld(withheld)
 			poll = nil
 			if hasPorts {
 				poll = time.After(timers.ListenerPoll)
@@ -90,44 +90,43 @@ func (e *Engine) followListeners() {
 	}
 }
 
-// lookForListeners tells the core who listens on the published ports, and on those that are about to be.
+// look tells the core who listens on the published ports, and on those that are about to be.
 // It reports whether there is any such port. The caller holds the lock of the listenerCheck.
-func (e *Engine) lookForListeners(newPorts ...uint16) bool {
-	e.mu.Lock()
-	ports := append(e.core.Self.ServicePorts(), newPorts...)
-	ips := e.core.Self.PrimaryIPs()
-	e.mu.Unlock()
+func (c *listenerCheck) look(newPorts ...uint16) bool {
+	c.engine.mu.Lock()
+	ports := append(c.engine.core.Self.ServicePorts(), newPorts...)
+	ips := c.engine.core.Self.PrimaryIPs()
+	c.engine.mu.Unlock()
 	if len(ports) == 0 {
 		return false
 	}
 	slices.Sort(ports)
-	check := &e.listenerCheck
-	addrs, err := check.listeners.Listening(slices.Compact(ports), ips)
+	addrs, err := c.listeners.Listening(slices.Compact(ports), ips)
 
-	e.lock()
-	defer e.unlock()
-	if err != nil && !check.isBlind {
-		e.reporter.log(slog.LevelInfo, "published ports are offered whether or not anything listens on them", slog.String("reason", err.Error()))
+	c.engine.lock()
+	defer c.engine.unlock()
+	if err != nil && !c.isBlind {
+		c.engine.reporter.log(slog.LevelInfo, "published ports are offered whether or not anything listens on them", slog.String("reason", err.Error()))
 	}
-	check.isBlind = err != nil
-	e.core.SetListeners(self.Listeners{AreKnown: err == nil, Addrs: addrs})
+	c.isBlind = err != nil
+	c.engine.core.SetListeners(self.Listeners{AreKnown: err == nil, Addrs: addrs})
 	return true
 }
 
 // reportWithheld logs how the services without a listener differ from those before, and returns them.
-func (e *Engine) reportWithheld(before []*self.Publication) []*self.Publication {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	withheld := e.core.Self.Withheld()
-	for _, p := range e.core.Self.Services {
+func (c *listenerCheck) reportWithheld(before []*self.Publication) []*self.Publication {
+	c.engine.mu.Lock()
+	defer c.engine.mu.Unlock()
+	withheld := c.engine.core.Self.Withheld()
+	for _, p := range c.engine.core.Self.Services {
 		was := slices.Contains(before, p)
 		is := slices.Contains(withheld, p)
 		attrs := []slog.Attr{slog.String("service", p.Name), slog.Int("port", int(p.Port))}
 		if is && !was {
-			e.reporter.log(slog.LevelWarn, "a published service is not offered until something listens on its port", attrs...)
+			c.engine.reporter.log(slog.LevelWarn, "a published service is not offered until something listens on its port", attrs...)
 		}
 		if was && !is {
-			e.reporter.log(slog.LevelInfo, "a published service is now offered", attrs...)
+			c.engine.reporter.log(slog.LevelInfo, "a published service is now offered", attrs...)
 		}
 	}
 	return withheld

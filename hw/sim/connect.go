@@ -37,11 +37,11 @@ func (h *Host) ServeKernelPaths(source PathSource) {
 // Connect resolves an IP's address and then its path, as rdma_cm does, and returns the interface that accepts.
 // Like Linux, it takes any entry of the neighbour table at its word. Unlike Linux, it waits for a slow SA however long that takes.
 func (i *Interface) Connect(ip netip.Addr) (*Interface, error) {
-	addr, err := i.resolveAddress(ip)
+	addr, err := connection{i}.resolveAddress(ip)
 	if err != nil {
 		return nil, err
 	}
-	path, err := i.resolveRoute(addr.GID)
+	path, err := connection{i}.resolveRoute(addr.GID)
 	if err != nil {
 		return nil, err
 	}
@@ -57,57 +57,60 @@ func (i *Interface) Connect(ip netip.Addr) (*Interface, error) {
 	return nil, ErrRejected
 }
 
-func (i *Interface) resolveAddress(ip netip.Addr) (hw.Addr, error) {
-	resolved, isIntercepted := i.wantNeighbour(ip)
+// A connection is one attempt of rdma_cm, from an interface.
+type connection struct{ *Interface }
+
+func (c connection) resolveAddress(ip netip.Addr) (hw.Addr, error) {
+	resolved, isIntercepted := c.neighbours.want(ip)
 	if resolved == nil {
-		return i.Neighbour(ip), nil
+		return c.Neighbour(ip), nil
 	}
 	for try := range broadcastTries + 1 {
 		switch {
 		case try == 0 && !isIntercepted:
 			continue
-		case try == 0: // wantNeighbour has asked user space.
+		case try == 0: // The table has asked user space.
 		case ip.Is4():
-			i.KernelRequest(ip)
+			c.KernelRequest(ip)
 		default:
-			i.solicit(ip, hw.Addr{})
+			c.solicit(ip, hw.Addr{})
 		}
 		select {
 		case <-resolved:
-			return i.Neighbour(ip), nil
+			return c.Neighbour(ip), nil
 		case <-time.After(retransTime):
 		}
 	}
 	return hw.Addr{}, ErrNoAddress
 }
 
-// wantNeighbour returns nil if the table has the IP's address. Otherwise it returns a channel that is closed when that comes.
-func (i *Interface) wantNeighbour(ip netip.Addr) (resolved <-chan struct{}, isIntercepted bool) {
-	i.host.fabric.mu.Lock()
-	defer i.host.fabric.mu.Unlock()
-	n := i.neighbours[ip]
+// want returns nil if the table has the IP's address. Otherwise it returns a channel that is closed when that comes.
+func (t *neighbourTable) want(ip netip.Addr) (resolved <-chan struct{}, isIntercepted bool) {
+	t.iface.host.fabric.mu.Lock()
+	defer t.iface.host.fabric.mu.Unlock()
+	n := t.entries[ip]
 	if n.HasAddr() {
 		return nil, false
 	}
 	if n.resolved == nil {
-		n = neighbour{NeighbourEntry: hw.NeighbourEntry{Interface: i.id, IP: ip}, resolved: make(chan struct{})}
+		n = neighbour{NeighbourEntry: hw.NeighbourEntry{Interface: t.iface.id, IP: ip}, resolved: make(chan struct{})}
 	}
-	if i.neighbours == nil {
-		i.neighbours = map[netip.Addr]neighbour{}
+	if t.entries == nil {
+		t.entries = map[netip.Addr]neighbour{}
 	}
-	i.neighbours[ip] = n
-	if i.intercepted {
-		i.host.tellNeighbourWatcher(func(o hw.NeighbourObserver) { o.NeighbourWanted(i.id, ip) })
+	t.entries[ip] = n
+	if t.iface.intercepted {
+		t.iface.host.tellNeighbourWatcher(func(o hw.NeighbourObserver) { o.NeighbourWanted(t.iface.id, ip) })
 	}
-	return n.resolved, i.intercepted
+	return n.resolved, t.iface.intercepted
 }
 
-func (i *Interface) resolveRoute(to hw.GID) (hw.Path, error) {
-	f := i.host.fabric
+func (c connection) resolveRoute(to hw.GID) (hw.Path, error) {
+	f := c.host.fabric
 	f.mu.Lock()
-	source := i.host.pathSource
-	q := hw.PathQuery{Port: i.port.id(), SGID: i.port.gid(), DGID: to, PKey: i.pkey}
-	isServed := source != nil && !i.host.crashed
+	source := c.host.pathSource
+	q := hw.PathQuery{Port: c.port.id(), SGID: c.port.gid(), DGID: to, PKey: c.pkey}
+	isServed := source != nil && !c.host.crashed
 	f.mu.Unlock()
 	if isServed {
 		if path, ok := source(context.Background(), q); ok {
@@ -116,9 +119,9 @@ func (i *Interface) resolveRoute(to hw.GID) (hw.Path, error) {
 	}
 
 	f.mu.Lock()
-	rail := i.port.rail
+	rail := c.port.rail
 	rail.sa.kernelQueries++
-	path, exists := pathBetween(i.port, rail.portAt(to), i.pkey)
+	path, exists := pathBetween(c.port, rail.portAt(to), c.pkey)
 	due, isAnswered := rail.askSA(time.Now())
 	f.mu.Unlock()
 	if !isAnswered {

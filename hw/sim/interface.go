@@ -40,7 +40,7 @@ type Interface struct {
 	name               string
 	prefixes           []netip.Prefix
 	proxied            []netip.Addr
-	neighbours         map[netip.Addr]neighbour
+	neighbours         neighbourTable
 	id                 hw.InterfaceID
 	mtu                int
 	qpn                hw.QPN
@@ -73,6 +73,7 @@ func (h *Host) AddInterface(p *Port, cfg InterfaceConfig) *Interface {
 		answersForSiblings: cfg.AnswersForSiblings,
 		filtersReversePath: cfg.FiltersReversePath,
 	}
+	i.neighbours.iface = i
 	h.lastID++
 	h.interfaces = append(h.interfaces, i)
 	p.interfaces = append(p.interfaces, i)

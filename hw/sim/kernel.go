@@ -172,8 +172,8 @@ func (i *Interface) solicit(ip netip.Addr, to hw.Addr) {
 		if !ok {
 			continue
 		}
-		if _, hasEntry := i.neighbours[ip]; hasEntry {
-			i.learn(due, ip, holder.addr(), true)
+		if _, hasEntry := i.neighbours.entries[ip]; hasEntry {
+			i.neighbours.learn(due, ip, holder.addr(), true)
 		}
 		if i.host.inbox != nil {
 			answer := hw.Neighbour{Interface: i.id, IP: ip, Addr: holder.addr()}

@@ -18,6 +18,12 @@ const lockTime = time.Second
 
 var _ hw.NeighbourTable = (*Host)(nil)
 
+// A neighbourTable has one interface's entries. The fabric's lock guards it.
+type neighbourTable struct {
+	iface   *Interface
+	entries map[netip.Addr]neighbour
+}
+
 type neighbour struct {
 	hw.NeighbourEntry
 	updated time.Time
@@ -41,37 +47,37 @@ type neighbourWatcher struct {
 
 // SetNeighbour writes an entry, as `ip neigh replace` does with `nud stale`. The zero address stands for a failed entry.
 func (i *Interface) SetNeighbour(ip netip.Addr, addr hw.Addr) {
-	i.change(func() { i.writeNeighbour(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr}) })
+	i.change(func() { i.neighbours.write(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr}) })
 }
 
 // FixNeighbour writes a permanent entry.
 func (i *Interface) FixNeighbour(ip netip.Addr, addr hw.Addr) {
-	i.change(func() { i.writeNeighbour(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr, Permanent: true}) })
+	i.change(func() { i.neighbours.write(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr, Permanent: true}) })
 }
 
 // Neighbour returns the address to which rdma_cm would connect for an IP, or the zero address.
 func (i *Interface) Neighbour(ip netip.Addr) hw.Addr {
 	i.host.fabric.mu.Lock()
 	defer i.host.fabric.mu.Unlock()
-	return i.neighbours[ip].Addr
+	return i.neighbours.entries[ip].Addr
 }
 
-func (i *Interface) writeNeighbour(entry hw.NeighbourEntry) {
-	if i.neighbours == nil {
-		i.neighbours = map[netip.Addr]neighbour{}
+func (t *neighbourTable) write(entry hw.NeighbourEntry) {
+	if t.entries == nil {
+		t.entries = map[netip.Addr]neighbour{}
 	}
-	resolved := i.neighbours[entry.IP].resolved
+	resolved := t.entries[entry.IP].resolved
 	if resolved != nil && entry.HasAddr() {
 		close(resolved)
 		resolved = nil
 	}
-	i.neighbours[entry.IP] = neighbour{entry, time.Now(), resolved}
-	i.host.tellNeighbourWatcher(func(o hw.NeighbourObserver) { o.NeighbourChanged(entry) })
+	t.entries[entry.IP] = neighbour{entry, time.Now(), resolved}
+	t.iface.host.tellNeighbourWatcher(func(o hw.NeighbourObserver) { o.NeighbourChanged(entry) })
 }
 
-func (i *Interface) removeNeighbour(ip netip.Addr) {
-	delete(i.neighbours, ip)
-	i.host.tellNeighbourWatcher(func(o hw.NeighbourObserver) { o.NeighbourChanged(hw.NeighbourEntry{Interface: i.id, IP: ip}) })
+func (t *neighbourTable) remove(ip netip.Addr) {
+	delete(t.entries, ip)
+	t.iface.host.tellNeighbourWatcher(func(o hw.NeighbourObserver) { o.NeighbourChanged(hw.NeighbourEntry{Interface: t.iface.id, IP: ip}) })
 }
 
 func (h *Host) tellNeighbourWatcher(report func(hw.NeighbourObserver)) {
@@ -88,8 +94,8 @@ func (h *Host) tellNeighbourWatcher(report func(hw.NeighbourObserver)) {
 
 // readARP has the kernel learn from a standard packet. A gratuitous one, or a request that
 // the kernel answers, changes an entry at once. Any other must come after the entry's lockTime.
-func (i *Interface) readARP(arrival time.Time, arp []byte) {
-	hasTable := i.neighbours != nil || i.host.fabric.keepsNeighbours
+func (t *neighbourTable) readARP(arrival time.Time, arp []byte) {
+	hasTable := t.entries != nil || t.iface.host.fabric.keepsNeighbours
 	if !hasTable || len(arp) < standardLen {
 		return
 	}
@@ -99,22 +105,22 @@ func (i *Interface) readARP(arrival time.Time, arp []byte) {
 	}
 	packet := readAddresses(arp)
 	isGratuitous := packet.senderIP == packet.targetIP
-	isAnswered := isRequest && i.answers(packet)
-	_, exists := i.neighbours[packet.senderIP]
-	if exists || isAnswered && i.host.fabric.keepsNeighbours {
-		i.learn(arrival, packet.senderIP, packet.sender, isGratuitous || isAnswered)
+	isAnswered := isRequest && t.iface.answers(packet)
+	_, exists := t.entries[packet.senderIP]
+	if exists || isAnswered && t.iface.host.fabric.keepsNeighbours {
+		t.learn(arrival, packet.senderIP, packet.sender, isGratuitous || isAnswered)
 	}
 }
 
 // learn applies a packet to an entry when the packet arrives.
-func (i *Interface) learn(arrival time.Time, ip netip.Addr, addr hw.Addr, overridesLock bool) {
+func (t *neighbourTable) learn(arrival time.Time, ip netip.Addr, addr hw.Addr, overridesLock bool) {
 	time.AfterFunc(time.Until(arrival), func() {
-		i.host.fabric.mu.Lock()
-		defer i.host.fabric.mu.Unlock()
-		old := i.neighbours[ip]
+		t.iface.host.fabric.mu.Lock()
+		defer t.iface.host.fabric.mu.Unlock()
+		old := t.entries[ip]
 		isLocked := old.HasAddr() && !overridesLock && time.Since(old.updated) <= lockTime
 		if old.Addr != addr && !old.Permanent && !isLocked {
-			i.writeNeighbour(hw.NeighbourEntry{Interface: i.id, IP: ip, Addr: addr, Supplied: old.Supplied})
+			t.write(hw.NeighbourEntry{Interface: t.iface.id, IP: ip, Addr: addr, Supplied: old.Supplied})
 		}
 	})
 }
@@ -146,7 +152,7 @@ func (h *Host) attachNeighbourWatcher(w *neighbourWatcher) []hw.NeighbourEntry {
 	h.neighbourWatcher = w
 	var all []hw.NeighbourEntry
 	for _, i := range h.interfaces {
-		for _, n := range i.neighbours {
+		for _, n := range i.neighbours.entries {
 			if n.HasAddr() {
 				all = append(all, n.NeighbourEntry)
 			}

@@ -21,9 +21,9 @@ func (h *Host) Intercept(interfaces []hw.Interface, on bool) error {
 		if i.intercepted {
 			continue
 		}
-		for ip, n := range i.neighbours {
+		for ip, n := range i.neighbours.entries {
 			if n.Supplied {
-				i.removeNeighbour(ip)
+				i.neighbours.remove(ip)
 			}
 		}
 	}
@@ -33,13 +33,13 @@ func (h *Host) Intercept(interfaces []hw.Interface, on bool) error {
 // WriteNeighbour implements hw.NeighbourWriter.
 func (h *Host) WriteNeighbour(on hw.InterfaceID, ip netip.Addr, addr hw.Addr) error {
 	return h.changeNeighbours(on, func(i *Interface) {
-		i.writeNeighbour(hw.NeighbourEntry{Interface: on, IP: ip, Addr: addr, Supplied: true})
+		i.neighbours.write(hw.NeighbourEntry{Interface: on, IP: ip, Addr: addr, Supplied: true})
 	})
 }
 
 // RemoveNeighbour implements hw.NeighbourWriter.
 func (h *Host) RemoveNeighbour(on hw.InterfaceID, ip netip.Addr) error {
-	return h.changeNeighbours(on, func(i *Interface) { i.removeNeighbour(ip) })
+	return h.changeNeighbours(on, func(i *Interface) { i.neighbours.remove(ip) })
 }
 
 func (h *Host) changeNeighbours(on hw.InterfaceID, change func(*Interface)) error {

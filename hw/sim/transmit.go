@@ -152,7 +152,7 @@ func (f *Fabric) deliver(t *transmission, request *arpRequest, to *Interface) []
 	times, copies := f.arrivals(t.leaves)
 	for _, arrival := range times[:copies] {
 		f.enqueue(to, arrival, t.Delivery, t.ARP)
-		to.readARP(arrival, t.ARP)
+		to.neighbours.readARP(arrival, t.ARP)
 		if request != nil && to.answers(*request) {
 			delay := to.replyDelay(*request, t.Delivery)
 			answers = append(answers, transmission{to.reply(*request), arrival.Add(delay)})

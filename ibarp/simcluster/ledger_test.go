@@ -133,6 +133,7 @@ func (l *ledger) noteInterfaces(m *machine, mustServe map[query.Target][]hw.Addr
 	}
 	for _, i := range m.working() {
 		address := addressOf(i)
+		l.trueUntil[statement{address: address}] = forever
 		for _, ip := range endpointOf(i, query.Legacy).IPs {
 			l.trueUntil[statement{address: address, ip: ip}] = forever
 			mustServe[byIP(ip)] = []hw.Addr{address}
@@ -243,6 +244,7 @@ func (l *ledger) allow(target query.Target, m *machine, until time.Time) {
 	}
 	for _, i := range m.working() {
 		l.extend(statement{target: target, address: addressOf(i)}, until)
+		l.extend(statement{target: target, address: hw.Addr{GID: gidOf(i)}}, until)
 	}
 }
 
@@ -334,6 +336,10 @@ func (l *ledger) mustBeServed(r result) bool {
 func (l *ledger) judgeEndpoint(r result, e query.Endpoint) error {
 	address := hw.Addr{GID: e.GID, QPN: e.QPN}
 	leadsThere := l.wasTrue(statement{target: r.target, address: address}, addressBound, r.began)
+	// Within the bound, an answer can join a port that the target has just lost with the QPN that the port has just got.
+	leadsToPort := l.wasTrue(statement{target: r.target, address: hw.Addr{GID: e.GID}}, addressBound, r.began)
+	isWorking := l.trueUntil[statement{address: address}].After(r.began)
+	leadsThere = leadsThere || leadsToPort && isWorking
 	hasName := r.Name == "" || l.wasTrue(statement{name: r.Name, address: address}, addressBound, r.began)
 	// A silent engine may only be stalled, so the LID that it last gave lingers.
 	hasLID := e.LID == 0 || l.wasTrue(statement{address: hw.Addr{GID: e.GID}, lid: e.LID}, addressBound+lingering, r.began)

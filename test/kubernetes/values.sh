@@ -72,8 +72,8 @@ check_capabilities() {
 }
 
 check_takeover_limits() {
-	same 'takeover 10.0.0.0/24 fd00::1 on ib2 ibp*' jq -r '.ConfigMap.data.Corefile | scan("takeover.*")' \
-		<(accepted --set takeover=true --set 'takeoverIPs={10.0.0.0/24,fd00::1}' --set 'takeoverInterfaces={ib2,ibp*}')
+	expect_output 'takeover 10.0.0.0/24 fd00::1 on ib2 ibp*' jq -r '.ConfigMap.data.Corefile | scan("takeover.*")' \
+		<(stored_objects --set takeover=true --set 'takeoverIPs={10.0.0.0/24,fd00::1}' --set 'takeoverInterfaces={ib2,ibp*}')
 }
 
 check_inventory_is_unchanged() {

@@ -71,7 +71,7 @@ func (l *Lookup) gradeByAge(f fact) grade {
 	case l.linkIsGuess(f) && age >= timers.RepliesSpread:
 		return overdue
 
-	case age >= f.window-l.lead(f):
+	case age >= f.window-l.core.lead(f):
 		return due
 	case f.predatesSMRestart():
 		return due
@@ -86,7 +86,7 @@ func (l *Lookup) freshUntil(f fact) mono.Time {
 	if l.linkIsGuess(f) || f.predatesSMRestart() {
 		return 0
 	}
-	return f.settledAt.Add(f.window - l.lead(f))
+	return f.settledAt.Add(f.window - l.core.lead(f))
 }
 
 func (f fact) isEnginesWord() bool { return f.endpoint.IsAware() && !f.ip.IsValid() }
@@ -110,9 +110,9 @@ func (f fact) predatesSMRestart() bool {
 //
 // The check starts early enough to fail within the window. Up to an eighth of the window is added,
 // differently for each pair of nodes, so that the first asker's check serves all the others.
-func (l *Lookup) lead(f fact) time.Duration {
+func (c *Core) lead(f fact) time.Duration {
 	const steps, goldenRatio = 64, 0x9e3779b97f4a7c15
-	pairHash := uint64(f.endpoint.Node.GUID^l.core.Self.GUID) * goldenRatio
+	pairHash := uint64(f.endpoint.Node.GUID^c.Self.GUID) * goldenRatio
 	step := pairHash / (1 << 64 / steps)
 	return min(f.window/3, timers.Miss) + f.window/8*time.Duration(step)/steps
 }

@@ -232,7 +232,7 @@ func (s *lidSearch) addFormer(holder query.LIDHolder) {
 	if s.answer.Has(port) {
 		return
 	}
-	route, from, err := s.routeToPort(query.Port{GUID: port}, s.core.Self.Links)
+	route, from, err := portSearch{s.Lookup}.routeToPort(query.Port{GUID: port}, s.core.Self.Links)
 	if err == nil && !route.Stale {
 		stillHasIt := slices.Contains(s.through, from) && route.Path.DLID.SamePort(s.lid, from.Port.LMC)
 		if !stillHasIt {

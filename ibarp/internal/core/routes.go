@@ -41,7 +41,7 @@ func (l *Lookup) pathRequirement() paths.Requirement {
 }
 
 // announcesLID reports whether we can count on hearing of an endpoint's new LID. That takes an engine
-// that has been heard lately. An engine gets no event from a bare port, and so learns of its LID late.
+// that has been heard lately. An engine gets no event from a bare port, and so learns of its LID seconds late.
 func (l *Lookup) announcesLID(ep *neigh.Endpoint, via *self.Link) bool {
 	if ep.Node == l.core.Cache.Local {
 		return true
@@ -190,82 +190,6 @@ func (s *nodeSearch) routeOf(choice choose.Choice, announces bool) (query.Route,
 		return s.route(from, s.core.SA.peer(ep, from), s.pathRequirement())
 	}
 	return s.unannouncedRoute(from, ep, s.pathRequirement())
-}
-
-// RoutesTo makes a pass for the routes to some ports that ARP cannot ask for.
-func (l *Lookup) RoutesTo(ports []query.Port) []query.PortRoute {
-	routes := make([]query.PortRoute, len(ports))
-	for i, port := range ports {
-		route, from, err := l.routeToPort(port, l.through)
-		routes[i] = query.PortRoute{Route: route, Err: err}
-		if err == nil {
-			routes[i].Source = from.Source(nil)
-		}
-	}
-	return routes
-}
-
-// routeToPort returns the route to a port from whichever of some links has one, and that link.
-func (l *Lookup) routeToPort(port query.Port, links self.Links) (query.Route, *self.Link, error) {
-	if l.core.config.NoPaths {
-		return query.Route{}, nil, query.ErrPathsOff
-	}
-	if port.GUID == 0 {
-		return query.Route{}, nil, query.ErrNoPath
-	}
-	waitBefore := l.Wait
-	var failure error = query.ErrOffLink
-	for _, from := range l.linksToTry(port, links) {
-		route, err := l.routeFrom(from, port.GUID)
-		if err == nil {
-			l.Wait = waitBefore // The answers from other links are no longer needed.
-			return route, from, nil
-		}
-		if query.IsAbsent(failure) {
-			failure = err
-		}
-		// The port was on this rail before, so the others need not be asked yet.
-		if l.Waiting() && from.IsActive() && l.hadPath(from, port.GUID) {
-			break
-		}
-	}
-	return query.Route{}, nil, failure
-}
-
-// linksToTry puts first the links that have had a path to the port, and then those in the default partition.
-func (l *Lookup) linksToTry(port query.Port, links self.Links) self.Links {
-	var proven, usual, others self.Links
-	for _, from := range links {
-		if port.PKey != 0 && !from.In(port.PKey.Partition()) {
-			continue
-		}
-		switch {
-		case l.hadPath(from, port.GUID):
-			proven = append(proven, from)
-		case from.Partition == hw.DefaultPKey:
-			usual = append(usual, from)
-		default:
-			others = append(others, from)
-		}
-	}
-	return slices.Concat(proven, usual, others)
-}
-
-// gidBeside returns the GID that a port has if it is on a link's subnet.
-func gidBeside(link *self.Link, port hw.GUID) hw.GID { return hw.NewGID(link.Addr.GID.Prefix(), port) }
-
-func (l *Lookup) hadPath(from *self.Link, port hw.GUID) bool {
-	return l.core.SA.Table(from).Has(paths.Dest{GID: gidBeside(from, port), Partition: from.Partition})
-}
-
-func (l *Lookup) routeFrom(from *self.Link, port hw.GUID) (query.Route, error) {
-	if !from.IsActive() {
-		return query.Route{}, query.ErrLinkDown
-	}
-	ep := l.core.Cache.Reserve(gidBeside(from, port), from.Partition)
-	need := l.pathRequirement()
-	need.Patience = timers.OptionalPath
-	return l.routeTo(from, ep, need)
 }
 
 // KernelRoute makes a pass for a path query of the kernel, for which a stale path is worse than none.

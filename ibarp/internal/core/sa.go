@@ -146,7 +146,7 @@ func (s *SA) due() mono.Time {
 		}
 	}
 	for _, t := range s.tables {
-		due = min(due, t.Due())
+		due = min(due, t.Partitions.Due())
 	}
 	return due
 }
@@ -155,7 +155,7 @@ func (s *SA) due() mono.Time {
 func (s *SA) tick() {
 	c := s.core
 	for _, t := range s.tables {
-		t.Tick(c.Now)
+		t.Partitions.Tick(c.Now)
 	}
 	for _, l := range c.Self.Links {
 		if l.TrialAt != 0 && l.TrialAt <= c.Now {

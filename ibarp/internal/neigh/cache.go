@@ -41,7 +41,8 @@ type Cache struct {
 	agenda  mono.Agenda
 	changes Changes
 
-	sweepIsScheduled bool
+	sweeper sweeper
+	observe observer
 }
 
 // Pending tells which questions are being asked.
@@ -58,6 +59,8 @@ func New(local *self.Node, pending Pending) *Cache {
 	c.Index.init(&c.changes)
 	c.Windows = newWindows(c)
 	c.Checks = Checks{c}
+	c.sweeper = sweeper{cache: c}
+	c.observe = observer{c}
 	c.records = records{cache: c, parts: assembler{}}
 	c.claims = claims{cache: c, contests: map[claim]*contest{}}
 	return c
@@ -77,7 +80,7 @@ func (c *Cache) staleAge() time.Duration { return 2 * c.Refresh }
 
 // Forget drops a node.
 func (c *Cache) Forget(n *Node, why string) {
-	c.observe(query.Forgotten, n, why)
+	c.observe.node(query.Forgotten, n, why)
 	c.Index.removeNode(n)
 }
 

@@ -60,7 +60,7 @@ func (c *Cache) Changes() Changes {
 		c.Forget(c.Index.victim(), "evicted")
 		c.changes.Evictions++
 	}
-	c.scheduleSweep(c.now.Add(timers.Forget - timers.ForgetSweep))
+	c.sweeper.schedule(c.now.Add(timers.Forget - timers.ForgetSweep))
 	changes := c.changes
 	c.changes = Changes{}
 	return changes

@@ -190,7 +190,7 @@ func (cs *claims) challenge(disputed claim, holder *Node, a Arrival) bool {
 	if defender == nil {
 		return true
 	}
-	if cs.cache.seniorityOf(a).outranks(holder.seniority()) {
+	if a.seniority(cs.cache.now).outranks(holder.seniority()) {
 		cs.report(disputed, defender, a.Sender)
 		return true
 	}
@@ -222,7 +222,7 @@ func (cs *claims) report(disputed claim, holder *Endpoint, rival hw.Addr) {
 		what = Flux
 	}
 	c.changes.Conflicts = append(c.changes.Conflicts, Conflict{what, disputed.Target, holder.Addr(), rival})
-	c.observe(query.Conflict, holder.Node, string(what)+" "+disputed.Target.String()+" is also claimed by "+rival.String())
+	c.observe.node(query.Conflict, holder.Node, string(what)+" "+disputed.Target.String()+" is also claimed by "+rival.String())
 }
 
 // looksLikeOneHost goes by their records if both have one. Otherwise it goes by their

@@ -72,7 +72,7 @@ func (r *records) admit(n *Node, a Arrival) Drop {
 func (r *records) receiveGoodbye(n *Node, a Arrival) {
 	if n != nil && n.incarnation == a.Record.Incarnation {
 		r.cache.retire(n)
-		r.cache.observe(query.Stopped, n, "")
+		r.cache.observe.node(query.Stopped, n, "")
 	}
 }
 
@@ -99,7 +99,7 @@ func (r *records) hearNode(n *Node, a Arrival) {
 	partition := a.Link.Partition
 	sender := c.Index.Endpoint(a.Sender, partition)
 	n.SpokeAt = c.now
-	c.noteClaimAge(n, a)
+	n.noteClaimAge(a.seniority(c.now).since)
 	c.noteHeard(sender, a.Link)
 	if a.Delivery != hw.Unicast {
 		n.unicastOnly = false

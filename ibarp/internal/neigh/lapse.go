@@ -25,37 +25,43 @@ func (c *Cache) hearKernel(n *Node) {
 // lapsesAt is early by the time between two sweeps, so that no node outlasts its hour.
 func (n *Node) lapsesAt() mono.Time { return n.SpokeAt.Add(timers.Forget - timers.ForgetSweep) }
 
-// scheduleSweep makes sure that a cache which has nodes has a sweep to come.
-func (c *Cache) scheduleSweep(at mono.Time) {
-	if !c.sweepIsScheduled && len(c.Index.level2) > 0 {
-		c.sweepIsScheduled = true
-		c.agenda.At(at, c.sweep)
+// A sweeper forgets the nodes that have lapsed.
+type sweeper struct {
+	cache       *Cache
+	isScheduled bool
+}
+
+// schedule makes sure that a cache which has nodes has a sweep to come.
+func (s *sweeper) schedule(at mono.Time) {
+	if !s.isScheduled && len(s.cache.Index.level2) > 0 {
+		s.isScheduled = true
+		s.cache.agenda.At(at, s.sweep)
 	}
 }
 
 // sweep finds the nodes that have lapsed. One timer for all spares each node a timer of its own.
-func (c *Cache) sweep() {
+func (s *sweeper) sweep() {
 	var lapsed []*Node
-	next := c.now.Add(timers.Forget - timers.ForgetSweep)
-	for n := range c.Index.Nodes() {
-		if n.lapsesAt() <= c.now {
+	next := s.cache.now.Add(timers.Forget - timers.ForgetSweep)
+	for n := range s.cache.Index.Nodes() {
+		if n.lapsesAt() <= s.cache.now {
 			lapsed = append(lapsed, n)
 		} else {
 			next = min(next, n.lapsesAt())
 		}
 	}
 	for batch := range slices.Chunk(lapsed, lapseBatch) {
-		c.agenda.At(c.now, func() { c.forgetIfLapsed(batch) })
+		s.cache.agenda.At(s.cache.now, func() { s.forgetIfLapsed(batch) })
 	}
-	c.sweepIsScheduled = false
-	c.scheduleSweep(max(next, c.now.Add(timers.ForgetSweep)))
+	s.isScheduled = false
+	s.schedule(max(next, s.cache.now.Add(timers.ForgetSweep)))
 }
 
-func (c *Cache) forgetIfLapsed(nodes []*Node) {
+func (s *sweeper) forgetIfLapsed(nodes []*Node) {
 	for _, n := range nodes {
 		isCached := len(n.Endpoints) > 0
-		if isCached && n.lapsesAt() <= c.now {
-			c.Forget(n, "not heard for an hour")
+		if isCached && n.lapsesAt() <= s.cache.now {
+			s.cache.Forget(n, "not heard for an hour")
 		}
 	}
 }

@@ -9,17 +9,18 @@ import (
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
 )
 
-// This file lists what the cache learns, for the history.
+// An observer lists what the cache learns, for the history.
+type observer struct{ cache *Cache }
 
-func (c *Cache) observe(what query.Observed, n *Node, detail string) {
-	if c.IsObserved {
-		c.changes.Observed = append(c.changes.Observed, query.Observation{What: what, Node: n.GUID, Name: n.Name, Detail: detail})
+func (o observer) node(what query.Observed, n *Node, detail string) {
+	if o.cache.IsObserved {
+		o.cache.changes.Observed = append(o.cache.changes.Observed, query.Observation{What: what, Node: n.GUID, Name: n.Name, Detail: detail})
 	}
 }
 
-// observeEndpoint lists news of an endpoint that does not come from a record.
-func (c *Cache) observeEndpoint(what query.Observed, ep *Endpoint, cause query.Cause) {
-	if !c.IsObserved {
+// endpoint lists news of an endpoint that does not come from a record.
+func (o observer) endpoint(what query.Observed, ep *Endpoint, cause query.Cause) {
+	if !o.cache.IsObserved {
 		return
 	}
 	port := query.ObservedPort{GUID: ep.Port(), LID: ep.LastLID, PKey: ep.Partition, IsGuests: ep.Traits().Guest}
@@ -27,22 +28,22 @@ func (c *Cache) observeEndpoint(what query.Observed, ep *Endpoint, cause query.C
 		port.IPs = ep.IPs
 	}
 	observation := query.Observation{What: what, Node: ep.Node.GUID, Name: ep.Node.Name, Ports: []query.ObservedPort{port}, Cause: cause}
-	c.changes.Observed = append(c.changes.Observed, observation)
+	o.cache.changes.Observed = append(o.cache.changes.Observed, observation)
 }
 
-// observeLoss lists a port as down, unless another endpoint on it lives, as when only a container has ended.
-func (c *Cache) observeLoss(ep *Endpoint, cause query.Cause) {
-	for other := range c.Index.OnPort(ep.Port()) {
+// loss lists a port as down, unless another endpoint on it lives, as when only a container has ended.
+func (o observer) loss(ep *Endpoint, cause query.Cause) {
+	for other := range o.cache.Index.OnPort(ep.Port()) {
 		isAlive := other.Live() || other.IsBare()
 		if other != ep && other.Kind != query.Static && isAlive {
 			return
 		}
 	}
-	c.observeEndpoint(query.PortsDown, ep, cause)
+	o.endpoint(query.PortsDown, ep, cause)
 }
 
-func (c *Cache) observeRecord(n *Node, record *wire.Record, a Arrival) {
-	if !c.IsObserved {
+func (o observer) record(n *Node, record *wire.Record, a Arrival) {
+	if !o.cache.IsObserved {
 		return
 	}
 	observation := Describe(n, record.Incarnation)
@@ -51,12 +52,12 @@ func (c *Cache) observeRecord(n *Node, record *wire.Record, a Arrival) {
 		port := ObservedPort(&record.Endpoints[i], a.Link.Partition)
 		// A record may list an IP that a rival keeps.
 		port.IPs = slices.DeleteFunc(port.IPs, func(ip netip.Addr) bool {
-			holder := c.Index.Holder(ip, port.PKey)
+			holder := o.cache.Index.Holder(ip, port.PKey)
 			return holder == nil || holder.Node != n
 		})
 		observation.Ports = append(observation.Ports, port)
 	}
-	c.changes.Observed = append(c.changes.Observed, observation)
+	o.cache.changes.Observed = append(o.cache.changes.Observed, observation)
 }
 
 // Describe returns a node's own word, as yet without its ports.

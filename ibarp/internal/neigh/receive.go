@@ -116,7 +116,7 @@ func (p standardPacket) receiveFromLegacy(isNew bool) {
 	heldIPs := len(p.sender.IPs)
 	standardRules[p.standing()].legacy(p)
 	if isNew || len(p.sender.IPs) != heldIPs {
-		c.observeEndpoint(query.PortsSeen, p.sender, query.ByAnswer)
+		c.observe.endpoint(query.PortsSeen, p.sender, query.ByAnswer)
 	}
 	c.Checks.answered(WhoIs(query.Target{GUID: p.sender.Port()}), p.sender.Node)
 }

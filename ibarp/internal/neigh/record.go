@@ -54,7 +54,7 @@ func (r *records) apply(n *Node, record *wire.Record, a Arrival) {
 			c.changes.clearMissesOf(ep)
 		}
 	}
-	c.observeRecord(n, record, a)
+	c.observe.record(n, record, a)
 	c.changes.clearMiss(WhoIs(query.Target{Name: n.Name}))
 	c.changes.clearMiss(WhoIs(query.Target{GUID: n.GUID}))
 }
@@ -165,7 +165,7 @@ func (u *recordUpdate) updateEndpoint(ep *Endpoint, advertised *wire.Endpoint) {
 func (u *recordUpdate) dropUnlisted() {
 	for _, ep := range slices.Collect(u.node.Listed(u.arrival.Link.Partition)) {
 		if !slices.Contains(u.endpoints, ep) {
-			u.cache.observeLoss(ep, query.ByRemoval)
+			u.cache.observe.loss(ep, query.ByRemoval)
 			u.cache.Index.remove(ep)
 		}
 	}

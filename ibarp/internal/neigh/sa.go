@@ -58,6 +58,6 @@ func (c *Cache) correctLID(ep *Endpoint, lid hw.LID) {
 		c.Index.lids.remember(ep, lid)
 	}
 	if ep.LastLID != before {
-		c.observeEndpoint(query.PortsSeen, ep, query.BySM)
+		c.observe.endpoint(query.PortsSeen, ep, query.BySM)
 	}
 }

@@ -16,10 +16,10 @@ type seniority struct {
 	incarnation wire.Incarnation
 }
 
-func (c *Cache) seniorityOf(a Arrival) seniority {
+func (a Arrival) seniority(now mono.Time) seniority {
 	s := seniority{incarnation: a.Record.Incarnation}
 	if a.ClaimAge > 0 {
-		s.since = c.now.Add(-a.ClaimAge)
+		s.since = now.Add(-a.ClaimAge)
 	}
 	return s
 }
@@ -41,8 +41,7 @@ func (s seniority) outranks(other seniority) bool {
 }
 
 // noteClaimAge keeps the earliest start that a node's messages have shown, since a late packet shows too late a start.
-func (c *Cache) noteClaimAge(n *Node, a Arrival) {
-	since := c.seniorityOf(a).since
+func (n *Node) noteClaimAge(since mono.Time) {
 	if n.claimedAt == 0 || since < n.claimedAt {
 		n.claimedAt = since
 	}
@@ -53,7 +52,7 @@ func (c *Cache) noteClaimAge(n *Node, a Arrival) {
 func (cs *claims) defend(disputed claim, a Arrival) {
 	c := cs.cache
 	cs.report(disputed, c.Local.Endpoints[0], a.Sender)
-	if c.seniorityOf(a).outranks(c.ownSeniority()) {
+	if a.seniority(c.now).outranks(c.ownSeniority()) {
 		c.changes.Outranked = true
 	} else {
 		c.changes.Defend = append(c.changes.Defend, a.Link)

@@ -48,7 +48,7 @@ func (k Checks) nodeIsSilent(check *Need) {
 	}
 
 	c.demote(n, check.Partition, mayBeStalled)
-	c.observe(query.Silent, n, "")
+	c.observe.node(query.Silent, n, "")
 	c.claims.decide(claimTo(GUID, query.Target{GUID: n.GUID}))
 	c.claims.decide(claimTo(Name, query.Target{Name: n.Name}))
 	for _, ep := range silent {

@@ -103,10 +103,10 @@ func (c *Cache) transition(ep *Endpoint, e evidence) {
 		c.changes.clearMissesOf(ep)
 	}
 	if cameBack && old.state == Unreachable {
-		c.observeEndpoint(query.PortsUp, ep, query.ByAnswer)
+		c.observe.endpoint(query.PortsUp, ep, query.ByAnswer)
 	}
 	if died && e == ignored {
-		c.observeLoss(ep, query.ByAnswer)
+		c.observe.loss(ep, query.ByAnswer)
 	}
 	if died {
 		c.changes.Gone = append(c.changes.Gone, ep)

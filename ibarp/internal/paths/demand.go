@@ -1,7 +1,6 @@
 package paths
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ibarp/coredns-ibarp/hw"
@@ -55,30 +54,12 @@ type demand struct {
 	newPaths int
 }
 
-// findPartition returns nil for a partition in which no path has been asked for.
-func (t *Table) findPartition(pkey hw.PKey) *partition {
-	i := slices.IndexFunc(t.partitions, func(p *partition) bool { return p.pkey == pkey })
-	if i < 0 {
-		return nil
-	}
-	return t.partitions[i]
-}
-
-func (t *Table) ensurePartition(pkey hw.PKey) *partition {
-	p := t.findPartition(pkey)
-	if p == nil {
-		p = &partition{pkey: pkey}
-		t.partitions = append(t.partitions, p)
-	}
-	return p
-}
-
 // noteDemand counts a single query that has just been opened.
 func (t *Table) noteDemand(now mono.Time, to Peer) {
-	if t.mode == Singly || !t.isOnSubnet(to.Dest) {
+	if t.mode == Singly || !to.isOnSubnetOf(t.SGID) {
 		return
 	}
-	p := t.ensurePartition(to.Partition)
+	p := t.Partitions.ensure(to.Partition)
 	if p.table != nil && p.table.find(to.GID.GUID()) == nil {
 		return // The next table would probably lack this port too.
 	}
@@ -100,7 +81,7 @@ func (t *Table) considerSATable(now mono.Time, p *partition, pkey hw.PKey) {
 	if p.fetch != nil || now < p.pausedUntil || failure != nil {
 		return
 	}
-	ports := t.subnetSize(p)
+	ports := p.subnetSize(t.LID, t.LMC)
 	wholePartition := Dest{Partition: p.pkey}
 	if now < p.sizeHoldsUntil {
 		if p.demand.outweighs(ports) {
@@ -111,7 +92,7 @@ func (t *Table) considerSATable(now mono.Time, p *partition, pkey hw.PKey) {
 	// The size is asked for halfway, so that the answer is there when the table is wanted.
 	if p.demand.doubled().outweighs(ports) {
 		p.fetch = t.start(now, SubnetSize, wholePartition, pkey)
-		p.fetch.LIDs = t.lidsBeyond(ports)
+		p.fetch.LIDs = lidsBeyond(ports, t.LMC)
 	}
 }
 
@@ -130,19 +111,19 @@ func (d demand) doubled() demand {
 
 // subnetSize estimates how many paths the table has. An SM gives out LIDs
 // from 1 upwards, so a subnet has about as many ports as its highest LID says.
-func (t *Table) subnetSize(p *partition) int {
+func (p *partition) subnetSize(own hw.LID, lmc uint8) int {
 	if hasHadTable := p.sizeHoldsUntil == mono.Never; hasHadTable {
 		return p.ports
 	}
-	return max(p.ports, int(t.LID>>t.LMC), smallSubnet)
+	return max(p.ports, int(own>>lmc), smallSubnet)
 }
 
 // lidsBeyond returns some LIDs that are in use only if the subnet has more than so many ports.
 // The first tells a subnet that is somewhat larger. The others look past a gap, and climb quickly.
-func (t *Table) lidsBeyond(ports int) []hw.LID {
+func lidsBeyond(ports int, lmc uint8) []hw.LID {
 	var lids []hw.LID
 	for _, more := range []int{ports + ports/4, 2 * ports, 8 * ports} {
-		if lid := more << t.LMC; lid <= int(hw.MaxLID) {
+		if lid := more << lmc; lid <= int(hw.MaxLID) {
 			lids = append(lids, hw.LID(lid))
 		}
 	}
@@ -156,7 +137,7 @@ func (t *Table) SizeAnswered(now mono.Time, f *Fetch, highest hw.LID, err error)
 		return
 	}
 	t.close(f)
-	p := t.findPartition(f.Dest.Partition)
+	p := t.Partitions.find(f.Dest.Partition)
 	switch {
 	case err != nil:
 		p.pausedUntil = now.Add(timers.FirstTablePause)

@@ -64,7 +64,7 @@ func (t *Table) fetch(now mono.Time, to Peer) *Fetch {
 	if open := t.fetches[to.Dest]; open != nil {
 		return open
 	}
-	if !t.SA.MayAsk(now) || len(t.fetches) >= maxFetches || t.declinedWith(now, to.Dest) != nil {
+	if !t.SA.MayAsk(now) || len(t.fetches) >= maxFetches || t.refusals.of(now, to.Dest) != nil {
 		return nil
 	}
 	f := t.start(now, OnePath, to.Dest, to.PKey)
@@ -106,7 +106,7 @@ func (t *Table) isOpen(f *Fetch) bool {
 	if f.Kind == OnePath {
 		return t.fetches[f.Dest] == f
 	}
-	p := t.findPartition(f.Dest.Partition)
+	p := t.Partitions.find(f.Dest.Partition)
 	return p != nil && p.fetch == f
 }
 
@@ -117,7 +117,7 @@ func (t *Table) close(f *Fetch) {
 		t.SA.Closed()
 		return
 	}
-	p := t.findPartition(f.Dest.Partition)
+	p := t.Partitions.find(f.Dest.Partition)
 	p.fetch = nil
 	p.changed = nil
 }
@@ -134,7 +134,7 @@ func (t *Table) cancelAll() {
 	for _, f := range t.openFetches() {
 		t.cancel(f)
 	}
-	for _, p := range t.partitions {
+	for _, p := range t.Partitions.all {
 		t.cancel(p.fetch)
 	}
 }
@@ -155,22 +155,6 @@ func (t *Table) Drop(f *Fetch) {
 func (t *Table) PeerIsGone(f *Fetch) {
 	t.Drop(f)
 	t.deriver.dismiss(f.Dest, nil)
-}
-
-// declinedWith returns the error with which the SA has just declined a query for a path, or nil.
-func (t *Table) declinedWith(now mono.Time, to Dest) error {
-	if now >= t.declinedUntil {
-		return nil
-	}
-	return t.declined[to]
-}
-
-func (t *Table) noteDeclined(now mono.Time, to Dest, err error) {
-	if now >= t.declinedUntil {
-		t.declined = map[Dest]error{}
-		t.declinedUntil = now.Add(timers.Refusal)
-	}
-	t.declined[to] = err
 }
 
 // News is what the outcome of a query has shown. It is zero if a change had overtaken the query.
@@ -198,7 +182,7 @@ func (t *Table) Answered(now mono.Time, f *Fetch, peer Peer, record hw.Path, err
 	t.close(f)
 	health := t.SA.Record(now, f.started, err)
 	if errors.Is(err, hw.ErrSADeclined) {
-		t.noteDeclined(now, f.Dest, err)
+		t.refusals.add(now, f.Dest, err)
 		return News{News: health, Declined: err}
 	}
 	if !health.Answered {
@@ -239,4 +223,26 @@ func hasMoved(peer Peer, previous, answer path) bool {
 		return peer.disputes(answer)
 	}
 	return previous.exists() && answer.exists() && !previous.dlid.SamePort(answer.dlid, peer.LMC)
+}
+
+// refusals has the queries that the SA has lately declined. Those paths are not asked for again until the time is up.
+type refusals struct {
+	errs  map[Dest]error
+	until mono.Time
+}
+
+// of returns the error with which the SA has declined a path, or nil.
+func (r *refusals) of(now mono.Time, to Dest) error {
+	if now >= r.until {
+		return nil
+	}
+	return r.errs[to]
+}
+
+func (r *refusals) add(now mono.Time, to Dest, err error) {
+	if now >= r.until {
+		r.errs = map[Dest]error{}
+		r.until = now.Add(timers.Refusal)
+	}
+	r.errs[to] = err
 }

@@ -89,7 +89,7 @@ func (t *Table) fallBack(now mono.Time, to Peer, known path, need Requirement, r
 		result.Stale = true
 		patience = min(patience, timers.OptionalPath)
 	} else {
-		result.Err = cmp.Or(failure, t.declinedWith(now, to.Dest), hw.ErrSASilent)
+		result.Err = cmp.Or(failure, t.refusals.of(now, to.Dest), hw.ErrSASilent)
 	}
 	if result.Wait == nil {
 		return result

@@ -66,15 +66,15 @@ func (s *SATable) strike(port hw.GUID) {
 	}
 }
 
-// isOnSubnet reports whether a table could list a port. A port with another prefix is beyond a router.
-func (t *Table) isOnSubnet(to Dest) bool { return to.GID.Prefix() == t.SGID.Prefix() }
+// isOnSubnetOf reports whether a table could list a port. A port with another prefix is beyond a router.
+func (d Dest) isOnSubnetOf(gid hw.GID) bool { return d.GID.Prefix() == gid.Prefix() }
 
 // inSATable returns the path that the SA's last table gives, or the zero path.
 //
 // A port that is missing from the table is not taken to have no path. Some SAs cut a table short, and say nothing.
 func (t *Table) inSATable(to Dest) path {
-	p := t.findPartition(to.Partition)
-	if p == nil || p.table == nil || !t.isOnSubnet(to) {
+	p := t.Partitions.find(to.Partition)
+	if p == nil || p.table == nil || !to.isOnSubnetOf(t.SGID) {
 		return path{}
 	}
 	r := p.table.find(to.GID.GUID())
@@ -86,8 +86,8 @@ func (t *Table) inSATable(to Dest) path {
 
 // awaitsSATable reports whether a table that could list a port is on its way, from an SA that has not failed to give one.
 func (t *Table) awaitsSATable(to Dest) bool {
-	p := t.findPartition(to.Partition)
-	if p == nil || p.fetch == nil || !t.isOnSubnet(to) {
+	p := t.Partitions.find(to.Partition)
+	if p == nil || p.fetch == nil || !to.isOnSubnetOf(t.SGID) {
 		return false
 	}
 	return p.fetch.Kind == AllPaths && p.pause == 0
@@ -95,7 +95,7 @@ func (t *Table) awaitsSATable(to Dest) bool {
 
 // strikeFromSATable takes a port that has changed out of the SA's last table, and out of one that is on its way.
 func (t *Table) strikeFromSATable(to Dest) {
-	p := t.findPartition(to.Partition)
+	p := t.Partitions.find(to.Partition)
 	if p == nil {
 		return
 	}
@@ -117,7 +117,7 @@ func (t *Table) SATableAnswered(now mono.Time, f *Fetch, table *SATable, keep ti
 	if !t.isOpen(f) {
 		return News{}
 	}
-	p := t.findPartition(f.Dest.Partition)
+	p := t.Partitions.find(f.Dest.Partition)
 	changed := p.changed
 	t.close(f)
 	if err != nil {
@@ -177,10 +177,31 @@ func (t *Table) Adopt(now mono.Time, to Peer, need Requirement) (News, bool) {
 	return t.accept(to, listed), true
 }
 
+// Partitions has what a Table knows of the SA's tables, for each partition in which a path has been asked for.
+type Partitions struct{ all []*partition }
+
+// find returns nil for a partition in which no path has been asked for.
+func (ps *Partitions) find(pkey hw.PKey) *partition {
+	i := slices.IndexFunc(ps.all, func(p *partition) bool { return p.pkey == pkey })
+	if i < 0 {
+		return nil
+	}
+	return ps.all[i]
+}
+
+func (ps *Partitions) ensure(pkey hw.PKey) *partition {
+	p := ps.find(pkey)
+	if p == nil {
+		p = &partition{pkey: pkey}
+		ps.all = append(ps.all, p)
+	}
+	return p
+}
+
 // Due returns when Tick next has work.
-func (t *Table) Due() mono.Time {
+func (ps *Partitions) Due() mono.Time {
 	due := mono.Never
-	for _, p := range t.partitions {
+	for _, p := range ps.all {
 		if p.table != nil {
 			due = min(due, p.table.keptUntil)
 		}
@@ -189,8 +210,8 @@ func (t *Table) Due() mono.Time {
 }
 
 // Tick frees the SA's tables that are too old to be of use. It asks nothing.
-func (t *Table) Tick(now mono.Time) {
-	for _, p := range t.partitions {
+func (ps *Partitions) Tick(now mono.Time) {
+	for _, p := range ps.all {
 		if p.table != nil && now >= p.table.keptUntil {
 			p.table = nil
 		}

@@ -27,24 +27,22 @@ type Table struct {
 	SGID hw.GID
 	SA   *sahealth.Health
 	// LID and LMC are the port's own. They hint at the size of its subnet.
-	LID hw.LID
-	LMC uint8
+	LID        hw.LID
+	LMC        uint8
+	Partitions Partitions
 
 	mode  Mode
 	paths store
 	// lidMovedAt is when a peer's LID last moved. One LID seldom moves alone, so older
 	// paths are rechecked if their ports would not announce a new LID.
 	lidMovedAt mono.Time
-	partitions []*partition
 	deriver    deriver
 
 	// fetches has the open queries for single paths.
 	fetches    map[Dest]*Fetch
 	lastSerial uint64
 	work       *Work
-	// declined has the SA's refusals of queries. Those paths are not asked for again until declinedUntil.
-	declined      map[Dest]error
-	declinedUntil mono.Time
+	refusals   refusals
 }
 
 // A Dest is a port in a partition.
@@ -84,7 +82,7 @@ func (t *Table) Reset(mode Mode) {
 	t.cancelAll()
 	t.mode = mode
 	t.paths = store{}
-	t.partitions = nil
+	t.Partitions.all = nil
 	t.deriver.forgetAnswers()
 	t.SA.ForgetFailure()
 }
@@ -93,9 +91,9 @@ func (t *Table) Reset(mode Mode) {
 func (t *Table) Leave(pkey hw.PKey) {
 	maps.DeleteFunc(t.paths, func(in subnet, _ map[hw.GUID]path) bool { return in.partition == pkey })
 	t.deriver.leave(pkey)
-	if p := t.findPartition(pkey); p != nil {
+	if p := t.Partitions.find(pkey); p != nil {
 		t.cancel(p.fetch)
-		t.partitions = slices.DeleteFunc(t.partitions, func(other *partition) bool { return other == p })
+		t.Partitions.all = slices.DeleteFunc(t.Partitions.all, func(other *partition) bool { return other == p })
 	}
 }
 
@@ -112,7 +110,7 @@ func (t *Table) SMRestarted(now mono.Time) {
 	t.cancelAll()
 	t.SA.SMRestarted(now)
 	// The new SM may have another policy, both for tables and for paths.
-	for _, p := range t.partitions {
+	for _, p := range t.Partitions.all {
 		p.table = nil
 		p.pausedUntil = 0
 	}
