@@ -69,7 +69,8 @@ func (p *pace) retryAt(q *query, isOldest bool) (time.Time, bool) {
 	minPause := minPauses[min(q.tries, len(minPauses))-1]
 	lastTID := q.tids[len(q.tids)-1]
 	if !isBefore(p.newestAnswered, lastTID) {
-		return q.sentAt.Add(q.jittered(max(minPause, p.roundTrip))), true
+		// Answers that come together can be out of order. So even with its jitter, the pause is longer than a round trip.
+		return q.sentAt.Add(q.jittered(max(minPause, p.roundTrip*3/2))), true
 	}
 	if !isOldest {
 		return time.Time{}, false

@@ -39,8 +39,9 @@ const (
 	PortsDown
 	// PortsUp is for those that seem to be back.
 	PortsUp
-	// Stopped is for an engine that has said goodbye, and Silent for one that has ignored a check.
+	// Stopped is for an engine that has said goodbye.
 	Stopped
+	// Silent is for one that has ignored a check.
 	Silent
 	// Forgotten is for a node that has left the cache.
 	Forgotten

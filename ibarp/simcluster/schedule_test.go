@@ -60,7 +60,8 @@ func (s *schedule) finish(t *testing.T) {
 // the schedule, though not the order of goroutines within one instant. To run one
 // again: go test -run 'FaultSchedules/seed=7$' -schedules 8 -count 20
 func TestFaultSchedules(t *testing.T) {
-	seeds := []uint64{2435, 6067} // two hosts that are deaf to each other; a contest that is reopened
+	// These have two hosts that are deaf to each other, a dead host whose rests end during a lookup, and a contest that is reopened.
+	seeds := []uint64{2435, 5451, 6067}
 	for seed := range uint64(*schedules) {
 		seeds = append(seeds, seed)
 	}

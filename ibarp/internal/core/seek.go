@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/neigh"
+	"github.com/ibarp/coredns-ibarp/ibarp/internal/probe"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/self"
 	"github.com/ibarp/coredns-ibarp/ibarp/internal/timers"
 	"github.com/ibarp/coredns-ibarp/ibarp/query"
@@ -160,10 +161,17 @@ func (s *nodeSearch) seekAgain(ep *neigh.Endpoint) {
 		}
 		// If we cannot find out whether the IP has moved, the node's word stands that its port is dead.
 		cannotFindOut := mayHaveMoved && inquiry != nil && inquiry.Err != nil
-		if !cannotFindOut {
+		isStillDead := !ep.Live() && s.startedTooLate(inquiry)
+		if !cannotFindOut && !isStillDead {
 			s.await(inquiry)
 		}
 	}
+}
+
+// startedTooLate reports whether an inquiry began only in a later pass, as when its rest has just
+// ended, and cannot finish before the lookup must. Waiting for it would turn a dead host into a failure.
+func (l *Lookup) startedTooLate(inquiry *probe.Inquiry) bool {
+	return inquiry != nil && inquiry.Since > l.firstPassAt && inquiry.Since.Add(timers.Miss) > l.Deadline
 }
 
 // seekTarget asks for a name or a GUID. A name may have gone to new hardware, so it is asked for even if it is known.
