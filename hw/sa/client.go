@@ -194,6 +194,9 @@ func (c *Client) finish(q *query, r result) {
 	if q.isForTable {
 		c.hold.endSoon(time.Now())
 	}
+	if q.isForTable && errors.Is(r.err, hw.ErrSADeclined) {
+		c.hold.until = time.Now() // No table is on its way, and the lookups have lost a round trip already.
+	}
 	if len(r.table) > 0 && len(c.pathQueue) > 0 {
 		c.hold.closedUntil = time.Now().Add(cancelGrace)
 	}

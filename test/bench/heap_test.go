@@ -12,7 +12,7 @@ import (
 func BenchmarkHeapPerNode(b *testing.B) {
 	for _, hosts := range []int{4000, 40_000} {
 		b.Run(fmt.Sprint("hosts=", hosts), func(b *testing.B) {
-			s := start(b, "ibarp", fmt.Sprintf("ibarp {\nsimulate %d\nrefresh 1h\n}", hosts), 1)
+			s := start(b, "ibarp", fmt.Sprintf("ibarp {\nsimulate %d\nrefresh 1h\nstate %s\n}", hosts, b.TempDir()), 1)
 			names := hostNames(hosts, false)
 			before := s.liveHeap()
 

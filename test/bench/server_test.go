@@ -62,7 +62,7 @@ func start(b *testing.B, name, directive string, cores int) *server {
 // No entry grows old during the benchmark.
 func startIbarp(b *testing.B, hosts, cores int) *server {
 	b.Helper()
-	directive := fmt.Sprintf("ibarp {\nsimulate %d\ncapacity %d\nrefresh 1h\n}", hosts, 2*hosts)
+	directive := fmt.Sprintf("ibarp {\nsimulate %d\ncapacity %d\nrefresh 1h\nstate %s\n}", hosts, 2*hosts, b.TempDir())
 	s := start(b, fmt.Sprintf("ibarp-%d", hosts), directive, cores)
 	if cached := s.ask("fill"); cached < int64(hosts-1) {
 		b.Fatalf("the cache holds %d of %d hosts", cached, hosts)
