@@ -22,6 +22,8 @@ const (
 
 	// maxReplyLen is far more than the reply for a node with the most endpoints and paths.
 	maxReplyLen = 16 << 20
+	// readSize lets a long history come in few system calls.
+	readSize = 64 << 10
 	// replyTimeout is longer than the server's longest wait, which is for the SA's retries.
 	replyTimeout = 30 * time.Second
 )
@@ -36,6 +38,8 @@ type Conn struct {
 	lines  *bufio.Scanner
 	// holding is set once a watch or a service is in place. The next reply may then take any time.
 	holding bool
+	// takeEvent, if it is set, gets each event as it came. Next then does not return those.
+	takeEvent func([]byte)
 }
 
 // Call sends a request and gives each of its replies to handle, until they end or ctx does.
@@ -71,7 +75,7 @@ func Open(ctx context.Context, socket string, req Request) (*Conn, error) {
 	_, _ = conn.Write(append(line, '\n'))
 
 	lines := bufio.NewScanner(conn)
-	lines.Buffer(nil, maxReplyLen)
+	lines.Buffer(make([]byte, readSize), maxReplyLen)
 	return &Conn{socket: socket, conn: conn.(*net.UnixConn), lines: lines}, nil
 }
 
@@ -115,17 +119,18 @@ func (c *Conn) Next(ctx context.Context) (Reply, error) {
 	return reply, nil
 }
 
-// read skips an event that it cannot decode, since the server passes on the history's lines as they are stored.
 func (c *Conn) read() (Reply, error) {
 	for c.lines.Scan() {
-		var reply Reply
-		err := json.Unmarshal(c.lines.Bytes(), &reply)
-		if err == nil {
-			return reply, nil
+		event, isEvent := bytes.CutPrefix(c.lines.Bytes(), []byte(EventPrefix))
+		if isEvent && c.takeEvent != nil {
+			c.takeEvent(bytes.TrimSuffix(event, []byte("}")))
+			continue
 		}
-		if !bytes.HasPrefix(c.lines.Bytes(), []byte(EventPrefix)) {
+		var reply Reply
+		if err := json.Unmarshal(c.lines.Bytes(), &reply); err != nil {
 			return Reply{}, Errorf(NoServer, "no ibarp server at %s: its reply cannot be read: %v", c.socket, err)
 		}
+		return reply, nil
 	}
 	return Reply{}, c.readError()
 }

@@ -2,15 +2,16 @@ package api
 
 import "context"
 
-// History returns the stored events that a request's Since and Type choose, in the order of the server's files.
-func History(ctx context.Context, socket string, req Request) ([]Event, error) {
+// History calls a function with the JSON of each stored event that a request's Since and Type choose. The server
+// passes its lines on as they are stored, so one may be damaged. The function must not keep the bytes.
+func History(ctx context.Context, socket string, req Request, each func(event []byte)) error {
 	req.Op = OpHistory
-	var events []Event
-	err := Call(ctx, socket, req, func(reply Reply) error {
-		if reply.Event != nil {
-			events = append(events, *reply.Event)
-		}
-		return nil
-	})
-	return events, err
+	c, err := Open(ctx, socket, req)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	c.takeEvent = each
+	_, err = c.Next(ctx)
+	return err
 }

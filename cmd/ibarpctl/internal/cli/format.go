@@ -11,6 +11,10 @@ import (
 
 // printable replaces each control character by its escape, and each invalid byte by U+FFFD.
 func printable(s string) string {
+	isUnusual := func(r rune) bool { return r < ' ' || r > '~' }
+	if !strings.ContainsFunc(s, isUnusual) {
+		return s
+	}
 	var b strings.Builder
 	for _, r := range s {
 		if strconv.IsPrint(r) {

@@ -132,20 +132,6 @@ func (a *app) eventFilter(ctx context.Context, lists []string) (past.Filter, err
 	return filter, nil
 }
 
-// fetchHistory returns the events that a request chooses, oldest first.
-func (a *app) fetchHistory(ctx context.Context, req api.Request) ([]api.Event, error) {
-	events, err := api.History(ctx, a.socket(), req)
-	if err != nil {
-		return nil, err
-	}
-	// The server numbers the events as it hears of them. Their times would be out of order if the clock was set back.
-	byNumber := func(a, b api.Event) int { return cmp.Compare(a.Number, b.Number) }
-	if !slices.IsSortedFunc(events, byNumber) {
-		slices.SortFunc(events, byNumber)
-	}
-	return events, nil
-}
-
 // printEvent prints an event on one line.
 func (a *app) printEvent(out *printer, e *api.Event) {
 	if a.json {

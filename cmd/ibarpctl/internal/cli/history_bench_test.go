@@ -44,11 +44,14 @@ func BenchmarkFullHistory(b *testing.B) {
 	dir := b.TempDir()
 	writeFullHistory(b, dir)
 	server := plugintest.Start(b, "ib.internal", "simulate 4", "state "+dir)
+	newEnv := func() Env {
+		return Env{Socket: server.Socket, Stdin: strings.NewReader("rlid 1234\n"), Stdout: io.Discard, Stderr: io.Discard}
+	}
+	Run(b.Context(), newEnv(), []string{"health"}) // This waits until the server has read its history.
 	for _, line := range []string{"history", "history gpu0007", "flaps", "explain --at 12h"} {
 		b.Run(line, func(b *testing.B) {
 			for b.Loop() {
-				env := Env{Socket: server.Socket, Stdin: strings.NewReader("rlid 1234\n"), Stdout: io.Discard, Stderr: io.Discard}
-				if status := Run(b.Context(), env, strings.Fields(line)); exitStatus(status) > exitFinding {
+				if status := Run(b.Context(), newEnv(), strings.Fields(line)); exitStatus(status) > exitFinding {
 					b.Fatalf("status %d", status)
 				}
 			}
