@@ -41,6 +41,7 @@ func main() {
 func (b board) file() string { return b.name + ".json" }
 
 func (b board) document() ([]byte, error) {
+	//nolint:staticcheck // The newer schema would not load in the versions of Grafana that most sites run.
 	builder := dashboard.NewDashboardBuilder(b.title).
 		Uid("ibarp-"+b.name).
 		Tags([]string{"ibarp"}).
