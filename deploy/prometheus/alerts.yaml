@@ -62,7 +62,11 @@ groups:
 
       - alert: IbarpInterfaceDown
         # This is IPoIB's own trouble, such as a partition that the subnet manager has taken away.
-        expr: coredns_ibarp_port_up == 0 and on (instance, device, port) coredns_ibarp_link_state == 4
+        # The last term leaves out an interface that is meant to be down, as on a GPU host's rails.
+        expr: |
+          coredns_ibarp_port_up == 0
+            and on (instance, device, port) coredns_ibarp_link_state == 4
+            and max_over_time(coredns_ibarp_port_up[1d]) == 1
         for: 5m
         labels: {severity: warning}
         annotations:

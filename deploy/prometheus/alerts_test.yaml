@@ -121,6 +121,8 @@ tests:
       - {series: 'coredns_ibarp_link_state{instance="bad",device="mlx5_1",port="1"}', values: 4x60}
       - {series: 'coredns_ibarp_port_up{instance="good",device="mlx5_1",port="1",interface="ib1"}', values: 1 0x60}
       - {series: 'coredns_ibarp_link_state{instance="good",device="mlx5_1",port="1"}', values: 4 1x60}
+      - {series: 'coredns_ibarp_port_up{instance="good",device="bare",port="1",interface="ib2"}', values: 0x60}
+      - {series: 'coredns_ibarp_link_state{instance="good",device="bare",port="1"}', values: 4x60}
     alert_rule_test:
       - {alertname: IbarpInterfaceDown, eval_time: 3m, exp_alerts: []}
       - alertname: IbarpInterfaceDown
