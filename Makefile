@@ -75,7 +75,7 @@ soak: ## Run ten minutes of queries, reloads and faults, and check for leaks
 BENCH = $(GO) test -p 1 -timeout 60m -run '^$$' -bench .
 
 # The tests whose figures are in virtual time.
-FIGURES = AllToAll|Flood|JobsStart|SlowSA|OnePeer|LosesPower|UnderLoss|Window|DeadHosts|LegacyHosts|Launchers|Speaks|Pool|Survey|Unmodified|LeftOutAtAnySize
+FIGURES = AllToAll|Flood|JobsStart|SlowSA|OnePeer|LosesPower|UnderLoss|Window|DeadHosts|LegacyHosts|Launchers|Speaks|Pool|Survey|Unmodified|Monitor
 
 bench: ## Print each figure beside its peer or baseline; some need dnsperf, ibsim-utils and opensm
 	$(BENCH) -benchmem ./ibarp/... ./resolver/... ./cmd/...

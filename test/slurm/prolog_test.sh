@@ -67,8 +67,9 @@ test_prolog_warms_the_peers_of_a_job() {
 	start_ibarp 16
 	await ctl lookup node01
 	ctl flush >/dev/null
-	if ctl cache node02 &>/dev/null; then
-		fail "node02 is cached before the job"
+	# A peer that has just started announces itself again, but only a lookup caches its paths.
+	if [[ $(ctl --json cache node02 2>&1) == *'"dlid"'* ]]; then
+		fail "node02's paths are cached before the job"
 	fi
 	run_job
 	expect '*"dlid"*' "$(ctl --json cache node02)"
