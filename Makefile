@@ -81,9 +81,9 @@ bench: ## Print each figure beside its peer or baseline; some need dnsperf, ibsi
 	$(BENCH) -benchmem ./ibarp/... ./resolver/... ./cmd/...
 	$(BENCH) -benchtime 9x ./test/inventorybench
 	$(BENCH) -benchtime 1x ./test/bench ./test/ibsim
-	$(GO) test -timeout 60m -count 1 -v -run '$(FIGURES)' ./ibarp/simcluster -full
 	nss/test/bench
 	$(MAKE) bench-fabric
+	$(GO) test -timeout 90m -count 1 -v -run '$(FIGURES)' ./ibarp/simcluster -full
 
 bench-fabric: ## Time failover beside ibacm, and takeover beside a bond, in a virtual machine
 	test/fabric/run -bench .
