@@ -24,11 +24,12 @@ pause_checks() {
 	flock 8
 }
 
-# Lets Slurm run one whole check on each node.
+# check_by_slurm [COMMAND...]: lets Slurm run one whole check on each node. The command runs once checks are allowed.
 check_by_slurm() {
 	round=$((${round:-0} + 1))
 	echo "$round" >"$work/round"
 	exec 7>&- 8>&-
+	"$@"
 	await grep -qx "$round" "$work/node01/checked"
 	await grep -qx "$round" "$work/node02/checked"
 	pause_checks
@@ -164,8 +165,8 @@ reboot_node01_with_a_dead_rail() {
 	set_node01 State=DOWN "Reason=$1"
 	port node01 mlx5_1 down
 	: >"$work/node01/output"
-	rm "$work/node01/stopped"
-	check_by_slurm
+	# slurmd must not start while checks are paused, or it would register without its first check.
+	check_by_slurm rm "$work/node01/stopped"
 	first_verdict=$(grep -v -m 1 '^rails:' "$work/node01/output")
 }
 
