@@ -5,6 +5,7 @@ package fabric
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -20,14 +21,23 @@ const window = 3 * time.Second
 func TestNoHostIsDeniedWhileTheSMIsPausedThroughAReregistration(t *testing.T) {
 	p := awarePair(t, noRefresh)
 	a, b, c := p.a, p.b, p.fabric.Host("c")
-	withLIDs := a.Serves(b.Target(), b.Records("aware")...)
-	// Once neither b nor the SA can confirm b's LIDs, the new SM may have moved them, and the records leave them out.
-	withoutLIDs := a.Serves(b.Target(), b.IB[0].Record("aware").With("lid", rig.Absent), b.IB[1].Record("aware").With("lid", rig.Absent))
+	want := b.Records("aware")
 	cached := func() error {
-		if withLIDs() == nil {
-			return nil
+		got, err := a.TXT(b.Target())
+		if err != nil || len(got) != len(want) {
+			return fmt.Errorf("want %d records, got %v, %w", len(want), got, err)
 		}
-		return withoutLIDs()
+		for _, record := range want {
+			// While neither b nor the SA can confirm a port's LID, the new SM may have moved it, and the record leaves it out.
+			isServed := func(r rig.Record) bool {
+				return r["gid"] == record["gid"] && r["kind"] == record["kind"] && r["qpn"] == record["qpn"] &&
+					r["ip"] == record["ip"] && (r["lid"] == record["lid"] || r["lid"] == rig.Absent)
+			}
+			if !slices.ContainsFunc(got, isServed) {
+				return fmt.Errorf("want %v among %v", record, got)
+			}
+		}
+		return nil
 	}
 
 	p.sm.Pause()

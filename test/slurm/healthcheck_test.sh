@@ -152,17 +152,22 @@ return_to_service() {
 
 shows_return_to_service() { slurm scontrol show config | grep -x "ReturnToService *= $1"; }
 has_ended() { ! slurm kill -0 "$1"; }
+is_not_responding() { [[ $(show "$1") == *'*'* ]]; }
 is_up() { [[ $(show "$1") != down* && $(show "$1") != *'*'* ]]; }
 
-# reboot_node01_with_a_dead_rail REASON: takes the node down, pulls a cable, and starts its slurmd
+# reboot_node01_with_a_dead_rail REASON RETURN_TO_SERVICE: takes the node down, pulls a cable, and starts its slurmd
 # again. It sets first_verdict to what the check says that slurmd runs before it registers.
 reboot_node01_with_a_dead_rail() {
 	local slurmd
+	await is_up node01
 	slurmd=$(<"$work/node01/pid")
 	touch "$work/node01/stopped"
 	slurm kill "$slurmd"
 	await has_ended "$slurmd"
+	# The controller can be late to count a reply, and under ReturnToService=1 any reply brings the node back.
+	await is_not_responding node01
 	set_node01 State=DOWN "Reason=$1"
+	return_to_service "$2"
 	port node01 mlx5_1 down
 	: >"$work/node01/output"
 	# slurmd must not start while checks are paused, or it would register without its first check.
@@ -172,8 +177,7 @@ reboot_node01_with_a_dead_rail() {
 
 test_healthcheck_drains_a_node_before_it_returns_to_service() {
 	new_nodes
-	return_to_service 2
-	reboot_node01_with_a_dead_rail 'Not responding'
+	reboot_node01_with_a_dead_rail 'Not responding' 2
 	expect 'drained node01: mlx5_1/1 is down' "$first_verdict"
 	await is_up node01
 	expect 'drained: ibarp: mlx5_1/1 is down' "$(state_of node01)"
@@ -189,8 +193,7 @@ undrained_by_a_check() {
 
 test_healthcheck_keeps_the_reason_on_which_a_return_depends() {
 	new_nodes
-	return_to_service 1
-	reboot_node01_with_a_dead_rail 'Not responding'
+	reboot_node01_with_a_dead_rail 'Not responding' 1
 	expect 'node01 is left as it is*Not responding*' "$first_verdict"
 	await is_up node01
 	expect_node01 'drained: ibarp: mlx5_1/1 is down'
@@ -199,8 +202,7 @@ test_healthcheck_keeps_the_reason_on_which_a_return_depends() {
 
 test_healthcheck_keeps_an_administrators_reason_for_a_down_node() {
 	new_nodes
-	return_to_service 2
-	reboot_node01_with_a_dead_rail 'Not responding, ticket 7'
+	reboot_node01_with_a_dead_rail 'Not responding, ticket 7' 2
 	expect 'node01 is left as it is*ticket 7*' "$first_verdict"
 	await is_up node01
 	return_to_service 0
