@@ -105,9 +105,6 @@ func (p *Port) SetState(s hw.PortState) {
 	})
 }
 
-// Flap takes the link down and up again, too quickly for anything but the adapter's counter to show it.
-func (p *Port) Flap() { p.change(func() { p.linkDowns++ }) }
-
 // SetLID moves the port to another LID. Only the hosts on this port are told.
 func (p *Port) SetLID(lid hw.LID) { p.change(func() { p.lid = lid }) }
 

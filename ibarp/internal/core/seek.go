@@ -170,8 +170,8 @@ func (s *nodeSearch) seekAgain(ep *neigh.Endpoint) {
 
 // startedTooLate reports whether an inquiry began only in a later pass, as when its rest has just
 // ended, and cannot finish before the lookup must. Waiting for it would turn a dead host into a failure.
-func (l *Lookup) startedTooLate(inquiry *probe.Inquiry) bool {
-	return inquiry != nil && inquiry.Since > l.firstPassAt && inquiry.Since.Add(timers.Miss) > l.Deadline
+func (s *nodeSearch) startedTooLate(inquiry *probe.Inquiry) bool {
+	return inquiry != nil && inquiry.Since > s.firstPassAt && inquiry.Since.Add(timers.Miss) > s.Deadline
 }
 
 // seekTarget asks for a name or a GUID. A name may have gone to new hardware, so it is asked for even if it is known.
