@@ -191,6 +191,9 @@ func TestADaemonThatStallsAfterALongQuietKeepsItsServices(t *testing.T) {
 			t.Errorf("got %+v", node)
 		}
 		pass(window)
+		// This lookup asks both the kernel and the engine, and ends with whichever answers first.
+		a.find(byName(b))
+		pass(promptly)
 		a.expect(byName(b), query.Aware, b.ib...)
 	})
 }
