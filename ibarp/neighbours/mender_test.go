@@ -35,11 +35,28 @@ type cluster struct {
 	host      *countingHost
 }
 
-// A countingHost counts the Mender's requests, and can lose them.
+// A countingHost counts the Mender's requests, and can lose them. It can also be late with the kernel's news.
 type countingHost struct {
 	*sim.Host
 	requests atomic.Int64
 	isMute   atomic.Bool
+	isLate   atomic.Bool
+}
+
+func (h *countingHost) WatchNeighbours(ctx context.Context, o hw.NeighbourObserver) error {
+	return h.Host.WatchNeighbours(ctx, lateObserver{o, h})
+}
+
+type lateObserver struct {
+	hw.NeighbourObserver
+	host *countingHost
+}
+
+func (o lateObserver) NeighbourChanged(entry hw.NeighbourEntry) {
+	if o.host.isLate.Load() {
+		time.Sleep(5 * time.Millisecond)
+	}
+	o.NeighbourObserver.NeighbourChanged(entry)
 }
 
 func (h *countingHost) Send(from hw.InterfaceID, to hw.Addr, arp []byte) error {
@@ -278,5 +295,27 @@ func TestTheMenderAddsNoAllocationToALookup(t *testing.T) {
 		if without := testing.AllocsPerRun(100, c.lookUpPeer); with > without {
 			t.Errorf("a lookup makes %v allocations, and %v with no mender", with, without)
 		}
+	})
+}
+
+// A legacy peer's reply fills the kernel's entry just before the Mender writes it. The news of that can come after the write.
+func TestAnEntryStaysOursThoughOlderNewsOfItComesLate(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.fabric.SetConditions(sim.Conditions{Delay: time.Millisecond, ReadTime: time.Millisecond})
+		c.host.isLate.Store(true)
+		c.mender.SetKernelARP(true)
+		synctest.Wait()
+		if _, err := c.own.Connect(peerIP); err != nil {
+			c.t.Fatal(err)
+		}
+
+		c.peer.Port().Unplug()
+		time.Sleep(5 * time.Second)
+		answer, _ := c.engine.Lookup(context.Background(), query.Query{Target: query.Target{IP: peerIP}}, nil)
+		if len(answer.Endpoints) > 0 {
+			c.t.Fatalf("the dead peer is served: %+v", answer)
+		}
+		time.Sleep(100 * time.Millisecond)
+		c.wantEntry(peerIP, hw.Addr{})
 	})
 }

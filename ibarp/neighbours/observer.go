@@ -20,6 +20,9 @@ type observer struct{ mender *Mender }
 // NeighboursListed implements hw.NeighbourObserver.
 func (o observer) NeighboursListed(all []hw.NeighbourEntry) {
 	m := o.mender
+	for _, kernel := range all {
+		m.supplier.follow(kernel)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, e := range m.table.replace(all) {
@@ -30,9 +33,7 @@ func (o observer) NeighboursListed(all []hw.NeighbourEntry) {
 // NeighbourChanged implements hw.NeighbourObserver.
 func (o observer) NeighbourChanged(kernel hw.NeighbourEntry) {
 	m := o.mender
-	if !kernel.Supplied {
-		m.supplier.forget(key{kernel.Interface, kernel.IP})
-	}
+	m.supplier.follow(kernel)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if e := m.table.update(kernel); e != nil {

@@ -147,9 +147,17 @@ func (s *supplier) hasWritten(kernel hw.NeighbourEntry) bool {
 	return kernel.Supplied && s.written[key{kernel.Interface, kernel.IP}] == kernel.Addr
 }
 
-// forget takes an entry that is not ours, or no longer.
-func (s *supplier) forget(k key) {
+// follow takes the kernel's news of an entry. The news comes in order, but it can be older than our last write.
+// It then makes us forget that write, until the news of the write itself comes.
+func (s *supplier) follow(kernel hw.NeighbourEntry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.written, k)
+	k := key{kernel.Interface, kernel.IP}
+	_, isRemembered := s.written[k]
+	switch {
+	case !kernel.Supplied:
+		delete(s.written, k)
+	case !isRemembered:
+		s.written[k] = kernel.Addr
+	}
 }
