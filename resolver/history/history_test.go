@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -145,6 +146,36 @@ func TestAFlappingPortTakesLittleRoom(t *testing.T) {
 	}
 	if len(downs) > eventsPerSubject || total != flaps {
 		t.Errorf("%d events stand for %d downs", len(downs), total)
+	}
+}
+
+func TestAPortWithManyEventsLosesNoneOfItsIPs(t *testing.T) {
+	const ips = 3 * eventsPerSubject
+	s := startIn(t, "")
+	p := port(true, 7, 0)
+	s.hear(p)
+	for n := range byte(ips) {
+		p.IPs = []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, n + 1})}
+		s.hear(p)
+	}
+	if claims := s.events(Filter{Type: api.IPClaimed}); len(claims) != ips {
+		t.Errorf("%d of %d IPs have an event", len(claims), ips)
+	}
+}
+
+func TestAMovedAdapterDoesNotGiveItsOldLIDToItsNewHost(t *testing.T) {
+	s := startIn(t, "")
+	s.hear(port(true, 7, 0))
+	s.Observe(query.Observation{What: query.Described, Node: 0x30, Name: "c", Run: 2, Ports: []query.ObservedPort{port(true, 9, 0)}})
+
+	lids := map[string][]hw.LID{}
+	for _, e := range s.events(Filter{}) {
+		if e.LID != 0 {
+			lids[e.Name] = append(lids[e.Name], e.LID)
+		}
+	}
+	if diff := cmp.Diff(map[string][]hw.LID{"b": {7}, "c": {9}}, lids); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 

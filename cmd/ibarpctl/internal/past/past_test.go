@@ -123,3 +123,16 @@ func TestFlapsCountMergedEvents(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAStoryHasThePortsReturnHoweverLateThatComes(t *testing.T) {
+	events := []api.Event{event(1, api.PortDown, "a", 1, 7), event(90, api.PortUp, "a", 1, 7), event(91, api.PortUp, "b", 2, 8)}
+	isEarly := func(e *api.Event) bool { return e.Time.Before(minute(10)) }
+	stories := Stories(events, isEarly)
+	if len(stories) != 1 {
+		t.Fatalf("got %d stories, want only that of the port which went down", len(stories))
+	}
+	want := "went down at " + Format(minute(1)) + ", and came back"
+	if got := strings.Join(stories[0].Clauses(), "; "); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
