@@ -42,7 +42,7 @@ func background(tb testing.TB, run func(context.Context) error) {
 func inCluster(t *testing.T, hosts int, test func(*testing.T, *simcluster.Cluster, *host)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := runCluster(t, hosts)
-		local := &host{Host: c.Node(1).Host, lab: &lab{Fabric: c.Fabric(), t: t}, name: "node01"}
+		local := &host{Host: c.Node(1).Host, lab: newLab(t, c.Fabric(), *labSeed), name: "node01"}
 		defer local.start(ibarp.Config{}).stop()
 		test(t, c, local)
 	})

@@ -3,8 +3,10 @@ package simcluster_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -48,17 +50,25 @@ type lab struct {
 	t     *testing.T
 	rails [2]*sim.Rail
 	hosts []*host
+	// engineSeeds gives each engine its seed.
+	engineSeeds *rand.Rand
+}
+
+var labSeed = flag.Uint64("seed", 1, "the seed of the tests that have none of their own")
+
+func newLab(t *testing.T, fabric *sim.Fabric, seed uint64) *lab {
+	return &lab{Fabric: fabric, t: t, engineSeeds: rand.New(rand.NewPCG(seed, 0))}
 }
 
 func inLab(t *testing.T, test func(*testing.T, *lab)) {
 	t.Helper()
-	inSeededLab(t, 1, test)
+	inSeededLab(t, *labSeed, test)
 }
 
 func inSeededLab(t *testing.T, seed uint64, test func(*testing.T, *lab)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		l := &lab{Fabric: sim.New(seed), t: t}
+		l := newLab(t, sim.New(seed), seed)
 		l.rails = [2]*sim.Rail{l.AddRail(0), l.AddRail(0)}
 		l.SetConditions(sim.Conditions{Delay: linkDelay})
 		defer l.close()
@@ -180,6 +190,7 @@ func (h *host) start(cfg ibarp.Config) *host {
 	if cfg.Name == "" {
 		cfg.Name = h.name
 	}
+	cfg.Seed = h.lab.engineSeeds.Uint64()
 	cfg.Log = slog.New(slog.NewTextHandler(&h.log, nil))
 	engine := ibarp.New(h.Host, cfg)
 	ctx, cancel := context.WithCancel(context.Background())
