@@ -39,7 +39,8 @@ type rail struct {
 	socket string
 }
 
-// newRail returns once the asker has served the path to each peer.
+// newRail returns once the asker has served the path to each peer. Under PathsDerive it has derived
+// each, so it has asked the SA about the first and the fourth peer, and about no other below the sixteenth.
 func newRail(t *testing.T, mode ibarp.PathMode, peers int) *rail {
 	fabric := sim.New(1)
 	subnet := fabric.AddRail(0)
@@ -58,9 +59,12 @@ func newRail(t *testing.T, mode ibarp.PathMode, peers int) *rail {
 		name := fmt.Sprint("peer", n)
 		r.start(host, ibarp.Config{Name: name, Paths: mode})
 		r.peers = append(r.peers, port)
+		target := query.Target{Name: name}
 		controltest.Eventually(t, "the path to "+name+" is served", func() bool {
-			node, _ := engine.Lookup(t.Context(), query.Query{Target: query.Target{Name: name}, Routes: true}, nil)
-			return len(node.Routes()) == 1
+			engine.Flush(target) // A path from before the peer announced its MTU is not a derived one.
+			node, _ := engine.Lookup(t.Context(), query.Query{Target: target, Routes: true}, nil)
+			routes := node.Routes()
+			return len(routes) == 1 && routes[0].Derived == (mode == ibarp.PathsDerive)
 		})
 	}
 	_, r.socket = controltest.Serve(t, control.Backend{Engine: engine})
