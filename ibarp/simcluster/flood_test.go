@@ -38,10 +38,11 @@ type flood struct {
 	heapBefore, peakHeap  int
 }
 
-func inFlood(t *testing.T, test func(*testing.T, *flood)) {
+// inFlood takes the size that the flood has without -full. It is eight times the cache's capacity.
+func inFlood(t *testing.T, size int, test func(*testing.T, *flood)) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(memoryCap))
 	inLab(t, func(t *testing.T, l *lab) {
-		f := &flood{lab: l, aware: l.aware(), legacy: l.legacy(), size: 4000, capacity: 500, length: 8 * time.Second}
+		f := &flood{lab: l, aware: l.aware(), legacy: l.legacy(), size: size, capacity: size / 8, length: 8 * time.Second}
 		if *full {
 			f.size, f.capacity, f.length = 1_000_000, ibarp.DefaultCapacity, 80*time.Second
 		}
@@ -111,7 +112,8 @@ func (f *flood) run(each func(n int)) (sentPerSecond int) {
 }
 
 func TestAFloodOfDistinctSenders(t *testing.T) {
-	inFlood(t, func(t *testing.T, f *flood) {
+	// Go's maps grow at random moments, by some 40 KiB at a time. The cache must be large beside that.
+	inFlood(t, 24_000, func(t *testing.T, f *flood) {
 		sent := f.run(func(n int) { f.victim.ib[0].Inject(f.stranger(n)) })
 		stats := f.victim.engine.Stats()
 		t.Logf("%d senders: %d nodes cached, heap up by %d KiB at most, %d packets a second sent, %d lines logged",
@@ -126,7 +128,7 @@ func TestAFloodOfDistinctSenders(t *testing.T) {
 }
 
 func TestAFloodOfAbsentNames(t *testing.T) {
-	inFlood(t, func(t *testing.T, f *flood) {
+	inFlood(t, 4000, func(t *testing.T, f *flood) {
 		var lookups sync.WaitGroup
 		var absent, refused atomic.Int64
 		sent := f.run(func(n int) {
