@@ -60,12 +60,17 @@ type clients struct {
 	mu     sync.Mutex
 	users  map[*net.UnixConn]UID
 	counts map[UID]int
+	// isClosed is set by disconnectAll.
+	isClosed bool
 }
 
-// add fails if the connection would exceed a limit.
+// add fails if the connection would exceed a limit. After disconnectAll it returns net.ErrClosed.
 func (c *clients) add(conn *net.UnixConn, uid UID) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.isClosed {
+		return net.ErrClosed
+	}
 	if c.counts[uid] >= maxPerUser {
 		return fmt.Errorf("user %d has %d lookups under way, which is the limit for one user", uid, maxPerUser)
 	}
@@ -95,6 +100,7 @@ func (c *clients) remove(conn *net.UnixConn) {
 func (c *clients) disconnectAll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.isClosed = true
 	for conn := range c.users {
 		conn.Close()
 	}

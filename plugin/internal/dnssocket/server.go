@@ -15,14 +15,12 @@ package dnssocket
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,9 +35,6 @@ const (
 	folderMode    = 0o755
 	searchableBit = 0o011
 	socketMode    = 0o666
-
-	// acceptPause is the wait after a failure to accept. The usual cause is a lack of file descriptors.
-	acceptPause = 100 * time.Millisecond
 )
 
 // A Handler answers one query. Its context holds the caller: see [Caller].
@@ -52,8 +47,7 @@ type Server struct {
 	handler  atomic.Pointer[Handler]
 	clients  clients
 
-	listener  *socketfile.Listener
-	accepting sync.WaitGroup
+	listener *socketfile.Listener
 	// queries is the context of all queries. It ends at Close.
 	queries       context.Context
 	cancelQueries context.CancelFunc
@@ -120,7 +114,6 @@ func (s *Server) Serve(handler Handler) error {
 // Close removes the socket, and disconnects all clients.
 func (s *Server) Close() error {
 	err := s.listener.Close()
-	s.accepting.Wait()
 	// The clients go first. A cancelled lookup would send them SERVFAIL, but after
 	// a closed connection they wait for the server to restart.
 	s.clients.disconnectAll()
@@ -129,44 +122,24 @@ func (s *Server) Close() error {
 }
 
 func (s *Server) startAccepting() {
-	listener := s.listener
-	s.accepting.Go(func() { s.accept(listener) })
+	w := &workers{server: s, listener: s.listener}
+	w.start()
 }
 
-func (s *Server) accept(listener *socketfile.Listener) {
-	for {
-		conn, err := listener.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			s.warn(err)
-			time.Sleep(acceptPause)
-			continue
-		}
-		if err := s.admit(conn); err != nil {
-			s.warn(err)
-			conn.Close()
-		}
-	}
-}
-
-// admit starts to serve a connection, unless its user is over the limit.
-func (s *Server) admit(conn *net.UnixConn) error {
+// admit counts a connection, unless its user is over the limit.
+func (s *Server) admit(conn *net.UnixConn) (UID, error) {
 	uid, err := peerUID(conn)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if err := s.clients.add(conn, uid); err != nil {
-		return err
-	}
-	go func() {
-		// The connection counts until its queries are answered, even if the client has left.
-		defer s.clients.remove(conn)
-		defer conn.Close()
-		serveConn(withCaller(s.queries, uid), conn, *s.handler.Load())
-	}()
-	return nil
+	return uid, s.clients.add(conn, uid)
+}
+
+// serve answers a connection that has been admitted. It counts until then, even if the client has left.
+func (s *Server) serve(conn *net.UnixConn, uid UID) {
+	defer s.clients.remove(conn)
+	defer conn.Close()
+	serveConn(withCaller(s.queries, uid), conn, *s.handler.Load())
 }
 
 func (s *Server) warn(err error) {
